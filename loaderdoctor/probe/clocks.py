@@ -1,0 +1,67 @@
+"""Wall, CPU and run-queue time of threads. Run-queue time is spent ready to run, waiting for a CPU."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+from os import close, listdir, read
+from time import perf_counter_ns, thread_time_ns
+
+from .recorder import on_fork, open_descriptor, recorder
+
+_BUSY_NS = 20_000_000
+HAS_RUN_QUEUE = os.path.exists("/proc/thread-self/schedstat")
+
+
+class _Schedstat:
+    """One thread's scheduler counters, closed with the thread."""
+
+    def __init__(self) -> None:
+        self.descriptor = -1
+        self.descriptor = open_descriptor("/proc/thread-self/schedstat", os.O_RDONLY)
+
+    def __del__(self) -> None:
+        with contextlib.suppress(Exception):
+            close(self.descriptor)
+
+
+_local = threading.local()
+on_fork(lambda: vars(_local).clear())
+
+
+def stamp() -> tuple[int, int, int]:
+    """Wall, CPU and run-queue nanoseconds of the calling thread."""
+    queued = 0
+    if HAS_RUN_QUEUE:
+        try:
+            if not hasattr(_local, "schedstat"):
+                _local.schedstat = _Schedstat()
+            queued = int(os.pread(_local.schedstat.descriptor, 96, 0).split()[1])
+        except (OSError, ValueError, IndexError):
+            pass
+    return perf_counter_ns(), thread_time_ns(), queued
+
+
+def record_usage(pass_id: int) -> None:
+    """Totals so far for the calling thread, other Python threads, and threads of native libraries."""
+    if not HAS_RUN_QUEUE:
+        return
+    groups = {thread.native_id: "python" for thread in threading.enumerate()}
+    groups[threading.get_native_id()] = "own"
+    totals = {"own": [0, 0], "python": [0, 0], "native": [0, 0]}
+    busy = 0
+    for task in listdir("/proc/self/task"):
+        try:
+            descriptor = open_descriptor(f"/proc/self/task/{task}/schedstat", os.O_RDONLY)
+            try:
+                cpu, queued, _ = map(int, read(descriptor, 96).split())
+            finally:
+                close(descriptor)
+        except (OSError, ValueError):
+            continue  # the thread has just ended
+        group = groups.get(int(task), "native")
+        totals[group][0] += cpu
+        totals[group][1] += queued
+        busy += group == "native" and cpu > _BUSY_NS
+    recorder.emit("usage", pass_id=pass_id, busy=busy, **totals)

@@ -1,0 +1,73 @@
+"""Turns a sample of any type into checksums, one for each of its fields."""
+
+from __future__ import annotations
+
+import sys
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+_MAX_FIELDS = 12
+_MAX_DEPTH = 8
+_SCALARS = (str, bytes, bytearray, int, float, complex, bool, type(None))
+
+
+def leaves(value: Any, depth: int = 0) -> Iterator[Any]:
+    if isinstance(value, _SCALARS) or hasattr(value, "dtype") or depth >= _MAX_DEPTH:
+        yield value
+        return
+    if isinstance(value, Mapping):
+        members = list(value.values())
+    elif isinstance(value, (list, tuple)):
+        if all(isinstance(item, _SCALARS) for item in value) and len(value) > _MAX_FIELDS:
+            yield repr(value)
+            return
+        members = list(value)
+    elif isinstance(value, (set, frozenset)):
+        members = sorted(map(repr, value))
+    elif hasattr(value, "tobytes"):  # images
+        members = [value.tobytes()]
+    elif hasattr(value, "to_numpy"):  # data frames
+        members = [value.to_numpy()]
+    else:
+        slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ())]
+        members = [*getattr(value, "__dict__", {}).values(), *slots] or [_text(value)]
+    for member in members:
+        yield from leaves(member, depth + 1)
+
+
+def _text(value: Any) -> str:
+    text = repr(value)
+    return type(value).__name__ if " at 0x" in text else text
+
+
+def _content(leaf: Any) -> Any:
+    torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
+    if torch and isinstance(leaf, torch.Tensor):
+        import ctypes
+
+        dense = (leaf if leaf.layout == torch.strided else leaf.to_dense()).detach().cpu().contiguous()
+        return ctypes.string_at(dense.data_ptr(), dense.numel() * dense.element_size())
+    if numpy and hasattr(leaf, "dtype"):
+        array = numpy.asarray(leaf)
+        return repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
+    if isinstance(leaf, (bytes, bytearray)):
+        return leaf
+    return (leaf if isinstance(leaf, str) else _text(leaf)).encode(errors="replace")
+
+
+def checksum(leaf: Any) -> int:
+    content = _content(leaf)
+    return zlib.crc32(content) << 32 | zlib.adler32(content)
+
+
+def fingerprint(sample: Any) -> list[int]:
+    sums = [checksum(leaf) for leaf in leaves(sample)]
+    if len(sums) > _MAX_FIELDS:
+        sums[_MAX_FIELDS - 1 :] = [checksum(repr(sums[_MAX_FIELDS - 1 :]))]
+    return sums
+
+
+def devices(batch: Any) -> list[str]:
+    tensor = sys.modules["torch"].Tensor
+    return sorted({str(leaf.device) for leaf in leaves(batch) if isinstance(leaf, tensor)})

@@ -1,0 +1,69 @@
+"""Describes a loader before its first batch, outside any timed window."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+import warnings
+from typing import Any, Callable
+
+from . import loaders, source
+from .pickles import measure_pickle
+from .recorder import observer, recorder
+
+_PATIENCE_SECONDS = 30
+
+
+@observer
+def describe(known: loaders.KnownLoader, loader: Any) -> None:
+    recorder.emit(
+        "loader",
+        key=known.key,
+        dataset=known.dataset,
+        created=known.created,
+        fetch=loaders.fetch_site(loader),
+        stream=loaders.is_stream(loader),
+        samples=known.samples,
+        batch_size=getattr(loader.batch_sampler, "batch_size", loader.batch_size),
+        settings=loaders.loader_settings(loader),
+        start_method_chosen_by=loaders.start_method(loader)[1],
+        has_worker_init=loader.worker_init_fn is not None,
+    )
+
+
+@observer
+def inspect(known: loaders.KnownLoader, loader: Any) -> None:
+    roots = {
+        type(loader.dataset).__name__: loader.dataset,
+        "collate_fn": loader.collate_fn,
+        "worker_init_fn": loader.worker_init_fn,
+    }
+
+    def record() -> None:
+        guarded = source.has_main_guard()
+        recorder.emit("inspection", key=known.key, main_guard=guarded, pickle=measure_pickle(roots))
+
+    _in_throwaway_process(observer(record))
+
+
+def _in_throwaway_process(work: Callable[[], None]) -> None:
+    """Pickling runs the user's `__getstate__`, which may close files or drop caches."""
+    if not hasattr(os, "fork"):
+        return
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        pid = os.fork()
+    if pid == 0:
+        try:
+            work()
+        finally:
+            os._exit(0)
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while os.waitpid(pid, os.WNOHANG)[0] == 0:
+        if time.monotonic() > deadline:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+            recorder.emit("fault", message=f"sizing the dataset's pickle took over {_PATIENCE_SECONDS} s")
+            return
+        time.sleep(0.005)

@@ -1,0 +1,40 @@
+"""A loop is one line of the user's that iterates one loader. A pass is one trip through it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .loaders import KnownLoader
+from .window import Window
+
+_BACKWARD_PASSES_TO_TRAIN = 2
+
+
+class Loop:
+    def __init__(self, key: str, loader: KnownLoader, site: dict[str, Any] | None, chosen: bool) -> None:
+        self.key = key
+        self.loader = loader
+        self.site = site
+        self.chosen = chosen  # named by the plan or by --loader
+        self.window: Window | None = None
+        self.current: Pass | None = None
+        self.backward_passes = 0
+        self.awaits_backward = False
+        self.full_at: float | None = None
+
+    @property
+    def trains(self) -> bool:
+        return self.backward_passes >= _BACKWARD_PASSES_TO_TRAIN
+
+
+class Pass:
+    def __init__(self, number: int, loop: Loop, length: int | None) -> None:
+        self.id = number
+        self.loop = loop
+        self.length = length
+        self.entered = 0
+        self.entered_on_cuda: Any = None
+        self.started = False  # whether iter() has returned
+        self.in_processes = False
+        self.calls = self.batches = 0
+        self.ended = False

@@ -1,0 +1,68 @@
+"""Reads and limits the thread pools of OpenMP, BLAS and OpenCV."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+import warnings
+from typing import Any
+
+from .affinity import current_mask
+from .protocol import REPORTED_VARIABLES
+
+_NAMES = {"openblas": "OpenBLAS", "openmp": "OpenMP", "mkl": "MKL", "blis": "BLIS"}
+
+
+class NativePools:
+    def __init__(self, threadpoolctl_path: str) -> None:
+        self._path = threadpoolctl_path
+        self._module: Any = None
+        self._controller: Any = None
+        self._packages: set[str] = set()
+
+    def controller(self) -> Any:
+        """The search for libraries is slow, so it is kept, across forks too, until a new package loads."""
+        packages = {name for name in list(sys.modules) if "." not in name}
+        if self._controller is None or packages - self._packages:
+            if self._module is None:
+                self._module = _load("_loaderdoctor_threadpoolctl", self._path)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                self._controller = self._module.ThreadpoolController()
+            self._packages = set(sys.modules)
+        return self._controller
+
+    def limit(self, threads: int, in_worker: bool) -> None:
+        # Raising OpenMP's threads in a forked worker hangs, and torch has set them to one there.
+        self.controller().limit(limits=threads, user_api="blas" if in_worker else None)
+        if not in_worker:
+            sys.modules["torch"].set_num_threads(threads)
+        if "cv2" in sys.modules:
+            sys.modules["cv2"].setNumThreads(threads)
+
+    def process_facts(self) -> dict[str, Any]:
+        pools = {"torch": sys.modules["torch"].get_num_threads()}
+        for pool in self.controller().info():
+            name = _NAMES.get(pool["internal_api"], pool["internal_api"])
+            pools[name] = max(pools.get(name, 0), pool["num_threads"] or 0)
+        if hasattr(sys.modules.get("cv2"), "getNumThreads"):
+            pools["OpenCV"] = sys.modules["cv2"].getNumThreads()
+        variables = {name: os.environ[name] for name in REPORTED_VARIABLES if name in os.environ}
+        return {"mask": current_mask(), "pools": pools, "variables": variables}
+
+
+def _load(name: str, path: str) -> Any:
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise ImportError(f"cannot load {path}")
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+_pools: dict[str, NativePools] = {}
+
+
+def native_pools(threadpoolctl_path: str) -> NativePools:
+    return _pools.setdefault(threadpoolctl_path, NativePools(threadpoolctl_path))

@@ -1,0 +1,78 @@
+"""All that the command line and the probe share: the plan going in, and the events coming out.
+
+Each process appends JSON lines to `<folder>/events/<pid>.jsonl`. Times are nanoseconds of
+`time.perf_counter_ns`, which all processes of a machine share.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from typing import Any, NamedTuple
+
+PLAN_VARIABLE = "LOADERDOCTOR_PLAN"
+BOOT_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
+EVENTS_FOLDER = "events"
+
+DIAGNOSE = "diagnose"  # watch every loader, and find the training loop
+TIME = "time"  # time one loop under the plan's settings
+AUDIT = "audit"  # fingerprint one loop's data under the plan's settings; never timed
+APPLY = "apply"  # a real run: settings only
+
+# A `calls` row is [pass, kind, entered, left]. A `cuda` row is [pass, call number, entered, left].
+CALL_ITER, CALL_BATCH, CALL_END, CALL_SHUTDOWN = range(4)
+# A `fetches` row is [pass, started, then wall, CPU and run-queue time of reading, then of collating].
+IN_WORKER = -1  # a worker does not know its pass; its pid and the time say which it is
+
+AFFINITY_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "OMP_WAIT_POLICY",
+)
+# The only variables whose values may reach a result.
+REPORTED_VARIABLES = (*THREAD_VARIABLES, *AFFINITY_VARIABLES, "CUDA_VISIBLE_DEVICES")
+
+
+class Plan(NamedTuple):
+    """What the probe is to do in one run."""
+
+    mode: str
+    settings: dict[str, Any]
+    loader: str | None = None  # key of the loader that gets the settings
+    loop: str | None = None  # key of the loop that is measured
+    pick: str | None = None  # the user's --loader
+    window_seconds: float = 2.0
+    linger_seconds: float = 15.0  # how long to stay for the end of an epoch
+    serial_threads: bool = False  # audit: fetch one batch at a time, so that draws can be pinned
+    folder: str = ""
+    threadpoolctl: str = ""  # path of that module's file
+    warden: int = 0  # pid of the process that ends the trial
+
+    def encode(self) -> str:
+        return json.dumps(self._asdict())
+
+    @classmethod
+    def decode(cls, text: str) -> Plan:
+        return cls(**json.loads(text))
+
+
+def head_batches(workers: int, prefetch_factor: int) -> int:
+    """Batches at the start of a pass that were fetched ahead, and so say nothing of the pace."""
+    return max(2, workers * prefetch_factor)
+
+
+def is_picked(pick: str, number: int, dataset: str, sites: list[dict[str, Any]]) -> bool:
+    """Whether `--loader PICK` means this loop: by number, dataset class, variable or file:line."""
+    if pick.isdigit():
+        return int(pick) == number
+    file, _, line = pick.rpartition(":")
+    if line.isdigit():
+        name = os.path.basename(file)
+        return any(s["line"] == int(line) and name in ("", os.path.basename(s["file"])) for s in sites)
+    assigned = re.compile(rf"(\w+\.)*{re.escape(pick)}\s*[:=]")
+    return pick in re.split(r"[(), ]+", dataset) or any(assigned.match(s["source"]) for s in sites)

@@ -1,0 +1,33 @@
+"""Notices whether a dataset ever asks which worker it is in. One that never asks cannot split a stream."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from typing import Any
+
+from .recorder import recorder
+
+
+def install(worker_module: Any) -> None:
+    original = worker_module.get_worker_info
+    told_by = 0
+
+    @functools.wraps(original)
+    def get_worker_info() -> Any:
+        nonlocal told_by
+        info = original()
+        if info is not None and told_by != os.getpid():
+            caller = sys._getframe(1).f_globals.get("__name__", "")
+            if not caller.startswith("torch.utils.data._utils"):  # collation asks too
+                told_by = os.getpid()
+                recorder.emit("asked_worker")
+        return info
+
+    worker_module.get_worker_info = get_worker_info
+
+
+def worker_info() -> Any:
+    """The probe's own way to ask."""
+    return sys.modules["torch.utils.data._utils.worker"]._worker_info

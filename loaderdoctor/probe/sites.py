@@ -1,0 +1,63 @@
+"""Finds the user's own line behind a call."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from types import CodeType, FrameType
+from typing import Any
+
+_PROBE_FOLDER = os.path.dirname(os.path.abspath(__file__))
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
+_TORCH = f"{os.sep}torch{os.sep}"
+_SOURCE_LIMIT = 200
+
+
+def _is_machinery(file: str) -> bool:
+    if file.startswith(("<frozen", _PROBE_FOLDER)):
+        return True
+    return _TORCH in file if "-packages" in file else file.startswith(_STANDARD_LIBRARY + os.sep)
+
+
+def is_user_file(file: str) -> bool:
+    installed = "site-packages" in file or "dist-packages" in file
+    return not (installed or file.startswith("<") or _is_machinery(file))
+
+
+def stack() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def user_site() -> dict[str, Any] | None:
+    """The innermost line of the user's; for an installed program, the innermost one outside torch."""
+    frames = [frame for frame in stack() if not _is_machinery(frame.f_code.co_filename)]
+    chosen = [frame for frame in frames if is_user_file(frame.f_code.co_filename)] or frames
+    return _site(chosen[0].f_code, chosen[0].f_lineno) if chosen else None
+
+
+def definition_site(function: Any) -> dict[str, Any] | None:
+    code = getattr(getattr(function, "__wrapped__", function), "__code__", None)
+    if code is None or not is_user_file(code.co_filename):
+        return None
+    return _site(code, code.co_firstlineno)
+
+
+def _site(code: CodeType, line: int) -> dict[str, Any]:
+    import linecache
+
+    source = linecache.getline(code.co_filename, line).strip()[:_SOURCE_LIMIT]
+    return {"file": code.co_filename, "line": line, "function": code.co_name, "source": source}
+
+
+def site_key(site: dict[str, Any] | None) -> str:
+    """Names a line by its text, so that the name outlives edits elsewhere in the file."""
+    if site is None:
+        return "?"
+    import zlib
+
+    checksum = zlib.crc32(site["source"].encode(errors="replace"))
+    return f"{os.path.basename(site['file'])}:{site['function']}:{checksum:08x}"

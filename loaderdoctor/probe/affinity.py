@@ -6,9 +6,9 @@ import os
 from typing import Any
 
 from .imports import ImportWatch
-from .protocol import AFFINITY_VARIABLES
+from .protocol import AFFINITY_VARIABLES, is_user_file
 from .recorder import observer, recorder
-from .sites import is_user_file, stack, user_site
+from .sites import stack, user_site
 
 
 def current_mask() -> list[int] | None:

@@ -12,7 +12,7 @@ from typing import Any, Callable
 
 from . import randomness, state
 from .fetches import PASS_ATTRIBUTE
-from .fingerprint import fingerprint
+from .fingerprint import fingerprint, sketch
 from .handles import HandleWatch
 from .loaders import is_stream
 from .overrides import WorkerSetup
@@ -62,7 +62,7 @@ class Audit:
         self.record_state("before")
         self._inherited = HandleWatch()
         if is_stream(shadow):
-            randomness.seed_globals(self._passes)
+            randomness.seed_globals(self._passes + self.plan.stream_seed)
             return
         self._order.draw(shadow._index_sampler, self._passes)
         name = "batch_sampler" if shadow._auto_collation else "sampler"
@@ -108,7 +108,8 @@ class Audit:
         if key is not None:
             randomness.seed_globals(key)
         before = randomness.global_states()
-        collate, prints = fetcher.collate_fn, []
+        collate, reseeds = fetcher.collate_fn, randomness.reseeds
+        prints: list[Any] = []
 
         def look_then_collate(samples: Any) -> Any:
             several = fetcher.auto_collation and isinstance(samples, (list, tuple))
@@ -120,15 +121,16 @@ class Audit:
             batch = original(fetcher, indices)
         finally:
             fetcher.collate_fn = collate
-        collated: list[list[int]] = []
-        _add_fingerprints(collated, [] if stream else [batch])
+        _add_fingerprints(prints, [] if stream else [batch])
         info = worker_info()
         recorder.emit(
             "samples",
             pass_id=pass_id,
             worker=info.id if info else 0,
             key=key,
-            samples=prints + collated,
+            samples=[checksums for checksums, _ in prints],
+            sketches=[projections for _, projections in prints],
+            reseeded=randomness.reseeds != reseeds,
             drew=randomness.global_states() != before,
         )
         return batch
@@ -144,5 +146,5 @@ class Audit:
 
 
 @observer
-def _add_fingerprints(prints: list[list[int]], samples: Any) -> None:
-    prints += [fingerprint(sample) for sample in samples]
+def _add_fingerprints(prints: list[Any], samples: Any) -> None:
+    prints += [(fingerprint(sample), sketch(sample)) for sample in samples]

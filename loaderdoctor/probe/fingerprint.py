@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import sys
 import zlib
 from collections.abc import Iterator, Mapping
@@ -71,3 +73,38 @@ def fingerprint(sample: Any) -> list[int]:
 def devices(batch: Any) -> list[str]:
     tensor = sys.modules["torch"].Tensor
     return sorted({str(leaf.device) for leaf in leaves(batch) if isinstance(leaf, tensor)})
+
+
+def byte_size(batch: Any) -> int:
+    tensor = sys.modules["torch"].Tensor
+    return sum(leaf.numel() * leaf.element_size() for leaf in leaves(batch) if isinstance(leaf, tensor))
+
+
+def sketch(sample: Any) -> list[list[float] | None]:
+    """For each floating-point field, a projection and the norm. Unlike a checksum, they bear rounding."""
+    return [_projection(leaf) for leaf in itertools.islice(leaves(sample), _MAX_FIELDS - 1)]
+
+
+def _projection(leaf: Any) -> list[float] | None:
+    torch = sys.modules["torch"]
+    if not isinstance(leaf, float) and "float" not in str(getattr(leaf, "dtype", "")):
+        return None
+    try:
+        tensor = (
+            leaf.detach()
+            if isinstance(leaf, torch.Tensor)
+            else torch.tensor(leaf.copy() if hasattr(leaf, "copy") else leaf)
+        )
+        values = tensor.cpu().double().flatten().nan_to_num(0.0, 0.0, 0.0)
+    except (TypeError, ValueError, RuntimeError):
+        return None
+    return [float((values * _weights(len(values))).sum()), float(values.norm())]
+
+
+@functools.lru_cache(maxsize=8)
+def _weights(count: int) -> Any:
+    torch = sys.modules["torch"]
+    return (
+        torch.rand(count, dtype=torch.float64, generator=torch.Generator().manual_seed(0), device="cpu") * 2
+        - 1
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import weakref
@@ -54,6 +55,9 @@ class Overrides:
         # Through vars(): some attributes refuse to be set on a finished loader.
         vars(shadow).update(vars(loader), _iterator=iterator)
         vars(shadow).update(self._attributes(shadow))
+        if self.plan.settings.get("executor") == "process":  # the script's own loader may use threads
+            plain = sys.modules["torch.utils.data.dataloader"].DataLoader._get_iterator
+            vars(shadow)["_get_iterator"] = functools.partial(plain, shadow)
         if shadow.persistent_workers and id(loader) not in self._persistent:
             self._persistent[id(loader)] = shadow
             weakref.finalize(loader, self._persistent.pop, id(loader), None).atexit = False

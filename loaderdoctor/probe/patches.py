@@ -10,6 +10,7 @@ from . import inspection, protocol
 from .affinity import MaskWatch
 from .audit import Audit
 from .fetches import FetchTimer
+from .imports import ImportWatch
 from .loaders import LoaderRegistry
 from .overrides import Overrides
 from .recorder import observer, on_exit, on_fork
@@ -29,7 +30,7 @@ def _around(owner: Any, name: str, hook: Callable[..., Any]) -> None:
     setattr(owner, name, patched)
 
 
-def install(plan: protocol.Plan, masks: MaskWatch) -> None:
+def install(plan: protocol.Plan, masks: MaskWatch, imports: ImportWatch) -> None:
     module = sys.modules["torch.utils.data.dataloader"]
     registry = LoaderRegistry()
     audit = Audit(plan) if plan.mode == protocol.AUDIT else None
@@ -40,6 +41,8 @@ def install(plan: protocol.Plan, masks: MaskWatch) -> None:
         watcher = Watcher(plan, registry, masks, audit)
         on_fork(watcher.reset)
         _watch_iterators(module, watcher)
+        if plan.mode == protocol.DIAGNOSE:
+            imports.after("torch.autograd", lambda autograd: _watch_backward(autograd, watcher))
         fetch = audit.fetch if audit else FetchTimer(plan, masks).fetch
         _around(module._utils.fetch._MapDatasetFetcher, "fetch", fetch)
         _around(module._utils.fetch._IterableDatasetFetcher, "fetch", fetch)
@@ -111,7 +114,10 @@ def _watch_iterators(module: Any, watcher: Watcher) -> None:
         original(iterator, loader, first_iter)
 
     def iterate(original: Any, loader: Any) -> Any:
-        iterator = original(loader)
+        try:
+            iterator = original(loader)
+        finally:
+            watcher.leave_iter()
         watcher.end_iter(iterator)
         return iterator
 
@@ -123,15 +129,17 @@ def _watch_iterators(module: Any, watcher: Watcher) -> None:
             watcher.tag_fetcher(owner, fetcher)
         return fetcher
 
-    def backward(original: Any, tensors: Any, *args: Any, **kwargs: Any) -> Any:
-        watcher.backward(tensors)
-        return original(tensors, *args, **kwargs)
-
     _around(module._BaseDataLoaderIter, "__init__", initialise)
     _around(module._BaseDataLoaderIter, "_reset", reset)
     _around(module._BaseDataLoaderIter, "__next__", watcher.next)
     _around(module._MultiProcessingDataLoaderIter, "_shutdown_workers", watcher.shutdown)
     _around(module._DatasetKind, "create_fetcher", create_fetcher)
     _around(module.DataLoader, "__iter__", iterate)
-    if watcher.plan.mode == protocol.DIAGNOSE:
-        _around(sys.modules["torch.autograd"], "backward", backward)
+
+
+def _watch_backward(autograd: Any, watcher: Watcher) -> None:
+    def backward(original: Any, tensors: Any, *args: Any, **kwargs: Any) -> Any:
+        watcher.backward(tensors)
+        return original(tensors, *args, **kwargs)
+
+    _around(autograd, "backward", backward)

@@ -9,11 +9,32 @@ from __future__ import annotations
 import json
 import os
 import re
+import sys
 from typing import Any, NamedTuple
 
 PLAN_VARIABLE = "LOADERDOCTOR_PLAN"
-BOOT_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "boot")
+PROBE_FOLDER = os.path.dirname(os.path.abspath(__file__))
+BOOT_FOLDER = os.path.join(PROBE_FOLDER, "boot")
+SHM_FOLDER = "/dev/shm"
+STACK_SIGNAL = 57 if sys.platform == "linux" else 31  # a real-time signal that nothing else uses, or SIGUSR2
+
+# Inside a trial's folder.
 EVENTS_FOLDER = "events"
+WAITING_FOLDER = "waiting"  # for each pid, 8 bytes: when it entered a loader call, or 0
+STACKS_FOLDER = "stacks"
+TEMPORARY_FOLDER = "t"
+SHADOW_FOLDER = "shadow"  # diverted files, under their full real paths
+SHM_NAMES_FOLDER = "shm"
+TRIAL_FOLDERS = (
+    EVENTS_FOLDER,
+    WAITING_FOLDER,
+    STACKS_FOLDER,
+    TEMPORARY_FOLDER,
+    SHADOW_FOLDER,
+    SHM_NAMES_FOLDER,
+)
+JOURNAL_FILE = "writes"  # JSON lines of [action, path, time]
+CREATED, CHANGED, REMOVED, REFUSED = "created", "changed", "removed", "refused"
 
 DIAGNOSE = "diagnose"  # watch every loader, and find the training loop
 TIME = "time"  # time one loop under the plan's settings
@@ -49,6 +70,8 @@ class Plan(NamedTuple):
     window_seconds: float = 2.0
     linger_seconds: float = 15.0  # how long to stay for the end of an epoch
     serial_threads: bool = False  # audit: fetch one batch at a time, so that draws can be pinned
+    stream_seed: int = 0  # audit: a control run draws differently inside a stream
+    writable: list[str] | None = None  # what the write guard leaves open; None turns it off
     folder: str = ""
     threadpoolctl: str = ""  # path of that module's file
     warden: int = 0  # pid of the process that ends the trial
@@ -59,6 +82,20 @@ class Plan(NamedTuple):
     @classmethod
     def decode(cls, text: str) -> Plan:
         return cls(**json.loads(text))
+
+
+def is_machinery(file: str) -> bool:
+    """Python itself, torch or the probe."""
+    if file.startswith(("<frozen", PROBE_FOLDER)):
+        return True
+    if "-packages" in file:
+        return f"{os.sep}torch{os.sep}" in file
+    return f"{os.sep}python3." in file and re.search(r"/lib(64)?/python3\.\d+t?/", file) is not None
+
+
+def is_user_file(file: str) -> bool:
+    installed = "site-packages" in file or "dist-packages" in file
+    return not (installed or file.startswith("<") or is_machinery(file))
 
 
 def head_batches(workers: int, prefetch_factor: int) -> int:

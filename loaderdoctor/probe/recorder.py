@@ -9,12 +9,12 @@ import os
 import sys
 from collections import deque
 from os import close, getpid, write  # private references, safe from the script's patches
-from os import open as open_descriptor
 from time import perf_counter_ns
 from typing import Any, Callable, TypeVar, cast
 
 from .protocol import EVENTS_FOLDER
 
+open_descriptor = os.open
 Observer = TypeVar("Observer", bound=Callable[..., None])
 FLUSH_EVERY_NS = 250_000_000
 

@@ -8,21 +8,9 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any
 
-_PROBE_FOLDER = os.path.dirname(os.path.abspath(__file__))
-_STANDARD_LIBRARY = os.path.dirname(os.__file__)
-_TORCH = f"{os.sep}torch{os.sep}"
+from .protocol import is_machinery, is_user_file
+
 _SOURCE_LIMIT = 200
-
-
-def _is_machinery(file: str) -> bool:
-    if file.startswith(("<frozen", _PROBE_FOLDER)):
-        return True
-    return _TORCH in file if "-packages" in file else file.startswith(_STANDARD_LIBRARY + os.sep)
-
-
-def is_user_file(file: str) -> bool:
-    installed = "site-packages" in file or "dist-packages" in file
-    return not (installed or file.startswith("<") or _is_machinery(file))
 
 
 def stack() -> Iterator[FrameType]:
@@ -34,7 +22,7 @@ def stack() -> Iterator[FrameType]:
 
 def user_site() -> dict[str, Any] | None:
     """The innermost line of the user's; for an installed program, the innermost one outside torch."""
-    frames = [frame for frame in stack() if not _is_machinery(frame.f_code.co_filename)]
+    frames = [frame for frame in stack() if not is_machinery(frame.f_code.co_filename)]
     chosen = [frame for frame in frames if is_user_file(frame.f_code.co_filename)] or frames
     return _site(chosen[0].f_code, chosen[0].f_lineno) if chosen else None
 

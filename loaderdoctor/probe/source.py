@@ -7,7 +7,8 @@ import linecache
 import re
 import sys
 
-from .sites import is_user_file, stack
+from .protocol import is_user_file
+from .sites import stack
 
 _TRAINING_CALL = re.compile(r"^[^#\n]*\.(backward|fit)\(", re.MULTILINE)
 

@@ -6,7 +6,7 @@ import os
 import sys
 from types import ModuleType
 
-from . import protocol
+from . import liveness, protocol
 from .affinity import MaskWatch, current_mask
 from .imports import ImportWatch
 from .recorder import recorder
@@ -23,7 +23,7 @@ def start() -> None:
     def hook_torch(_module: ModuleType) -> None:
         from . import patches
 
-        patches.install(plan, masks)
+        patches.install(plan, masks, imports)
 
     imports.after("torch.utils.data.dataloader", hook_torch)
     masks = MaskWatch()
@@ -32,6 +32,11 @@ def start() -> None:
     recorder.open(plan.folder)
     recorder.emit("hello", python=sys.version.split()[0], mask=current_mask())
     masks.install(imports)
+    liveness.dump_stacks_on_signal(plan.folder)
+    if plan.writable is not None:
+        from . import guard
+
+        guard.install(plan.folder, plan.writable, imports)
     if plan.mode in (protocol.DIAGNOSE, protocol.AUDIT):
         from . import sharding
 

@@ -8,8 +8,8 @@ from collections import deque
 from typing import Any
 
 from .fingerprint import checksum
+from .protocol import is_user_file
 from .randomness import generator_state
-from .sites import is_user_file
 
 _MAX_NODES = 3000
 _MAX_ITEMS = 32

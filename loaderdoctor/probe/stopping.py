@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Iterable
 from typing import Callable, NoReturn
 
 from .audit import AUDITED_BATCHES
@@ -12,6 +13,7 @@ from .protocol import AUDIT, DIAGNOSE, Plan
 
 # How long a loop that shows no backward pass may delay the search for the training loop.
 _PATIENCE_SECONDS = 120
+_EPOCHS_TO_GIVE_UP = 3
 
 
 class StopRule:
@@ -52,6 +54,15 @@ class StopRule:
         if current.length is None or current.batches > current.length:
             return not watching or left <= 0
         return window.time_for(current.length - current.batches) > max(left, 0)
+
+    def gives_up(self, loop: Loop, loops: Iterable[Loop]) -> bool:
+        """Whether another loop has run for so long that the wanted one is not going to come."""
+        window = loop.window
+        if loop.chosen or window is None or window.passes_ended < _EPOCHS_TO_GIVE_UP:
+            return False
+        if not (self.plan.loop or self.plan.pick) or any(other.chosen for other in loops):
+            return False
+        return self.plan.mode == DIAGNOSE and window.now - window.began >= 2 * self.plan.linger_seconds
 
     def stops_before_pass(self, loop: Loop) -> bool:
         if loop.full_at is None or loop.window is None:

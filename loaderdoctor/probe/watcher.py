@@ -7,12 +7,12 @@ import sys
 from time import perf_counter_ns
 from typing import Any, Callable
 
-from . import clocks, inspection, loaders, protocol, source
+from . import clocks, inspection, liveness, loaders, protocol, source
 from .affinity import MaskWatch
 from .audit import Audit
 from .cuda_clock import CudaClock
 from .fetches import PASS_ATTRIBUTE, WINDOW_CLOSED_FILE
-from .fingerprint import devices
+from .fingerprint import byte_size, devices
 from .loops import Loop, Pass
 from .native_pools import native_pools
 from .protocol import CALL_BATCH, CALL_END, CALL_ITER, CALL_SHUTDOWN
@@ -41,6 +41,7 @@ class Watcher:
         self.loops: dict[str, Loop] = {}
         self.passes = 0
         self.inspected: set[str] = set()
+        self.waiting: Any = None
         self.cuda = CudaClock(sys.modules["torch"].cuda, recorder.cuda.append)
 
     @observer
@@ -59,9 +60,11 @@ class Watcher:
         self.passes += 1
         length = None if loaders.is_stream(loader) else loaders.length(loader._index_sampler)
         current = loop.current = vars(iterator)[_PASS] = Pass(self.passes, loop, length)
-        recorder.emit("pass", id=current.id, loop=loop.key, loader=loop.loader.key, site=loop.site, length=length)
+        recorder.emit(
+            "pass", id=current.id, loop=loop.key, loader=loop.loader.key, site=loop.site, length=length
+        )
         current.entered_on_cuda = self._cuda_mark()
-        current.entered = perf_counter_ns()
+        current.entered = self.waiting[0] = perf_counter_ns()
 
     def _loop_for(self, loader: Any) -> Loop:
         known, site = self.registry.know(loader), user_site()
@@ -70,6 +73,7 @@ class Watcher:
         if key not in self.loops:
             if not self.loops:
                 on_exit(self._finish)
+                self.waiting = liveness.waiting_slot(self.plan.folder)
             sites = [place for place in (known.created, site) if place]
             pick, number = self.plan.pick, len(self.loops) + 1
             picked = pick is not None and protocol.is_picked(pick, number, known.dataset, sites)
@@ -90,6 +94,7 @@ class Watcher:
             return
         current.started = True
         self._record_call(current, CALL_ITER, current.entered, perf_counter_ns(), current.entered_on_cuda)
+        current.entered = self.waiting[0] = 0
         settings = loaders.iterator_settings(iterator)
         workers = [worker.pid for worker in getattr(iterator, "_workers", [])]
         current.in_processes = bool(workers)
@@ -99,6 +104,11 @@ class Watcher:
             current.loop.window = Window(self.plan.window_seconds, settings["num_workers"], head)
             current.loop.window.begin(current.entered / 1e9)
 
+    def leave_iter(self) -> None:
+        """Also after an iter() that raised, which the script may survive."""
+        if self.waiting is not None:
+            self.waiting[0] = 0
+
     def tag_fetcher(self, iterator: Any, fetcher: Any) -> None:
         """Tell a fetcher of this process which pass it serves, or that it is not watched."""
         current: Pass | None = getattr(iterator, _PASS, None)
@@ -107,19 +117,19 @@ class Watcher:
 
     def next(self, original: Callable[[Any], Any], iterator: Any) -> Any:
         current: Pass | None = getattr(iterator, _PASS, None)
-        if current is None:
+        if current is None or self.waiting is None:  # not watched, or inherited through a fork
             return original(iterator)
         if not current.started:
             self.end_iter(iterator)
         on_cuda = self._cuda_mark()
-        current.entered = entered = perf_counter_ns()
+        current.entered = self.waiting[0] = entered = perf_counter_ns()
         try:
             batch = original(iterator)
         except StopIteration:
             self._after_end(iterator, current, entered, on_cuda)
             raise
         finally:
-            current.entered = 0
+            current.entered = self.waiting[0] = 0
         self._after_batch(iterator, current, entered, on_cuda, batch)
         return batch
 
@@ -197,7 +207,7 @@ class Watcher:
     @observer
     def _record_first_batch(self, loop: Loop, batch: Any) -> None:
         grad = sys.modules["torch"].is_grad_enabled()
-        recorder.emit("first_batch", loop=loop.key, devices=devices(batch), grad=grad)
+        recorder.emit("first_batch", loop=loop.key, devices=devices(batch), grad=grad, size=byte_size(batch))
 
     @observer
     def _record_process(self) -> None:
@@ -213,11 +223,12 @@ class Watcher:
 
     def _stop_if_enough(self, loop: Loop, iterator: Any) -> None:
         self._check_settled(loop)
-        if self.rule.stops_after_call(loop):
+        if self.rule.stops_after_call(loop) or self.rule.gives_up(loop, self.loops.values()):
             self._stop(iterator)
 
     def _stop(self, iterator: Any) -> None:
         try:
+            recorder.flush()
             if iterator is not None:
                 clocks.record_usage(getattr(iterator, _PASS).id)
                 # Shows what the end of an epoch costs, and lets the workers write their last events.

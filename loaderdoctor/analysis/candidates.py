@@ -1,0 +1,193 @@
+"""What to try next. Each stage varies one thing on the best settings so far."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from loaderdoctor.analysis.intervals import SMALLEST_GAIN
+from loaderdoctor.analysis.model import Model, is_busy
+from loaderdoctor.config import Config
+from loaderdoctor.result import WORTH_A_WARNING, Trial
+from loaderdoctor.settings import Executor, Settings, changes_from, combine, uses_processes
+
+THREADS_NEED = 1.15  # over the best without them, since they share random state and handles
+_SPAWNED_PER_CPU = 2
+
+
+def rank(model: Model, trials: list[Trial]) -> list[Trial]:
+    """Usable rows, best first. Among those that tie with the fastest, the cheapest comes first."""
+
+    def score(trial: Trial) -> float:
+        adds_threads = trial.settings["executor"] == "thread" != model.settings["executor"]
+        return (trial.seconds_per_batch or math.inf) * (THREADS_NEED if adds_threads else 1)
+
+    def cost(trial: Trial) -> tuple[int, int, float]:
+        return len(changes_from(model.settings, trial.settings)), trial.settings["num_workers"], score(trial)
+
+    left = sorted((trial for trial in trials if trial.status == "ok"), key=score)
+    ranked = []
+    while left:
+        ranked.append(min((t for t in left if score(t) <= SMALLEST_GAIN * score(left[0])), key=cost))
+        left = [trial for trial in left if trial is not ranked[-1]]
+    return ranked
+
+
+@dataclass(frozen=True)
+class Search:
+    model: Model
+    trials: list[Trial]
+
+    def best(self) -> Settings:
+        return combine(self.model.settings, rank(self.model, self.trials)[0].settings)
+
+    def best_with_processes(self) -> Trial | None:
+        return next(iter(rank(self.model, [t for t in self.trials if uses_processes(t.settings)])), None)
+
+    def vary_workers(self, *changes: Settings) -> list[Settings]:
+        """Also when no workers are best so far: the right setting may be what makes them pay."""
+        trial = self.best_with_processes()
+        return [combine(combine(self.model.settings, trial.settings), c) for c in changes] if trial else []
+
+
+def lift_mask(search: Search) -> list[Settings]:
+    model, machine = search.model, search.model.machine
+    if not model.mask_is_narrowed:
+        return []
+    blamed = {name for narrowing in model.baseline.narrowings for name in narrowing.variables}
+    if blamed and blamed <= machine.variables.keys():
+        return [combine(search.best(), {"env": dict.fromkeys(sorted(blamed))})]
+    return [combine(search.best(), {"cpu_affinity": machine.cpu_mask})]
+
+
+def fork_first(search: Search) -> list[Settings]:
+    """Early, because it makes every later trial short."""
+    return search.vary_workers({"start_method": "fork"})
+
+
+def worker_threads(search: Search) -> list[Settings]:
+    baseline = search.model.baseline
+    busy = any(map(is_busy, baseline.workers or [baseline.main]))
+    return search.vary_workers({"worker_threads": 1}) if busy else []
+
+
+def main_threads(search: Search) -> list[Settings]:
+    model, trial = search.model, search.best_with_processes()
+    now = max(model.baseline.main.pools.values(), default=1)
+    if now == 1:
+        return []
+    if trial is None:
+        return [combine(search.best(), {"main_threads": max(1, min(now // 2, int(model.cpus)))})]
+    if not is_busy(model.baseline.main):  # one row shows that idle pools make no difference
+        return search.vary_workers({"main_threads": 1, "worker_threads": 1})
+    spare = max(1, min(now - 1, int(model.cpus) - trial.settings["num_workers"]))
+    return search.vary_workers(*({"main_threads": threads} for threads in sorted({1, spare})))
+
+
+def worker_counts(search: Search) -> list[Settings]:
+    """The knee, a neighbour below and a far point above. A single worker never splits a stream."""
+    model, best = search.model, search.best_with_processes()
+    knee = model.knee
+    counts = [knee, max(1, math.ceil(knee / 2)), min(2 * knee, max(model.most_workers, knee))]
+    if model.loader.stream and model.settings["num_workers"] <= 1:
+        counts.insert(0, 1)
+    base = combine(model.settings, best.settings) if best else {**search.best(), "start_method": "fork"}
+    return [combine(base, {"executor": "process", "num_workers": count}) for count in counts]
+
+
+def persistence(search: Search) -> list[Settings]:
+    trial, horizon = search.best_with_processes(), search.model.baseline.horizon
+    if trial is None or horizon.epochs == 1:
+        return []
+    restarts = (trial.startup_seconds or 0) / ((trial.seconds_per_batch or 1) * horizon.batches)
+    return search.vary_workers({"persistent_workers": True}) if restarts >= WORTH_A_WARNING / 2 else []
+
+
+def prefetching(search: Search) -> list[Settings]:
+    """A deeper queue evens out slow batches, which matters only if the loop waits and also has a step."""
+    trial, baseline = search.best_with_processes(), search.model.baseline
+    if trial is None:
+        return []
+    restarts = (trial.startup_seconds or 0) / ((trial.seconds_per_batch or 1) * baseline.horizon.batches)
+    changes: list[Settings] = []
+    if WORTH_A_WARNING <= (trial.wait_share or 0) - restarts <= 0.9:
+        changes.append({"prefetch_factor": 2 * trial.settings["prefetch_factor"]})
+    if baseline.clock == "cuda" and baseline.batch_devices == ["cpu"]:
+        changes.append({"pin_memory": True})
+    return search.vary_workers(*changes)
+
+
+def start_methods(search: Search) -> list[Settings]:
+    """Each spawned worker imports torch again, so a large count would cost minutes to show the same."""
+    trial = search.best_with_processes()
+    if trial is None:
+        return []
+    tried = {t.settings.get("start_method") for t in search.trials}
+    count = min(trial.settings["num_workers"], _SPAWNED_PER_CPU * math.ceil(search.model.cpus))
+    methods = [method for method in ("fork", "forkserver", "spawn") if method not in tried]
+    return search.vary_workers(*({"start_method": method, "num_workers": count} for method in methods))
+
+
+def executors(search: Search) -> list[Settings]:
+    model, best = search.model, search.best()
+    threads = {"executor": "thread", "num_workers": best["num_workers"] or model.knee}
+    unchanged = {name: model.settings[name] for name in ("persistent_workers", "prefetch_factor")}
+    return [combine(best, {"executor": "inline"}), combine(best, {**threads, **unchanged})]
+
+
+Stage = Callable[[Search], list[Settings]]
+# A stage that comes twice tries again on what the stages between have found.
+STAGES: list[Stage] = [
+    lift_mask,
+    fork_first,
+    worker_threads,
+    worker_counts,
+    worker_threads,
+    main_threads,
+    persistence,
+    prefetching,
+    executors,
+    start_methods,
+]
+_AXIS_STAGES: dict[str, list[Stage]] = {
+    "workers": [worker_counts],
+    "start_method": [fork_first, start_methods],
+    "omp_threads": [worker_threads, main_threads],
+    "executor": [executors],
+}
+
+
+def stages(config: Config) -> list[Stage]:
+    """The user's own grid first, in full. The axes that it leaves out are then searched as usual."""
+    if not config.has_axes:
+        return STAGES
+    fixed = [stage for axis, found in _AXIS_STAGES.items() if getattr(config, axis) for stage in found]
+
+    def within_axes(stage: Stage) -> Stage:
+        return lambda search: [settings for settings in stage(search) if _is_allowed(config, settings)]
+
+    return [lambda search: grid(search.model, config), *(within_axes(s) for s in STAGES if s not in fixed)]
+
+
+def _is_allowed(config: Config, settings: Settings) -> bool:
+    axes: list[tuple[list[object], object]] = [
+        (list(config.workers), settings["num_workers"]),
+        (list(config.executor), settings["executor"]),
+        (list(config.start_method) if uses_processes(settings) else [], settings["start_method"]),
+    ]
+    return all(value in allowed for allowed, value in axes if allowed)
+
+
+def grid(model: Model, config: Config) -> list[Settings]:
+    own = model.settings["num_workers"]
+    default_executor: Executor = "thread" if model.settings["executor"] == "thread" else "process"
+    axes: list[list[Settings]] = [
+        [{"num_workers": count} for count in config.workers or [own or model.knee]],
+        [{"start_method": method} for method in config.start_method],
+        [{"main_threads": count, "worker_threads": count} for count in config.omp_threads],
+        [{"executor": executor} for executor in config.executor or [default_executor]],
+    ]
+    points = itertools.product(*(axis or [{}] for axis in axes))
+    return [
+        combine(model.settings, {k: v for change in point for k, v in change.items()}) for point in points
+    ]

@@ -1,0 +1,118 @@
+"""From the recording of one run to the loaders, the tuned loop and its figures."""
+
+from collections import defaultdict
+
+from loaderdoctor.analysis import processes, timing
+from loaderdoctor.analysis.duplicates import Sample, find_duplicates
+from loaderdoctor.analysis.recording import Recording, location
+from loaderdoctor.analysis.timeline import Loop
+from loaderdoctor.probe.protocol import is_picked
+from loaderdoctor.result import Baseline, Duplicates, Horizon, Loader
+
+_MAX_LOADERS = 100
+
+
+def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
+    described = {event["key"]: event for event in recording.of("loader")}
+    inspected = {event["key"]: event for event in recording.of("inspection")}
+    training = {event["loop"] for event in recording.of("trains")}
+
+    def build(key: str) -> Loader:
+        event, inspection = described[key], inspected.get(key, {})
+        copied = ("dataset", "stream", "samples", "settings", "start_method_chosen_by", "has_worker_init")
+        return Loader(
+            key=key,
+            **{name: event[name] for name in copied},
+            batch_size=event["batch_size"] if isinstance(event["batch_size"], int) else None,
+            main_guard=inspection.get("main_guard", True),
+            pickle=inspection.get("pickle"),
+            created_at=location(event["created"]),
+            fetched_at=location(event["fetch"]),
+        )
+
+    iterated: dict[str, Loader] = {}
+    for loop in loops:
+        if loop.key not in iterated and loop.loader_key in described:
+            loader = iterated[loop.key] = build(loop.loader_key)
+            loader.number, loader.loop_key, loader.iterated_at = len(iterated), loop.key, location(loop.site)
+            loader.trains, loader.batches_seen = loop.key in training, loop.batches
+            if loop.passes:
+                loader.wait_share = timing.weighted((1, timing.observed(t)) for t in loop.passes).wait_share
+    used = {loader.key for loader in iterated.values()}
+    return [*iterated.values(), *(build(key) for key in described if key not in used)][:_MAX_LOADERS]
+
+
+def choose_loader(recording: Recording, loaders: list[Loader], pick: str | None) -> Loader | None:
+    """The one that was asked for; else the one that trains; else the one that gave most batches."""
+    settled = {event["loop"] for event in recording.of("settled")}
+    running = [loader for loader in loaders if loader.batches_seen]
+    if pick is not None:
+        running = [loader for loader in running if _is_picked(pick, loader)]
+    return max(running, key=lambda one: (one.loop_key in settled, one.trains, one.batches_seen), default=None)
+
+
+def _is_picked(pick: str, loader: Loader) -> bool:
+    sites = [place.model_dump() for place in (loader.created_at, loader.iterated_at) if place]
+    return is_picked(pick, loader.number or 0, loader.dataset, sites)
+
+
+def ranks_of(loops: list[Loop], loop_key: str | None) -> list[Loop]:
+    return [loop for loop in loops if loop.key == loop_key and loop.passes]
+
+
+def slowest(ranks: list[Loop], horizon: Horizon) -> Loop:
+    """Ranks that synchronise take equally long, so the one that waits most for its data breaks the tie."""
+    epochs = [(timing.mean_epoch(loop, horizon), loop) for loop in ranks]
+    longest = max(epoch.total for epoch, _ in epochs)
+    close = [(epoch, loop) for epoch, loop in epochs if epoch.total >= 0.95 * longest]
+    return max(close, key=lambda pair: pair[0].wait_share)[1]
+
+
+def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, epochs: int | None) -> Baseline:
+    ranks = ranks_of(loops, loader.loop_key)
+    horizon = timing.find_horizon(ranks[0], recording.ending == "exited", epochs)
+    settled = recording.of("settled", loop=loader.loop_key)
+    if settled and loader.stream and loader.settings["num_workers"] > 1:
+        # From then on the workers took fingerprints, which is not the script's own cost.
+        ranks = [cut for loop in ranks if (cut := timing.cut_at(loop, settled[0]["time"] / 1e9)).passes]
+    loop = slowest(ranks, horizon)
+    epoch = timing.mean_epoch(loop, horizon)
+    read, collate = timing.fetch_splits(loop)
+    first_batch = (recording.of("first_batch", loop=loop.key) or [{}])[0]
+    return Baseline(
+        wait_share=epoch.wait_share,
+        seconds_per_batch=max(epoch.total / horizon.batches, 1e-9),
+        clock=loop.clock,
+        batches_seen=loop.batches,
+        observed=timing.weighted((1, timing.observed(trip)) for trip in loop.passes),
+        epoch=epoch,
+        horizon=horizon,
+        read=read,
+        collate=collate,
+        main=processes.main_process(recording, loop),
+        workers=processes.worker_processes(recording, loop),
+        worker_starts=len({trip.workers[0] for trip in loop.passes if trip.workers}),
+        ranks=len(ranks),
+        narrowings=processes.narrowings(recording, loop),
+        throttled_share=recording.throttled_share,
+        throttled_seconds=recording.throttled_seconds,
+        stolen_share=min(1, recording.stolen_share * min(2, 1 + len(loop.workers))),
+        batch_bytes=first_batch.get("size", 0),
+        batch_devices=first_batch.get("devices", []),
+        step_devices=(recording.of("trains", loop=loop.key) or [{}])[0].get("devices", []),
+        duplicates=_duplicates(recording, loop) if loader.stream else None,
+    )
+
+
+def _duplicates(recording: Recording, loop: Loop) -> Duplicates | None:
+    """Within the first pass: a later one repeats the stream by design."""
+    first = loop.passes[0]
+    later = [event["time"] for event in recording.of("again", pid=loop.pid, loop=loop.key)]
+    asks = any(event["pid"] in first.workers for event in recording.of("asked_worker"))
+    heads: dict[int, list[Sample]] = defaultdict(list)
+    wholes: dict[int, list[Sample]] = defaultdict(list)
+    for event in recording.of("samples"):
+        if event["pid"] in first.workers and (not later or event["time"] < later[0]):
+            wholes[event["pid"]] += map(tuple, event["samples"])
+            heads[event["pid"]] += map(tuple, event["samples"] if event["head"] else [])
+    return find_duplicates(list(heads.values()), asks) or find_duplicates(list(wholes.values()), asks)

@@ -1,0 +1,53 @@
+"""Reasons not to start a candidate at all."""
+
+from loaderdoctor.analysis.model import Model
+from loaderdoctor.settings import Settings, uses_processes
+from loaderdoctor.units import size
+
+_USABLE = 0.8  # of what is free
+_FORKED_WORKER = 30e6
+_SPAWNED_WORKER = 250e6  # its own Python and torch
+
+
+def obstacle(model: Model, settings: Settings) -> str | None:
+    if settings["executor"] == "thread" and model.loader.stream:
+        return "Threads cannot share out an IterableDataset."
+    if not uses_processes(settings):
+        return None
+    return _cannot_start(model, settings) or _would_not_fit(model, settings)
+
+
+def _cannot_start(model: Model, settings: Settings) -> str | None:
+    loader, method = model.loader, settings["start_method"]
+    if method == "fork" or (uses_processes(loader.settings) and loader.settings["start_method"] != "fork"):
+        return None
+    if not loader.main_guard:
+        return f'The script has no `if __name__ == "__main__":` guard, so {method} would run it all again.'
+    if loader.pickle and loader.pickle.unpicklable:
+        return f"{method} must pickle {loader.pickle.unpicklable[0].path}, and cannot."
+    return None
+
+
+def _needs(model: Model, settings: Settings) -> tuple[float, float]:
+    """Memory and shared memory that the workers of all local ranks take."""
+    if not uses_processes(settings):
+        return 0, 0
+    baseline, pickle = model.baseline, model.loader.pickle
+    spawns = settings["start_method"] != "fork"
+    each = _SPAWNED_WORKER + (pickle.copied if pickle else 0) if spawns else _FORKED_WORKER
+    if spawns or model.settings["start_method"] == "fork":
+        each = max(each, *(worker.private_memory or 0 for worker in baseline.workers), 0)
+    in_flight = (settings["num_workers"] * settings["prefetch_factor"] + 1) * baseline.batch_bytes
+    shared = in_flight + (pickle.shared if pickle and spawns else 0)
+    return baseline.ranks * (settings["num_workers"] * each + shared), baseline.ranks * shared
+
+
+def _would_not_fit(model: Model, settings: Settings) -> str | None:
+    machine = model.machine
+    (memory, shared), (memory_now, shared_now) = _needs(model, settings), _needs(model, model.settings)
+    room = machine.memory_available - model.baseline.ranks * (model.baseline.main.private_memory or 0)
+    if machine.shm_free is not None and shared > max(shared_now, _USABLE * machine.shm_free):
+        return f"It would need about {size(shared)} of shared memory, and /dev/shm has {size(machine.shm_free)} free."
+    if memory > max(memory_now, _USABLE * room):
+        return f"Its workers would need about {size(memory)} of memory, and {size(max(0, room))} is free."
+    return None

@@ -1,0 +1,132 @@
+"""Accounts for a loop's wall time, and projects a short trial to a training run."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from statistics import fmean
+
+from loaderdoctor.analysis.timeline import Loop, Pass
+from loaderdoctor.probe.protocol import CALL_BATCH, CALL_END, CALL_ITER, CALL_SHUTDOWN, head_batches
+from loaderdoctor.result import Horizon, Parts, Split
+
+ASSUMED_EPOCHS = 5
+ASSUMED_STREAM_BATCHES = 1000
+
+
+def weighted(terms: Iterable[tuple[float, Parts]]) -> Parts:
+    total = Parts()
+    for weight, parts in terms:
+        for name in Parts.model_fields:
+            setattr(total, name, getattr(total, name) + weight * getattr(parts, name))
+    return total
+
+
+def observed(trip: Pass) -> Parts:
+    """Every moment from iter() to the last call goes to one part."""
+    startup = wait = step = shutdown = 0.0
+    previous = trip.calls[0].entered
+    for call in trip.calls:
+        step += max(0, call.entered - previous)
+        previous, spent = call.left, call.left - call.entered
+        if call.kind == CALL_ITER:
+            startup += spent
+        elif call.kind == CALL_SHUTDOWN or (call.kind == CALL_END and trip.workers):
+            shutdown += spent
+        else:
+            starting = min(spent, max(0, trip.workers_ready - call.host_entered))
+            startup += starting
+            wait += spent - starting
+    return Parts(startup=startup, wait=wait, step=step, shutdown=shutdown)
+
+
+def steady(trip: Pass) -> Parts:
+    """Wait and step per batch, as totals over whole rounds of workers: waits come in bursts."""
+    batches, workers = trip.batches, max(1, trip.settings["num_workers"])
+    head = head_batches(trip.settings["num_workers"], trip.settings["prefetch_factor"])
+    # The first that leaves a whole round: past the prefetched head, or at least past the first step.
+    for first in (head, workers, 1, 0):
+        count = (len(batches) - 1 - first) // workers * workers
+        if count > 0:
+            break
+    else:
+        first, count = 0, len(batches) - 1
+    if count <= 0:
+        return Parts(wait=observed(trip).wait)
+    wait = sum(call.left - call.entered for call in batches[first + 1 : first + count + 1])
+    span = batches[first + count].left - batches[first].left
+    return Parts(wait=wait / count, step=max(0, span - wait) / count)
+
+
+def _projected(trip: Pass, batches: int, is_first: bool, fetch_seconds: float) -> Parts:
+    parts, pace, seen = observed(trip), steady(trip), trip.batches
+    if is_first and len(seen) > 2:  # the first step may compile or tune, once in a whole training run
+        parts.step -= max(0, seen[1].entered - seen[0].left - pace.step)
+    if trip.is_over:
+        return parts
+    # Workers that were stopped in mid-epoch first finished the batch in hand.
+    parts.shutdown = max(0, parts.shutdown - fetch_seconds) if len(seen) < batches else parts.shutdown
+    parts.step += pace.step  # that of the last batch seen
+    if len(seen) > batches:
+        share = batches / len(seen)
+        return parts.model_copy(update={"wait": parts.wait * share, "step": parts.step * share})
+    return weighted([(1, parts), (batches - len(seen), pace)])
+
+
+def mean_epoch(loop: Loop, horizon: Horizon) -> Parts:
+    """The first epoch and the later ones, in their proportions. Persistent workers start only once."""
+    read, collate = fetch_splits(loop)
+    # A pass that was stopped a few batches in says less than the whole ones before it.
+    trips = [trip for trip in loop.passes if trip.is_over] or loop.passes
+    first, *rest = (
+        _projected(trip, horizon.batches, trip is loop.passes[0], read.wall + collate.wall) for trip in trips
+    )
+    if rest:
+        later = weighted((1 / len(rest), parts) for parts in rest)
+    elif trips[0].settings["persistent_workers"]:
+        later = Parts(wait=first.wait, step=first.step)
+    else:
+        later = first
+    return weighted([(1 / horizon.epochs, first), (1 - 1 / horizon.epochs, later)])
+
+
+def find_horizon(loop: Loop, script_ended: bool, epochs: int | None) -> Horizon:
+    whole = [len(trip.batches) for trip in loop.passes if trip.is_over]
+    last = loop.passes[-1]
+    batches = round(fmean(whole)) if whole else last.length
+    if epochs is None and not script_ended:
+        # Passes of a few batches are not epochs, and there will be many more of them.
+        assumed = max(ASSUMED_EPOCHS, loop.epochs_begun + 1)
+    else:
+        assumed = epochs or len(loop.passes)
+    return Horizon(
+        batches=batches or max(ASSUMED_STREAM_BATCHES, len(last.batches)),
+        batches_known=bool(batches),
+        epochs=assumed,
+        epochs_known=script_ended or epochs is not None,
+        epochs_seen=loop.epochs_begun,
+    )
+
+
+def cut_at(loop: Loop, moment: float) -> Loop:
+    """The loop as if it had been stopped then."""
+    passes = []
+    for trip in loop.passes:
+        calls = [call for call in trip.calls if call.host_entered <= moment]
+        if any(call.kind == CALL_BATCH for call in calls):
+            passes.append(replace(trip, calls=calls, is_over=trip.is_over and len(calls) == len(trip.calls)))
+    return replace(loop, passes=passes, fetches=[fetch for fetch in loop.fetches if fetch.started <= moment])
+
+
+def fetch_splits(loop: Loop) -> tuple[Split, Split]:
+    """Reading and collating, per batch. Each process's first fetch opens files and warms caches."""
+    firsts = {fetch.pid: fetch for fetch in reversed(loop.fetches)}
+    fetches = [fetch for fetch in loop.fetches if fetch is not firsts[fetch.pid]] or loop.fetches
+    if not fetches:
+        return Split(), Split()
+    means = [fmean(column) for column in list(zip(*fetches, strict=True))[2:]]
+    return _split(*means[:3]), _split(*means[3:])
+
+
+def _split(wall: float, cpu: float, queued: float) -> Split:
+    cpu = min(max(cpu, 0), wall)
+    queued = min(max(queued, 0), wall - cpu)
+    return Split(cpu=cpu, queued=queued, blocked=wall - cpu - queued)

@@ -1,0 +1,53 @@
+"""One module per command. They import the heavy parts late, so that --help is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from loaderdoctor import __version__
+from loaderdoctor.cli import demo, machine, profile, report, run, sweep
+from loaderdoctor.cli.target import ScriptCommand
+from loaderdoctor.errors import UsageError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command(cls=ScriptCommand)(sweep.sweep)
+app.command(cls=ScriptCommand)(profile.profile)
+app.command(cls=ScriptCommand)(run.run)
+app.command()(report.report)
+app.command()(machine.machine)
+app.command()(demo.demo)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"loaderdoctor {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find why PyTorch training waits for its data, and measure the fix.
+
+    Start with: loaderdoctor sweep train.py
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="loaderdoctor")
+    except UsageError as error:
+        from loaderdoctor.report.text import printable
+
+        print(f"loaderdoctor: {printable(error)}", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,0 +1,45 @@
+"""Options that several commands share. Values stay text here: the config reader checks them all."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _option(name: str, metavar: str, text: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False)
+
+
+Out = Annotated[
+    str | None, _option("--out", "DIR", "Folder for the result. Default: reports/<script>-<time>/.")
+]
+ConfigFile = Annotated[
+    Path | None, _option("--config", "FILE", "TOML file of options. Default: loaderdoctor.toml.")
+]
+Python = Annotated[
+    str | None, _option("--python", "PATH", "The Python to run the script with. It needs only torch.")
+]
+Budget = Annotated[
+    str | None, _option("--budget", "SECONDS", "Stop after this long, with the answer so far. Default: 1800.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result alone on stdout.")]
+Loader = Annotated[
+    str | None,
+    _option("--loader", "WHICH", "The loader to tune: number, dataset class, variable or file:line."),
+]
+Epochs = Annotated[
+    str | None, _option("--epochs", "N", "Epochs of a real run, to weigh start-up. Default: as seen, or 5.")
+]
+Window = Annotated[
+    str | None, _option("--window", "SECONDS", "Least time that each trial measures for. Default: 1.5.")
+]
+HangTimeout = Annotated[
+    str | None,
+    _option("--hang-timeout", "SECONDS", "Wait with no progress that counts as a hang. Default: 60."),
+]
+AllowWrite = Annotated[
+    list[str] | None, _option("--allow-write", "PATH", "Let trials really write here. May be repeated.")
+]
+NoGuard = Annotated[
+    bool, typer.Option("--no-guard", help="Let trials write anywhere, over your checkpoints too.")
+]

@@ -1,0 +1,31 @@
+"""How a command that has a result ends: reports on disk, the answer on screen, the next command to type."""
+
+import shlex
+import sys
+
+from rich.console import Console
+
+from loaderdoctor.report import write_reports
+from loaderdoctor.report.terminal import say_code, show_result
+from loaderdoctor.result import Result
+from loaderdoctor.store import RESULT_FILE, ResultFolder, result_json
+
+
+def present(result: Result, folder: ResultFolder, as_json: bool, python: str | None = None) -> None:
+    write_reports(result, folder)
+    console = Console(stderr=as_json, highlight=False)
+    if hasattr(console.file, "reconfigure"):
+        console.file.reconfigure(errors="backslashreplace")
+    show_result(console, result)
+    console.print()
+    say_code(console, f"Report: {folder.path / 'report.html'}", style="")
+    shared = [*(["--python", python] if python else []), *result.command]
+    if result.recommendation:
+        words = ["loaderdoctor", "run", "--with", str(folder.path / RESULT_FILE), *shared]
+        say_code(console, f"Train with it, unedited: {shlex.join(words)}", style="")
+    elif result.kind == "profile" and result.verdict == "input-bound":
+        say_code(
+            console, f"Find and measure a fix: {shlex.join(['loaderdoctor', 'sweep', *shared])}", style=""
+        )
+    if as_json:
+        sys.stdout.write(result_json(result))

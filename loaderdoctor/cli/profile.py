@@ -1,0 +1,27 @@
+import typer
+
+from loaderdoctor.cli import options
+from loaderdoctor.cli.target import target
+
+
+def profile(
+    context: typer.Context,
+    loader: options.Loader = None,
+    out: options.Out = None,
+    config: options.ConfigFile = None,
+    python: options.Python = None,
+    budget: options.Budget = None,
+    epochs: options.Epochs = None,
+    window: options.Window = None,
+    hang_timeout: options.HangTimeout = None,
+    allow_write: options.AllowWrite = None,
+    no_guard: options.NoGuard = False,
+    json: options.Json = False,
+) -> None:
+    """Diagnose a script from one short run, with no search.
+
+    Options come before the script. All that follows it is the script's.
+    """
+    from loaderdoctor.cli.measure import measure
+
+    measure("profile", target(context), context.params)

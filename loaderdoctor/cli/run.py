@@ -1,0 +1,26 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from loaderdoctor.cli import options
+from loaderdoctor.cli.target import target
+
+
+def run(
+    context: typer.Context,
+    result: Annotated[Path, typer.Option("--with", metavar="RESULT", help="The result.json of a sweep.")],
+    python: options.Python = None,
+    config: options.ConfigFile = None,
+) -> None:
+    """Run a script for real, with a sweep's recommended settings.
+
+    It runs to its end and writes its own files. Output, signals and exit status pass through.
+    """
+    from loaderdoctor.config import load_config
+    from loaderdoctor.run.apply import become_script
+    from loaderdoctor.run.command import parse_command
+    from loaderdoctor.store import load_result
+
+    chosen = load_config(config, {"python": python}, Path())
+    become_script(parse_command(target(context), chosen.python), load_result(result))

@@ -1,0 +1,44 @@
+from typing import Annotated
+
+import typer
+
+from loaderdoctor.cli import options
+from loaderdoctor.cli.target import target
+
+
+def sweep(
+    context: typer.Context,
+    workers: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Worker counts to try, such as 0,2,4.")
+    ] = None,
+    start_method: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Any of fork,spawn,forkserver.")
+    ] = None,
+    omp_threads: Annotated[
+        str | None, typer.Option(metavar="LIST", help="OpenMP and BLAS thread counts.")
+    ] = None,
+    executor: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Any of inline,thread,process.")
+    ] = None,
+    loader: options.Loader = None,
+    out: options.Out = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from an interrupted sweep of this command.")
+    ] = False,
+    config: options.ConfigFile = None,
+    python: options.Python = None,
+    budget: options.Budget = None,
+    epochs: options.Epochs = None,
+    window: options.Window = None,
+    hang_timeout: options.HangTimeout = None,
+    allow_write: options.AllowWrite = None,
+    no_guard: options.NoGuard = False,
+    json: options.Json = False,
+) -> None:
+    """Diagnose a script, search its loader's settings and confirm the best.
+
+    Options come before the script. All that follows it is the script's.
+    """
+    from loaderdoctor.cli.measure import measure
+
+    measure("sweep", target(context), context.params)

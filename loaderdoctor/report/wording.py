@@ -1,0 +1,106 @@
+"""The sentences that every format shares."""
+
+from loaderdoctor.result import Baseline, Edit, GuardReport, Location, Recommendation, Result
+from loaderdoctor.units import duration, percent, plural, ratio
+
+_DATA = {
+    "identical": "with identical data",
+    "same-samples": "with the same samples, but other random draws or another order",
+    "different": "with different data",
+}
+_LEVELS = {
+    "kernel": "Writes were diverted in Python, and the kernel refused any others.",
+    "python": "Writes were diverted in Python only. Compiled code and other programs could write freely here.",
+    "off": "The write guard was off: trials wrote to your files.",
+}
+
+
+def headline(result: Result) -> str:
+    baseline = result.baseline
+    if result.failure is not None:
+        return result.failure.message
+    if baseline is None:
+        return "Interrupted before anything was measured."
+    waits = f"waits for data {percent(baseline.wait_share)} of the time"
+    if result.verdict == "inconclusive":
+        return f"Not sure: only {plural(baseline.batches_seen, 'batch')} ran. In those, your loop {waits}."
+    if result.verdict == "compute-bound":
+        return f"The step is the limit, not loading: your loop {waits}."
+    if baseline.wait_share < 0.05:
+        return f"Loading slows your step by taking its CPUs. The loop itself {waits}."
+    return f"Your loop {waits}."
+
+
+def measured_on(result: Result) -> str | None:
+    baseline, loader = result.baseline, result.tuned_loader
+    if baseline is None or loader is None:
+        return None
+    clock = "CUDA events" if baseline.clock == "cuda" else "the host clock"
+    batches = (
+        f"Batches arrive on {', '.join(baseline.batch_devices)}"
+        if baseline.batch_devices
+        else "Batches hold no tensors"
+    )
+    step = (
+        f"the step runs on {', '.join(baseline.step_devices)}"
+        if baseline.step_devices
+        else "no backward pass was seen"
+    )
+    ranks = f", the slowest of {baseline.ranks} ranks" if baseline.ranks > 1 else ""
+    where = f" at {loader.iterated_at}" if loader.iterated_at else ""
+    return f"{loader.dataset}{where}{ranks}: {duration(baseline.seconds_per_batch)} a batch, by {clock}. {batches}; {step}."
+
+
+def projection(baseline: Baseline) -> str:
+    horizon = baseline.horizon
+    epochs = plural(horizon.epochs, "epoch") + ("" if horizon.epochs_known else " (assumed; set --epochs)")
+    batches = plural(horizon.batches, "batch") + ("" if horizon.batches_known else " (assumed)")
+    return f"Times include worker start-up, over {epochs} of {batches}."
+
+
+def promise(recommendation: Recommendation) -> str:
+    low, high = recommendation.interval
+    return f"Measured {ratio(recommendation.speedup)}x faster ({ratio(low)} to {ratio(high)}), {_DATA[recommendation.data]}."
+
+
+def interval_method(recommendation: Recommendation) -> str:
+    return (
+        f"The interval is 95%, from {recommendation.pairs} new pairs of runs on this machine. It covers the noise "
+        "between runs, and only the loop over this loader."
+    )
+
+
+def instruction(edit: Edit) -> str:
+    return f"{edit.instruction} ({edit.location}):" if edit.location else f"{edit.instruction}:"
+
+
+def guard_level(guard: GuardReport) -> str:
+    return f"{_LEVELS[guard.level]} Experiment trackers were switched off. The network is not guarded."
+
+
+def guard_advice(guard: GuardReport) -> list[str]:
+    lines = [
+        f"A write to {path} was refused. To let trials write there for real: --allow-write {path}"
+        for path in guard.refused[:3]
+    ]
+    return lines + [
+        f"Every trial made {path} again. If that is a download or a cache, keep it: --allow-write {path}"
+        for path in guard.suggest_allow[:3]
+    ]
+
+
+def notes(result: Result) -> list[str]:
+    unfinished = (
+        [] if result.finished else ["This run was interrupted. Add --resume, with the same --out, to go on."]
+    )
+    return [*unfinished, *result.notes, *(guard_advice(result.guard) if result.guard else [])]
+
+
+def stack(frames: list[Location]) -> str:
+    return "\n".join(f"{frame}  {frame.source}" for frame in frames)
+
+
+def provenance(result: Result) -> str:
+    versions = {"loaderdoctor": result.loaderdoctor_version, "Python": result.python, "torch": result.torch}
+    used = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
+    return f"{plural(result.script_starts, 'start')} of the script in {duration(result.seconds)}, on {result.created}, with {used}."

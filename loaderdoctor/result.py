@@ -1,0 +1,285 @@
+"""The one record between measuring and showing. Times are seconds, sizes bytes, shares 0 to 1."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from loaderdoctor import __version__
+from loaderdoctor.settings import CheckedSettings
+
+SCHEMA_VERSION = 1
+WORTH_A_WARNING = 0.05  # of the loop's time
+
+Verdict = Literal["input-bound", "compute-bound", "inconclusive", "failed"]
+Severity = Literal["error", "warning", "note"]
+DataVerdict = Literal["identical", "same-samples", "different"]
+GuardLevel = Literal["kernel", "python", "off"]
+
+
+class Record(BaseModel):
+    # Fields that a later release added survive a load and a save.
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+
+class Location(Record):
+    file: str
+    line: int
+    source: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Machine(Record):
+    platform: str = ""
+    cpus_installed: int = 1
+    cpu_mask: list[int] | None = None
+    cpu_quota: float | None = None
+    cpu_quota_source: str | None = None
+    memory_total: int = 0
+    memory_available: int = 0
+    shm_total: int | None = None
+    shm_free: int | None = None
+    open_files_limit: int | None = None
+    variables: dict[str, str] = {}
+    gpus: list[str] = []
+    missing: list[str] = []  # measurements that this system does not offer
+
+    @property
+    def usable_cpus(self) -> float:
+        allowed = len(self.cpu_mask) if self.cpu_mask else self.cpus_installed
+        return min(allowed, self.cpu_quota or allowed)
+
+
+class PicklePart(Record):
+    path: str
+    copied: int
+    shared: int
+    estimated: bool = False
+
+
+class Unpicklable(Record):
+    path: str
+    reason: str
+
+
+class PickleSize(Record):
+    copied: int
+    shared: int  # tensors, which torch moves to shared memory once
+    estimated: bool = False
+    parts: list[PicklePart] = []
+    unpicklable: list[Unpicklable] = []
+
+
+class Loader(Record):
+    """A loader and one loop over it. One that was built but not yet iterated has no number."""
+
+    number: int | None = None
+    key: str
+    loop_key: str | None = None
+    tuned: bool = False
+    trains: bool = False
+    dataset: str
+    stream: bool
+    samples: int | None = None
+    batch_size: int | None = None
+    settings: CheckedSettings
+    start_method_chosen_by: str = ""
+    has_worker_init: bool = False
+    main_guard: bool = True
+    created_at: Location | None = None
+    iterated_at: Location | None = None
+    fetched_at: Location | None = None
+    batches_seen: int = 0
+    wait_share: float | None = None
+    pickle: PickleSize | None = None
+
+
+class Parts(Record):
+    """A loop's wall time. The four add up to it."""
+
+    startup: float = 0
+    wait: float = 0
+    step: float = 0
+    shutdown: float = 0
+
+    @property
+    def total(self) -> float:
+        return self.startup + self.wait + self.step + self.shutdown
+
+    @property
+    def wait_share(self) -> float:
+        return 1 - self.step / self.total if self.total > 0 else 0.0
+
+
+class Split(Record):
+    """Wall time per batch: computing, ready but waiting for a CPU, and blocked."""
+
+    cpu: float = 0
+    queued: float = 0
+    blocked: float = 0
+
+    @property
+    def wall(self) -> float:
+        return self.cpu + self.queued + self.blocked
+
+
+class Horizon(Record):
+    """The training run that timings are projected to."""
+
+    batches: int = Field(ge=1)
+    batches_known: bool = True
+    epochs: int = Field(ge=1)
+    epochs_known: bool = False
+    epochs_seen: int = 1
+
+
+class Process(Record):
+    """The four times are seconds per second of the loop; `native_` is for threads of compiled libraries."""
+
+    mask: list[int] | None = None
+    pools: dict[str, int] = {}
+    variables: dict[str, str] = {}
+    cpu: float = 0
+    queued: float = 0
+    native_cpu: float = 0
+    native_queued: float = 0
+    native_threads: int = 0
+    private_memory: int | None = None
+
+
+class Narrowing(Record):
+    mask: list[int]
+    in_worker: bool = False
+    by: str | None = None
+    variables: dict[str, str] = {}
+    location: Location | None = None
+
+
+class Duplicates(Record):
+    copies: float
+    compared: int
+    asks_for_worker: bool
+
+
+class Baseline(Record):
+    """The tuned loop, as the script has it. With several ranks, the slowest."""
+
+    wait_share: float
+    seconds_per_batch: float = Field(gt=0)
+    clock: Literal["host", "cuda"] = "host"
+    batches_seen: int = 0
+    observed: Parts = Parts()
+    epoch: Parts = Parts()  # the mean epoch of the horizon
+    horizon: Horizon = Horizon(batches=1, epochs=1)
+    read: Split = Split()
+    collate: Split = Split()
+    main: Process = Process()
+    workers: list[Process] = []
+    worker_starts: int = 0  # how often a new set of workers was seen
+    ranks: int = 1
+    narrowings: list[Narrowing] = []
+    throttled_share: float = 0  # of the quota's periods
+    throttled_seconds: float = 0
+    stolen_share: float = 0  # of the loop's time, for which a hypervisor kept its CPUs from running
+    batch_bytes: int = 0
+    batch_devices: list[str] = []
+    step_devices: list[str] = []
+    duplicates: Duplicates | None = None
+
+    @property
+    def step_seconds(self) -> float:
+        return self.epoch.step / self.horizon.batches
+
+
+class Finding(Record):
+    id: str
+    severity: Severity
+    summary: str
+    detail: str = ""
+    fix: str
+    location: Location | None = None
+    evidence: dict[str, Any] = {}
+    saves_share: float = 0  # of the loop's time, at most
+
+
+class Trial(Record):
+    settings: CheckedSettings
+    status: Literal["ok", "failed", "skipped", "unsafe"]
+    reason: str | None = None
+    baseline: bool = False
+    seconds_per_batch: float | None = Field(None, gt=0)
+    wait_share: float | None = None
+    step_seconds: float | None = None
+    startup_seconds: float | None = None  # of the mean epoch, shutdown included
+    data: DataVerdict | None = None
+    data_caveats: list[str] = []
+    confirmations: list[tuple[float, float]] = []  # seconds per batch: the baseline's, then this one's
+
+
+class Edit(Record):
+    instruction: str
+    code: str
+    location: Location | None = None
+
+
+class Recommendation(Record):
+    settings: CheckedSettings
+    speedup: float
+    interval: tuple[float, float]
+    pairs: int = 0
+    data: DataVerdict = "identical"
+    verify: list[str] = []
+    edits: list[Edit] = []
+
+
+class Failure(Record):
+    kind: Literal["crash", "hang", "no-data", "not-watched", "memory", "budget"]
+    message: str
+    output: str = ""  # the end of what the script printed
+    stacks: dict[str, list[Location]] = {}  # by process, innermost line first
+
+
+class Write(Record):
+    path: str
+    action: str
+    runs: int = 1
+    size: int = 0
+
+
+class GuardReport(Record):
+    level: GuardLevel
+    allowed: list[str] = []
+    diverted: list[Write] = []
+    diverted_count: int = 0
+    refused: list[str] = []
+    suggest_allow: list[str] = []
+
+
+class Result(Record):
+    schema_version: int = SCHEMA_VERSION
+    loaderdoctor_version: str = __version__
+    kind: Literal["sweep", "profile"] = "sweep"
+    command: list[str] = []  # as typed after the options, with secrets masked
+    command_digest: str = ""  # of the command and the script's text, for --resume
+    created: str = ""
+    seconds: float = 0
+    finished: bool = False
+    verdict: Verdict
+    script_starts: int = 0
+    python: str | None = None
+    torch: str | None = None
+    machine: Machine = Machine()
+    loaders: list[Loader] = []
+    baseline: Baseline | None = None
+    findings: list[Finding] = []
+    trials: list[Trial] = []
+    recommendation: Recommendation | None = None
+    no_recommendation_because: str | None = None
+    failure: Failure | None = None
+    guard: GuardReport | None = None
+    notes: list[str] = []
+
+    @property
+    def tuned_loader(self) -> Loader | None:
+        return next((loader for loader in self.loaders if loader.tuned), None)

@@ -1,0 +1,1 @@
+"""Findings about what the fetch and the step get to run on."""

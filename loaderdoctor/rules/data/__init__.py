@@ -1,0 +1,1 @@
+"""Findings about the dataset and what it delivers."""

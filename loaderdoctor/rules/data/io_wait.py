@@ -1,0 +1,44 @@
+from loaderdoctor.analysis.model import Model
+from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.rules.rule import Rule
+from loaderdoctor.units import duration, percent
+
+EXPLANATION = """Fetching a batch mostly waits, on a disk, a network or a lock, and hardly computes.
+
+Each fetch is split into time on a CPU, time queueing for one, and the rest, which is blocked. Blocked
+workers need no CPU, so more workers than CPUs can help. The lasting cure is nearer data or fewer, larger
+reads."""
+_MOSTLY = 0.5
+
+
+def check(model: Model, trials: list[Trial]) -> Finding | None:
+    blocked = model.fetch_blocked / model.fetch_wall
+    # Threads that wait for the interpreter lock are blocked too, but only because another is computing.
+    on_the_lock = model.settings["executor"] == "thread" and model.fetch_cpu / model.period > 0.7
+    starved = (
+        model.fetch_wall / max(1, model.settings["num_workers"])
+        >= _MOSTLY * model.starved_share * model.period
+    )
+    if blocked < _MOSTLY or model.starved_share * blocked < WORTH_A_WARNING or on_the_lock or not starved:
+        return None
+    return Finding(
+        id=RULE.id,
+        severity="warning",
+        summary=f"Fetching is blocked {percent(blocked)} of the time, as on slow storage",
+        detail=(
+            f"Of the {duration(model.fetch_wall)} that a batch takes, {duration(model.fetch_cpu)} is computing "
+            f"and {duration(model.fetch_queued)} is queueing for a CPU."
+        ),
+        fix="Overlap the waits with more workers, even more than CPUs. Or copy the data to a local disk, or read it in larger pieces.",
+        location=model.loader.fetched_at or model.loader.created_at,
+        saves_share=model.starved_share * blocked,
+        evidence={
+            "wall_seconds": model.fetch_wall,
+            "cpu_seconds": model.fetch_cpu,
+            "run_queue_seconds": model.fetch_queued,
+            "blocked_seconds": model.fetch_blocked,
+        },
+    )
+
+
+RULE = Rule("io-wait", EXPLANATION, check)

@@ -1,0 +1,44 @@
+"""What a rule is, and the few things that most rules ask."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import permutations
+
+from loaderdoctor.analysis.model import Model
+from loaderdoctor.result import WORTH_A_WARNING, Failure, Finding, Result, Severity, Trial
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    explanation: str
+    check: Callable[[Model, list[Trial]], Finding | None]
+
+
+@dataclass(frozen=True)
+class FailureRule:
+    """Explains a run that did not get as far as a measurement."""
+
+    id: str
+    explanation: str
+    check: Callable[[Failure, Result], Finding | None]
+
+
+def severity_of(share: float) -> Severity:
+    return "warning" if share >= WORTH_A_WARNING else "note"
+
+
+def saving(before: Trial, after: Trial) -> float:
+    return 1 - (after.seconds_per_batch or 0) / (before.seconds_per_batch or 1)
+
+
+def best_pair(trials: list[Trial], names: set[str]) -> tuple[Trial, Trial] | None:
+    """The two measured rows that differ only by adding settings in `names`, with the largest saving."""
+
+    def adds_only_those(before: Trial, after: Trial) -> bool:
+        rest = {name: value for name, value in after.settings.items() if name not in names}
+        return rest == before.settings != after.settings
+
+    measured = [trial for trial in trials if trial.seconds_per_batch]
+    pairs = [(before, after) for before, after in permutations(measured, 2) if adds_only_those(before, after)]
+    return max(pairs, key=lambda pair: saving(*pair), default=None)

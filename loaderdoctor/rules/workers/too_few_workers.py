@@ -1,0 +1,70 @@
+from loaderdoctor.analysis.candidates import rank
+from loaderdoctor.analysis.model import Model
+from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.rules.rule import Rule, saving
+from loaderdoctor.settings import describe_workers
+from loaderdoctor.units import duration, percent, plural
+
+EXPLANATION = """The loop waits for batches, and more workers would prepare them sooner.
+
+It is measured from the wait, the time that one batch takes to fetch, and the CPUs left free. A sweep
+keeps the finding only if a trial with more workers was faster. Raise `num_workers`. A fetch that is
+blocked, as on a network, can use more workers than there are CPUs."""
+
+
+def check(model: Model, trials: list[Trial]) -> Finding | None:
+    now, baseline = model.settings["num_workers"], model.baseline
+    if model.starved_share < WORTH_A_WARNING or model.only_hands_over:
+        return None
+    if baseline.duplicates or (now and model.mask_is_narrowed):
+        return None
+    more = [trial for trial in trials if trial.settings["num_workers"] > now and trial.seconds_per_batch]
+    unsafe = next((trial for trial in reversed(more) if trial.status == "unsafe"), None)
+    if more:
+        fastest = min(more, key=lambda trial: trial.seconds_per_batch or 0)
+        # Against the best with no more workers than now, so that other changes get no credit here.
+        rest = rank(model, [trial for trial in trials if trial.settings["num_workers"] <= now])[0]
+        safe = [trial for trial in rank(model, more) if saving(rest, trial) >= WORTH_A_WARNING]
+        best = safe[0] if safe else fastest
+        wanted, saves = best.settings["num_workers"], min(saving(rest, best), baseline.wait_share)
+        unsafe = unsafe if not safe or saving(best, fastest) >= 4 * WORTH_A_WARNING else None
+    else:
+        safe, wanted = [], model.knee
+        saves = (
+            min(1 - model.predicted(wanted) / model.predicted(now), baseline.wait_share)
+            if wanted > now
+            else 0
+        )
+    if saves < WORTH_A_WARNING:
+        return None
+    fix = f"Set num_workers={wanted}."
+    if unsafe:
+        fix = f"{fix if safe else 'Do not add workers yet.'} More would be faster, but are unsafe. {unsafe.reason}"
+    elif not more and model.loader.stream:
+        fix = "Run a sweep before you add workers: each one repeats a stream that is not sharded by worker."
+    elif not more:
+        fix = f"Try num_workers={wanted}. A sweep measures it, and checks that the data stays the same."
+    free = max(0.0, model.cpus - model.cpus_in_use)
+    return Finding(
+        id=RULE.id,
+        severity="warning",
+        summary=f"With {describe_workers(model.settings)}, batches are not ready when the loop wants them",
+        detail=(
+            f"A batch takes {duration(model.fetch_wall)} to fetch and {duration(baseline.step_seconds)} to use. "
+            f"{free:.1f} of {plural(model.cpus, 'CPU')} stand idle while the loop waits "
+            f"{percent(model.starved_share)} of its time."
+        ),
+        fix=fix,
+        location=model.loader.created_at,
+        saves_share=saves,
+        evidence={
+            "wait_share": baseline.wait_share,
+            "fetch_seconds": model.fetch_wall,
+            "step_seconds": baseline.step_seconds,
+            "free_cpus": free,
+            "num_workers": now,
+        },
+    )
+
+
+RULE = Rule("too-few-workers", EXPLANATION, check)

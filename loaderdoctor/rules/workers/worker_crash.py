@@ -1,0 +1,82 @@
+import re
+
+from loaderdoctor.analysis.failures import last_error
+from loaderdoctor.probe.protocol import is_user_file
+from loaderdoctor.result import Failure, Finding, Location, Result
+from loaderdoctor.rules.rule import FailureRule
+
+EXPLANATION = """A worker died, or raised an error that ended the script.
+
+The finding gives the signal or the traceback, and the likely cause. Running once with `num_workers=0`
+shows the same fault with a plain traceback, unless the workers themselves cause it."""
+
+_SIGNALS = {
+    "Killed": (
+        "SIGKILL",
+        "the system ran out of memory and killed it",
+        "Use fewer workers, or give the job more memory.",
+    ),
+    "Bus error": (
+        "SIGBUS",
+        "shared memory (/dev/shm) ran out, or a mapped file was cut short",
+        "Give the container more shared memory (docker run --shm-size), or lower num_workers and prefetch_factor.",
+    ),
+    "Segmentation fault": (
+        "SIGSEGV",
+        "compiled code crashed, often on a damaged file or a handle copied by fork",
+        'Open files and clients inside each worker, or use multiprocessing_context="spawn".',
+    ),
+    "Aborted": (
+        "SIGABRT",
+        "compiled code gave up on an internal error",
+        "Read the script's output for the library's message.",
+    ),
+}
+_UNKNOWN_FIX = "Run once with num_workers=0, to see the fault in the main process."
+_KILLED = re.compile(r"DataLoader worker \(pid \d+\) is killed by signal: ([^.\n]+)")
+_EXITED = re.compile(
+    r"DataLoader worker \(pid[^)]*\)?[\d, ]*\) exited unexpectedly(?: with exit code (\d+))?"
+)
+_RAISED = re.compile(r"Caught \w+ in DataLoader worker process")
+_FRAME = re.compile(r'File "([^"]+)", line (\d+), in .*\n(?: {4}(.*))?')
+
+
+def check(failure: Failure, result: Result) -> Finding | None:
+    output, loader = failure.output, result.tuned_loader or next(iter(result.loaders), None)
+    location, signal, fix = loader.fetched_at if loader else None, None, _UNKNOWN_FIX
+    if failure.kind != "crash":
+        return None
+    if killed := _KILLED.search(output):
+        signal, cause, fix = _SIGNALS.get(
+            killed[1], (killed[1], "something outside the script ended it", fix)
+        )
+        summary = f"A worker was killed by {signal}"
+    elif exited := _EXITED.search(output):
+        summary = "A worker ended" + (f" with exit status {exited[1]}" if exited[1] else " without a word")
+        cause = "it failed while starting, or the dataset ended its process"
+    elif raised := _RAISED.search(output):
+        summary, cause, fix = (
+            "The dataset raised an error in a worker",
+            last_error(output),
+            "Mend the error at this line.",
+        )
+        frames = [frame for frame in _FRAME.findall(output[raised.end() :]) if is_user_file(frame[0])]
+        location = (
+            Location(file=frames[-1][0], line=int(frames[-1][1]), source=frames[-1][2])
+            if frames
+            else location
+        )
+    else:
+        return None
+    return Finding(
+        id=RULE.id,
+        severity="error",
+        summary=summary,
+        detail=f"Likely cause: {cause.rstrip('.')}.",
+        fix=fix,
+        location=location,
+        evidence={"signal": signal, "likely_cause": cause, "traceback": output},
+    )
+
+
+RULE = FailureRule("worker-crash", EXPLANATION, check)

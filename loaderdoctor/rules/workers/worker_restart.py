@@ -1,0 +1,47 @@
+from loaderdoctor.analysis.model import Model
+from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.rules.rule import Rule
+from loaderdoctor.settings import describe_workers, uses_processes
+from loaderdoctor.units import duration
+
+EXPLANATION = """The workers are stopped at the end of each epoch and started again for the next.
+
+It is measured from `iter()` until the last worker begins its first fetch, plus the time to stop them.
+Set `persistent_workers=True`, and build the loader once. Persistent workers keep their own copy of the
+dataset, so they miss changes that the loop makes to it between epochs; a sweep checks for that."""
+
+
+def check(model: Model, trials: list[Trial]) -> Finding | None:
+    baseline = model.baseline
+    saves = model.restart_share * (1 - 1 / baseline.horizon.epochs)
+    if not uses_processes(model.settings) or saves < WORTH_A_WARNING:
+        return None
+    rebuilt = model.settings["persistent_workers"]
+    if rebuilt and baseline.worker_starts < 2:
+        return None
+    fix = "Build the DataLoader once, outside the epoch loop." if rebuilt else "Set persistent_workers=True."
+    unsafe = next((t for t in trials if t.status == "unsafe" and t.settings.get("persistent_workers")), None)
+    if unsafe and not rebuilt:
+        fix = f"persistent_workers=True would cure it, but is unsafe as the script stands. {unsafe.reason}"
+    seconds = baseline.epoch.startup + baseline.epoch.shutdown
+    return Finding(
+        id=RULE.id,
+        severity="warning",
+        summary=f"Each epoch starts its {describe_workers(model.settings)} anew",
+        detail=(
+            f"Starting by {model.settings['start_method']} and stopping takes {duration(seconds)} "
+            f"of a {duration(baseline.epoch.total)} epoch."
+        ),
+        fix=fix,
+        location=model.loader.created_at,
+        saves_share=saves,
+        evidence={
+            "startup_seconds_per_epoch": baseline.epoch.startup,
+            "shutdown_seconds_per_epoch": baseline.epoch.shutdown,
+            "epoch_seconds": baseline.epoch.total,
+            "start_method": model.settings["start_method"],
+        },
+    )
+
+
+RULE = Rule("worker-restart", EXPLANATION, check)

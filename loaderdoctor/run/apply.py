@@ -1,0 +1,31 @@
+"""A real run with the recommended settings."""
+
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from loaderdoctor.errors import UsageError
+from loaderdoctor.probe.protocol import APPLY, Plan
+from loaderdoctor.result import Result
+from loaderdoctor.run.command import Command
+from loaderdoctor.run.environment import probed_environment
+
+
+def become_script(command: Command, result: Result) -> NoReturn:
+    """Replaces this process, so that output, signals and the exit status are the script's own."""
+    environment = dict(os.environ)
+    if result.recommendation is not None:
+        loader = result.tuned_loader
+        if loader is None:
+            raise UsageError("This result does not say which loader was tuned. Sweep the script again.")
+        environment = probed_environment(Plan(APPLY, result.recommendation.settings, loader=loader.key))
+    sys.stdout.flush()
+    sys.stderr.flush()
+    for name in ("SIGPIPE", "SIGXFSZ"):  # Python ignores them, and a launcher would inherit that
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_DFL)
+    try:
+        os.execvpe(command.argv[0], command.argv, environment)
+    except OSError as error:
+        raise UsageError(f"Cannot start {command.argv[0]}: {error.strerror}. Check that it runs.") from None

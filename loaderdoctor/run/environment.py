@@ -1,0 +1,40 @@
+"""The environment that carries a plan into the user's Python."""
+
+import importlib.util
+import os
+
+from loaderdoctor.probe.protocol import BOOT_FOLDER, PLAN_VARIABLE, TEMPORARY_FOLDER, Plan
+from loaderdoctor.run.guard import inductor_cache
+
+# Twenty short trials must not show up as twenty runs on the user's dashboard.
+TRACKERS_OFF = {
+    "WANDB_MODE": "disabled",
+    "COMET_START_ONLINE": "0",
+    "COMET_AUTO_LOG_DISABLE": "1",
+    "NEPTUNE_MODE": "debug",
+    "CLEARML_OFFLINE_MODE": "1",
+    "SWANLAB_MODE": "disabled",
+}
+
+
+def probed_environment(plan: Plan) -> dict[str, str]:
+    environment = dict(os.environ)
+    for name, value in plan.settings.get("env", {}).items():
+        if value is None:
+            environment.pop(name, None)
+        else:
+            environment[name] = value
+    spec = importlib.util.find_spec("threadpoolctl")
+    environment[PLAN_VARIABLE] = plan._replace(threadpoolctl=str(spec and spec.origin)).encode()
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [BOOT_FOLDER, environment.get("PYTHONPATH")]))
+    return environment
+
+
+def trial_environment(plan: Plan) -> dict[str, str]:
+    temporary = os.path.join(plan.folder, TEMPORARY_FOLDER)
+    environment = {**probed_environment(plan), **TRACKERS_OFF, "TMPDIR": temporary}
+    environment["MLFLOW_TRACKING_URI"] = f"sqlite:///{temporary}/mlflow.db"
+    environment.pop("MLFLOW_RUN_ID", None)
+    environment.setdefault("TORCHINDUCTOR_CACHE_DIR", inductor_cache())  # or it would follow TMPDIR
+    environment["PYTHONDONTWRITEBYTECODE"] = "1"  # no __pycache__ beside the user's modules
+    return environment

@@ -1,0 +1,53 @@
+"""Reads another process's Python stack."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sysconfig
+import time
+from typing import Any
+
+import psutil
+
+from loaderdoctor.probe.protocol import STACK_SIGNAL, STACKS_FOLDER
+
+Frame = dict[str, Any]  # filename, line, name, and from py-spy, locals
+
+
+def spy(pid: int) -> list[list[Frame]] | None:
+    """Each thread's frames, innermost first. None where tracing is refused."""
+    program = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or shutil.which("py-spy")
+    if program is None:
+        return None
+    command = [program, "dump", "--json", "--locals", "--nonblocking", "--pid", str(pid)]
+    try:
+        threads = json.loads(subprocess.run(command, capture_output=True, timeout=10, check=True).stdout)
+    except (OSError, subprocess.SubprocessError, ValueError):
+        return None
+    threads.sort(key=lambda thread: thread.get("os_thread_id") != pid)
+    return [thread["frames"] for thread in threads]
+
+
+def ask(process: psutil.Process, folder: str) -> list[list[Frame]]:
+    """Has the probe's faulthandler write the stack, which needs neither tracing nor the interpreter lock."""
+    path = os.path.join(folder, STACKS_FOLDER, str(process.pid))
+    if not os.path.exists(path):
+        return []
+    with contextlib.suppress(psutil.Error):
+        process.send_signal(STACK_SIGNAL)
+    time.sleep(0.2)
+    with open(path, errors="replace") as stream:
+        blocks = stream.read().split("(most recent call first):")[1:]
+    return [[_frame(line) for line in block.splitlines() if _is_frame(line)] for block in reversed(blocks)]
+
+
+def _is_frame(line: str) -> bool:
+    return line.startswith('  File "') and '", line ' in line
+
+
+def _frame(line: str) -> Frame:
+    file, _, rest = line.removeprefix('  File "').rpartition('", line ')
+    number, _, name = rest.partition(" in ")
+    return {"filename": file, "line": int(number) if number.isdigit() else 0, "name": name}

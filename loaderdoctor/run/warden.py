@@ -1,0 +1,130 @@
+"""A small process that owns one trial, and cleans up after it even if loaderdoctor is killed outright.
+
+It talks JSON lines over a socket. In: the launch, then "stop". Out: the trial's folder, the script's
+exit status, then "stopped". When the socket closes, for whatever reason, it ends the trial, removes the
+folder and leaves.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any
+
+import psutil
+
+from loaderdoctor.probe import protocol
+from loaderdoctor.run import landlock, shm, tree
+
+_PR_SET_CHILD_SUBREAPER = 36
+_TRACKER_GRACE_SECONDS = 0.5
+
+
+class Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._buffer = b""
+        self.closed = False
+
+    def send(self, **message: Any) -> None:
+        with contextlib.suppress(OSError):
+            self._connection.sendall(json.dumps(message).encode() + b"\n")
+
+    def receive(self, timeout: float | None) -> dict[str, Any] | None:
+        while b"\n" not in self._buffer:
+            if self.closed or not select.select([self._connection], [], [], timeout)[0]:
+                return None
+            try:
+                data = self._connection.recv(1 << 16)
+            except OSError:
+                data = b""
+            self.closed = not data
+            self._buffer += data
+        line, self._buffer = self._buffer.split(b"\n", 1)
+        message: dict[str, Any] = json.loads(line)
+        return message
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+def main() -> None:
+    channel = Channel(socket.socket(fileno=int(sys.argv[1])))
+    # Not ignored, which the script would inherit. A job scheduler signals every process at once.
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    if sys.platform == "linux":  # so that a process that detaches itself stays in this tree
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    folder = os.path.realpath(tempfile.mkdtemp(prefix="ld"))  # short: sockets live under it
+    try:
+        for name in protocol.TRIAL_FOLDERS:
+            os.mkdir(os.path.join(folder, name))
+        channel.send(folder=folder)
+        launch = channel.receive(None)
+        if launch is not None and "argv" in launch:
+            _run(channel, launch, folder)
+        channel.send(stopped=True)
+        while not channel.closed:
+            channel.receive(None)
+    finally:
+        _remove(folder)
+
+
+def _run(channel: Channel, launch: dict[str, Any], folder: str) -> None:
+    myself, names_before = psutil.Process(), shm.names()
+    try:
+        confine = None if launch["writable"] is None else landlock.confiner([folder, *launch["writable"]])
+        script = subprocess.Popen(
+            launch["argv"], env=launch["env"], start_new_session=True, preexec_fn=confine
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        print(f"Cannot start {launch['argv'][0]}: {error}", file=sys.stderr, flush=True)
+        channel.send(exit=127)
+        return
+    try:
+        while channel.receive(0.05) is None and not channel.closed:
+            if script.poll() is not None:
+                _let_trackers_finish(myself)
+                channel.send(exit=script.returncode)
+                break
+    finally:
+        frozen = tree.freeze(myself)
+        pids = {process.pid for process in frozen}
+        held = shm.held_inodes(pids)
+        tree.kill(frozen)
+        _reap()
+        pids |= {int(name.partition(".")[0]) for name in os.listdir(f"{folder}/{protocol.EVENTS_FOLDER}")}
+        shm.remove_leftovers(
+            names_before, held, pids, set(os.listdir(f"{folder}/{protocol.SHM_NAMES_FOLDER}"))
+        )
+
+
+def _let_trackers_finish(myself: psutil.Process) -> None:
+    """multiprocessing's tracker removes the names of a script that has ended."""
+    deadline = time.monotonic() + _TRACKER_GRACE_SECONDS
+    while time.monotonic() < deadline and tree.descendants(myself):
+        time.sleep(0.01)
+        _reap()
+
+
+def _reap() -> None:
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
+def _remove(folder: str) -> None:
+    for parent, folders, _ in os.walk(folder):
+        for path in (os.path.join(parent, name) for name in folders):
+            if not os.path.islink(path):
+                with contextlib.suppress(OSError):
+                    os.chmod(path, 0o700)  # the script may have made a folder read-only
+    shutil.rmtree(folder, ignore_errors=True)

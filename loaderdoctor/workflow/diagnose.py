@@ -1,0 +1,56 @@
+"""The first run: the script as it is."""
+
+from loaderdoctor.analysis import failures
+from loaderdoctor.analysis.diagnosis import choose_loader, list_loaders, measure_baseline
+from loaderdoctor.analysis.model import Model
+from loaderdoctor.analysis.timeline import read_loops
+from loaderdoctor.analysis.trials import timed_trial
+from loaderdoctor.probe.protocol import DIAGNOSE, Plan
+from loaderdoctor.result import WORTH_A_WARNING
+from loaderdoctor.units import duration, percent
+from loaderdoctor.workflow.job import Job
+
+LINGER_WINDOWS = 10  # how long a watching run may stay for the end of an epoch
+
+
+def diagnose(job: Job) -> None:
+    result, config = job.result, job.config
+    plan = Plan(
+        DIAGNOSE,
+        {},
+        pick=config.loader,
+        window_seconds=config.window,
+        linger_seconds=LINGER_WINDOWS * config.window,
+    )
+    recording = job.run("Watching the script as it is", plan)
+    loops = read_loops(recording)
+    result.python = next((event["python"] for event in reversed(recording.of("hello"))), None)
+    result.torch = next((event["torch"] for event in recording.of("process") if "torch" in event), None)
+    result.loaders = list_loaders(recording, loops)
+    loader = choose_loader(recording, result.loaders, config.loader)
+    result.failure = failures.abnormal_end(recording, config.hang_timeout)
+    if result.failure is not None or loader is None:
+        result.failure = result.failure or failures.nothing_to_measure(
+            recording, result.loaders, config.loader
+        )
+        result.verdict = "failed"
+        job.progress.end("failed")
+        return
+    loader.tuned = True
+    baseline = result.baseline = measure_baseline(recording, loops, loader, config.epochs)
+    result.verdict = Model(result.machine, loader, baseline).verdict
+    result.trials = [timed_trial(loader.settings, baseline.epoch, baseline.horizon)]
+    result.trials[0].baseline = True
+    if recording.ending == "budget":
+        job.note("The budget ended the first run early, so its figures rest on few batches.")
+    if baseline.stolen_share >= 2 * WORTH_A_WARNING:
+        job.note(
+            f"This virtual machine's host held its CPUs back for {percent(baseline.stolen_share)} of the loop. "
+            "That lengthens waits, and is not the script's doing."
+        )
+    if result.machine.missing:
+        job.note(f"Not measured on this system: {', '.join(result.machine.missing)}.")
+    job.progress.end(
+        f"{duration(baseline.seconds_per_batch)} a batch, waiting {percent(baseline.wait_share)}"
+    )
+    job.save()

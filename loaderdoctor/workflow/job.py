@@ -1,0 +1,89 @@
+"""One sweep or profile in progress: its result so far, its budget, and its way to run the script."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from pydantic import BaseModel
+
+from loaderdoctor import rules
+from loaderdoctor.analysis.recording import Recording
+from loaderdoctor.config import Config
+from loaderdoctor.probe.protocol import Plan
+from loaderdoctor.result import GuardReport, Location, Result
+
+
+class Runner(Protocol):
+    def run(self, plan: Plan, seconds: float, alive: Callable[[str], None]) -> Recording: ...
+
+    def guard_report(self) -> GuardReport: ...
+
+
+class Progress(Protocol):
+    def begin(self, what: str) -> None: ...
+
+    def alive(self, phase: str) -> None: ...
+
+    def end(self, outcome: str) -> None: ...
+
+
+class Job:
+    def __init__(
+        self,
+        result: Result,
+        config: Config,
+        runner: Runner,
+        progress: Progress,
+        store: Callable[[Result], None],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.result = result
+        self.config = config
+        self.progress = progress
+        self._runner = runner
+        self._store = store
+        self._clock = clock
+        self._began = clock()
+        self._earlier_seconds = result.seconds
+
+    @property
+    def seconds_left(self) -> float:
+        return self.config.budget - (self._clock() - self._began)
+
+    def run(self, what: str, plan: Plan) -> Recording:
+        self.progress.begin(what)
+        self.result.script_starts += 1
+        recording = self._runner.run(plan, self.seconds_left, self.progress.alive)
+        for fault in recording.of("fault"):
+            self.note(
+                f"A measurement is missing, because of a fault in loaderdoctor's probe: {fault['message']}"
+            )
+        return recording
+
+    def note(self, text: str) -> None:
+        if text not in self.result.notes:
+            self.result.notes.append(text)
+
+    def save(self) -> None:
+        result = self.result
+        result.seconds = self._earlier_seconds + self._clock() - self._began
+        result.guard = self._runner.guard_report()
+        result.findings = rules.find(result)
+        _shorten_paths(result, os.getcwd() + os.sep)
+        self._store(result)
+
+
+def _shorten_paths(value: Any, folder: str) -> None:
+    if isinstance(value, Location):
+        value.file = value.file.removeprefix(folder)
+    elif isinstance(value, (BaseModel, dict, list)):
+        members = (
+            vars(value).values()
+            if isinstance(value, BaseModel)
+            else value.values()
+            if isinstance(value, dict)
+            else value
+        )
+        for member in members:
+            _shorten_paths(member, folder)

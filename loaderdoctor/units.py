@@ -30,7 +30,7 @@ def ratio(value: float) -> str:
 
 
 def plural(count: float, noun: str) -> str:
-    ending = "" if count == 1 else "es" if noun.endswith(("ch", "s")) else "s"
+    ending = "" if count == 1 else "es" if noun.endswith(("tch", "s")) else "s"
     return f"{count:,g} {noun}{ending}" if isinstance(count, float) else f"{count:,} {noun}{ending}"
 
 

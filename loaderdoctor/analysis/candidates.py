@@ -11,19 +11,33 @@ from loaderdoctor.config import Config
 from loaderdoctor.result import WORTH_A_WARNING, Trial
 from loaderdoctor.settings import Executor, Settings, changes_from, combine, uses_processes
 
-THREADS_NEED = 1.15  # over the best without them, since they share random state and handles
+CLEAR_WIN = 1.25
 _SPAWNED_PER_CPU = 2
+
+
+def needs_clear_win(model: Model, settings: Settings) -> bool:
+    """Threads share random state and handles. And a gain from shrinking an idle pool is likely noise."""
+    if settings["executor"] == "thread":
+        return bool(model.settings["executor"] != "thread")
+    return uses_processes(settings) and "main_threads" in settings and not is_busy(model.baseline.main)
 
 
 def rank(model: Model, trials: list[Trial]) -> list[Trial]:
     """Usable rows, best first. Among those that tie with the fastest, the cheapest comes first."""
 
     def score(trial: Trial) -> float:
-        adds_threads = trial.settings["executor"] == "thread" != model.settings["executor"]
-        return (trial.seconds_per_batch or math.inf) * (THREADS_NEED if adds_threads else 1)
+        return (trial.seconds_per_batch or math.inf) * (
+            CLEAR_WIN if needs_clear_win(model, trial.settings) else 1
+        )
 
-    def cost(trial: Trial) -> tuple[int, int, float]:
-        return len(changes_from(model.settings, trial.settings)), trial.settings["num_workers"], score(trial)
+    def cost(trial: Trial) -> tuple[bool, int, int, float]:
+        changes = changes_from(model.settings, trial.settings)
+        return (
+            needs_clear_win(model, trial.settings),
+            len(changes),
+            trial.settings["num_workers"],
+            score(trial),
+        )
 
     left = sorted((trial for trial in trials if trial.status == "ok"), key=score)
     ranked = []
@@ -43,6 +57,13 @@ class Search:
 
     def best_with_processes(self) -> Trial | None:
         return next(iter(rank(self.model, [t for t in self.trials if uses_processes(t.settings)])), None)
+
+    def with_workers(self, counts: list[int]) -> list[Settings]:
+        best = self.best_with_processes()
+        base = (
+            combine(self.model.settings, best.settings) if best else {**self.best(), "start_method": "fork"}
+        )
+        return [combine(base, {"executor": "process", "num_workers": count}) for count in counts]
 
     def vary_workers(self, *changes: Settings) -> list[Settings]:
         """Also when no workers are best so far: the right setting may be what makes them pay."""
@@ -85,14 +106,20 @@ def main_threads(search: Search) -> list[Settings]:
 
 
 def worker_counts(search: Search) -> list[Settings]:
-    """The knee, a neighbour below and a far point above. A single worker never splits a stream."""
-    model, best = search.model, search.best_with_processes()
-    knee = model.knee
-    counts = [knee, max(1, math.ceil(knee / 2)), min(2 * knee, max(model.most_workers, knee))]
+    """The knee and a point below it. A single worker never has to split a stream."""
+    model = search.model
+    counts = [model.knee, math.ceil(model.knee / 2)]
     if model.loader.stream and model.settings["num_workers"] <= 1:
         counts.insert(0, 1)
-    base = combine(model.settings, best.settings) if best else {**search.best(), "start_method": "fork"}
-    return [combine(base, {"executor": "process", "num_workers": count}) for count in counts]
+    return search.with_workers(counts)
+
+
+def more_workers(search: Search) -> list[Settings]:
+    """A far point, unless the count has already stopped paying."""
+    model, best = search.model, search.best_with_processes()
+    if best is None or best.settings["num_workers"] < model.knee:
+        return []
+    return search.with_workers([min(2 * model.knee, model.most_workers)])
 
 
 def persistence(search: Search) -> list[Settings]:
@@ -110,7 +137,7 @@ def prefetching(search: Search) -> list[Settings]:
         return []
     restarts = (trial.startup_seconds or 0) / ((trial.seconds_per_batch or 1) * baseline.horizon.batches)
     changes: list[Settings] = []
-    if WORTH_A_WARNING <= (trial.wait_share or 0) - restarts <= 0.9:
+    if WORTH_A_WARNING <= (trial.wait_share or 0) - restarts <= 0.6:
         changes.append({"prefetch_factor": 2 * trial.settings["prefetch_factor"]})
     if baseline.clock == "cuda" and baseline.batch_devices == ["cpu"]:
         changes.append({"pin_memory": True})
@@ -143,6 +170,7 @@ STAGES: list[Stage] = [
     worker_threads,
     worker_counts,
     worker_threads,
+    more_workers,
     main_threads,
     persistence,
     prefetching,
@@ -150,7 +178,7 @@ STAGES: list[Stage] = [
     start_methods,
 ]
 _AXIS_STAGES: dict[str, list[Stage]] = {
-    "workers": [worker_counts],
+    "workers": [worker_counts, more_workers],
     "start_method": [fork_first, start_methods],
     "omp_threads": [worker_threads, main_threads],
     "executor": [executors],

@@ -233,7 +233,8 @@ def _unchecked(
     if unseen_epochs and _freezes(new) and not _freezes(old):
         checked = "No second epoch was seen" if seen < 2 else f"Only {seen} epochs were checked"
         verify.append(
-            f"{checked}. Verify that your loop never changes the dataset between epochs: persistent workers would not see it."
+            f"{checked}. Verify that your loop never changes the dataset between epochs: "
+            "persistent workers would not see it."
         )
     if unseen_epochs and seen < 2 and _restarts(new) and not _restarts(old):
         state = baseline.overwritten_by_fetching() | baseline.changed_by_fetching("sizes")
@@ -244,6 +245,7 @@ def _unchecked(
     whole = baseline.epochs[0].is_whole and candidate.epochs[0].is_whole
     if stream and not whole and splits(baseline) != splits(candidate):
         verify.append(
-            "The stream was too long to read to its end. Verify that an epoch still has the same number of samples."
+            "The stream was too long to read to its end. "
+            "Verify that an epoch still has the same number of samples."
         )
     return verify

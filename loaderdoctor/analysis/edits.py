@@ -34,6 +34,8 @@ def edits_for(model: Model, changes: Settings) -> list[Edit]:
             Edit(instruction="Add before the loop", code="\n".join(in_main), location=loader.iterated_at)
         )
     arguments = [f"{_ARGUMENTS[name]}={_literal(changes[name])}" for name in _ARGUMENTS if name in changes]
+    if changes.get("executor") == "thread" and "num_workers" not in changes:
+        arguments.insert(0, f"num_workers={model.settings['num_workers']}")
     if in_worker:
         body = "\n".join(f"    {line}" for line in in_worker)
         instruction = (

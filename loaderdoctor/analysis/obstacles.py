@@ -1,10 +1,12 @@
 """Reasons not to start a candidate at all."""
 
 from loaderdoctor.analysis.model import Model
+from loaderdoctor.result import Trial
 from loaderdoctor.settings import Settings, uses_processes
-from loaderdoctor.units import size
+from loaderdoctor.units import duration, size
 
 _USABLE = 0.8  # of what is free
+_SLOW_START_SECONDS = 6
 _FORKED_WORKER = 30e6
 _SPAWNED_WORKER = 250e6  # its own Python and torch
 
@@ -15,6 +17,22 @@ def obstacle(model: Model, settings: Settings) -> str | None:
     if not uses_processes(settings):
         return None
     return _cannot_start(model, settings) or _would_not_fit(model, settings)
+
+
+def known_to_start_slowly(settings: Settings, trials: list[Trial]) -> str | None:
+    """spawn and forkserver both send each worker the dataset, so one slow start speaks for both."""
+    if settings.get("start_method", "fork") == "fork" or not uses_processes(settings):
+        return None
+    measured = {
+        t.settings["start_method"]: t.startup_seconds
+        for t in trials
+        if uses_processes(t.settings) and t.startup_seconds
+    }
+    forked = measured.pop("fork", None)
+    for method, seconds in measured.items():
+        if forked is not None and seconds > max(_SLOW_START_SECONDS, 4 * forked):
+            return f"Like {method}, which took {duration(seconds)} to start, it sends each worker a pickle."
+    return None
 
 
 def _cannot_start(model: Model, settings: Settings) -> str | None:
@@ -47,7 +65,10 @@ def _would_not_fit(model: Model, settings: Settings) -> str | None:
     (memory, shared), (memory_now, shared_now) = _needs(model, settings), _needs(model, model.settings)
     room = machine.memory_available - model.baseline.ranks * (model.baseline.main.private_memory or 0)
     if machine.shm_free is not None and shared > max(shared_now, _USABLE * machine.shm_free):
-        return f"It would need about {size(shared)} of shared memory, and /dev/shm has {size(machine.shm_free)} free."
+        return (
+            f"It would need about {size(shared)} of shared memory, "
+            f"and /dev/shm has {size(machine.shm_free)} free."
+        )
     if memory > max(memory_now, _USABLE * room):
         return f"Its workers would need about {size(memory)} of memory, and {size(max(0, room))} is free."
     return None

@@ -1,4 +1,4 @@
-"""A small classifier whose recordings come from slow storage, one at a time. `loaderdoctor demo` sweeps it."""
+"""A small classifier whose recordings come from slow storage. `loaderdoctor demo` sweeps it."""
 
 import time
 

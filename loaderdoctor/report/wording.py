@@ -10,7 +10,9 @@ _DATA = {
 }
 _LEVELS = {
     "kernel": "Writes were diverted in Python, and the kernel refused any others.",
-    "python": "Writes were diverted in Python only. Compiled code and other programs could write freely here.",
+    "python": (
+        "Writes were diverted in Python only. Compiled code and other programs could write freely here."
+    ),
     "off": "The write guard was off: trials wrote to your files.",
 }
 
@@ -24,6 +26,11 @@ def headline(result: Result) -> str:
     waits = f"waits for data {percent(baseline.wait_share)} of the time"
     if result.verdict == "inconclusive":
         return f"Not sure: only {plural(baseline.batches_seen, 'batch')} ran. In those, your loop {waits}."
+    if result.verdict == "compute-bound" and baseline.wait_share >= 0.05:
+        return (
+            "The step is the limit, and the workers keep up. "
+            f"Taking their batches costs {percent(baseline.wait_share)}."
+        )
     if result.verdict == "compute-bound":
         return f"The step is the limit, not loading: your loop {waits}."
     if baseline.wait_share < 0.05:
@@ -48,7 +55,10 @@ def measured_on(result: Result) -> str | None:
     )
     ranks = f", the slowest of {baseline.ranks} ranks" if baseline.ranks > 1 else ""
     where = f" at {loader.iterated_at}" if loader.iterated_at else ""
-    return f"{loader.dataset}{where}{ranks}: {duration(baseline.seconds_per_batch)} a batch, by {clock}. {batches}; {step}."
+    return (
+        f"{loader.dataset}{where}{ranks}: {duration(baseline.seconds_per_batch)} a batch, by {clock}. "
+        f"{batches}; {step}."
+    )
 
 
 def projection(baseline: Baseline) -> str:
@@ -60,12 +70,16 @@ def projection(baseline: Baseline) -> str:
 
 def promise(recommendation: Recommendation) -> str:
     low, high = recommendation.interval
-    return f"Measured {ratio(recommendation.speedup)}x faster ({ratio(low)} to {ratio(high)}), {_DATA[recommendation.data]}."
+    return (
+        f"Measured {ratio(recommendation.speedup)}x faster ({ratio(low)} to {ratio(high)}), "
+        f"{_DATA[recommendation.data]}."
+    )
 
 
 def interval_method(recommendation: Recommendation) -> str:
     return (
-        f"The interval is 95%, from {recommendation.pairs} new pairs of runs on this machine. It covers the noise "
+        f"The interval is 95%, from {recommendation.pairs} new pairs of runs on this machine. "
+        "It covers the noise "
         "between runs, and only the loop over this loader."
     )
 
@@ -103,4 +117,7 @@ def stack(frames: list[Location]) -> str:
 def provenance(result: Result) -> str:
     versions = {"loaderdoctor": result.loaderdoctor_version, "Python": result.python, "torch": result.torch}
     used = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
-    return f"{plural(result.script_starts, 'start')} of the script in {duration(result.seconds)}, on {result.created}, with {used}."
+    return (
+        f"{plural(result.script_starts, 'start')} of the script in {duration(result.seconds)}, "
+        f"on {result.created}, with {used}."
+    )

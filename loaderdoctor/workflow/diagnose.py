@@ -45,7 +45,8 @@ def diagnose(job: Job) -> None:
         job.note("The budget ended the first run early, so its figures rest on few batches.")
     if baseline.stolen_share >= 2 * WORTH_A_WARNING:
         job.note(
-            f"This virtual machine's host held its CPUs back for {percent(baseline.stolen_share)} of the loop. "
+            f"This virtual machine's host held its CPUs back for {percent(baseline.stolen_share)} of "
+            "the loop. "
             "That lengthens waits, and is not the script's doing."
         )
     if result.machine.missing:

@@ -6,7 +6,7 @@ from loaderdoctor.analysis import candidates, intervals, trials
 from loaderdoctor.analysis.data_check import Hazard
 from loaderdoctor.analysis.edits import edits_for
 from loaderdoctor.analysis.model import Model
-from loaderdoctor.analysis.obstacles import obstacle
+from loaderdoctor.analysis.obstacles import known_to_start_slowly, obstacle
 from loaderdoctor.probe.protocol import TIME, Plan
 from loaderdoctor.result import Recommendation, Trial
 from loaderdoctor.settings import Settings, changes_from, combine, describe, in_force
@@ -40,7 +40,7 @@ class Sweep:
         result.recommendation = result.no_recommendation_because = None
         if self.model.verdict != "input-bound" and not self.job.config.has_axes:
             result.no_recommendation_because = (
-                "No loader setting can help a loop that does not wait."
+                "The loader keeps up with the step, so no other setting was tried."
                 if self.model.verdict == "compute-bound"
                 else "The loop gave too few batches to compare settings. Let it run for longer."
             )
@@ -83,6 +83,8 @@ class Sweep:
                     settings=in_force(settings), status="unsafe", reason=hazard.reason, data="different"
                 )
         reason = obstacle(self.model, settings)
+        if reason is None and not self.job.config.start_method:
+            reason = known_to_start_slowly(settings, self.rows)
         # Leave time to check and confirm a winner, once there is one.
         has_winner = not candidates.rank(self.model, self.rows)[0].baseline
         if reason is None and self.job.seconds_left < self.run_seconds * (1 + has_winner * _RUNS_TO_CONCLUDE):
@@ -129,7 +131,7 @@ class Sweep:
         result, pairs = self.job.result, best.confirmations
         settings = combine(self.model.settings, best.settings)
         changes = changes_from(self.model.settings, settings)
-        needed = candidates.THREADS_NEED if changes.get("executor") == "thread" else intervals.SMALLEST_GAIN
+        needed = candidates.CLEAR_WIN if changes.get("executor") == "thread" else intervals.SMALLEST_GAIN
         problem = None
         while problem is None and intervals.needs_another_pair(pairs, needed):
             problem = self._add_pair(best, settings)
@@ -150,8 +152,10 @@ class Sweep:
         else:
             measured = intervals.speedup(pairs)
             result.no_recommendation_because = (
-                f"No setting was measurably faster. In {len(pairs)} new pairs of runs the best ({describe(settings)}) "
-                f"ran at {ratio(measured.ratio)} times the speed ({ratio(measured.low)} to {ratio(measured.high)})."
+                "No setting was measurably faster. "
+                f"In {len(pairs)} new pairs of runs the best ({describe(settings)}) "
+                f"ran at {ratio(measured.ratio)} times the speed ({ratio(measured.low)} to "
+                f"{ratio(measured.high)})."
             )
 
     def _add_pair(self, best: Trial, settings: Settings) -> str | None:

@@ -54,7 +54,8 @@ def _blame(model: Model, cause: Narrowing | None) -> tuple[str, str]:
     if not model.mask_is_narrowed:
         return (
             "The mask was set before loaderdoctor started, by taskset, a job scheduler or a container.",
-            "Ask for more CPUs (Slurm's --cpus-per-task, Docker's --cpuset-cpus), or use no more workers than CPUs.",
+            "Ask for more CPUs (Slurm's --cpus-per-task, Docker's --cpuset-cpus), "
+            "or use no more workers than CPUs.",
         )
     if cause and cause.variables:
         variables = " and ".join(f"{name}={value}" for name, value in cause.variables.items())

@@ -20,10 +20,15 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         severity=severity_of(saves),
         summary=f"A quota of {plural(round(quota, 2), 'CPU')} pauses the run",
         detail=(
-            f"{model.machine.cpu_quota_source} paused it in {percent(baseline.throttled_share)} of scheduling periods, "
-            f"for {duration(baseline.throttled_seconds)} of CPU time. {model.machine.cpus_installed} CPUs are installed."
+            f"{model.machine.cpu_quota_source} paused it in {percent(baseline.throttled_share)} of "
+            "scheduling periods, "
+            f"for {duration(baseline.throttled_seconds)} of CPU time. "
+            f"{model.machine.cpus_installed} CPUs are installed."
         ),
-        fix="Raise the limit (docker run --cpus, Kubernetes limits.cpu), or keep workers and threads within it.",
+        fix=(
+            "Raise the limit (docker run --cpus, Kubernetes limits.cpu), "
+            "or keep workers and threads within it."
+        ),
         saves_share=saves,
         evidence={
             "quota_cpus": quota,

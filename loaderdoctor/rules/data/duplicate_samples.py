@@ -3,7 +3,7 @@ from loaderdoctor.result import Finding, Trial
 from loaderdoctor.rules.rule import Rule
 from loaderdoctor.settings import describe_workers
 
-EXPLANATION = """Several workers deliver the same samples of an IterableDataset, so the model sees them repeated.
+EXPLANATION = """Several workers deliver the same samples of an IterableDataset, so the model sees repeats.
 
 Samples are fingerprinted outside the timed window. Matches between workers are compared with matches
 within one worker, so sampling with replacement and values that merely coincide do not count. Each worker
@@ -28,7 +28,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             f"Each worker runs its own copy of {model.loader.dataset}. {cause}"
         ),
         fix=(
-            "Shard in __iter__: with info = torch.utils.data.get_worker_info(), keep every info.num_workers-th "
+            "Shard in __iter__: with info = torch.utils.data.get_worker_info(), "
+            "keep every info.num_workers-th "
             "file or record, starting at info.id. Until then, use num_workers=1."
         ),
         location=model.loader.fetched_at or model.loader.created_at,

@@ -26,10 +26,14 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         severity="warning",
         summary=f"Fetching is blocked {percent(blocked)} of the time, as on slow storage",
         detail=(
-            f"Of the {duration(model.fetch_wall)} that a batch takes, {duration(model.fetch_cpu)} is computing "
+            f"Of the {duration(model.fetch_wall)} that a batch takes, "
+            f"{duration(model.fetch_cpu)} is computing "
             f"and {duration(model.fetch_queued)} is queueing for a CPU."
         ),
-        fix="Overlap the waits with more workers, even more than CPUs. Or copy the data to a local disk, or read it in larger pieces.",
+        fix=(
+            "Overlap the waits with more workers, even more than CPUs. Or copy the data to a local disk, "
+            "or read it in larger pieces."
+        ),
         location=model.loader.fetched_at or model.loader.created_at,
         saves_share=model.starved_share * blocked,
         evidence={

@@ -25,8 +25,10 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     saves = 0 if method == "fork" else model.share(epoch.startup)
     summary = f"Starting the loader copies {total} to each of {describe_workers(model.settings)}"
     detail = (
-        f"{largest.path} is {size(largest.copied)} of it. Because of {loader.start_method_chosen_by}, workers start by "
-        f"{method}, which pickles the dataset. Start-up takes {duration(epoch.startup)} of a {duration(epoch.total)} epoch."
+        f"{largest.path} is {size(largest.copied)} of it. Because of {loader.start_method_chosen_by}, "
+        "workers start by "
+        f"{method}, which pickles the dataset. "
+        f"Start-up takes {duration(epoch.startup)} of a {duration(epoch.total)} epoch."
     )
     fix = f'Use multiprocessing_context="fork", or load {largest.path} lazily in each worker.'
     if method == "fork":

@@ -39,7 +39,10 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         return None
     fix = f"Set num_workers={wanted}."
     if unsafe:
-        fix = f"{fix if safe else 'Do not add workers yet.'} More would be faster, but are unsafe. {unsafe.reason}"
+        fix = (
+            f"{fix if safe else 'Do not add workers yet.'} More would be faster, but are unsafe. "
+            f"{unsafe.reason}"
+        )
     elif not more and model.loader.stream:
         fix = "Run a sweep before you add workers: each one repeats a stream that is not sharded by worker."
     elif not more:
@@ -50,7 +53,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         severity="warning",
         summary=f"With {describe_workers(model.settings)}, batches are not ready when the loop wants them",
         detail=(
-            f"A batch takes {duration(model.fetch_wall)} to fetch and {duration(baseline.step_seconds)} to use. "
+            f"A batch takes {duration(model.fetch_wall)} to fetch and {duration(baseline.step_seconds)} "
+            "to use. "
             f"{free:.1f} of {plural(model.cpus, 'CPU')} stand idle while the loop waits "
             f"{percent(model.starved_share)} of its time."
         ),

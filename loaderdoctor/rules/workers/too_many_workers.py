@@ -40,7 +40,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         severity="warning",
         summary=f"Running {describe_workers(model.settings)} costs more than it saves",
         detail=(
-            f"A batch needs {duration(model.fetch_cpu)} of CPU. Handing it over takes {duration(hand_over)}, and "
+            f"A batch needs {duration(model.fetch_cpu)} of CPU. "
+            f"Handing it over takes {duration(hand_over)}, and "
             f"it queues {duration(model.fetch_queued)} for {plural(model.cpus, 'CPU')}. "
             f"Starting and stopping the workers takes {duration(restart)} an epoch."
         ),

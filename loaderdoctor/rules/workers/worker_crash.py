@@ -19,7 +19,8 @@ _SIGNALS = {
     "Bus error": (
         "SIGBUS",
         "shared memory (/dev/shm) ran out, or a mapped file was cut short",
-        "Give the container more shared memory (docker run --shm-size), or lower num_workers and prefetch_factor.",
+        "Give the container more shared memory (docker run --shm-size), "
+        "or lower num_workers and prefetch_factor.",
     ),
     "Segmentation fault": (
         "SIGSEGV",

@@ -1,0 +1,80 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from loaderdoctor.config import Config
+from loaderdoctor.run.command import parse_command
+from loaderdoctor.run.runner import ScriptRunner
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+TORCH = """\
+import os, sys, time
+import torch
+from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset, get_worker_info
+"""
+
+
+class Project:
+    """A user's folder, and the ways to run loaderdoctor in it."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def write(self, text, name="train.py", torch=True):
+        file = self.path / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text((TORCH if torch else "") + textwrap.dedent(text))
+        return file
+
+    def line_of(self, text, name="train.py"):
+        lines = (self.path / name).read_text().splitlines()
+        return next(number for number, line in enumerate(lines, 1) if text in line)
+
+    def start(self, *words, **options):
+        options = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            **options,
+        }
+        return subprocess.Popen([sys.executable, "-m", "loaderdoctor", *words], text=True, **options)
+
+    def cli(self, *words, stdin=""):
+        process = self.start(*words, stdin=subprocess.PIPE)
+        stdout, stderr = process.communicate(stdin, timeout=400)
+        return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
+
+    def measure(self, command, *words, status=0, stdin=""):
+        done = self.cli(command, "--json", "--window", "0.3", "--out", "../out", *words, stdin=stdin)
+        assert done.returncode == status, done.stderr
+        result = json.loads(done.stdout)
+        assert not [note for note in result["notes"] if "probe" in note]
+        return result
+
+    def runner(self, *words, **config):
+        return ScriptRunner(parse_command(list(words or ["train.py"]), None), Config(**config))
+
+    def snapshot(self):
+        def state(path):
+            status = path.lstat()
+            content = os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
+            return content, status.st_mode, status.st_mtime_ns
+
+        return {str(path): state(path) for path in [self.path, *self.path.rglob("*")]}
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    folder = tmp_path / "project"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return Project(Path(os.path.realpath(folder)))

@@ -1,0 +1,134 @@
+import json
+import os
+import site
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+SAMPLE = Path(__file__).parents[2] / "reports" / "sample"
+
+
+def test_a_sweep_advises_workers_and_run_applies_them(project):
+    project.write("""
+        class Slow(Dataset):
+            def __len__(self): return 40
+            def __getitem__(self, index):
+                time.sleep(0.1)
+                return index
+        batches = iter(DataLoader(Slow()))
+        for batch in batches:
+            torch.save(batch, "best.pt")
+        print("workers:", batches._num_workers, sys.argv[1:])
+        sys.exit(int(os.environ.get("STATUS", 0)))
+    """)
+    Path("best.pt").write_text("weeks of training")
+    before = project.snapshot()
+    axes = ["--workers", "0,4", "--executor", "process", "--start-method", "fork,spawn", "--omp-threads", "1"]
+    result = project.measure("sweep", *axes, "train.py")
+    assert project.snapshot() == before
+    assert result["recommendation"]["settings"]["num_workers"] == 4, result["no_recommendation_because"]
+    assert "__main__" in next(trial["reason"] for trial in result["trials"] if trial["status"] == "skipped")
+    assert sorted(os.listdir("../out")) == ["report.html", "report.md", "result.json"]
+    assert project.measure("sweep", "--resume", *axes, "train.py")["script_starts"] == result["script_starts"]
+
+    real = project.start(
+        "run", "--with", "../out/result.json", "train.py", "--json", env={**os.environ, "STATUS": "7"}
+    )
+    assert (real.communicate()[0], real.returncode) == ("workers: 4 ['--json']\n", 7)
+    assert project.snapshot() != before
+
+
+def test_run_without_a_recommendation_runs_the_script_as_it_is(project):
+    Path("result.json").write_text('{"schema_version": 1, "verdict": "compute-bound"}')
+    project.write("import os; print(input()); os.kill(os.getpid(), 15)", torch=False)
+    done = project.start(
+        "run", "--with", "result.json", "--", sys.executable, "-u", "train.py", stdin=subprocess.PIPE
+    )
+    assert (done.communicate("hello\n")[0], done.returncode) == ("hello\n", -15)
+
+
+def test_an_awkward_script_in_an_environment_without_loaderdoctor(project, monkeypatch):
+    venv.create("../bare", symlinks=True)
+    (packages,) = Path("../bare").glob("lib/*/site-packages")
+    (packages / "torch.pth").write_text(site.getsitepackages()[0])
+    project.write("MARK = 1", "own/sitecustomize.py", torch=False)
+    monkeypatch.setenv("PYTHONPATH", "own")
+    monkeypatch.setenv("MY_SETTING", "not for the report")
+    project.write(
+        """
+        import sitecustomize
+        assert sitecustomize.MARK and "bare" in sys.executable and input() == "piped"
+        assert sys.argv[1:] == ["--out", "--api-key", "hunter2"]
+        os.chdir("/")
+        for _ in range(300): sys.stdout.buffer.write(b"\\xff" * 10**6)
+        list(DataLoader(range(9)))
+        sys.exit()
+        """,
+        "mes données/entraîne.py",
+    )
+    words = ["--python", "../bare/bin/python", "mes données/entraîne.py", "--out", "--api-key", "hunter2"]
+    result = project.measure("profile", *words, stdin="piped\n")
+    assert result["loaders"][0]["created_at"]["file"] == "mes données/entraîne.py"
+    for file in Path("../out").iterdir():
+        assert "hunter2" not in file.read_text() and "not for the report" not in file.read_text()
+
+
+def test_a_crash_shows_the_scripts_own_traceback(project):
+    project.write("def main():\n    open('missing.csv')\nmain()", "app/train.py", torch=False)
+    done = project.cli("sweep", "-m", "app.train", "--json")
+    assert done.returncode == 3
+    assert "line 2, in main" in done.stdout and "FileNotFoundError" in done.stdout
+    assert "loaderdoctor/probe" not in done.stdout
+    (saved,) = Path("reports").glob("app.train-*/result.json")
+    assert json.loads(saved.read_text())["verdict"] == "failed"
+
+
+@pytest.mark.parametrize(("flags", "message"), [([], "built no torch DataLoader"), (["-I"], "without -I")])
+def test_a_script_that_shows_no_data(project, flags, message):
+    project.write("pass", torch=False)
+    assert (
+        message
+        in project.measure("sweep", "--", sys.executable, *flags, "train.py", status=3)["failure"]["message"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["sweep"], "Name what to run"),
+        (["sweep", "gone.py"], "no script 'gone.py'"),
+        (["sweep", "notes.ipynb"], "nbconvert"),
+        (["sweep", "python", "train.py"], "put -- before it"),
+        (["sweep", "--workers", "two", "train.py"], "--workers cannot be 'two'"),
+        (["sweep", "--wokers", "2", "train.py"], "--wokers"),
+        (["sweep", "--python", "nowhere", "train.py"], "not a program"),
+        (["sweep", "--out", ".", "train.py"], "left alone"),
+        (["sweep", "--resume", "train.py"], "no sweep of this command"),
+        (["run", "--with", "gone.json", "train.py"], "Cannot read gone.json"),
+    ],
+)
+def test_wrong_usage_runs_nothing_and_writes_nothing(project, words, message):
+    project.write("open('ran', 'w')", torch=False)
+    before = project.snapshot()
+    done = project.cli(*words)
+    assert (done.returncode, project.snapshot()) == (2, before)
+    assert message in done.stderr
+
+
+def test_report_writes_the_sample_again(project):
+    assert project.cli("report", "--out", "again", str(SAMPLE / "result.json")).returncode == 0
+    for name in ("report.md", "report.html"):
+        assert Path("again", name).read_text() == (SAMPLE / name).read_text()
+
+
+def test_machine(project):
+    assert json.loads(project.cli("machine", "--json").stdout)["cpu_mask"] == sorted(os.sched_getaffinity(0))
+    assert "CPU quota" in project.cli("machine").stdout
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, loaderdoctor.cli; print(sorted({'torch', 'pydantic', 'scipy', 'pandas'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -1,0 +1,173 @@
+"""The write guard, in real processes. Most scripts here need no torch, so they start quickly."""
+
+import os
+import shutil
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+
+from loaderdoctor.analysis.failures import abnormal_end
+from loaderdoctor.probe.protocol import TIME, Plan
+from loaderdoctor.run import landlock
+
+needs_landlock = pytest.mark.skipif(not landlock.is_available(), reason="this kernel has no Landlock")
+PRELUDE = "import glob, os, pickle, shutil, sqlite3, subprocess, sys, tempfile\nfrom pathlib import Path\n"
+
+# Each passes in a plain run too: the script cannot tell that it is guarded.
+SCRIPTS = {
+    "overwrite": "open('best.pt', 'w').write('new'); assert open('best.pt').read() == 'new'",
+    "append": "open('best.pt', 'a').write('+'); assert Path('best.pt').read_text() == 'best+'",
+    "update": "f = open('best.pt', 'r+'); f.write('B'); f.close(); assert open(f.name).read() == 'Best'",
+    "create": "Path('a/b').mkdir(parents=True); Path('a/b/c').touch(); assert glob.glob('a/*/*') == "
+    "['a/b/c']",
+    "remove": "os.remove('best.pt'); assert not os.path.exists('best.pt') and 'best.pt' not in os.listdir()",
+    "remove tree": "shutil.rmtree('runs'); assert not Path('runs/1/log').exists(); os.mkdir('runs'); assert not os.listdir('runs')",
+    "write then rename": "Path('t').write_text('new'); os.replace('t', 'best.pt'); assert open('best.pt').read() == 'new'",
+    "rotate": "os.rename('best.pt', 'old.pt'); open('old.pt', 'a').write('+'); assert "
+    "open('old.pt').read() == 'best+'",
+    "rename folder": "shutil.move('runs', 'bak'); assert open('bak/1/log').read() == 'log' and not os.path.exists('runs/1')",
+    "copy tree": "shutil.copytree('runs', 'copy'); assert [f for _, _, f in os.walk('copy')] == [[], ['log']]",
+    "through a link": "open('last.pt', 'w').write('new'); assert open('best.pt').read() == 'new'",
+    "behind a link": "open('best.pt', 'w').write('new'); assert open('last.pt').read() == 'new'",
+    "linked folder": "open('latest/log', 'a').write('+'); assert open('runs/1/log').read() == 'log+'",
+    "new link": "os.symlink('runs/1', 'here'); assert open('here/log').read() == 'log'; open('here/log', 'w')",
+    "relink": "os.remove('latest'); os.symlink('runs', 'latest'); assert os.listdir('latest') == ['1']",
+    "hard link": "os.link('best.pt', 'twin'); open('twin', 'w').write('new'); assert open('best.pt').read() == 'new'",
+    "metadata": "os.chmod('best.pt', 0o600); os.utime('best.pt', (1, 1)); assert "
+    "os.stat('best.pt').st_mtime == 1",
+    "truncate": "os.truncate('best.pt', 1); assert os.path.getsize('best.pt') == 1",
+    "descriptors": "d = os.open('runs/1', os.O_RDONLY); os.unlink('log', dir_fd=d); assert not os.listdir(d)",
+    "temporary file": "f = tempfile.NamedTemporaryFile(dir='.'); assert os.path.exists(f.name); f.close()",
+    "chdir": "top = os.getcwd(); os.mkdir('o'); os.chdir('o'); assert os.getcwd() == top + '/o'; "
+    "open('../best.pt', 'w')",
+    "sqlite": "c = sqlite3.connect('db'); c.execute('insert into t values (2)'); c.commit(); "
+    "assert sqlite3.connect('file:db?mode=ro', uri=True).execute('select sum(n) from t').fetchone() == (3,)",
+    "python child": "subprocess.run([sys.executable, '-c', 'open(\"best.pt\", \"w\")'], check=True); assert not open('best.pt').read()",
+    "forked child": "os.fork() or (os.remove('best.pt'), os._exit(0)); os.wait(); assert not os.path.exists('best.pt')",
+    "numpy": "import numpy as np; np.save('x', [1]); np.ones(2).tofile('y'); np.memmap('best.pt')[0] = 66; "
+    "assert np.load('x.npy') == 1 and os.path.getsize('y') == 16 and open('best.pt').read() == 'Best'",
+    "h5py": "import h5py; f = h5py.File('best.pt', 'w'); f['n'] = 1; f.close(); assert 'n' in "
+    "h5py.File('best.pt')",
+    "torch": "import torch; from torch.utils.tensorboard import SummaryWriter; torch.save([1], 'best.pt'); "
+    "assert torch.load('best.pt', mmap=True) == [1]; w = SummaryWriter('runs/1'); w.add_scalar('a', 1); "
+    "w.close(); "
+    "assert len(os.listdir('runs/1')) == 2",
+    "own module": "import helper; os.remove('helper.py')",
+    "stand-ins": "class A: opener = open\nA().opener('best.pt', 'w'); assert pickle.loads(pickle.dumps(os.stat)) is os.stat",
+}
+
+
+@pytest.fixture
+def folder(project):
+    import sqlite3
+
+    (project.path / "runs/1").mkdir(parents=True)
+    Path("runs/1/log").write_text("log")
+    Path("best.pt").write_text("best")
+    Path("helper.py").touch()
+    os.symlink("best.pt", "last.pt")
+    os.symlink("runs/1", "latest")
+    database = sqlite3.connect("db")
+    database.executescript("create table t (n); insert into t values (1);")
+    database.close()
+    return project
+
+
+def run(project, script, times=1, **config):
+    project.write(PRELUDE + script, torch=False)
+    before, runner = project.snapshot(), project.runner(**config)
+    for _ in range(times):
+        recording = runner.run(Plan(TIME, {}), 120, lambda phase: None)
+    return recording, runner.guard_report(), project.snapshot() == before
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_the_disk_is_untouched_and_the_script_sees_its_own_writes(folder, name, monkeypatch):
+    monkeypatch.setattr(landlock, "is_available", lambda: False)  # so that the kernel hides no miss
+    recording, report, untouched = run(folder, SCRIPTS[name])
+    assert (recording.exit_status, untouched) == (0, True), recording.stderr
+    assert report.level == "python" and report.diverted
+
+
+def test_without_the_guard_the_same_script_does_harm(folder):
+    recording, report, untouched = run(folder, SCRIPTS["overwrite"], guard=False)
+    assert (recording.exit_status, report.level, untouched) == (0, "off", False)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_file_operations_behave_as_they_do_on_disk(folder, seed):
+    script = (
+        Path(__file__)
+        .with_name("random_file_operations.py")
+        .read_text()
+        .replace("SEED = 0", f"SEED = {seed}")
+    )
+    recording, _, untouched = run(folder, script)
+    plain = subprocess.run([sys.executable, "train.py"], capture_output=True, text=True, check=True)
+    assert untouched
+    assert recording.stdout.splitlines() == plain.stdout.splitlines(), recording.stderr
+
+
+@needs_landlock
+@pytest.mark.parametrize(
+    "command", ["echo new > best.pt", "rm best.pt", "mv best.pt other.pt", "truncate -s 0 best.pt"]
+)
+def test_the_kernel_refuses_other_programs_and_the_message_names_the_flag(folder, command):
+    recording, report, untouched = run(folder, f"subprocess.run({command!r}, shell=True, check=True)")
+    assert untouched and report.level == "kernel"
+    assert f"--allow-write {'other' if 'mv' in command else 'best'}.pt" in abnormal_end(recording, 60).message
+
+
+@needs_landlock
+def test_a_folder_that_the_shell_could_not_make_is_still_usable(folder):
+    recording, _, untouched = run(folder, "os.system('mkdir -p out/1'); open('out/1/log', 'w')")
+    assert (recording.exit_status, untouched) == (0, True), recording.stderr
+
+
+def test_allowed_paths_and_caches_are_really_written(folder):
+    script = "os.makedirs('data/raw'); open('data/raw/x', 'w'); open('runs/y', 'w'); open(os.environ['XDG_CACHE_HOME'] + '/z', 'w')"
+    _, report, _ = run(folder, script, allow_write=["data", "runs"])
+    assert all(map(os.path.exists, ["data/raw/x", "runs/y", "../cache/z"]))
+    assert report.diverted == []
+
+
+def test_a_cache_variable_that_names_the_project_opens_nothing(folder, monkeypatch):
+    monkeypatch.setenv("HF_HOME", ".")
+    assert run(folder, SCRIPTS["overwrite"])[2]
+
+
+def test_a_download_that_repeats_gets_a_suggestion(folder):
+    script = "os.makedirs('data/raw'); Path('data/raw/x').write_bytes(bytes(2_000_000)); open('log', 'w')"
+    assert run(folder, script, times=2)[1].suggest_allow == ["data"]
+
+
+def test_a_huge_file_is_mapped_privately_and_never_copied(folder):
+    with open("../huge", "wb") as stream:
+        stream.truncate(2 << 30)
+    recording, report, _ = run(
+        folder, "import numpy; numpy.memmap('../huge')[0] = 1; print('mapped'); open('../huge', 'r+')"
+    )
+    assert "mapped" in recording.stdout and "--allow-write" in recording.stderr
+    assert report.refused == [os.path.realpath("../huge")]
+    with open("../huge", "rb") as stream:
+        assert stream.read(1) == b"\0"
+
+
+def test_shared_memory_that_was_there_stays_and_the_trials_own_goes(folder):
+    theirs, ours = (Path("/dev/shm") / f"loaderdoctor-test-{uuid.uuid4().hex}" for _ in range(2))
+    theirs.write_text("kept")
+    try:
+        script = f"open('{theirs}', 'w'); os.mkdir('{ours}'); open('{ours}/x', 'w')"
+        assert run(folder, script)[0].exit_status == 0
+        assert (theirs.read_text(), ours.exists()) == ("kept", False)
+    finally:
+        theirs.unlink()
+        shutil.rmtree(ours, ignore_errors=True)
+
+
+def test_experiment_trackers_are_off(folder, monkeypatch):
+    monkeypatch.setenv("WANDB_MODE", "online")
+    assert run(folder, "print(os.environ['WANDB_MODE'])")[0].stdout.strip() == "disabled"

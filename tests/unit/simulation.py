@@ -1,0 +1,160 @@
+"""A training script on a fake clock. It gives the events that the probe would."""
+
+import random
+from dataclasses import dataclass, field
+
+from loaderdoctor import workflow
+from loaderdoctor.analysis.recording import Recording
+from loaderdoctor.config import Config
+from loaderdoctor.probe.protocol import AUDIT, CALL_BATCH, CALL_END, CALL_ITER, IN_WORKER
+from loaderdoctor.result import GuardReport, Machine, Result
+from loaderdoctor.settings import combine
+from loaderdoctor.workflow.job import Job
+
+MAIN = 100
+SITE = {"file": "train.py", "line": 7, "function": "main", "source": "loader = DataLoader(data)"}
+INLINE = {
+    "executor": "inline",
+    "num_workers": 0,
+    "start_method": "fork",
+    "persistent_workers": False,
+    "prefetch_factor": 2,
+    "pin_memory": False,
+}
+
+
+def nanoseconds(seconds):
+    return round(seconds * 1e9)
+
+
+@dataclass
+class Script:
+    cpu: float = 0.0  # of a fetch
+    blocked: float = 0.0
+    step: float = 0.01
+    hand_over: float = 0.0002
+    batches: int = 200
+    epochs: int = 1
+    cpus: int = 2
+    noise: float = 0.0
+    seed: int = 0
+    own: dict = field(default_factory=dict)
+    startup: dict = field(default_factory=lambda: {"fork": 0.02, "forkserver": 1.0, "spawn": 2.0})
+    crashes_with: dict | None = None
+    ignores: str | None = None
+    wrong_data_with: dict | None = None
+    interrupt_at: int | None = None
+    now: float = 0.0
+    plans: list = field(default_factory=list)
+
+    def guard_report(self):
+        return GuardReport(level="kernel")
+
+    def run(self, plan, seconds, alive):
+        if len(self.plans) == self.interrupt_at:
+            raise KeyboardInterrupt
+        self.plans.append(plan)
+        self.now += 5
+        settings = combine(self.settings, {k: v for k, v in plan.settings.items() if k != self.ignores})
+        if self.crashes_with and self.crashes_with.items() <= settings.items():
+            return Recording(ending="exited", exit_status=1, stderr="Traceback\nRuntimeError: no good")
+        return Recording(self.events(settings, plan.mode), ending="exited", exit_status=0, seconds=5)
+
+    @property
+    def settings(self):
+        return combine(INLINE, self.own)
+
+    def events(self, settings, mode="diagnose"):
+        events, clock = [], 0.0
+
+        def emit(kind, pid=MAIN, **fields):
+            events.append({"kind": kind, "pid": pid, "time": nanoseconds(clock), **fields})
+
+        emit("hello", python="3.11.0")
+        described = {
+            "dataset": "Data",
+            "created": SITE,
+            "fetch": None,
+            "stream": False,
+            "samples": 1,
+            "batch_size": 1,
+        }
+        emit(
+            "loader",
+            key="L",
+            settings=self.settings,
+            start_method_chosen_by="",
+            has_worker_init=False,
+            **described,
+        )
+        emit("process", torch="2", mask=list(range(self.cpus)), pools={"torch": 1}, variables={})
+        speed = random.Random(self.seed * 1000 + len(self.plans)).lognormvariate(0, self.noise)
+        for epoch in range(1, self.epochs + 1):
+            fresh = epoch == 1 or not settings["persistent_workers"]
+            count = settings["num_workers"] if settings["executor"] == "process" else 0
+            pids = [1000 * (epoch if fresh else 1) + number for number in range(count)]
+            if mode == AUDIT:
+                emit("state", moment="before", values={}, sizes={}, generators={})
+            emit("pass", id=epoch, loop="loop", loader="L", site=SITE, length=self.batches)
+            emit("started", id=epoch, settings={name: settings[name] for name in INLINE}, workers=pids)
+            if mode == AUDIT:
+                wrong = bool(self.wrong_data_with and self.wrong_data_with.items() <= settings.items())
+                flags = {"drew": False, "reseeded": False}
+                emit(
+                    "samples",
+                    pass_id=epoch,
+                    worker=0,
+                    key=1,
+                    samples=[[wrong], [wrong]],
+                    sketches=[[], []],
+                    **flags,
+                )
+            startup = self.startup[settings["start_method"]] if pids and fresh else 0
+            calls, fetches = self._epoch(settings, clock, startup, speed)
+            clock = calls[-1][2]
+            emit("calls", rows=[[epoch, kind, nanoseconds(a), nanoseconds(b)] for kind, a, b in calls])
+            for number, pid in enumerate(pids or [MAIN]):
+                rows = [[IN_WORKER if pids else epoch, *map(nanoseconds, row)] for row in fetches]
+                emit("fetches", pid, rows=rows[number :: len(pids) or 1])
+                if pids:
+                    emit("process", pid, mask=list(range(self.cpus)), pools={}, variables={})
+        return events
+
+    def _epoch(self, settings, began, startup, speed):
+        workers = settings["num_workers"]
+        cpus = 1 if settings["executor"] == "thread" else self.cpus
+        wall = max(self.cpu + self.blocked, self.cpu * workers / cpus) * speed
+        clock = began + startup
+        calls, fetches, ready, taken = [(CALL_ITER, began, clock)], [], [], []
+        ahead = workers * settings["prefetch_factor"]
+        for batch in range(self.batches):
+            start = clock
+            if workers:
+                asked = taken[batch - ahead] if batch >= ahead else began + startup
+                start = max(asked, ready[batch - workers] if batch >= workers else 0)
+            ready.append(start + wall)
+            fetches.append((start, wall, self.cpu, max(0, wall - self.cpu - self.blocked), 0, 0, 0))
+            taken.append(max(clock, ready[-1]) + (self.hand_over if workers else 0))
+            calls.append((CALL_BATCH, clock, taken[-1]))
+            clock = taken[-1] + self.step * speed
+        return [*calls, (CALL_END, clock, clock)], fetches
+
+
+class Silent:
+    def begin(self, what): ...
+
+    def alive(self, phase): ...
+
+    def end(self, outcome): ...
+
+
+def new_result(script, kind="sweep"):
+    memory = {"memory_available": 10**11, "shm_free": 10**10}
+    machine = Machine(cpus_installed=script.cpus, cpu_mask=list(range(script.cpus)), **memory)
+    return Result(kind=kind, verdict="inconclusive", machine=machine, command=["train.py"])
+
+
+def sweep(script, result=None, kind="sweep", store=lambda result: None, **config):
+    result = result or new_result(script, kind)
+    workflow.carry_out(Job(result, Config(**config), script, Silent(), store, clock=lambda: script.now))
+    return result

@@ -1,0 +1,71 @@
+from pathlib import Path
+
+import pytest
+
+from loaderdoctor.config import Config, load_config
+from loaderdoctor.errors import UsageError
+
+SAMPLES = sorted((Path(__file__).parents[2] / "sample_configs").glob("*.toml"))
+PLAIN = 'workers = [0, 2, 4]\nstart_method = ["fork"]\n'
+
+
+def load(folder, content, name="loaderdoctor.toml", **flags):
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return load_config(None, flags, folder)
+
+
+@pytest.mark.parametrize("file", SAMPLES, ids=lambda file: file.name)
+def test_each_sample_loads_and_sets_something(file):
+    assert load_config(file, {}, Path()) != Config()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN.encode("utf-8-sig"),
+        PLAIN.encode("utf-16"),
+        PLAIN.replace("\n", "\r\n"),
+        'num-workers = "0, 2, 4"\nstart-method = "FORK"',
+        'NUM_WORKERS = ["0", 2, 4, 2]\nStart_Method = [" Fork "]',
+        "[loaderdoctor]\n" + PLAIN,
+        "[tool.loaderdoctor]\n" + PLAIN,
+    ],
+)
+def test_every_spelling_gives_the_same_config(tmp_path, content):
+    assert load(tmp_path, content) == Config(workers=[0, 2, 4], start_method=["fork"])
+
+
+def test_flags_win_over_the_file_and_its_own_file_over_pyproject(tmp_path):
+    assert load(tmp_path, "[tool.loaderdoctor]\nbudget = 5", "pyproject.toml").budget == 5
+    config = load(tmp_path, "budget = 7\nworkers = 1", workers="3")
+    assert (config.budget, config.workers) == (7, [3])
+
+
+def test_a_pyproject_about_something_else_is_ignored(tmp_path):
+    assert load(tmp_path, "not = toml = at all", "pyproject.toml") == Config()
+
+
+def test_paths_are_relative_to_the_file(tmp_path):
+    config = load(tmp_path, 'allow_write = "data"\npython = "python3"')
+    assert (config.allow_write, config.python) == ([str(tmp_path / "data")], "python3")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("wokers = 2", "'wokers'. The nearest valid key is 'workers'"),
+        ('start_method = "spwan"', "start_method cannot be 'spwan'.*Did you mean 'spawn'"),
+        ("workers = -1", "workers cannot be -1"),
+        ("workers = true", "should be a number"),
+        ("budget = nan", "budget cannot be nan"),
+        ("workers = 1\nnum-workers = 2", "set twice"),
+        ("executor = thread", "not valid TOML"),
+        (b"loader = '\xe9'", "not UTF-8"),
+        ("#" * 1_000_001, "over 1 MB"),
+        (f"workers = {list(range(100))}\nomp_threads = {list(range(1, 100))}", "9,900 candidates"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_mistake_is_named(tmp_path, content, message):
+    with pytest.raises(UsageError, match=message):
+        load(tmp_path, content)

@@ -1,0 +1,117 @@
+"""Each finding on a sick result, and its silence on a look-alike."""
+
+import pytest
+
+from loaderdoctor import rules
+from loaderdoctor.analysis.model import Model
+from loaderdoctor.result import Duplicates, Failure, Narrowing, PickleSize, Result
+from tests.unit.simulation import Script, sweep
+
+TWO = {"num_workers": 2}
+SPAWNED = {"num_workers": 2, "start_method": "spawn"}
+BIG = PickleSize(copied=3 * 10**8, shared=0, parts=[{"path": "Data.table", "copied": 3 * 10**8, "shared": 0}])
+
+
+def profiled(**script):
+    return sweep(Script(**script), kind="profile")
+
+
+def with_pickle(result, pickle):
+    result.tuned_loader.pickle = pickle
+    return result
+
+
+def masked(queued, launch=(0, 1)):
+    result = profiled(cpu=0.05, own=TWO)
+    result.machine.cpu_mask = list(launch)
+    result.baseline.read.queued = queued
+    result.baseline.narrowings = [Narrowing(mask=[0], by="import torch", variables={"OMP_PROC_BIND": "true"})]
+    for worker in result.baseline.workers:
+        worker.mask, worker.cpu = [0], 0.5
+    return result
+
+
+def throttled(share):
+    result = profiled(cpu=0.05, own=TWO)
+    result.machine.cpu_quota, result.baseline.throttled_share = 1.0, share
+    return result
+
+
+def with_blas(cpu):
+    result = profiled(cpu=0.05, own=TWO)
+    for worker in result.baseline.workers:
+        worker.pools, worker.native_threads = {"OpenBLAS": 2}, 1
+        worker.queued, worker.native_cpu, worker.native_queued = 0.5, cpu, cpu
+    return result
+
+
+def repeating(duplicates):
+    result = profiled(cpu=0.001, own=TWO)
+    result.baseline.duplicates = duplicates
+    return result
+
+
+def failed(kind, output=""):
+    return Result(verdict="failed", failure=Failure(kind=kind, message="It ended.", output=output))
+
+
+CASES = {
+    "too-few-workers": (lambda: profiled(cpu=0.05), lambda: profiled(cpu=0.05, own=TWO)),
+    "too-many-workers": (
+        lambda: profiled(cpu=0.0001, step=0.001, hand_over=0.002, own={"num_workers": 8}),
+        lambda: profiled(cpu=0.001, step=0.05, own={"num_workers": 8}),
+    ),
+    "io-wait": (lambda: profiled(blocked=0.05), lambda: profiled(cpu=0.05, own={"num_workers": 8})),
+    "worker-restart": (lambda: profiled(epochs=3, own=SPAWNED), lambda: profiled(epochs=3, own=TWO)),
+    "large-dataset-pickle": (
+        lambda: with_pickle(profiled(own=SPAWNED), BIG),
+        lambda: with_pickle(profiled(own=TWO), BIG),
+    ),
+    "affinity-cap": (lambda: masked(0.05), lambda: masked(0)),
+    "cpu-quota": (lambda: throttled(0.6), lambda: throttled(0)),
+    "thread-oversubscription": (lambda: with_blas(0.5), lambda: with_blas(0)),
+    "duplicate-samples": (
+        lambda: repeating(Duplicates(copies=2, compared=32, asks_for_worker=False)),
+        lambda: repeating(None),
+    ),
+    "worker-hang": (lambda: failed("hang"), lambda: failed("budget")),
+    "worker-crash": (
+        lambda: failed("crash", "RuntimeError: DataLoader worker (pid 7) is killed by signal: Bus error. "),
+        lambda: failed("crash", "ValueError: shapes differ"),
+    ),
+}
+
+
+def alarms(result):
+    return [finding.id for finding in rules.find(result) if finding.severity != "note"]
+
+
+@pytest.mark.parametrize("finding", CASES)
+def test_a_finding_leads_when_its_fault_is_there_and_is_silent_otherwise(finding):
+    sick, healthy = CASES[finding]
+    assert finding in alarms(sick())[:2]
+    assert finding not in alarms(healthy())
+
+
+def test_every_rule_has_a_case():
+    assert {rule.id for rule in rules.RULES} == {*CASES, "unpicklable"}
+
+
+def test_what_cannot_be_pickled_is_a_note_while_fork_works():
+    pickle = PickleSize(copied=0, shared=0, unpicklable=[{"path": "Data.lock", "reason": "TypeError"}])
+    (finding,) = rules.find(with_pickle(profiled(cpu=0.001, own=TWO), pickle))
+    assert (finding.id, finding.severity) == ("unpicklable", "note")
+    assert "Data.lock" in finding.summary
+
+
+def test_a_mask_names_what_set_it():
+    assert "OMP_PROC_BIND=true" in rules.find(masked(0.05))[0].detail
+    assert rules.find(masked(0.05, launch=[0]))[0].evidence["narrowed_by"] == "the launcher"
+
+
+@pytest.mark.parametrize(("fetch", "verdict"), [(0.001, "compute-bound"), (0.05, "input-bound")])
+def test_stolen_time_excuses_slow_hand_over_but_not_starvation(fetch, verdict):
+    result = profiled(cpu=fetch, step=0.04, hand_over=0.008, own={"num_workers": 1})
+    assert result.verdict == "input-bound"
+    result.baseline.stolen_share = 0.2
+    assert Model.of(result).verdict == verdict

@@ -1,0 +1,82 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from loaderdoctor.errors import UsageError
+from loaderdoctor.store import MAX_RESULT_BYTES, ResultFolder, load_result, result_json
+from tests.unit.simulation import Script, sweep
+
+SAMPLE = Path(__file__).parents[2] / "reports" / "sample" / "result.json"
+
+
+@pytest.fixture(scope="module")
+def result():
+    return sweep(Script(blocked=0.08))
+
+
+def test_a_result_comes_back_whole_with_fields_from_a_later_release(tmp_path, result):
+    stored = {**json.loads(result_json(result)), "added_later": [1]}
+    (tmp_path / "result.json").write_text(json.dumps(stored))
+    assert json.loads(result_json(load_result(tmp_path))) == stored
+
+
+def test_the_committed_sample_opens():
+    assert load_result(SAMPLE).recommendation.speedup > 1
+
+
+def test_a_folder_with_other_files_is_left_alone(tmp_path):
+    (tmp_path / "result.json").write_text('{"accuracy": 0.9}')
+    with pytest.raises(UsageError, match="left alone"):
+        ResultFolder.claim(tmp_path)
+
+
+def test_two_runs_never_share_a_folder(tmp_path):
+    first, second = ResultFolder.new(tmp_path, "train"), ResultFolder.new(tmp_path, "train")
+    assert first.path != second.path
+    with pytest.raises(UsageError, match="Another loaderdoctor"):
+        ResultFolder.claim(first.path)
+
+
+def test_a_save_that_is_cut_short_keeps_the_last_result(tmp_path, result, monkeypatch):
+    folder = ResultFolder.claim(tmp_path)
+    folder.save(result)
+
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(UsageError, match="No space left"):
+        folder.write("result.json", "{")
+    assert load_result(tmp_path) == result
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("{", "not valid JSON"),
+        ("[]", "not a loaderdoctor result"),
+        ('{"schema_version": 99}', "Upgrade loaderdoctor"),
+        ('{"schema_version": 1, "verdict": "fine"}', "damaged at verdict"),
+    ],
+)
+def test_a_file_that_is_no_result_is_named(tmp_path, content, message):
+    (tmp_path / "result.json").write_text(content)
+    with pytest.raises(UsageError, match=message):
+        load_result(tmp_path)
+
+
+def test_a_huge_file_is_refused(tmp_path):
+    with (tmp_path / "result.json").open("wb") as stream:
+        stream.truncate(MAX_RESULT_BYTES + 1)
+    with pytest.raises(UsageError, match="over 50 MB"):
+        load_result(tmp_path)
+
+
+def test_a_result_cannot_set_any_variable_it_likes(tmp_path, result):
+    stored = json.loads(result_json(result))
+    stored["recommendation"]["settings"] = {"env": {"LD_PRELOAD": "x.so"}}
+    (tmp_path / "result.json").write_text(json.dumps(stored))
+    with pytest.raises(UsageError, match="LD_PRELOAD"):
+        load_result(tmp_path)

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install lint test demo
+.PHONY: install lint test demo docs
 
 install: $(VENV)/.installed
 
@@ -22,3 +22,6 @@ test: lint
 
 demo: install
 	$(BIN)/loaderdoctor demo
+
+docs: install
+	$(BIN)/loaderdoctor explain --markdown > docs/findings.md

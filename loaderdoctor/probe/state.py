@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dis
+import functools
 import sys
 import types
 from collections import deque
@@ -86,10 +88,20 @@ def _names_used(path: str, function: types.FunctionType) -> list[tuple[str, Any]
     code = function.__code__
     if not is_user_file(code.co_filename):
         return []
-    used = [(name, function.__globals__[name]) for name in code.co_names if name in function.__globals__]
+    used = [(name, function.__globals__[name]) for name in _globals_of(code) if name in function.__globals__]
     for name, cell in zip(code.co_freevars, function.__closure__ or ()):
         try:
             used.append((f"{path}.{name}", cell.cell_contents))
         except ValueError:
             continue  # not yet assigned
     return used
+
+
+@functools.lru_cache(maxsize=1024)
+def _globals_of(code: types.CodeType) -> list[str]:
+    """Not `co_names`, which holds attribute names too: `self.epoch` does not read a global `epoch`."""
+    names = [step.argval for step in dis.get_instructions(code) if step.opname.endswith("_GLOBAL")]
+    inner = [
+        name for const in code.co_consts if isinstance(const, types.CodeType) for name in _globals_of(const)
+    ]
+    return list(dict.fromkeys(names + inner))

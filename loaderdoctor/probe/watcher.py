@@ -93,7 +93,8 @@ class Watcher:
         if current is None or current.started:
             return
         current.started = True
-        self._record_call(current, CALL_ITER, current.entered, perf_counter_ns(), current.entered_on_cuda)
+        entered = current.entered
+        self._record_call(current, CALL_ITER, entered, perf_counter_ns(), current.entered_on_cuda)
         current.entered = self.waiting[0] = 0
         settings = loaders.iterator_settings(iterator)
         workers = [worker.pid for worker in getattr(iterator, "_workers", [])]
@@ -102,7 +103,7 @@ class Watcher:
         if current.loop.window is None:
             head = protocol.head_batches(settings["num_workers"], settings["prefetch_factor"])
             current.loop.window = Window(self.plan.window_seconds, settings["num_workers"], head)
-            current.loop.window.begin(current.entered / 1e9)
+            current.loop.window.begin(entered / 1e9)
 
     def leave_iter(self) -> None:
         """Also after an iter() that raised, which the script may survive."""

@@ -29,6 +29,7 @@ RULES: list[Rule | FailureRule] = [
     worker_restart.RULE,
     unpicklable.RULE,
 ]
+EXPLANATIONS = dict(sorted((rule.id, rule.explanation) for rule in RULES))
 _SEVERITIES = ("error", "warning", "note")
 
 

@@ -130,5 +130,14 @@ def test_machine(project):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, loaderdoctor.cli; print(sorted({'torch', 'pydantic', 'scipy', 'pandas'} & set(sys.modules)))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+    code = "import sys, loaderdoctor.cli; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"torch", "pydantic", "scipy", "pandas"} & set(modules)
+
+
+def test_explain_and_the_docs_page_come_from_the_rules(project):
+    assert project.cli("explain", "--markdown").stdout == (SAMPLE.parents[1] / "docs/findings.md").read_text()
+    assert "more workers than CPUs" in " ".join(project.cli("explain", "IO_WAIT").stdout.split())
+    assert "worker-hang" in project.cli("explain").stdout
+    wrong = project.cli("explain", "iowait")
+    assert wrong.returncode == 2 and "nearest is io-wait" in wrong.stderr

@@ -18,7 +18,7 @@ class Data({base}):
     def __init__(self):
         self.epoch = self.count = 0
         {init}
-    def __len__(self): return 64
+    def __len__(self): return {size}
     {method}
 data = Data()
 loader = DataLoader(data, batch_size=4, {options})
@@ -33,11 +33,11 @@ SHARD = "info = get_worker_info(); me, n = (info.id, info.num_workers) if info e
 
 @pytest.fixture
 def auditor(project):
-    def build(fetch=None, stream=None, init="", options="", each_epoch="", epochs=2, step=0):
+    def build(fetch=None, stream=None, init="", options="", each_epoch="", epochs=2, step=0, size=64):
         method = f"def __iter__(self): {stream}" if stream else f"def __getitem__(self, i): {fetch}"
         base = "IterableDataset" if stream else "Dataset"
         fields = {"init": init, "options": options, "each_epoch": each_epoch, "epochs": epochs, "step": step}
-        project.write(SCRIPT.format(base=base, method=method, **fields))
+        project.write(SCRIPT.format(base=base, method=method, size=size, **fields))
         result = Result(verdict="inconclusive", machine=describe_machine())
         job = Job(result, Config(window=0.3), project.runner(), Silent(), lambda result: None)
         diagnose(job)
@@ -127,5 +127,5 @@ def test_state_that_a_restart_would_lose(auditor):
 
 
 def test_an_epoch_that_was_not_seen_to_end_says_what_to_verify(auditor):
-    check = auditor("return i", epochs=9, step=0.4)(PERSISTENT)
+    check = auditor("return i", epochs=9, step=0.02, size=6400)(PERSISTENT)
     assert check.hazard is None and check.verify[0].startswith("No second epoch was seen")

@@ -24,18 +24,24 @@ SCRIPTS = {
     "create": "Path('a/b').mkdir(parents=True); Path('a/b/c').touch(); assert glob.glob('a/*/*') == "
     "['a/b/c']",
     "remove": "os.remove('best.pt'); assert not os.path.exists('best.pt') and 'best.pt' not in os.listdir()",
-    "remove tree": "shutil.rmtree('runs'); assert not Path('runs/1/log').exists(); os.mkdir('runs'); assert not os.listdir('runs')",
-    "write then rename": "Path('t').write_text('new'); os.replace('t', 'best.pt'); assert open('best.pt').read() == 'new'",
+    "remove tree": "shutil.rmtree('runs'); assert not Path('runs/1/log').exists(); os.mkdir('runs'); "
+    "assert not os.listdir('runs')",
+    "write then rename": "Path('t').write_text('new'); os.replace('t', 'best.pt'); "
+    "assert open('best.pt').read() == 'new'",
     "rotate": "os.rename('best.pt', 'old.pt'); open('old.pt', 'a').write('+'); assert "
     "open('old.pt').read() == 'best+'",
-    "rename folder": "shutil.move('runs', 'bak'); assert open('bak/1/log').read() == 'log' and not os.path.exists('runs/1')",
-    "copy tree": "shutil.copytree('runs', 'copy'); assert [f for _, _, f in os.walk('copy')] == [[], ['log']]",
+    "rename folder": "shutil.move('runs', 'bak'); "
+    "assert open('bak/1/log').read() == 'log' and not os.path.exists('runs/1')",
+    "copy tree": "shutil.copytree('runs', 'copy'); "
+    "assert [f for _, _, f in os.walk('copy')] == [[], ['log']]",
     "through a link": "open('last.pt', 'w').write('new'); assert open('best.pt').read() == 'new'",
     "behind a link": "open('best.pt', 'w').write('new'); assert open('last.pt').read() == 'new'",
     "linked folder": "open('latest/log', 'a').write('+'); assert open('runs/1/log').read() == 'log+'",
-    "new link": "os.symlink('runs/1', 'here'); assert open('here/log').read() == 'log'; open('here/log', 'w')",
+    "new link": "os.symlink('runs/1', 'here'); assert open('here/log').read() == 'log'; "
+    "open('here/log', 'w')",
     "relink": "os.remove('latest'); os.symlink('runs', 'latest'); assert os.listdir('latest') == ['1']",
-    "hard link": "os.link('best.pt', 'twin'); open('twin', 'w').write('new'); assert open('best.pt').read() == 'new'",
+    "hard link": "os.link('best.pt', 'twin'); open('twin', 'w').write('new'); "
+    "assert open('best.pt').read() == 'new'",
     "metadata": "os.chmod('best.pt', 0o600); os.utime('best.pt', (1, 1)); assert "
     "os.stat('best.pt').st_mtime == 1",
     "truncate": "os.truncate('best.pt', 1); assert os.path.getsize('best.pt') == 1",
@@ -45,8 +51,10 @@ SCRIPTS = {
     "open('../best.pt', 'w')",
     "sqlite": "c = sqlite3.connect('db'); c.execute('insert into t values (2)'); c.commit(); "
     "assert sqlite3.connect('file:db?mode=ro', uri=True).execute('select sum(n) from t').fetchone() == (3,)",
-    "python child": "subprocess.run([sys.executable, '-c', 'open(\"best.pt\", \"w\")'], check=True); assert not open('best.pt').read()",
-    "forked child": "os.fork() or (os.remove('best.pt'), os._exit(0)); os.wait(); assert not os.path.exists('best.pt')",
+    "python child": "subprocess.run([sys.executable, '-c', 'open(\"best.pt\", \"w\")'], check=True); "
+    "assert not open('best.pt').read()",
+    "forked child": "os.fork() or (os.remove('best.pt'), os._exit(0)); os.wait(); "
+    "assert not os.path.exists('best.pt')",
     "numpy": "import numpy as np; np.save('x', [1]); np.ones(2).tofile('y'); np.memmap('best.pt')[0] = 66; "
     "assert np.load('x.npy') == 1 and os.path.getsize('y') == 16 and open('best.pt').read() == 'Best'",
     "h5py": "import h5py; f = h5py.File('best.pt', 'w'); f['n'] = 1; f.close(); assert 'n' in "
@@ -56,7 +64,8 @@ SCRIPTS = {
     "w.close(); "
     "assert len(os.listdir('runs/1')) == 2",
     "own module": "import helper; os.remove('helper.py')",
-    "stand-ins": "class A: opener = open\nA().opener('best.pt', 'w'); assert pickle.loads(pickle.dumps(os.stat)) is os.stat",
+    "stand-ins": "class A: opener = open\nA().opener('best.pt', 'w'); "
+    "assert pickle.loads(pickle.dumps(os.stat)) is os.stat",
 }
 
 
@@ -108,7 +117,10 @@ def test_random_file_operations_behave_as_they_do_on_disk(folder, seed):
     recording, _, untouched = run(folder, script)
     plain = subprocess.run([sys.executable, "train.py"], capture_output=True, text=True, check=True)
     assert untouched
-    assert recording.stdout.splitlines() == plain.stdout.splitlines(), recording.stderr
+    guarded = recording.stdout.splitlines()
+    for number, line in enumerate(plain.stdout.splitlines()):
+        history = [step for step in guarded[:number] if "refused" not in step and "missing" not in step]
+        assert guarded[number : number + 1] == [line], "\n".join([recording.stderr, *history])
 
 
 @needs_landlock
@@ -128,7 +140,8 @@ def test_a_folder_that_the_shell_could_not_make_is_still_usable(folder):
 
 
 def test_allowed_paths_and_caches_are_really_written(folder):
-    script = "os.makedirs('data/raw'); open('data/raw/x', 'w'); open('runs/y', 'w'); open(os.environ['XDG_CACHE_HOME'] + '/z', 'w')"
+    script = "os.makedirs('data/raw'); open('data/raw/x', 'w'); open('runs/y', 'w'); "
+    script += "open(os.environ['XDG_CACHE_HOME'] + '/z', 'w')"
     _, report, _ = run(folder, script, allow_write=["data", "runs"])
     assert all(map(os.path.exists, ["data/raw/x", "runs/y", "../cache/z"]))
     assert report.diverted == []

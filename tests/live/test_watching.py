@@ -106,7 +106,8 @@ def test_ranks_inside_mp_spawn(project, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     project.write("""
         def train(rank):
-            torch.distributed.init_process_group("gloo", f"file://{os.getcwd()}/meet", rank=rank, world_size=2)
+            meet = f"file://{os.getcwd()}/meet"
+            torch.distributed.init_process_group("gloo", meet, rank=rank, world_size=2)
             model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
             for (x,) in DataLoader(TensorDataset(torch.ones(10**6, 2))): model(x).sum().backward()
         if __name__ == "__main__":

@@ -23,6 +23,7 @@ class Changes:
         self.view = view
         self.journal = view.journal
         self.ran_mkdir = False
+        self._searched: set[str] = set()  # for links; those on the disk never change
 
     def for_writing(self, path: Any, flags: int, dir_fd: int | None = None, follow: bool = True) -> str:
         """The file to open in place of `path`, with `flags` as for os.open."""
@@ -131,6 +132,7 @@ class Changes:
     def _hide(self, place: Place) -> None:
         if self.view.mode_on_disk(place.path):
             self.journal.add(REMOVED, place.path)
+            self._note_aliases(place, place.path)
             if not stat.S_ISREG(place.mode):
                 self.journal.add(FOLDER, place.path)
 
@@ -167,7 +169,8 @@ class Changes:
     def _note_aliases(self, place: Place, typed: Any) -> None:
         """Reads through `last.ckpt -> epoch3.ckpt` must see the change too."""
         names = {os.fsdecode(typed).rpartition("/")[2]}
-        for folder in {place.path.rpartition("/")[0] or "/", "."}:
+        for folder in {place.path.rpartition("/")[0] or "/", posix.getcwd()} - self._searched:
+            self._searched.add(folder)
             with contextlib.suppress(OSError), posix.scandir(folder) as entries:
                 names.update(e.name for e, _ in zip(entries, range(_MAX_SIBLINGS)) if e.is_symlink())
         for name in names - self.journal.names:

@@ -93,6 +93,8 @@ class View:
                 here = "" if target.startswith("/") else here
             elif not pending:
                 return place
+            elif place.stored and not stat.S_ISDIR(place.mode):
+                raise error(errno.ENOTDIR, path)
             else:
                 here = place.path
         return self.entry(here)

@@ -71,9 +71,38 @@ class PickleSize(Record):
     unpicklable: list[Unpicklable] = []
 
 
-class Loader(Record):
-    """A loader and one loop over it. One that was built but not yet iterated has no number."""
+class Resent(Record):
+    name: str
+    largest_part: str
+    size: int
+    times_sent: int
+    changes: bool
 
+
+class TaskCosts(Record):
+    """Of one task, at one line that sends tasks to a pool. None is what could not be seen."""
+
+    own_seconds: float | None = None
+    queue_seconds: float | None = None  # from being handed over until it starts
+    argument_bytes: int | None = None
+    argument_seconds: float = 0  # pickling and unpickling
+    result_bytes: int | None = None
+    result_seconds: float = 0
+    wait_seconds: float = 0  # the caller's
+    step_seconds: float = 0
+    in_flight: int | None = None  # at most; None for a lazy map
+    waves: int = 0  # how often the loop went from taking results back to sending tasks
+    resent: list[Resent] = []
+
+
+class Loader(Record):
+    """A loader, pool or watched iterable, and one loop over it. One not yet iterated has no number."""
+
+    kind: Literal["loader", "pool", "ray", "iterable"] = "loader"
+    call: str = "DataLoader"  # what the user's line calls to build it
+    fixed: dict[str, str] = {}  # settings or executors that this line cannot express, and why
+    not_swept_because: str | None = None
+    verify: list[str] = []  # whenever its number of workers is changed
     number: int | None = None
     key: str
     loop_key: str | None = None
@@ -93,6 +122,11 @@ class Loader(Record):
     batches_seen: int = 0
     wait_share: float | None = None
     pickle: PickleSize | None = None
+    tasks: TaskCosts | None = None
+
+    @property
+    def unit(self) -> str:
+        return "task" if self.kind in ("pool", "ray") else "batch"
 
 
 class Parts(Record):
@@ -162,6 +196,20 @@ class Duplicates(Record):
     asks_for_worker: bool
 
 
+class Rank(Record):
+    """One rank's loop, and enough of its first epoch to tell whether another rank reads the same."""
+
+    rank: int
+    wait_share: float
+    seconds_per_batch: float
+    fetch_seconds: float
+    samples: list[int] = []  # checksums
+    indices: list[int] = []  # the lowest of those seen
+    reads_all: bool = False  # whether its epoch is as long as the dataset
+    dataset_digest: int | None = None
+    splits_model: bool = False
+
+
 class Baseline(Record):
     """The tuned loop, as the script has it. With several ranks, the slowest."""
 
@@ -177,7 +225,9 @@ class Baseline(Record):
     main: Process = Process()
     workers: list[Process] = []
     worker_starts: int = 0  # how often a new set of workers was seen
-    ranks: int = 1
+    ranks: int = 1  # on this machine
+    world_size: int = 1
+    per_rank: list[Rank] = []
     narrowings: list[Narrowing] = []
     throttled_share: float = 0  # of the quota's periods
     throttled_seconds: float = 0
@@ -283,3 +333,7 @@ class Result(Record):
     @property
     def tuned_loader(self) -> Loader | None:
         return next((loader for loader in self.loaders if loader.tuned), None)
+
+    @property
+    def unit(self) -> str:
+        return self.tuned_loader.unit if self.tuned_loader else "batch"

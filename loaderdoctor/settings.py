@@ -13,7 +13,7 @@ Executor = Literal["inline", "thread", "process"]
 MAX_WORKERS = 1024
 
 _NEED_WORKERS = ("persistent_workers", "prefetch_factor")
-_NEED_PROCESSES = ("start_method", "worker_threads")
+_NEED_PROCESSES = ("start_method", "worker_threads", "send_once")
 
 
 class _Known(BaseModel):
@@ -28,6 +28,7 @@ class _Known(BaseModel):
     main_threads: int | None = Field(None, ge=1)
     worker_threads: int | None = Field(None, ge=1)
     cpu_affinity: list[int] | None = Field(None, min_length=1)
+    send_once: list[str] | None = None  # arguments of a Ray task
     env: dict[str, str | None] | None = None  # None unsets the variable
 
 
@@ -66,7 +67,8 @@ def in_force(settings: Settings) -> Settings:
 
 def changes_from(base: Settings, settings: Settings) -> Settings:
     changes = {name: value for name, value in in_force(settings).items() if base.get(name) != value}
-    if "thread" not in (base["executor"], settings["executor"]):
+    is_loader = "prefetch_factor" in base
+    if is_loader and "thread" not in (base["executor"], settings["executor"]):
         changes.pop("executor", None)  # num_workers says it
     return changes
 
@@ -96,6 +98,8 @@ def describe(settings: Settings) -> str:
         words.append(plural(settings["main_threads"], "main thread"))
     if "worker_threads" in settings:
         words.append(f"{plural(settings['worker_threads'], 'thread')} a worker")
+    if "send_once" in settings:
+        words.append(f"{' and '.join(settings['send_once'])} sent once")
     if "cpu_affinity" in settings:
         words.append(f"CPUs {cpu_list(settings['cpu_affinity'])}")
     for name, value in settings.get("env", {}).items():

@@ -1,15 +1,12 @@
 """What to try next. Each stage varies one thing on the best settings so far."""
 
-import itertools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from loaderdoctor.analysis.intervals import SMALLEST_GAIN
 from loaderdoctor.analysis.model import Model, is_busy
-from loaderdoctor.config import Config
 from loaderdoctor.result import WORTH_A_WARNING, Trial
-from loaderdoctor.settings import Executor, Settings, changes_from, combine, uses_processes
+from loaderdoctor.settings import Settings, changes_from, combine, uses_processes
 
 CLEAR_WIN = 1.25
 _SPAWNED_PER_CPU = 2
@@ -160,62 +157,3 @@ def executors(search: Search) -> list[Settings]:
     threads = {"executor": "thread", "num_workers": best["num_workers"] or model.knee}
     unchanged = {name: model.settings[name] for name in ("persistent_workers", "prefetch_factor")}
     return [combine(best, {"executor": "inline"}), combine(best, {**threads, **unchanged})]
-
-
-Stage = Callable[[Search], list[Settings]]
-# A stage that comes twice tries again on what the stages between have found.
-STAGES: list[Stage] = [
-    lift_mask,
-    fork_first,
-    worker_threads,
-    worker_counts,
-    worker_threads,
-    more_workers,
-    main_threads,
-    persistence,
-    prefetching,
-    executors,
-    start_methods,
-]
-_AXIS_STAGES: dict[str, list[Stage]] = {
-    "workers": [worker_counts, more_workers],
-    "start_method": [fork_first, start_methods],
-    "omp_threads": [worker_threads, main_threads],
-    "executor": [executors],
-}
-
-
-def stages(config: Config) -> list[Stage]:
-    """The user's own grid first, in full. The axes that it leaves out are then searched as usual."""
-    if not config.has_axes:
-        return STAGES
-    fixed = [stage for axis, found in _AXIS_STAGES.items() if getattr(config, axis) for stage in found]
-
-    def within_axes(stage: Stage) -> Stage:
-        return lambda search: [settings for settings in stage(search) if _is_allowed(config, settings)]
-
-    return [lambda search: grid(search.model, config), *(within_axes(s) for s in STAGES if s not in fixed)]
-
-
-def _is_allowed(config: Config, settings: Settings) -> bool:
-    axes: list[tuple[list[object], object]] = [
-        (list(config.workers), settings["num_workers"]),
-        (list(config.executor), settings["executor"]),
-        (list(config.start_method) if uses_processes(settings) else [], settings["start_method"]),
-    ]
-    return all(value in allowed for allowed, value in axes if allowed)
-
-
-def grid(model: Model, config: Config) -> list[Settings]:
-    own = model.settings["num_workers"]
-    default_executor: Executor = "thread" if model.settings["executor"] == "thread" else "process"
-    axes: list[list[Settings]] = [
-        [{"num_workers": count} for count in config.workers or [own or model.knee]],
-        [{"start_method": method} for method in config.start_method],
-        [{"main_threads": count, "worker_threads": count} for count in config.omp_threads],
-        [{"executor": executor} for executor in config.executor or [default_executor]],
-    ]
-    points = itertools.product(*(axis or [{}] for axis in axes))
-    return [
-        combine(model.settings, {k: v for change in point for k, v in change.items()}) for point in points
-    ]

@@ -43,7 +43,7 @@ def _uses_threads(settings: Settings) -> bool:
     return bool(settings["executor"] == "thread")
 
 
-def _names(paths: set[str] | list[str]) -> str:
+def names_of(paths: set[str] | list[str]) -> str:
     return ", ".join(sorted(paths, key=lambda path: (len(path), path))[:2])
 
 
@@ -143,7 +143,7 @@ def _shared_by_threads(baseline: Audit, candidate: Audit) -> Hazard | None:
     elif baseline.reseeds or candidate.reseeds:
         reason = "The dataset seeds a global random generator as it fetches, and threads would share it."
     elif paths := baseline.overwritten_by_fetching():
-        reason = f"Each fetch changes {_names(paths)}, which threads would share."
+        reason = f"Each fetch changes {names_of(paths)}, which threads would share."
     else:
         return None
     return Hazard(reason, _uses_threads)
@@ -152,7 +152,7 @@ def _shared_by_threads(baseline: Audit, candidate: Audit) -> Hazard | None:
 def _frozen_state(baseline: Audit, candidate: Audit) -> Hazard | None:
     if _freezes(candidate.settings) and (paths := candidate.frozen() - baseline.frozen()):
         return Hazard(
-            f"The loop changes {_names(paths)}, and persistent workers would keep the old value.", _freezes
+            f"The loop changes {names_of(paths)}, and persistent workers would keep the old value.", _freezes
         )
     return None
 
@@ -180,7 +180,7 @@ def _copied_generator(baseline: Audit, candidate: Audit, horizon: Horizon) -> Ha
     worse = {path for path, count in after.items() if count > max(1, before[path])}
     if not worse:
         return None
-    reason = f"Each worker would get a copy of the random generator {_names(worse)}, and repeat its draws."
+    reason = f"Each worker would get a copy of the random generator {names_of(worse)}, and repeat its draws."
     return _only(candidate, reason)
 
 
@@ -216,10 +216,12 @@ def _unexplained(
         )
         if _restarts(baseline.settings) and not _restarts(candidate.settings):
             cause = "is now reset at each epoch, and would be kept:"
-        return _only(candidate, f"The samples differ. Fetching builds up state that {cause} {_names(state)}.")
+        return _only(
+            candidate, f"The samples differ. Fetching builds up state that {cause} {names_of(state)}."
+        )
     if baseline.set_by_main:
         return _only(
-            candidate, f"The samples differ. The loop changes {_names(baseline.set_by_main)} as it trains."
+            candidate, f"The samples differ. The loop changes {names_of(baseline.set_by_main)} as it trains."
         )
     return _only(candidate, f"In epoch {difference.first_epoch}, the samples differ from the baseline's.")
 
@@ -238,7 +240,7 @@ def _unchecked(
         )
     if unseen_epochs and seen < 2 and _restarts(new) and not _restarts(old):
         state = baseline.overwritten_by_fetching() | baseline.changed_by_fetching("sizes")
-        what = f"{_names(state)} need not" if state else "nothing in the dataset has to"
+        what = f"{names_of(state)} need not" if state else "nothing in the dataset has to"
         verify.append(
             f"No second epoch was seen. Verify that {what} carry over between epochs: workers start afresh."
         )

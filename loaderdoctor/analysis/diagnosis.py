@@ -4,12 +4,18 @@ from collections import defaultdict
 
 from loaderdoctor.analysis import processes, timing
 from loaderdoctor.analysis.duplicates import Sample, find_duplicates
+from loaderdoctor.analysis.ranks import describe_ranks, in_first_pass, rank_of
 from loaderdoctor.analysis.recording import Recording, location
+from loaderdoctor.analysis.task_costs import task_costs
 from loaderdoctor.analysis.timeline import Loop
 from loaderdoctor.probe.protocol import is_picked
 from loaderdoctor.result import Baseline, Duplicates, Horizon, Loader
 
 _MAX_LOADERS = 100
+_COPIED = (
+    *("dataset", "stream", "samples", "settings", "start_method_chosen_by", "has_worker_init"),
+    *("call", "fixed", "verify", "not_swept_because"),
+)
 
 
 def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
@@ -19,12 +25,12 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
 
     def build(key: str) -> Loader:
         event, inspection = described[key], inspected.get(key, {})
-        copied = ("dataset", "stream", "samples", "settings", "start_method_chosen_by", "has_worker_init")
         return Loader(
             key=key,
-            **{name: event[name] for name in copied},
-            batch_size=event["batch_size"] if isinstance(event["batch_size"], int) else None,
-            main_guard=inspection.get("main_guard", True),
+            kind=event.get("source", "loader"),
+            **{name: event[name] for name in _COPIED if name in event},
+            batch_size=event["batch_size"] if isinstance(event.get("batch_size"), int) else None,
+            main_guard={**event, **inspection}.get("main_guard", True),
             pickle=inspection.get("pickle"),
             created_at=location(event["created"]),
             fetched_at=location(event["fetch"]),
@@ -38,6 +44,9 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
             loader.trains, loader.batches_seen = loop.key in training, loop.batches
             if loop.passes:
                 loader.wait_share = timing.weighted((1, timing.observed(t)) for t in loop.passes).wait_share
+            if loop.passes and loop.task:
+                loader.dataset, loader.fetched_at = loop.task["name"], location(loop.task["fetch"])
+                loader.tasks = task_costs(recording, loop)
     used = {loader.key for loader in iterated.values()}
     return [*iterated.values(), *(build(key) for key in described if key not in used)][:_MAX_LOADERS]
 
@@ -48,12 +57,16 @@ def choose_loader(recording: Recording, loaders: list[Loader], pick: str | None)
     running = [loader for loader in loaders if loader.batches_seen]
     if pick is not None:
         running = [loader for loader in running if _is_picked(pick, loader)]
-    return max(running, key=lambda one: (one.loop_key in settled, one.trains, one.batches_seen), default=None)
+
+    def claim(one: Loader) -> tuple[bool, bool, bool, int]:
+        return one.loop_key in settled, one.trains, one.kind == "loader", one.batches_seen
+
+    return max(running, key=claim, default=None)
 
 
 def _is_picked(pick: str, loader: Loader) -> bool:
     sites = [place.model_dump() for place in (loader.created_at, loader.iterated_at) if place]
-    return is_picked(pick, loader.number or 0, loader.dataset, sites)
+    return is_picked(pick, loader.number or 0, loader.call if loader.tasks else loader.dataset, sites)
 
 
 def ranks_of(loops: list[Loop], loop_key: str | None) -> list[Loop]:
@@ -72,7 +85,8 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
     ranks = ranks_of(loops, loader.loop_key)
     horizon = timing.find_horizon(ranks[0], recording.ending == "exited", epochs)
     settled = recording.of("settled", loop=loader.loop_key)
-    if settled and loader.stream and loader.settings["num_workers"] > 1:
+    world_size = rank_of(recording, ranks[0]).get("world", 1)
+    if settled and loader.stream and max(loader.settings["num_workers"], world_size) > 1:
         # From then on the workers took fingerprints, which is not the script's own cost.
         ranks = [cut for loop in ranks if (cut := timing.cut_at(loop, settled[0]["time"] / 1e9)).passes]
     loop = slowest(ranks, horizon)
@@ -92,7 +106,9 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         main=processes.main_process(recording, loop),
         workers=processes.worker_processes(recording, loop),
         worker_starts=len({trip.workers[0] for trip in loop.passes if trip.workers}),
-        ranks=len(ranks),
+        ranks=max(len(ranks), len({event["pid"] for event in recording.of("joined")})),
+        world_size=world_size,
+        per_rank=describe_ranks(recording, ranks, loader, horizon) if world_size > 1 else [],
         narrowings=processes.narrowings(recording, loop),
         throttled_share=recording.throttled_share,
         throttled_seconds=recording.throttled_seconds,
@@ -105,14 +121,11 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
 
 
 def _duplicates(recording: Recording, loop: Loop) -> Duplicates | None:
-    """Within the first pass: a later one repeats the stream by design."""
     first = loop.passes[0]
-    later = [event["time"] for event in recording.of("again", pid=loop.pid, loop=loop.key)]
     asks = any(event["pid"] in first.workers for event in recording.of("asked_worker"))
     heads: dict[int, list[Sample]] = defaultdict(list)
     wholes: dict[int, list[Sample]] = defaultdict(list)
-    for event in recording.of("samples"):
-        if event["pid"] in first.workers and (not later or event["time"] < later[0]):
-            wholes[event["pid"]] += map(tuple, event["samples"])
-            heads[event["pid"]] += map(tuple, event["samples"] if event["head"] else [])
+    for event in in_first_pass(recording, loop, "samples"):
+        wholes[event["pid"]] += map(tuple, event["samples"])
+        heads[event["pid"]] += map(tuple, event["samples"] if event["head"] else [])
     return find_duplicates(list(heads.values()), asks) or find_duplicates(list(wholes.values()), asks)

@@ -1,21 +1,12 @@
 """Words the recommended settings as changes to the user's code."""
 
 from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import Edit
+from loaderdoctor.analysis.spelling import argument, is_executor
+from loaderdoctor.result import Edit, Loader
 from loaderdoctor.settings import Settings
 from loaderdoctor.units import cpu_list
 
-_ARGUMENTS = {
-    "num_workers": "num_workers",
-    "start_method": "multiprocessing_context",
-    "persistent_workers": "persistent_workers",
-    "prefetch_factor": "prefetch_factor",
-    "pin_memory": "pin_memory",
-}
-
-
-def _literal(value: object) -> str:
-    return f'"{value}"' if isinstance(value, str) else repr(value)
+_ARGUMENTS = ("num_workers", "start_method", "persistent_workers", "prefetch_factor", "pin_memory")
 
 
 def edits_for(model: Model, changes: Settings) -> list[Edit]:
@@ -33,41 +24,78 @@ def edits_for(model: Model, changes: Settings) -> list[Edit]:
         edits.append(
             Edit(instruction="Add before the loop", code="\n".join(in_main), location=loader.iterated_at)
         )
-    arguments = [f"{_ARGUMENTS[name]}={_literal(changes[name])}" for name in _ARGUMENTS if name in changes]
-    if changes.get("executor") == "thread" and "num_workers" not in changes:
-        arguments.insert(0, f"num_workers={model.settings['num_workers']}")
-    if in_worker:
-        body = "\n".join(f"    {line}" for line in in_worker)
-        instruction = (
-            "Add to the end of your worker_init_fn"
-            if loader.has_worker_init
-            else "Add at the top level of the file"
-        )
-        code = "\n".join(in_worker) if loader.has_worker_init else f"def set_up_worker(worker_id):\n{body}"
+    if loader.kind == "ray":
+        return [*edits, _ray_edit(loader, changes)]
+    hook = "initializer" if loader.kind == "pool" else "worker_init_fn"
+    if in_worker and loader.has_worker_init:
+        edits.append(Edit(instruction=f"Add to the end of your {hook}", code="\n".join(in_worker)))
+    elif in_worker:
+        body = "".join(f"\n    {line}" for line in in_worker)
+        code = f"def set_up_worker({'' if loader.kind == 'pool' else 'worker_id'}):{body}"
         edits.append(
-            Edit(
-                instruction=instruction,
-                code=code,
-                location=None if loader.has_worker_init else loader.created_at,
-            )
+            Edit(instruction="Add at the top level of the file", code=code, location=loader.created_at)
         )
-        arguments += [] if loader.has_worker_init else ["worker_init_fn=set_up_worker"]
-    if arguments or "executor" in changes:
-        edits.append(_loader_edit(model, changes, arguments))
+    extra = [f"{hook}=set_up_worker"] if in_worker and not loader.has_worker_init else []
+    if extra or changes.keys() & {"executor", *_ARGUMENTS}:
+        edits.append((_pool_edit if loader.kind == "pool" else _loader_edit)(loader, changes, extra))
     return edits
 
 
-def _loader_edit(model: Model, changes: Settings, arguments: list[str]) -> Edit:
-    threaded = changes.get("executor", model.settings["executor"]) == "thread"
-    code = f"{'ThreadedDataLoader' if threaded else 'DataLoader'}({', '.join(['...', *arguments])})"
+def _call(name: str, arguments: list[str]) -> str:
+    return f"{name}({', '.join(['...', *arguments])})"
+
+
+def _loader_edit(loader: Loader, changes: Settings, extra: list[str]) -> Edit:
     if changes.get("executor") == "thread":
-        code = f"from loaderdoctor.threads import ThreadedDataLoader\n{code}"
-    instruction = "Change the loader"
+        changes = {"num_workers": loader.settings["num_workers"], **changes}
+    arguments = [argument(loader, name, changes[name]) for name in _ARGUMENTS if name in changes] + extra
+    code = _call("DataLoader" if "executor" in changes else loader.call, arguments)
+    if changes.get("executor") == "thread":
+        code = f"from loaderdoctor.threads import ThreadedDataLoader\nThreaded{code}"
+    instruction = "Change the arguments" if loader.call == "TrainingArguments" else "Change the loader"
     if changes.get("num_workers") == 0:  # torch refuses these without workers
         instruction += (
             ", and drop any persistent_workers, prefetch_factor, timeout or multiprocessing_context"
         )
-    return Edit(instruction=instruction, code=code, location=model.loader.created_at)
+    return Edit(instruction=instruction, code=code, location=loader.created_at)
+
+
+def _pool_edit(loader: Loader, changes: Settings, extra: list[str]) -> Edit:
+    executor, futures = changes.get("executor"), is_executor(loader)
+    if executor == "inline":
+        name = "InlineExecutor" if futures else "InlinePool"
+        return Edit(
+            instruction=f"Call {loader.dataset} directly, or put this in the pool's place",
+            code=f"from loaderdoctor.inline import {name}\n{_call(name, [])}",
+            location=loader.created_at,
+        )
+    arguments = [argument(loader, "num_workers", changes.get("num_workers", loader.settings["num_workers"]))]
+    name = loader.call
+    if executor and futures:
+        name = f"concurrent.futures.{executor.title()}PoolExecutor"
+    elif executor:
+        name = "multiprocessing.pool.ThreadPool" if executor == "thread" else "multiprocessing.Pool"
+    if "start_method" in changes and futures:
+        arguments.append(argument(loader, "start_method", changes["start_method"]))
+    elif "start_method" in changes:
+        name = f'multiprocessing.get_context("{changes["start_method"]}").Pool'
+    return Edit(
+        instruction="Change the pool", code=_call(name, arguments + extra), location=loader.created_at
+    )
+
+
+def _ray_edit(loader: Loader, changes: Settings) -> Edit:
+    if "send_once" in changes:
+        return Edit(
+            instruction="Store this once, before the loop, and pass the reference to each task",
+            code="\n".join(f"{name}_ref = ray.put({name})" for name in changes["send_once"]),
+            location=loader.iterated_at,
+        )
+    return Edit(
+        instruction="Call the plain function, in place of .remote() and ray.get()",
+        code=f"result = {loader.dataset}(...)",
+        location=loader.iterated_at,
+    )
 
 
 def _process_lines(model: Model, changes: Settings) -> tuple[list[str], list[str]]:

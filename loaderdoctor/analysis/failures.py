@@ -9,6 +9,7 @@ from loaderdoctor.units import duration
 
 _OUTPUT_LINES = 60
 _EXCEPTION = re.compile(r"^(?:\[\w+\]:\s*)?([\w.]*(?:Error|Exception|Exit|Interrupt)\b.*)$", re.MULTILINE)
+_LOST_PEER = re.compile(r"Connection (closed|reset) by|remote process exited|Broken pipe")
 _PROBE_FRAME = re.compile(r'^ *File "[^"\n]*loaderdoctor/probe/[^\n]*\n(?: {4}[^\n]*\n){0,4}', re.MULTILINE)
 
 
@@ -45,6 +46,14 @@ def abnormal_end(recording: Recording, hang_timeout: float) -> Failure | None:
     return Failure(kind="crash", message=message, output=output)
 
 
+def lost_another_machine(recording: Recording) -> bool:
+    """Each machine stops its own ranks when it has seen enough, and the others' connections then break."""
+    world = max((event["world"] for event in recording.of("rank")), default=1)
+    spans_machines = world > len({event["pid"] for event in recording.of("joined")})
+    broke = recording.of("settled") or _LOST_PEER.search(recording.stderr)
+    return spans_machines and recording.ending == "exited" and bool(recording.exit_status and broke)
+
+
 def _how_it_ended(status: int) -> str:
     if status > 0:
         return f"ended with exit status {status}"
@@ -70,10 +79,12 @@ def nothing_to_measure(recording: Recording, loaders: list[Loader], pick: str | 
         )
         return Failure(kind="not-watched", message=message, output=output)
     if not loaders:
-        what = "it built no torch DataLoader"
+        what = "it built no torch DataLoader, and its own lines sent no task to a pool"
     elif any(loader.number for loader in loaders):
         what = "its DataLoader was empty"
     else:
         what = f"it never iterated the DataLoader that it built at {loaders[0].created_at}"
     message = f"The script loaded no data: {what}. Give it the arguments that make it train."
+    if not loaders:
+        message += " For any other loop, write: for batch in loaderdoctor.watch(batches)"
     return Failure(kind="no-data", message=message, output=output)

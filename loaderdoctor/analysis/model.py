@@ -67,6 +67,8 @@ class Model:
     @property
     def fetch_blocked(self) -> float:
         """Without time spent waiting for the fetch's own library threads, which is computing too."""
+        if self.takes_turns:
+            return 0
         fetchers = self.baseline.workers or [self.baseline.main]
         helpers = (
             sum((p.native_cpu + p.native_queued) / max(1, p.native_threads) for p in fetchers) * self.period
@@ -74,6 +76,22 @@ class Model:
         if not self.baseline.workers:  # these threads may be the step's
             helpers *= self.baseline.wait_share
         return max(0, self.baseline.read.blocked + self.baseline.collate.blocked - helpers)
+
+    @property
+    def python_cpus(self) -> float:
+        """CPUs that the fetching threads and the loop's own thread use between them."""
+        return self.fetch_cpu / self.period + self.baseline.main.cpu
+
+    @property
+    def takes_turns(self) -> bool:
+        """Whether threads wait for the interpreter lock: they stand still, yet one CPU is always busy."""
+        blocked = self.baseline.read.blocked + self.baseline.collate.blocked
+        return (
+            self.settings["executor"] == "thread"
+            and blocked >= 0.25 * self.fetch_wall
+            and self.fetch_cpu / self.period >= 0.3
+            and 0.75 <= self.python_cpus + self.baseline.stolen_share <= 1.3
+        )
 
     @property
     def step_cpu(self) -> float:
@@ -106,6 +124,8 @@ class Model:
             return 0
         main = self.baseline.main
         queued = main.queued + main.native_queued / max(1, main.native_threads)
+        if self.takes_turns:  # the step waits for the lock as well, if it computes at all
+            queued = max(queued, min(main.cpu, 1 - self.baseline.wait_share - main.cpu))
         return min(queued, self.fetch_cpu / self.period, 1 - self.baseline.wait_share)
 
     def predicted(self, workers: int) -> float:
@@ -118,7 +138,8 @@ class Model:
 
     @property
     def most_workers(self) -> int:
-        return max(1, min(max(32, 2 * math.ceil(self.cpus)), self.baseline.horizon.batches))
+        busy = (self.loader.tasks and self.loader.tasks.in_flight) or self.baseline.horizon.batches
+        return max(1, min(max(32, 2 * math.ceil(self.cpus)), busy))
 
     @property
     def knee(self) -> int:
@@ -141,7 +162,11 @@ class Model:
     def only_hands_over(self) -> bool:
         """Whether the workers stay well ahead of the loop, so that any wait is for taking their batches."""
         workers = len(self.baseline.workers)
-        return workers > 0 and self.fetch_wall / workers < self.baseline.step_seconds / 4
+        return (
+            self.loader.kind == "loader"
+            and workers > 0
+            and self.fetch_wall / workers < self.baseline.step_seconds / 4
+        )
 
 
 def is_busy(process: Process) -> bool:

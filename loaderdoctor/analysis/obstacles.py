@@ -2,17 +2,28 @@
 
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.result import Trial
-from loaderdoctor.settings import Settings, uses_processes
+from loaderdoctor.settings import Settings, changes_from, uses_processes
 from loaderdoctor.units import duration, size
 
 _USABLE = 0.8  # of what is free
 _SLOW_START_SECONDS = 6
+_LONGEST_INLINE_SECONDS = 30
 _FORKED_WORKER = 30e6
 _SPAWNED_WORKER = 250e6  # its own Python and torch
 
 
 def obstacle(model: Model, settings: Settings) -> str | None:
-    if settings["executor"] == "thread" and model.loader.stream:
+    loader, changes = model.loader, changes_from(model.settings, settings)
+    if reason := next(filter(None, map(loader.fixed.get, [*changes, settings["executor"]])), None):
+        return reason
+    if loader.kind == "ray":
+        allowed = settings["executor"] == "inline" or changes.keys() <= {"send_once"}
+        return None if allowed else "Ray starts and sizes its own workers."
+    if settings["executor"] == "inline" and loader.tasks and loader.tasks.waves == 0:
+        ahead = (loader.tasks.in_flight or 0) * (loader.tasks.own_seconds or 0)
+        if ahead > _LONGEST_INLINE_SECONDS:
+            return f"The script sends all its tasks first. Inline, that would take {duration(ahead)}."
+    if settings["executor"] == "thread" and loader.stream:
         return "Threads cannot share out an IterableDataset."
     if not uses_processes(settings):
         return None
@@ -55,7 +66,7 @@ def _needs(model: Model, settings: Settings) -> tuple[float, float]:
     each = _SPAWNED_WORKER + (pickle.copied if pickle else 0) if spawns else _FORKED_WORKER
     if spawns or model.settings["start_method"] == "fork":
         each = max(each, *(worker.private_memory or 0 for worker in baseline.workers), 0)
-    in_flight = (settings["num_workers"] * settings["prefetch_factor"] + 1) * baseline.batch_bytes
+    in_flight = (settings["num_workers"] * settings.get("prefetch_factor", 1) + 1) * baseline.batch_bytes
     shared = in_flight + (pickle.shared if pickle and spawns else 0)
     return baseline.ranks * (settings["num_workers"] * each + shared), baseline.ranks * shared
 

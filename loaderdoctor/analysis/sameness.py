@@ -50,17 +50,17 @@ def _compare_batches(ours: Epoch, theirs: Epoch, difference: Difference) -> None
         *samples, batch = ours.by_batch[key] or [((), [])]
         *other_samples, other_batch = theirs.by_batch[key] or [((), [])]
         _compare_in_order(samples, other_samples, difference)
-        difference.fields |= {100 + number for number in _differing_fields(batch, other_batch)}
+        difference.fields |= {100 + number for number in differing_fields(batch, other_batch)}
 
 
 def _compare_in_order(ours: list[Print], theirs: list[Print], difference: Difference) -> None:
     for one, other in zip(ours, theirs, strict=False):
         difference.compared += 1
         difference.all_fields.update(range(len(one[0])))
-        difference.fields |= _differing_fields(one, other)
+        difference.fields |= differing_fields(one, other)
 
 
-def _differing_fields(one: Print, other: Print) -> set[int]:
+def differing_fields(one: Print, other: Print) -> set[int]:
     if len(one[0]) != len(other[0]):
         return {SHAPE}
     unequal = (number for number, pair in enumerate(zip(one[0], other[0], strict=True)) if pair[0] != pair[1])

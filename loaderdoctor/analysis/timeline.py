@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from loaderdoctor.analysis.recording import Event, Recording
-from loaderdoctor.probe.protocol import CALL_BATCH, CALL_END, CALL_SHUTDOWN, IN_WORKER
+from loaderdoctor.probe.protocol import CALL_BATCH, CALL_END, CALL_SHUTDOWN, IN_WORKER, POOL, RAY
 from loaderdoctor.settings import Settings
 
 
@@ -17,6 +17,7 @@ class Call(NamedTuple):
     entered: float
     left: float
     host_entered: float
+    batches: int = 1  # taken, or for a pool, tasks sent
 
 
 class Fetch(NamedTuple):
@@ -30,6 +31,17 @@ class Fetch(NamedTuple):
     collate_queued: float
 
 
+class TaskRow(NamedTuple):
+    pid: int
+    sent: float
+    started: float
+    wall: float
+    cpu: float
+    queued: float
+    stands_for: int
+    opens_message: bool
+
+
 @dataclass
 class Pass:
     """One trip through a loop."""
@@ -38,6 +50,7 @@ class Pass:
     settings: Settings = field(default_factory=dict)
     workers: list[int] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
+    indices: list[list[int]] = field(default_factory=list)  # of each batch, in the order of their fetches
     workers_ready: float = 0  # when the last worker began its first fetch
     is_over: bool = False  # the script finished it, or left it
 
@@ -57,6 +70,14 @@ class Loop:
     fetches: list[Fetch] = field(default_factory=list)
     clock: Literal["host", "cuda"] = "host"
     epochs_begun: int = 0
+    is_pool: bool = False
+    task: Event | None = None  # a pool's function
+    task_rows: list[TaskRow] = field(default_factory=list)
+
+    @property
+    def tags(self) -> list[tuple[int, int | str]]:
+        """How a pool's workers name this loop. Ray's know only the function."""
+        return [(self.pid, self.task["id"]), (0, self.task["name"])] if self.task else []
 
     @property
     def workers(self) -> list[int]:
@@ -64,7 +85,7 @@ class Loop:
 
     @property
     def batches(self) -> int:
-        return sum(len(trip.batches) for trip in self.passes)
+        return sum(call.batches for trip in self.passes for call in trip.batches)
 
 
 def read_loops(recording: Recording) -> list[Loop]:
@@ -73,6 +94,8 @@ def read_loops(recording: Recording) -> list[Loop]:
     passes: dict[tuple[int, int], Pass] = {}
     on_cuda: dict[int, dict[int, tuple[float, float]]] = defaultdict(dict)
     fetches: dict[tuple[int, int], list[Fetch]] = defaultdict(list)
+    tasks: dict[tuple[int, int | str], list[TaskRow]] = defaultdict(list)
+    indices: dict[tuple[int, int], list[tuple[float, list[int]]]] = defaultdict(list)
     for event in recording.events:
         kind, pid = event["kind"], event["pid"]
         if kind == "pass":
@@ -82,7 +105,7 @@ def read_loops(recording: Recording) -> list[Loop]:
             passes[pid, event["id"]] = Pass(event["length"])
             loop.passes.append(passes[pid, event["id"]])
             loop.pass_ids.add(event["id"])
-            loop.epochs_begun = len(loop.passes)
+            loop.epochs_begun, loop.is_pool = len(loop.passes), event.get("source") in (POOL, RAY)
         elif kind == "again" and (pid, event["loop"]) in loops:
             loop = loops[pid, event["loop"]]
             loop.passes[-1].is_over = True
@@ -90,9 +113,9 @@ def read_loops(recording: Recording) -> list[Loop]:
         elif kind == "started" and (trip := passes.get((pid, event["id"]))):
             trip.settings, trip.workers = event["settings"], event["workers"]
         elif kind == "calls":
-            for pass_id, call_kind, entered, left in event["rows"]:
+            for pass_id, call_kind, entered, left, *count in event["rows"]:
                 if trip := passes.get((pid, pass_id)):
-                    trip.calls.append(Call(call_kind, entered / 1e9, left / 1e9, entered / 1e9))
+                    trip.calls.append(Call(call_kind, entered / 1e9, left / 1e9, entered / 1e9, *count))
                     trip.is_over |= call_kind == CALL_END
         elif kind == "cuda":
             for pass_id, number, entered, left in event["rows"]:
@@ -100,18 +123,51 @@ def read_loops(recording: Recording) -> list[Loop]:
         elif kind == "fetches":
             for pass_id, *times in event["rows"]:
                 fetches[pid, pass_id].append(Fetch(pid, *(time / 1e9 for time in times)))
+        elif kind == "indices":
+            for pass_id, started, batch in event["rows"]:
+                indices[pid, pass_id].append((started / 1e9, batch))
+        elif kind == "tasks":
+            for owner, name, *times, count, opens in event["rows"]:
+                sent, started, wall, cpu, queued = (time / 1e9 for time in times)
+                tasks[owner, name].append(TaskRow(pid, sent, started, wall, cpu, queued, count, opens))
     for loop in loops.values():
-        _add_fetches(loop, fetches)
+        if loop.is_pool:
+            loop.task = next(iter(recording.of("task", pid=loop.pid, id=min(loop.pass_ids))), None)
+            _add_tasks(loop, [row for tag in loop.tags for row in tasks[tag]])
+        else:
+            _add_fetches(loop, fetches)
+            _add_indices(loop, [row for source in _sources(loop) for row in indices[source]])
         for trip in loop.passes:
             trip.is_over |= recording.ending == "exited" and recording.exit_status == 0
             if trip.calls and _use_cuda_times(trip, on_cuda[id(trip)]):
                 loop.clock = "cuda"
+            while loop.is_pool and trip.calls and trip.calls[-1].kind != CALL_BATCH:
+                trip.calls.pop()  # closing the pool may come long after the loop
         loop.passes = [trip for trip in loop.passes if trip.settings and trip.batches]
     return list(loops.values())
 
 
+def _add_tasks(loop: Loop, rows: list[TaskRow]) -> None:
+    loop.task_rows = sorted(rows, key=lambda row: row.started)
+    loop.fetches = [Fetch(r.pid, r.started, r.wall, r.cpu, r.queued, 0, 0, 0) for r in loop.task_rows]
+    trip = loop.passes[0]
+    trip.workers = list(dict.fromkeys(row.pid for row in loop.task_rows if row.pid != loop.pid))
+    trip.workers_ready = loop.task_rows[0].started if trip.workers else 0
+
+
+def _sources(loop: Loop) -> list[tuple[int, int]]:
+    return [(loop.pid, pass_id) for pass_id in loop.pass_ids] + [(pid, IN_WORKER) for pid in loop.workers]
+
+
+def _add_indices(loop: Loop, rows: list[tuple[float, list[int]]]) -> None:
+    trips = [trip for trip in loop.passes if trip.calls]
+    beginnings = [trip.calls[0].host_entered for trip in trips]
+    for started, batch in sorted(rows) if trips else []:
+        trips[max(0, bisect_left(beginnings, started) - 1)].indices.append(batch)
+
+
 def _add_fetches(loop: Loop, fetches: dict[tuple[int, int], list[Fetch]]) -> None:
-    sources = [(loop.pid, pass_id) for pass_id in loop.pass_ids] + [(pid, IN_WORKER) for pid in loop.workers]
+    sources = _sources(loop)
     loop.fetches = sorted((fetch for source in sources for fetch in fetches[source]), key=lambda f: f.started)
     starts = {pid: [fetch.started for fetch in fetches[pid, IN_WORKER]] for pid in loop.workers}
     for trip in (trip for trip in loop.passes if trip.calls):

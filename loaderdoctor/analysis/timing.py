@@ -4,8 +4,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from statistics import fmean
 
-from loaderdoctor.analysis.timeline import Loop, Pass
-from loaderdoctor.probe.protocol import CALL_BATCH, CALL_END, CALL_ITER, CALL_SHUTDOWN, head_batches
+from loaderdoctor.analysis.timeline import Call, Loop, Pass
+from loaderdoctor.probe.protocol import (
+    CALL_BATCH,
+    CALL_END,
+    CALL_ITER,
+    CALL_SEND,
+    CALL_SHUTDOWN,
+    head_batches,
+)
 from loaderdoctor.result import Horizon, Parts, Split
 
 ASSUMED_EPOCHS = 5
@@ -41,7 +48,7 @@ def observed(trip: Pass) -> Parts:
 def steady(trip: Pass) -> Parts:
     """Wait and step per batch, as totals over whole rounds of workers: waits come in bursts."""
     batches, workers = trip.batches, max(1, trip.settings["num_workers"])
-    head = head_batches(trip.settings["num_workers"], trip.settings["prefetch_factor"])
+    head = head_batches(trip.settings["num_workers"], trip.settings.get("prefetch_factor", 1))
     # The first that leaves a whole round: past the prefetched head, or at least past the first step.
     for first in (head, workers, 1, 0):
         count = (len(batches) - 1 - first) // workers * workers
@@ -54,6 +61,43 @@ def steady(trip: Pass) -> Parts:
     wait = sum(call.left - call.entered for call in batches[first + 1 : first + count + 1])
     span = batches[first + count].left - batches[first].left
     return Parts(wait=wait / count, step=max(0, span - wait) / count)
+
+
+def wave_ends(trip: Pass) -> list[int]:
+    """The calls at which a pool's caller took its last result before it sent more tasks."""
+    ends, last_taken = [], None
+    for place, call in enumerate(trip.calls):
+        if call.kind == CALL_BATCH:
+            last_taken = place
+        elif call.kind == CALL_SEND and last_taken is not None:
+            ends.append(last_taken)
+            last_taken = None
+    return [*ends, len(trip.calls) - 1] if trip.is_over else ends
+
+
+def _taken(calls: list[Call]) -> int:
+    return sum(call.batches for call in calls if call.kind == CALL_BATCH)
+
+
+def pool_pace(trip: Pass) -> tuple[Parts, float]:
+    """The parts of one task, over whole waves where there are some, and the start-up that is paid once."""
+    calls, ends = trip.calls, wave_ends(trip)
+    sending = 0.0
+    if len(ends) < 2:  # all tasks are sent first, and then taken
+        ends = [place for place, call in enumerate(calls) if call.kind == CALL_BATCH]
+        sends = [call for call in calls if call.kind == CALL_SEND and call.batches]
+        sending = sum(call.left - call.entered for call in sends) / max(1, sum(c.batches for c in sends))
+    if len(ends) < 2:
+        return weighted([(1 / _taken(calls), observed(trip))]), 0
+    first = ends[(len(ends) - 1) // 5]
+    edge = calls[first]._replace(entered=calls[first].left)
+    timed = calls[first + 1 : ends[-1] + 1]
+    pace = weighted([(1 / _taken(timed), observed(replace(trip, calls=[edge, *timed])))])
+    head = calls[: first + 1]
+    before = observed(replace(trip, calls=head))
+    once = before.total - before.step - _taken(head) * (pace.total - pace.step)
+    pace.wait += sending
+    return pace, max(0, once - sending * sum(call.batches for call in head if call.kind == CALL_SEND))
 
 
 def _projected(trip: Pass, batches: int, is_first: bool, fetch_seconds: float) -> Parts:
@@ -73,6 +117,9 @@ def _projected(trip: Pass, batches: int, is_first: bool, fetch_seconds: float) -
 
 def mean_epoch(loop: Loop, horizon: Horizon) -> Parts:
     """The first epoch and the later ones, in their proportions. Persistent workers start only once."""
+    if loop.is_pool:
+        pace, once = pool_pace(loop.passes[0])
+        return weighted([(horizon.batches, pace), (1, Parts(startup=once))])
     read, collate = fetch_splits(loop)
     # A pass that was stopped a few batches in says less than the whole ones before it.
     trips = [trip for trip in loop.passes if trip.is_over] or loop.passes
@@ -81,7 +128,7 @@ def mean_epoch(loop: Loop, horizon: Horizon) -> Parts:
     )
     if rest:
         later = weighted((1 / len(rest), parts) for parts in rest)
-    elif trips[0].settings["persistent_workers"]:
+    elif trips[0].settings.get("persistent_workers"):
         later = Parts(wait=first.wait, step=first.step)
     else:
         later = first
@@ -89,6 +136,9 @@ def mean_epoch(loop: Loop, horizon: Horizon) -> Parts:
 
 
 def find_horizon(loop: Loop, script_ended: bool, epochs: int | None) -> Horizon:
+    if loop.is_pool:
+        tasks = loop.batches if script_ended else max(ASSUMED_STREAM_BATCHES, loop.batches)
+        return Horizon(batches=tasks, batches_known=script_ended, epochs=1, epochs_known=True)
     whole = [len(trip.batches) for trip in loop.passes if trip.is_over]
     last = loop.passes[-1]
     batches = round(fmean(whole)) if whole else last.length

@@ -20,10 +20,16 @@ def present(result: Result, folder: ResultFolder, as_json: bool, python: str | N
     console.print()
     say_code(console, f"Report: {folder.path / 'report.html'}", style="")
     shared = [*(["--python", python] if python else []), *result.command]
+    loader = result.tuned_loader
     if result.recommendation:
         words = ["loaderdoctor", "run", "--with", str(folder.path / RESULT_FILE), *shared]
         say_code(console, f"Train with it, unedited: {shlex.join(words)}", style="")
-    elif result.kind == "profile" and result.verdict == "input-bound":
+    elif (
+        result.kind == "profile"
+        and result.verdict == "input-bound"
+        and loader
+        and not loader.not_swept_because
+    ):
         say_code(
             console, f"Find and measure a fix: {shlex.join(['loaderdoctor', 'sweep', *shared])}", style=""
         )

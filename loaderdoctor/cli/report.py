@@ -4,19 +4,27 @@ from typing import Annotated
 import typer
 
 from loaderdoctor.cli import options
+from loaderdoctor.errors import UsageError
 
 
 def report(
-    result: Annotated[Path, typer.Argument(metavar="RESULT", help="A result.json, or its folder.")],
+    results: Annotated[
+        list[Path],
+        typer.Argument(metavar="RESULT...", help="A result.json or its folder, or one for each machine."),
+    ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Folder for the reports. Default: the result's.")
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Write the reports again from a saved result."""
+    """Write the reports again from a saved result, or merge the profiles of several machines."""
     from loaderdoctor.cli.output import present
     from loaderdoctor.store import RESULT_FILE, ResultFolder, load_result
 
+    if len(results) > 1:
+        _report_merged(results, out, json)
+        return
+    (result,) = results
     saved = load_result(result)
     source = result / RESULT_FILE if result.is_dir() else result
     if out is None and source.name != RESULT_FILE:
@@ -26,3 +34,16 @@ def report(
     if (folder.path / RESULT_FILE).resolve() != source.resolve():
         folder.save(saved)
     present(saved, folder, json)
+
+
+def _report_merged(paths: list[Path], out: Path | None, json: bool) -> None:
+    from loaderdoctor.cli.output import present
+    from loaderdoctor.store import ResultFolder, load_result
+    from loaderdoctor.workflow.merge import merge
+
+    merged = merge({str(path): load_result(path) for path in paths})
+    if out is not None and any(out.resolve() in (path.resolve(), path.resolve().parent) for path in paths):
+        raise UsageError(f"{out} holds one of the results to merge. Give --out another folder.")
+    folder = ResultFolder.claim(out) if out else ResultFolder.new(Path("reports"), "merged")
+    folder.save(merged)
+    present(merged, folder, json)

@@ -16,11 +16,10 @@ from .fingerprint import fingerprint, sketch
 from .handles import HandleWatch
 from .loaders import is_stream
 from .overrides import WorkerSetup
-from .protocol import IN_WORKER, Plan
+from .protocol import AUDITED_BATCHES, IN_WORKER, Plan
 from .recorder import observer, recorder
 from .sharding import worker_info
 
-AUDITED_BATCHES = 48  # of each pass over map-style data
 _STATE_LOOKS = (1, 2, 4, 8, 16, 32)
 
 

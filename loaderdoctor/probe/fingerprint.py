@@ -70,14 +70,16 @@ def fingerprint(sample: Any) -> list[int]:
     return sums
 
 
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
 def devices(batch: Any) -> list[str]:
-    tensor = sys.modules["torch"].Tensor
-    return sorted({str(leaf.device) for leaf in leaves(batch) if isinstance(leaf, tensor)})
+    return sorted({str(leaf.device) for leaf in leaves(batch) if is_tensor(leaf)})
 
 
 def byte_size(batch: Any) -> int:
-    tensor = sys.modules["torch"].Tensor
-    return sum(leaf.numel() * leaf.element_size() for leaf in leaves(batch) if isinstance(leaf, tensor))
+    return sum(leaf.numel() * leaf.element_size() for leaf in leaves(batch) if is_tensor(leaf))
 
 
 def sketch(sample: Any) -> list[list[float] | None]:
@@ -86,8 +88,8 @@ def sketch(sample: Any) -> list[list[float] | None]:
 
 
 def _projection(leaf: Any) -> list[float] | None:
-    torch = sys.modules["torch"]
-    if not isinstance(leaf, float) and "float" not in str(getattr(leaf, "dtype", "")):
+    torch = sys.modules.get("torch")
+    if torch is None or (not isinstance(leaf, float) and "float" not in str(getattr(leaf, "dtype", ""))):
         return None
     try:
         tensor = (

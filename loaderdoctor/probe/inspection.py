@@ -8,7 +8,8 @@ import time
 import warnings
 from typing import Any, Callable
 
-from . import loaders, source
+from . import loaders, source, state
+from .fingerprint import checksum
 from .pickles import measure_pickle
 from .recorder import observer, recorder
 
@@ -17,14 +18,9 @@ _PATIENCE_SECONDS = 30
 
 @observer
 def describe(known: loaders.KnownLoader, loader: Any) -> None:
-    recorder.emit(
-        "loader",
-        key=known.key,
-        dataset=known.dataset,
-        created=known.created,
+    known.describe(
         fetch=loaders.fetch_site(loader),
         stream=loaders.is_stream(loader),
-        samples=known.samples,
         batch_size=getattr(loader.batch_sampler, "batch_size", loader.batch_size),
         settings=loaders.loader_settings(loader),
         start_method_chosen_by=loaders.start_method(loader)[1],
@@ -42,6 +38,8 @@ def inspect(known: loaders.KnownLoader, loader: Any) -> None:
 
     def record() -> None:
         guarded = source.has_main_guard()
+        digest = checksum(repr(state.summarise(loader.dataset, None)["values"]))
+        recorder.emit("content", key=known.key, parent=os.getppid(), digest=digest)
         recorder.emit("inspection", key=known.key, main_guard=guarded, pickle=measure_pickle(roots))
 
     _in_throwaway_process(observer(record))

@@ -6,18 +6,36 @@ import multiprocessing
 import weakref
 from typing import Any
 
-from .sites import definition_site, site_key, user_site
+from . import frameworks
+from .protocol import LOADER
+from .recorder import recorder
+from .sites import definition_site, site_key
 
 _WRAPPER_DEPTH = 6
 
 
 class KnownLoader:
-    def __init__(self, key: str, created: dict[str, Any] | None, dataset: str, samples: int | None) -> None:
+    """A DataLoader, a pool or a watched iterable."""
+
+    def __init__(
+        self, key: str, created: dict[str, Any] | None, dataset: str, samples: int | None, kind: str = LOADER
+    ) -> None:
         self.key = key
         self.created = created
         self.dataset = dataset
         self.samples = samples
+        self.kind = kind
+        self.call = "DataLoader"  # what the user's line calls to build it
+        self.fixed: dict[str, str] = {}  # settings that this line cannot express, and why
+        self.verify: list[str] = []
         self.iterated = False
+
+    def describe(self, **facts: Any) -> None:
+        own = {
+            name: vars(self)[name]
+            for name in ("key", "created", "dataset", "samples", "call", "fixed", "verify")
+        }
+        recorder.emit("loader", **{"source": self.kind, "stream": False, "fetch": None, **own, **facts})
 
 
 class LoaderRegistry:
@@ -25,31 +43,46 @@ class LoaderRegistry:
 
     def __init__(self) -> None:
         self._by_id: dict[int, KnownLoader] = {}
+        self._by_dataset: dict[int, KnownLoader] = {}
         self._siblings: dict[str, list[KnownLoader]] = {}
 
     def know(self, loader: Any) -> KnownLoader:
         known = self._by_id.get(id(loader))
         if known is None:
-            known = self._identify(loader)
+            known = self._rebuilt_from(loader) or self._identify(loader)
             self.alias(loader, known)
+            self._by_dataset[id(loader.dataset)] = known
         return known
 
     def alias(self, loader: Any, known: KnownLoader) -> None:
         self._by_id[id(loader)] = known
         weakref.finalize(loader, self._by_id.pop, id(loader), None).atexit = False
 
+    def _rebuilt_from(self, loader: Any) -> KnownLoader | None:
+        """A framework's copy is still the loader that the user wrote, and is changed at that line."""
+        framework, original = frameworks.rebuilder()
+        if framework is None:
+            return None
+        parts = (self._by_dataset.get(id(part)) for part in _wrapped_datasets(loader.dataset))
+        known = self._by_id.get(id(original)) or next(filter(None, parts), None)
+        if known is not None and framework == "accelerate":
+            known.fixed.setdefault("thread", "accelerate rebuilds the loader as a plain DataLoader.")
+        return known
+
     def _identify(self, loader: Any) -> KnownLoader:
-        created, dataset = user_site(), dataset_name(loader.dataset)
+        origin, dataset = frameworks.origin(loader), dataset_name(loader.dataset)
         samples = None if is_stream(loader) else length(loader.dataset)
-        family = f"{site_key(created)}:{dataset}"
+        family = f"{site_key(origin.site)}:{dataset}"
         siblings = self._siblings.setdefault(family, [])
         # One line may build a training and a validation loader, or the same loader anew each epoch.
         for sibling in siblings:
             if sibling.iterated and sibling.samples == samples:
                 sibling.iterated = False
                 return sibling
-        siblings.append(KnownLoader(f"{family}:{len(siblings)}", created, dataset, samples))
-        return siblings[-1]
+        known = KnownLoader(f"{family}:{len(siblings)}", origin.site, dataset, samples)
+        known.call, known.fixed, known.verify = origin.call, origin.fixed, origin.verify
+        siblings.append(known)
+        return known
 
 
 def is_stream(loader: Any) -> bool:

@@ -21,6 +21,8 @@ class Loop:
         self.backward_passes = 0
         self.awaits_backward = False
         self.full_at: float | None = None
+        self.waited = 0  # nanoseconds
+        self.waves = 0  # how often a pool's caller went from taking results back to sending tasks
 
     @property
     def trains(self) -> bool:
@@ -36,5 +38,6 @@ class Pass:
         self.entered_on_cuda: Any = None
         self.started = False  # whether iter() has returned
         self.in_processes = False
+        self.may_hang = True  # whether a long wait with no progress is a hang
         self.calls = self.batches = 0
         self.ended = False

@@ -36,13 +36,13 @@ class NativePools:
     def limit(self, threads: int, in_worker: bool) -> None:
         # Raising OpenMP's threads in a forked worker hangs, and torch has set them to one there.
         self.controller().limit(limits=threads, user_api="blas" if in_worker else None)
-        if not in_worker:
+        if not in_worker and "torch" in sys.modules:
             sys.modules["torch"].set_num_threads(threads)
         if "cv2" in sys.modules:
             sys.modules["cv2"].setNumThreads(threads)
 
     def process_facts(self) -> dict[str, Any]:
-        pools = {"torch": sys.modules["torch"].get_num_threads()}
+        pools = {"torch": sys.modules["torch"].get_num_threads()} if "torch" in sys.modules else {}
         for pool in self.controller().info():
             name = _NAMES.get(pool["internal_api"], pool["internal_api"])
             pools[name] = max(pools.get(name, 0), pool["num_threads"] or 0)

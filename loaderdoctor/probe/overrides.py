@@ -9,28 +9,29 @@ import weakref
 from typing import Any, Callable
 
 from .native_pools import native_pools
-from .protocol import AUDIT, Plan
+from .protocol import APPLY, AUDIT, Plan
+from .recorder import on_exit
 
 _LOADER_ATTRIBUTES = ("num_workers", "persistent_workers", "prefetch_factor", "pin_memory")
 
 
 class WorkerSetup:
-    """A picklable worker_init_fn, because a fork server keeps the environment that it started with."""
+    """A picklable worker_init_fn or initializer: a fork server keeps its first environment."""
 
     audited = False  # true in a worker whose data is being audited
 
-    def __init__(self, plan: Plan, inner: Callable[[int], None] | None) -> None:
+    def __init__(self, plan: Plan, inner: Callable[..., None] | None) -> None:
         self.plan = plan
         self.inner = inner
 
-    def __call__(self, worker_id: int) -> None:
+    def __call__(self, *args: Any) -> None:
         if self.inner is not None:
-            self.inner(worker_id)
-        _apply_to_process(self.plan, in_worker=True)
+            self.inner(*args)
+        apply_to_process(self.plan, in_worker=True)
         WorkerSetup.audited = self.plan.mode == AUDIT
 
 
-def _apply_to_process(plan: Plan, in_worker: bool) -> None:
+def apply_to_process(plan: Plan, in_worker: bool) -> None:
     if "cpu_affinity" in plan.settings:
         os.sched_setaffinity(0, plan.settings["cpu_affinity"])
     threads = plan.settings.get("worker_threads" if in_worker else "main_threads")
@@ -38,16 +39,38 @@ def _apply_to_process(plan: Plan, in_worker: bool) -> None:
         native_pools(plan.threadpoolctl).limit(threads, in_worker)
 
 
+class Tuning:
+    """Tells the tuned loader or pool from the others, and sets this process up when that one first runs."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self._applied = self._others_ran = False
+
+    def claims(self, key: str) -> bool:
+        if key == self.plan.loader and not self._applied:
+            self._applied = True
+            apply_to_process(self.plan, in_worker=False)
+        elif key != self.plan.loader and self.plan.mode == APPLY and not self._others_ran:
+            self._others_ran = True
+            on_exit(self._warn_if_unused)
+        return key == self.plan.loader
+
+    def _warn_if_unused(self) -> None:
+        if not self._applied:
+            message = "the loader or pool that was tuned never ran, so its settings were not used"
+            print(f"loaderdoctor: {message}. Sweep this script again.", file=sys.stderr)
+
+
 class Overrides:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.applied = False
         self._persistent: dict[int, Any] = {}
 
+    def change_in_place(self, loader: Any) -> None:
+        """For a loader that saves its iterator's state, and so must own that iterator."""
+        vars(loader).update(self._attributes(loader))
+
     def shadow(self, loader: Any) -> Any:
-        if not self.applied:
-            self.applied = True
-            _apply_to_process(self.plan, in_worker=False)
         shadow = self._persistent.get(id(loader))
         if shadow is None:
             shadow = object.__new__(type(loader))
@@ -69,7 +92,8 @@ class Overrides:
         if not attributes["num_workers"]:
             return {**attributes, "persistent_workers": False, "prefetch_factor": None, "timeout": 0}
         attributes["prefetch_factor"] = attributes["prefetch_factor"] or 2
-        attributes["worker_init_fn"] = WorkerSetup(self.plan, loader.worker_init_fn)
+        if not isinstance(loader.worker_init_fn, WorkerSetup):
+            attributes["worker_init_fn"] = WorkerSetup(self.plan, loader.worker_init_fn)
         if "start_method" in settings:
             context = sys.modules["torch"].multiprocessing.get_context(settings["start_method"])
             attributes["_DataLoader__multiprocessing_context"] = context

@@ -2,50 +2,49 @@
 
 from __future__ import annotations
 
-import functools
 import sys
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any
 
-from . import inspection, protocol
-from .affinity import MaskWatch
+from . import frameworks, inspection, protocol, ranks
 from .audit import Audit
 from .fetches import FetchTimer
-from .imports import ImportWatch
+from .hooks import around
+from .loader_watch import LoaderWatch
 from .loaders import LoaderRegistry
 from .overrides import Overrides
-from .recorder import observer, on_exit, on_fork
+from .recorder import observer
 from .sharding import worker_info
 from .threaded import ThreadedIterator
-from .watcher import Watcher
+
+if TYPE_CHECKING:
+    from .start import Probe
+
+_STATEFUL = "torchdata.stateful_dataloader.stateful_dataloader"
 
 
-def _around(owner: Any, name: str, hook: Callable[..., Any]) -> None:
-    """Route `owner.name(...)` through `hook(original, ...)`."""
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def patched(*args: Any, **kwargs: Any) -> Any:
-        return hook(original, *args, **kwargs)
-
-    setattr(owner, name, patched)
-
-
-def install(plan: protocol.Plan, masks: MaskWatch, imports: ImportWatch) -> None:
-    module = sys.modules["torch.utils.data.dataloader"]
+def install(probe: Probe) -> None:
+    plan, imports, module = probe.plan, probe.imports, sys.modules["torch.utils.data.dataloader"]
     registry = LoaderRegistry()
     audit = Audit(plan) if plan.mode == protocol.AUDIT else None
+    frameworks.install(imports)
     _know_loaders(module, plan, registry)
     if plan.settings or audit is not None:
-        _override(module, plan, registry, audit)
-    if plan.mode != protocol.APPLY:
-        watcher = Watcher(plan, registry, masks, audit)
-        on_fork(watcher.reset)
-        _watch_iterators(module, watcher)
-        if plan.mode == protocol.DIAGNOSE:
-            imports.after("torch.autograd", lambda autograd: _watch_backward(autograd, watcher))
-        fetch = audit.fetch if audit else FetchTimer(plan, masks).fetch
-        _around(module._utils.fetch._MapDatasetFetcher, "fetch", fetch)
-        _around(module._utils.fetch._IterableDatasetFetcher, "fetch", fetch)
+        _override(module, probe, registry, audit)
+    if plan.mode == protocol.APPLY:
+        return
+    watch = LoaderWatch(probe.watcher, registry, audit)
+    _watch_iterators(module, watch)
+    _watch_loader(module.DataLoader, module._MultiProcessingDataLoaderIter, watch)
+    imports.after(
+        _STATEFUL,
+        lambda own: _watch_loader(own.StatefulDataLoader, own._StatefulMultiProcessingDataLoaderIter, watch),
+    )
+    if plan.mode == protocol.DIAGNOSE:
+        imports.after("torch.autograd", lambda autograd: _watch_backward(autograd, probe))
+        ranks.install(imports)
+    fetch = audit.fetch if audit else FetchTimer(plan, probe.masks).fetch
+    around(module._utils.fetch._MapDatasetFetcher, "fetch", fetch)
+    around(module._utils.fetch._IterableDatasetFetcher, "fetch", fetch)
 
 
 def _know_loaders(module: Any, plan: protocol.Plan, registry: LoaderRegistry) -> None:
@@ -63,28 +62,19 @@ def _know_loaders(module: Any, plan: protocol.Plan, registry: LoaderRegistry) ->
         know(loader)
         original(loader)
 
-    _around(module.DataLoader, "check_worker_number_rationality", check)
+    around(module.DataLoader, "check_worker_number_rationality", check)
 
 
-def _override(module: Any, plan: protocol.Plan, registry: LoaderRegistry, audit: Audit | None) -> None:
-    overrides = Overrides(plan)
-    warned = False
+def _override(module: Any, probe: Probe, registry: LoaderRegistry, audit: Audit | None) -> None:
+    overrides = Overrides(probe.plan)
 
-    def warn_if_unused() -> None:
-        if not overrides.applied:
-            message = "the loader that was tuned never ran, so its settings were not used"
-            print(f"loaderdoctor: {message}. Sweep this script again.", file=sys.stderr)
+    def is_tuned(loader: Any) -> bool:
+        return worker_info() is None and probe.tuning.claims(registry.know(loader).key)
 
     def iterate(original: Any, loader: Any) -> Any:
-        nonlocal warned
         known = registry.know(loader)
         known.iterated = True
-        if worker_info() is not None:
-            return original(loader)
-        if known.key != plan.loader:
-            if plan.mode == protocol.APPLY and not warned:
-                warned = True
-                on_exit(warn_if_unused)
+        if not is_tuned(loader):
             return original(loader)
         shadow = overrides.shadow(loader)
         registry.alias(shadow, known)
@@ -92,54 +82,75 @@ def _override(module: Any, plan: protocol.Plan, registry: LoaderRegistry, audit:
             audit.before_pass(shadow)
         return original(shadow)
 
+    def in_place(original: Any, loader: Any) -> Any:
+        registry.know(loader).iterated = True
+        if is_tuned(loader):
+            overrides.change_in_place(loader)
+        return original(loader)
+
+    def override_stateful(own: Any) -> None:
+        # Not its `__iter__`: `state_dict()` makes an iterator too.
+        around(own.StatefulDataLoader, *(("__iter__", iterate) if audit else ("_get_iterator", in_place)))
+
     def get_iterator(original: Any, loader: Any) -> Any:
-        tuned = registry.know(loader).key == plan.loader and worker_info() is None
-        return ThreadedIterator(loader) if tuned else original(loader)
+        return ThreadedIterator(loader) if is_tuned(loader) else original(loader)
 
-    _around(module.DataLoader, "__iter__", iterate)
-    if plan.settings.get("executor") == "thread":
-        _around(module.DataLoader, "_get_iterator", get_iterator)
+    around(module.DataLoader, "__iter__", iterate)
+    probe.imports.after(_STATEFUL, override_stateful)
+    if probe.plan.settings.get("executor") == "thread":
+        around(module.DataLoader, "_get_iterator", get_iterator)
 
 
-def _watch_iterators(module: Any, watcher: Watcher) -> None:
+def _watch_iterators(module: Any, watch: LoaderWatch) -> None:
     """The base iterator is watched, because some loaders bypass DataLoader's own methods."""
 
     def initialise(original: Any, iterator: Any, loader: Any) -> None:
-        watcher.begin_pass(iterator, loader)
+        watch.begin_pass(iterator, loader)
         original(iterator, loader)
 
     def reset(original: Any, iterator: Any, loader: Any, first_iter: bool = False) -> None:
         if not first_iter:
-            watcher.begin_pass(iterator, loader)
+            watch.begin_pass(iterator, loader)
         original(iterator, loader, first_iter)
-
-    def iterate(original: Any, loader: Any) -> Any:
-        try:
-            iterator = original(loader)
-        finally:
-            watcher.leave_iter()
-        watcher.end_iter(iterator)
-        return iterator
 
     def create_fetcher(original: Any, *args: Any, **kwargs: Any) -> Any:
         fetcher = original(*args, **kwargs)
         # Whoever asks for a fetcher owns it: an iterator of this process, or a worker's main loop.
         owner = sys._getframe(2).f_locals.get("self")
         if owner is not None:
-            watcher.tag_fetcher(owner, fetcher)
+            watch.tag_fetcher(owner, fetcher)
         return fetcher
 
-    _around(module._BaseDataLoaderIter, "__init__", initialise)
-    _around(module._BaseDataLoaderIter, "_reset", reset)
-    _around(module._BaseDataLoaderIter, "__next__", watcher.next)
-    _around(module._MultiProcessingDataLoaderIter, "_shutdown_workers", watcher.shutdown)
-    _around(module._DatasetKind, "create_fetcher", create_fetcher)
-    _around(module.DataLoader, "__iter__", iterate)
+    around(module._BaseDataLoaderIter, "__init__", initialise)
+    around(module._BaseDataLoaderIter, "_reset", reset)
+    around(module._BaseDataLoaderIter, "__next__", watch.next)
+    around(module._DatasetKind, "create_fetcher", create_fetcher)
 
 
-def _watch_backward(autograd: Any, watcher: Watcher) -> None:
+def _watch_loader(loader_class: Any, multiprocess_iterator: Any, watch: LoaderWatch) -> None:
+    def iterate(original: Any, loader: Any) -> Any:
+        try:
+            iterator = original(loader)
+        finally:
+            watch.watcher.leave()
+        watch.end_iter(iterator)
+        return iterator
+
+    def state_dict(original: Any, loader: Any) -> Any:
+        try:
+            return original(loader)
+        finally:
+            watch.watcher.leave()
+
+    around(loader_class, "__iter__", iterate)
+    around(multiprocess_iterator, "_shutdown_workers", watch.shutdown)
+    if hasattr(loader_class, "state_dict"):
+        around(loader_class, "state_dict", state_dict)
+
+
+def _watch_backward(autograd: Any, probe: Probe) -> None:
     def backward(original: Any, tensors: Any, *args: Any, **kwargs: Any) -> Any:
-        watcher.backward(tensors)
+        probe.watcher.backward(tensors)
         return original(tensors, *args, **kwargs)
 
-    _around(autograd, "backward", backward)
+    around(autograd, "backward", backward)

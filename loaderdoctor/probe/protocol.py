@@ -6,6 +6,7 @@ Each process appends JSON lines to `<folder>/events/<pid>.jsonl`. Times are nano
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import re
@@ -33,6 +34,8 @@ TRIAL_FOLDERS = (
     SHADOW_FOLDER,
     SHM_NAMES_FOLDER,
 )
+WINDOW_CLOSED_FILE = "window-closed"
+RANKS_FILE = "ranks"  # exists once a loop runs under torch.distributed
 JOURNAL_FILE = "writes"  # JSON lines of [action, path, time]
 CREATED, CHANGED, REMOVED, REFUSED = "created", "changed", "removed", "refused"
 
@@ -40,9 +43,19 @@ DIAGNOSE = "diagnose"  # watch every loader, and find the training loop
 TIME = "time"  # time one loop under the plan's settings
 AUDIT = "audit"  # fingerprint one loop's data under the plan's settings; never timed
 APPLY = "apply"  # a real run: settings only
+AUDITED_BATCHES = 48  # of each pass over map-style data, or tasks of each process
 
-# A `calls` row is [pass, kind, entered, left]. A `cuda` row is [pass, call number, entered, left].
-CALL_ITER, CALL_BATCH, CALL_END, CALL_SHUTDOWN = range(4)
+LOADER, POOL, RAY, ITERABLE = "loader", "pool", "ray", "iterable"  # what a loop gets its batches from
+
+ROW_KINDS = ("calls", "cuda", "fetches", "indices", "tasks", "transfers")  # events that come in bulk
+# A `calls` row is [pass, kind, entered, left, batches]. A `cuda` row is [pass, call number, entered, left].
+# For a pool, a batch is one task's result; CALL_SEND hands tasks over, and CALL_WAIT yields nothing.
+CALL_ITER, CALL_BATCH, CALL_END, CALL_SHUTDOWN, CALL_SEND, CALL_WAIT = range(6)
+# A `tasks` row is [caller's pid, pass, sent, started, wall, CPU and run-queue time, tasks that it stands for,
+# whether it opened a message]. A `transfers` row is [caller's pid, pass, phase, time]. A Ray worker knows
+# neither pid nor pass, and gives 0 and the function's name.
+PACK_ARGUMENTS, UNPACK_ARGUMENTS, PACK_RESULT, UNPACK_RESULT = range(4)
+# An `indices` row is [pass, when the fetch started, its indices].
 # A `fetches` row is [pass, started, then wall, CPU and run-queue time of reading, then of collating].
 IN_WORKER = -1  # a worker does not know its pass; its pid and the time say which it is
 
@@ -69,6 +82,7 @@ class Plan(NamedTuple):
     pick: str | None = None  # the user's --loader
     window_seconds: float = 2.0
     linger_seconds: float = 15.0  # how long to stay for the end of an epoch
+    waves: int = 0  # a pool: how often the loop must have gone from taking results back to sending tasks
     serial_threads: bool = False  # audit: fetch one batch at a time, so that draws can be pinned
     stream_seed: int = 0  # audit: a control run draws differently inside a stream
     writable: list[str] | None = None  # what the write guard leaves open; None turns it off
@@ -93,6 +107,7 @@ def is_machinery(file: str) -> bool:
     return f"{os.sep}python3." in file and re.search(r"/lib(64)?/python3\.\d+t?/", file) is not None
 
 
+@functools.lru_cache(maxsize=4096)
 def is_user_file(file: str) -> bool:
     installed = "site-packages" in file or "dist-packages" in file
     return not (installed or file.startswith("<") or is_machinery(file))

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from .imports import ImportWatch
 from .stand_ins import stand_in
 
 _SEED = 20_250_101
+_PARENT_SEED = "LOADERDOCTOR_SEED"
 _SEEDERS = {
     "random": ("seed", "setstate"),
     "numpy.random": ("seed", "set_state"),
@@ -20,9 +24,12 @@ reseeds = 0  # how often the script itself has set a global generator
 
 def seed_on_import(imports: ImportWatch) -> None:
     """Makes an unseeded script build the same dataset and split in each audit."""
-    imports.after("random", lambda module: module.seed(_SEED))
-    imports.after("numpy.random", lambda module: module.seed(_SEED))
-    imports.after("torch", lambda module: module.default_generator.manual_seed(_SEED))
+    # A spawned child runs the script's top level again, and must draw other values there, as in a real run.
+    seed = int(os.environ.get(_PARENT_SEED, _SEED)) + 1
+    os.environ[_PARENT_SEED] = str(seed)
+    imports.after("random", lambda module: module.seed(seed))
+    imports.after("numpy.random", lambda module: module.seed(seed))
+    imports.after("torch", lambda module: module.default_generator.manual_seed(seed))
     for name in _SEEDERS:
         imports.after(name, _count_reseeds)
 
@@ -38,30 +45,51 @@ def _count_reseeds(module: Any) -> None:
         setattr(module, name, stand_in(module.__name__, name, seeder, counted))
 
 
+def _global_generators() -> dict[str, Any]:
+    import random
+
+    generators = {"random": vars(random)["_inst"]}
+    if "torch" in sys.modules:
+        generators["torch"] = sys.modules["torch"].default_generator
+    if "numpy.random" in sys.modules:
+        generators["numpy.random"] = sys.modules["numpy.random"].mtrand._rand
+    return generators
+
+
 def seed_globals(seed: int) -> None:
-    sys.modules["random"]._inst.seed(seed)
-    sys.modules["torch"].default_generator.manual_seed(seed)
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].mtrand._rand.seed(seed % 2**32)
+    for name, generator in _global_generators().items():
+        (generator.manual_seed if name == "torch" else generator.seed)(seed % 2**32)
 
 
-def global_states() -> list[int]:
-    generators = [sys.modules["random"]._inst, sys.modules["torch"].default_generator]
-    if "numpy.random" in sys.modules:
-        generators.append(sys.modules["numpy.random"].mtrand._rand)
-    return [generator_state(generator) or 0 for generator in generators]
+@contextlib.contextmanager
+def pinned(seed: int) -> Iterator[None]:
+    """Seeds the global generators, and afterwards puts them back as they were."""
+    generators = _global_generators()
+    saved = {
+        name: (one.getstate if name == "random" else one.get_state)() for name, one in generators.items()
+    }
+    seed_globals(seed)
+    try:
+        yield
+    finally:
+        for name, one in generators.items():
+            (one.setstate if name == "random" else one.set_state)(saved[name])
+
+
+def global_states() -> dict[str, int | None]:
+    return {name: generator_state(generator) for name, generator in _global_generators().items()}
 
 
 def generator_state(value: Any) -> int | None:
     """A checksum of a random generator's state. None for any other object."""
+    import random
+
     from .fingerprint import checksum, fingerprint
 
-    random, numpy = sys.modules["random"], sys.modules.get("numpy.random")
+    numpy, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
     if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
         state = value.getstate()
-    elif isinstance(value, sys.modules["torch"].Generator) or (
-        numpy and isinstance(value, numpy.RandomState)
-    ):
+    elif (torch and isinstance(value, torch.Generator)) or (numpy and isinstance(value, numpy.RandomState)):
         state = value.get_state()
     elif numpy and isinstance(value, numpy.Generator):
         state = value.bit_generator.state

@@ -12,7 +12,7 @@ from os import close, getpid, write  # private references, safe from the script'
 from time import perf_counter_ns
 from typing import Any, Callable, TypeVar, cast
 
-from .protocol import EVENTS_FOLDER
+from .protocol import EVENTS_FOLDER, ROW_KINDS
 
 open_descriptor = os.open
 Observer = TypeVar("Observer", bound=Callable[..., None])
@@ -22,9 +22,7 @@ FLUSH_EVERY_NS = 250_000_000
 class Recorder:
     def __init__(self) -> None:
         self.folder = ""
-        self.calls: deque[tuple[int, ...]] = deque()
-        self.fetches: deque[tuple[int, ...]] = deque()
-        self.cuda: deque[tuple[int, ...]] = deque()
+        self.rows: dict[str, deque[tuple[Any, ...]]] = {kind: deque() for kind in ROW_KINDS}
         self.flush_due = 0
 
     def open(self, folder: str) -> None:
@@ -46,7 +44,7 @@ class Recorder:
 
     def flush(self) -> None:
         self.flush_due = perf_counter_ns() + FLUSH_EVERY_NS
-        for kind, queue in (("calls", self.calls), ("fetches", self.fetches), ("cuda", self.cuda)):
+        for kind, queue in self.rows.items():
             rows = []
             with contextlib.suppress(IndexError):  # another thread may be flushing too
                 for _ in range(len(queue)):
@@ -55,12 +53,21 @@ class Recorder:
                 self.emit(kind, rows=rows)
 
     def _forget_parent(self) -> None:
-        for queue in (self.calls, self.fetches, self.cuda):
+        for queue in self.rows.values():
             queue.clear()
         self.flush_due = 0
 
 
 recorder = Recorder()
+
+
+def touch(name: str) -> None:
+    """Leaves a sign for the run's other processes."""
+    close(open_descriptor(f"{recorder.folder}/{name}", os.O_CREAT | os.O_WRONLY, 0o600))
+
+
+def is_touched(name: str) -> bool:
+    return os.path.exists(f"{recorder.folder}/{name}")
 
 
 def on_fork(callback: Callable[[], object]) -> None:
@@ -80,15 +87,15 @@ def observer(function: Observer) -> Observer:
     broken = False
 
     @functools.wraps(function)
-    def guarded(*args: Any) -> None:
+    def guarded(*args: Any, **kwargs: Any) -> None:
         nonlocal broken
         if broken:
             return
         try:
-            function(*args)
+            function(*args, **kwargs)
         except Exception as error:
             broken = True
-            message = f"{function.__qualname__}: {type(error).__name__}: {error}"
+            message = f"{getattr(function, '__qualname__', function)}: {type(error).__name__}: {error}"
             recorder.emit("fault", message=message)
             if not recorder.folder:
                 print(f"loaderdoctor: {message}", file=sys.stderr)

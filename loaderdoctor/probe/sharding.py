@@ -30,4 +30,4 @@ def install(worker_module: Any) -> None:
 
 def worker_info() -> Any:
     """The probe's own way to ask."""
-    return sys.modules["torch.utils.data._utils.worker"]._worker_info
+    return getattr(sys.modules.get("torch.utils.data._utils.worker"), "_worker_info", None)

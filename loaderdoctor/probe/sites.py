@@ -24,12 +24,16 @@ def user_site() -> dict[str, Any] | None:
     """The innermost line of the user's; for an installed program, the innermost one outside torch."""
     frames = [frame for frame in stack() if not is_machinery(frame.f_code.co_filename)]
     chosen = [frame for frame in frames if is_user_file(frame.f_code.co_filename)] or frames
-    return _site(chosen[0].f_code, chosen[0].f_lineno) if chosen else None
+    return site_of(chosen[0]) if chosen else None
+
+
+def site_of(frame: FrameType) -> dict[str, Any]:
+    return _site(frame.f_code, frame.f_lineno)
 
 
 def definition_site(function: Any) -> dict[str, Any] | None:
-    code = getattr(getattr(function, "__wrapped__", function), "__code__", None)
-    if code is None or not is_user_file(code.co_filename):
+    code = getattr(getattr(function, "__wrapped__", function), "__code__", function)
+    if not isinstance(code, CodeType) or not is_user_file(code.co_filename):
         return None
     return _site(code, code.co_firstlineno)
 

@@ -7,21 +7,24 @@ import linecache
 import re
 import sys
 
-from .protocol import is_user_file
+from .protocol import POOL, RAY, is_user_file
 from .sites import stack
 
-_TRAINING_CALL = re.compile(r"^[^#\n]*\.(backward|fit)\(", re.MULTILINE)
+_TRAINING_CALL = re.compile(r"^[^#\n]*(\.backward|\.fit|rainer\.train)\(", re.MULTILINE)
+_LOADER_CALL = re.compile(r"^[^#\n]*DataLoader\(", re.MULTILINE)
 
 
 def _text(file: str) -> str:
     return "".join(linecache.getlines(file))
 
 
-def mentions_training() -> bool:
-    """Whether the user's code has a backward pass that a later loop may run."""
+def expects_later_loop(kind: str) -> bool:
+    """Whether the user's code has a backward pass still to come, or a DataLoader that a pool prepares for."""
+    patterns = [_TRAINING_CALL, _LOADER_CALL] if kind in (POOL, RAY) else [_TRAINING_CALL]
     files = {getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())}
     return any(
-        _TRAINING_CALL.search(_text(file))
+        pattern.search(_text(file))
+        for pattern in patterns
         for file in files
         if isinstance(file, str) and file.endswith(".py") and is_user_file(file)
     )

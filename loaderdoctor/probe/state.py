@@ -9,7 +9,7 @@ import types
 from collections import deque
 from typing import Any
 
-from .fingerprint import checksum
+from .fingerprint import checksum, is_tensor
 from .protocol import is_user_file
 from .randomness import generator_state
 
@@ -23,10 +23,21 @@ _IGNORED_PACKAGES = ("multiprocessing", "threading", "_thread", "logging", "_io"
 
 
 def summarise(dataset: Any, collate_fn: Any) -> dict[str, dict[str, int]]:
+    return summarise_all({type(dataset).__name__: dataset, "collate_fn": collate_fn})
+
+
+def changed(before: dict[str, dict[str, int]], after: dict[str, dict[str, int]]) -> dict[str, list[str]]:
+    return {
+        section: [path for path, value in paths.items() if before[section].get(path, value) != value]
+        for section, paths in after.items()
+    }
+
+
+def summarise_all(roots: dict[str, Any]) -> dict[str, dict[str, int]]:
     """Checksums by attribute path: of `values`, of container `sizes`, and of random `generators`."""
     summary: dict[str, dict[str, int]] = {"values": {}, "sizes": {}, "generators": {}}
     seen: set[int] = set()
-    pending = deque([(type(dataset).__name__, dataset), ("collate_fn", collate_fn)])
+    pending = deque(roots.items())
     for _ in range(_MAX_NODES):
         if not pending:
             break
@@ -51,7 +62,7 @@ def summarise(dataset: Any, collate_fn: Any) -> dict[str, dict[str, int]]:
 
 
 def _array_checksum(array: Any) -> int:
-    if isinstance(array, sys.modules["torch"].Tensor):
+    if is_tensor(array):
         if array.is_sparse or not array.is_contiguous():
             return 0
         return checksum(array.reshape(-1)[:: max(1, array.numel() // _ARRAY_SAMPLE)])

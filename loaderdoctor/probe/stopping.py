@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import time
 from collections.abc import Iterable
 from typing import Callable, NoReturn
 
-from .audit import AUDITED_BATCHES
 from .loops import Loop
-from .protocol import AUDIT, DIAGNOSE, Plan
+from .protocol import AUDIT, AUDITED_BATCHES, DIAGNOSE, ITERABLE, LOADER, POOL, RAY, TIME, Plan
 
 # How long a loop that shows no backward pass may delay the search for the training loop.
 _PATIENCE_SECONDS = 120
@@ -17,29 +17,36 @@ _EPOCHS_TO_GIVE_UP = 3
 
 
 class StopRule:
-    def __init__(self, plan: Plan, mentions_training: Callable[[], bool]) -> None:
+    def __init__(self, plan: Plan, expects_later_loop: Callable[[str], bool]) -> None:
         self.plan = plan
-        self._mentions_training = mentions_training
-        self._expects_training: bool | None = None
+        self._expects_later_loop = functools.cache(expects_later_loop)
 
-    def is_settled(self, loop: Loop) -> bool:
+    def is_settled(self, loop: Loop, loops: Iterable[Loop]) -> bool:
         """Whether this is the loop to measure, and it has been timed for long enough."""
         window = loop.window
         if window is None or not window.is_full():
             return False
+        lingered = window.now - window.began >= self.plan.linger_seconds
+        lacks_waves = loop.loader.kind in (POOL, RAY) and loop.waves < self.plan.waves
+        if lacks_waves and (self.plan.mode == TIME or not lingered):
+            return False
         if loop.chosen or self.plan.loop or self.plan.pick:
             return loop.chosen
+        if not lingered and any(_outweighs(other, loop) for other in loops):
+            return False
         if loop.trains:
             return True
-        if self._expects_training is None:
-            self._expects_training = self._mentions_training()
-        return not self._expects_training or window.now - window.began >= _PATIENCE_SECONDS
+        return (
+            not self._expects_later_loop(loop.loader.kind) or window.now - window.began >= _PATIENCE_SECONDS
+        )
 
     def stops_after_call(self, loop: Loop) -> bool:
         """For a settled loop. The end of a pass that is near is worth waiting for."""
         window, current = loop.window, loop.current
         if window is None or current is None or loop.full_at is None:
             return False
+        if loop.loader.kind in (POOL, RAY):
+            return True  # it has no epoch to wait for
         watching = self.plan.mode in (DIAGNOSE, AUDIT)
         allowed = self.plan.linger_seconds if watching else window.seconds / 2
         left = allowed - (window.now - loop.full_at)
@@ -68,6 +75,18 @@ class StopRule:
         if loop.full_at is None or loop.window is None:
             return False
         return self.plan.mode != AUDIT or loop.window.passes_ended >= 2
+
+
+def _outweighs(other: Loop, loop: Loop) -> bool:
+    """A loader may only name the files that a pool decodes, or a pool only write the logs."""
+    if other.window is None or loop.window is None or other.loader.kind == loop.loader.kind == LOADER:
+        return False
+    side_by_side = other.window.now > loop.window.warm and other.trains >= loop.trains
+
+    def weight(one: Loop) -> float:  # a watched iterable includes the wait of whatever it wraps
+        return one.waited / (2 if one.loader.kind == ITERABLE else 1)
+
+    return side_by_side and weight(other) > weight(loop)
 
 
 def warden_is_gone(plan: Plan) -> bool:

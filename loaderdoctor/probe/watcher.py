@@ -1,4 +1,4 @@
-"""Follows the script's loops from iter() to their last batch, and records each call."""
+"""Follows the script's loops, whatever they get their batches from: records each call, and stops the run."""
 
 from __future__ import annotations
 
@@ -7,67 +7,39 @@ import sys
 from time import perf_counter_ns
 from typing import Any, Callable
 
-from . import clocks, inspection, liveness, loaders, protocol, source
+from . import clocks, liveness, protocol, ranks, source
 from .affinity import MaskWatch
-from .audit import Audit
 from .cuda_clock import CudaClock
-from .fetches import PASS_ATTRIBUTE, WINDOW_CLOSED_FILE
 from .fingerprint import byte_size, devices
+from .loaders import KnownLoader
 from .loops import Loop, Pass
 from .native_pools import native_pools
-from .protocol import CALL_BATCH, CALL_END, CALL_ITER, CALL_SHUTDOWN
-from .recorder import observer, on_exit, open_descriptor, recorder
-from .sharding import worker_info
-from .sites import site_key, user_site
+from .protocol import CALL_BATCH, CALL_END, CALL_ITER
+from .recorder import observer, on_exit, on_fork, recorder, touch
+from .sites import site_key
 from .stopping import StopRule, park, warden_is_gone
 from .window import Window
 
-_PASS = "_loaderdoctor_current_pass"
-_MAX_INSPECTED = 16
+_calls = recorder.rows["calls"]
 
 
 class Watcher:
-    def __init__(
-        self, plan: protocol.Plan, registry: loaders.LoaderRegistry, masks: MaskWatch, audit: Audit | None
-    ) -> None:
+    def __init__(self, plan: protocol.Plan, masks: MaskWatch) -> None:
         self.plan = plan
-        self.registry = registry
         self.masks = masks
-        self.audit = audit
-        self.rule = StopRule(plan, source.mentions_training)
+        self.rule = StopRule(plan, source.expects_later_loop)
         self.reset()
+        on_fork(self.reset)
 
     def reset(self) -> None:
         self.loops: dict[str, Loop] = {}
         self.passes = 0
-        self.inspected: set[str] = set()
-        self.waiting: Any = None
-        self.cuda = CudaClock(sys.modules["torch"].cuda, recorder.cuda.append)
+        self.waiting: Any = None  # None in a process that has begun no loop
+        self.inside: Pass | None = None  # the pass whose call is under way
+        self.cuda: CudaClock | None = None
+        self.at_finish: list[Callable[[], None]] = []
 
-    @observer
-    def begin_pass(self, iterator: Any, loader: Any) -> None:
-        if worker_info() is not None:
-            return  # a loader inside a dataset is part of that dataset's fetch
-        loop = self._loop_for(loader)
-        if loop.current is not None and loop.window is not None:
-            recorder.emit("again", loop=loop.key)
-            if not loop.current.ended:
-                loop.current.ended = True
-                loop.window.end_pass(perf_counter_ns() / 1e9)
-                self._check_settled(loop)
-            if self.rule.stops_before_pass(loop):
-                self._stop(None)
-        self.passes += 1
-        length = None if loaders.is_stream(loader) else loaders.length(loader._index_sampler)
-        current = loop.current = vars(iterator)[_PASS] = Pass(self.passes, loop, length)
-        recorder.emit(
-            "pass", id=current.id, loop=loop.key, loader=loop.loader.key, site=loop.site, length=length
-        )
-        current.entered_on_cuda = self._cuda_mark()
-        current.entered = self.waiting[0] = perf_counter_ns()
-
-    def _loop_for(self, loader: Any) -> Loop:
-        known, site = self.registry.know(loader), user_site()
+    def loop_for(self, known: KnownLoader, site: dict[str, Any] | None) -> Loop:
         known.iterated = True
         key = f"{known.key}@{site_key(site)}"
         if key not in self.loops:
@@ -80,105 +52,94 @@ class Watcher:
             self.loops[key] = Loop(key, known, site, chosen=picked or key == self.plan.loop)
             self.masks.check()
             self._record_process()
-        if self.plan.mode == protocol.DIAGNOSE and known.key not in self.inspected:
-            self.inspected.add(known.key)
-            if len(self.inspected) <= _MAX_INSPECTED or self.loops[key].chosen:
-                inspection.describe(known, loader)
-                inspection.inspect(known, loader)
+            ranks.record()
         return self.loops[key]
 
-    @observer
-    def end_iter(self, iterator: Any) -> None:
-        current: Pass | None = getattr(iterator, _PASS, None)
-        if current is None or current.started:
-            return
-        current.started = True
-        entered = current.entered
-        self._record_call(current, CALL_ITER, entered, perf_counter_ns(), current.entered_on_cuda)
-        current.entered = self.waiting[0] = 0
-        settings = loaders.iterator_settings(iterator)
-        workers = [worker.pid for worker in getattr(iterator, "_workers", [])]
-        current.in_processes = bool(workers)
-        recorder.emit("started", id=current.id, settings=settings, workers=workers)
-        if current.loop.window is None:
-            head = protocol.head_batches(settings["num_workers"], settings["prefetch_factor"])
-            current.loop.window = Window(self.plan.window_seconds, settings["num_workers"], head)
-            current.loop.window.begin(entered / 1e9)
+    def begin_pass(self, loop: Loop, length: int | None) -> Pass:
+        if loop.current is not None and loop.window is not None:
+            recorder.emit("again", loop=loop.key)
+            if not loop.current.ended:
+                loop.current.ended = True
+                loop.window.end_pass(perf_counter_ns() / 1e9)
+                self._check_settled(loop)
+            if self.rule.stops_before_pass(loop):
+                self._stop(None, None)
+        self.passes += 1
+        current = loop.current = Pass(self.passes, loop, length)
+        known = loop.loader
+        recorder.emit(
+            "pass",
+            id=current.id,
+            loop=loop.key,
+            loader=known.key,
+            source=known.kind,
+            site=loop.site,
+            length=length,
+        )
+        return current
 
-    def leave_iter(self) -> None:
-        """Also after an iter() that raised, which the script may survive."""
+    def enter(self, current: Pass) -> None:
+        current.entered_on_cuda = self._cuda_mark()
+        self.inside = current
+        current.entered = perf_counter_ns()
+        if current.may_hang:
+            self.waiting[0] = current.entered
+
+    def leave(self) -> None:
+        """Also after a call that raised, which the script may survive."""
+        self.inside = None
         if self.waiting is not None:
             self.waiting[0] = 0
 
-    def tag_fetcher(self, iterator: Any, fetcher: Any) -> None:
-        """Tell a fetcher of this process which pass it serves, or that it is not watched."""
-        current: Pass | None = getattr(iterator, _PASS, None)
-        watched = current is not None and (self.audit is None or current.loop.chosen)
-        vars(fetcher)[PASS_ATTRIBUTE] = current.id if current and watched else None
+    def started(self, current: Pass, settings: dict[str, Any], workers: list[int]) -> None:
+        current.started, current.in_processes = True, bool(workers)
+        self.record(current, CALL_ITER)
+        recorder.emit("started", id=current.id, settings=settings, workers=workers)
+        if current.loop.window is None:
+            head = protocol.head_batches(settings["num_workers"], settings.get("prefetch_factor", 1))
+            current.loop.window = Window(self.plan.window_seconds, settings["num_workers"], head)
+            current.loop.window.begin(current.entered / 1e9)
 
-    def next(self, original: Callable[[Any], Any], iterator: Any) -> Any:
-        current: Pass | None = getattr(iterator, _PASS, None)
-        if current is None or self.waiting is None:  # not watched, or inherited through a fork
-            return original(iterator)
-        if not current.started:
-            self.end_iter(iterator)
-        on_cuda = self._cuda_mark()
-        current.entered = self.waiting[0] = entered = perf_counter_ns()
-        try:
-            batch = original(iterator)
-        except StopIteration:
-            self._after_end(iterator, current, entered, on_cuda)
-            raise
-        finally:
-            current.entered = self.waiting[0] = 0
-        self._after_batch(iterator, current, entered, on_cuda, batch)
-        return batch
+    def record(self, current: Pass, kind: int, count: int = 1) -> int:
+        """The call that was last entered, as ending now."""
+        now = perf_counter_ns()
+        _calls.append((current.id, kind, current.entered, now, count))
+        if kind != CALL_ITER:
+            current.loop.waited += now - current.entered
+        if self.cuda is not None and self.cuda.device is not None:
+            self._cuda_finish(self.cuda, current)
+        current.calls += 1
+        return now
 
     @observer
-    def _after_batch(self, iterator: Any, current: Pass, entered: int, on_cuda: Any, batch: Any) -> None:
-        now, loop = perf_counter_ns(), current.loop
-        self._record_call(current, CALL_BATCH, entered, now, on_cuda)
-        current.batches += 1
+    def after_batch(self, current: Pass, batch: Any, count: int = 1, iterator: Any = None) -> None:
+        now, loop = self.record(current, CALL_BATCH, count), current.loop
+        current.batches += count
         loop.awaits_backward = True
         if loop.window is None:
             return
-        loop.window.add_batch(now / 1e9)
-        if loop.window.batches == 1:
+        loop.window.add_batch(now / 1e9, count)
+        if loop.window.batches == count:
             self._record_first_batch(loop, batch)
-        if self.audit is not None and loop.chosen:
-            self.audit.after_batch(current.batches, current.in_processes)
         if now >= recorder.flush_due or current.batches == 2:
             clocks.record_usage(current.id)
             recorder.flush()
             if warden_is_gone(self.plan):
                 os._exit(1)
-        self._stop_if_enough(loop, iterator)
+        self._stop_if_enough(current, iterator)
 
     @observer
-    def _after_end(self, iterator: Any, current: Pass, entered: int, on_cuda: Any) -> None:
+    def after_end(self, current: Pass, iterator: Any = None) -> None:
         loop = current.loop
         if current.ended or loop.window is None:
             return
-        now = perf_counter_ns()
-        self._record_call(current, CALL_END, entered, now, on_cuda)
+        now = self.record(current, CALL_END)
         current.ended = True
         loop.awaits_backward = False
         loop.window.end_pass(now / 1e9)
-        if self.audit is not None and loop.chosen:
-            self.audit.record_state("after")
         clocks.record_usage(current.id)
         recorder.flush()
-        self._stop_if_enough(loop, iterator)
-
-    def shutdown(self, original: Callable[[Any], None], iterator: Any) -> None:
-        """Workers of a pass that the script left early are joined outside any `next`."""
-        current: Pass | None = getattr(iterator, _PASS, None)
-        if current is None or current.entered or current.ended or getattr(iterator, "_shutdown", True):
-            original(iterator)
-            return
-        entered = perf_counter_ns()
-        original(iterator)
-        recorder.calls.append((current.id, CALL_SHUTDOWN, entered, perf_counter_ns()))
+        self._stop_if_enough(current, iterator)
 
     @observer
     def backward(self, tensors: Any) -> None:
@@ -189,51 +150,52 @@ class Watcher:
                 if loop.trains:
                     recorder.emit("trains", loop=loop.key, devices=devices(tensors))
 
-    def _record_call(self, current: Pass, kind: int, entered: int, left: int, on_cuda: Any) -> None:
-        recorder.calls.append((current.id, kind, entered, left))
-        if on_cuda is not None or self.cuda.device is not None:
-            self._cuda_finish(current, on_cuda)
-        current.calls += 1
-
     def _cuda_mark(self) -> Any:
+        if self.cuda is None:
+            if "torch.cuda" not in sys.modules:
+                return None
+            self.cuda = CudaClock(sys.modules["torch.cuda"], recorder.rows["cuda"].append)
         try:
             return self.cuda.mark()
         except RuntimeError:
             return None  # the script's own CUDA error will surface at its next call
 
     @observer
-    def _cuda_finish(self, current: Pass, on_cuda: Any) -> None:
-        self.cuda.finish_call(current.id, current.calls, on_cuda)
+    def _cuda_finish(self, cuda: CudaClock, current: Pass) -> None:
+        cuda.finish_call(current.id, current.calls, current.entered_on_cuda)
 
     @observer
     def _record_first_batch(self, loop: Loop, batch: Any) -> None:
-        grad = sys.modules["torch"].is_grad_enabled()
-        recorder.emit("first_batch", loop=loop.key, devices=devices(batch), grad=grad, size=byte_size(batch))
+        recorder.emit("first_batch", loop=loop.key, devices=devices(batch), size=byte_size(batch))
 
     @observer
     def _record_process(self) -> None:
-        torch = sys.modules["torch"]
-        facts = native_pools(self.plan.threadpoolctl).process_facts()
-        recorder.emit("process", torch=torch.__version__, cuda_device=self.cuda.device, **facts)
+        version = getattr(sys.modules.get("torch"), "__version__", None)
+        recorder.emit("process", torch=version, **native_pools(self.plan.threadpoolctl).process_facts())
 
     def _check_settled(self, loop: Loop) -> None:
-        if loop.full_at is None and loop.window is not None and self.rule.is_settled(loop):
+        if (
+            loop.full_at is None
+            and loop.window is not None
+            and self.rule.is_settled(loop, self.loops.values())
+        ):
             loop.full_at = loop.window.now
             recorder.emit("settled", loop=loop.key)
-            os.close(open_descriptor(f"{self.plan.folder}/{WINDOW_CLOSED_FILE}", os.O_CREAT | os.O_WRONLY))
+            touch(protocol.WINDOW_CLOSED_FILE)
 
-    def _stop_if_enough(self, loop: Loop, iterator: Any) -> None:
+    def _stop_if_enough(self, current: Pass, iterator: Any) -> None:
+        loop = current.loop
         self._check_settled(loop)
         if self.rule.stops_after_call(loop) or self.rule.gives_up(loop, self.loops.values()):
-            self._stop(iterator)
+            self._stop(current, iterator)
 
-    def _stop(self, iterator: Any) -> None:
+    def _stop(self, current: Pass | None, iterator: Any) -> None:
         try:
             recorder.flush()
-            if iterator is not None:
-                clocks.record_usage(getattr(iterator, _PASS).id)
-                # Shows what the end of an epoch costs, and lets the workers write their last events.
-                getattr(iterator, "_shutdown_workers", lambda: None)()
+            if current is not None:
+                clocks.record_usage(current.id)
+            # Shows what the end of an epoch costs, and lets the workers write their last events.
+            getattr(iterator, "_shutdown_workers", lambda: None)()
             self._finish()
         finally:
             recorder.emit("done")
@@ -243,5 +205,8 @@ class Watcher:
     def _finish(self) -> None:
         recorder.flush()
         self._record_process()
-        self.cuda.drain()
+        if self.cuda is not None:
+            self.cuda.drain()
+        for callback in self.at_finish:
+            callback()
         recorder.flush()

@@ -21,12 +21,12 @@ class Window:
     def begin(self, now: float) -> None:
         self.began = self.now = now
 
-    def add_batch(self, now: float) -> None:
-        self.batches += 1
-        self.now = now
-        if self.batches <= 2:
+    def add_batch(self, now: float, count: int = 1) -> None:
+        before, self.now = self.batches, now
+        self.batches += count
+        if before < 2:
             self.warm = now  # the first step may compile or tune for minutes
-        if self.batches <= self.head:
+        if before < self.head:
             self.opened = now
 
     def end_pass(self, now: float) -> None:

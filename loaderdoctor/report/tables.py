@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from loaderdoctor.result import Baseline, GuardReport, Machine, PickleSize, Process, Result, Trial
 from loaderdoctor.settings import changes_from, describe
-from loaderdoctor.units import cpu_list, duration, percent, ratio, size
+from loaderdoctor.units import cpu_list, duration, percent, plural, ratio, size
 
 
 @dataclass
@@ -37,11 +37,15 @@ def trials(result: Result) -> Table:
         )
         rows.append([describe(trial.settings), *figures, _remark(result, trial)])
     return Table(
-        "Trials", ["Settings", "A batch", "Waiting", "Speed", ""], rows, {1, 2, 3}, "Each row is one run."
+        "Trials",
+        ["Settings", f"A {result.unit}", "Waiting", "Speed", ""],
+        rows,
+        {1, 2, 3},
+        "Each row is one run.",
     )
 
 
-def time_account(baseline: Baseline) -> Table:
+def time_account(baseline: Baseline, unit: str) -> Table:
     names = {
         "startup": "Starting workers",
         "wait": "Waiting for batches",
@@ -61,7 +65,12 @@ def time_account(baseline: Baseline) -> Table:
     rows.append(["Total", duration(seen.total), duration(epoch.total), "100%"])
     return Table(
         "Where the loop's time goes",
-        ["Part", f"Seen in {baseline.batches_seen:,} batches", "An epoch", "Share"],
+        [
+            "Part",
+            f"Seen in {plural(baseline.batches_seen, unit)}",
+            "An epoch" if unit == "batch" else "A run",
+            "Share",
+        ],
         rows,
         {1, 2, 3},
     )
@@ -75,6 +84,44 @@ def fetch_account(baseline: Baseline) -> Table:
     return Table(
         "Inside one fetch", ["A batch", "Wall", "On a CPU", "Queueing for one", "Blocked"], rows, {1, 2, 3, 4}
     )
+
+
+def call_sites(result: Result) -> Table:
+    def sent(count: int | None, seconds: float) -> str:
+        return ", ".join(
+            filter(None, ["" if count is None else size(count), duration(seconds) if seconds else ""])
+        )
+
+    rows = [
+        [
+            f"{loader.dataset} at {loader.iterated_at}",
+            *(
+                "" if seconds is None else duration(seconds)
+                for seconds in (costs.own_seconds, costs.queue_seconds)
+            ),
+            sent(costs.argument_bytes, costs.argument_seconds),
+            sent(costs.result_bytes, costs.result_seconds),
+            duration(costs.wait_seconds),
+            duration(costs.step_seconds),
+        ]
+        for loader in result.loaders
+        if (costs := loader.tasks)
+    ]
+    columns = ["Call site", "Itself", "Queueing", "Arguments", "Result", "Caller waits", "Caller's step"]
+    return Table("What one task costs", columns, rows, set(range(1, 7)))
+
+
+def ranks(baseline: Baseline) -> Table:
+    rows = [
+        [
+            str(rank.rank),
+            percent(rank.wait_share),
+            duration(rank.seconds_per_batch),
+            duration(rank.fetch_seconds),
+        ]
+        for rank in baseline.per_rank
+    ]
+    return Table("Ranks", ["Rank", "Waiting", "A batch", "Fetching one"], rows, {1, 2, 3})
 
 
 def loaders(result: Result) -> Table:
@@ -177,7 +224,10 @@ def details(result: Result) -> list[Table]:
     """Only what this run has data for."""
     baseline, loader = result.baseline, result.tuned_loader
     tables = [trials(result)] if len(result.trials) > 1 else []
-    tables += [time_account(baseline), fetch_account(baseline), processes(baseline)] if baseline else []
+    if baseline and loader:
+        inside = [] if loader.tasks else [fetch_account(baseline)]
+        tables += [time_account(baseline, loader.unit), ranks(baseline), *inside, processes(baseline)]
+    tables += [call_sites(result)]
     tables += [loaders(result)]
     tables += [pickle_parts(loader.pickle)] if loader and loader.pickle else []
     tables += [diverted_writes(result.guard)] if result.guard else []

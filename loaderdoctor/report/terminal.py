@@ -54,6 +54,8 @@ def show_result(console: Console, result: Result) -> None:
     if len(result.loaders) > 1:
         loaders = tables.loaders(result)
         show_table(console, tables.Table("", _pick(loaders.columns), list(map(_pick, loaders.rows)), {3}))
+    if result.baseline and len(result.baseline.per_rank) > 1:
+        show_table(console, tables.ranks(result.baseline))
     if len(result.trials) > 1:
         _show_trials(console, result)
     _show_advice(console, result)
@@ -89,7 +91,7 @@ def _show_trials(console: Console, result: Result) -> None:
     for number, reason in enumerate(reasons, 1):
         say(console, f"({number}) {reason}", "dim")
     if result.baseline:
-        say(console, wording.projection(result.baseline), "dim")
+        say(console, wording.projection(result.baseline, result.unit), "dim")
 
 
 def _show_advice(console: Console, result: Result) -> None:

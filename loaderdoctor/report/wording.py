@@ -53,16 +53,21 @@ def measured_on(result: Result) -> str | None:
         if baseline.step_devices
         else "no backward pass was seen"
     )
-    ranks = f", the slowest of {baseline.ranks} ranks" if baseline.ranks > 1 else ""
+    count = max(baseline.ranks, len(baseline.per_rank))
+    ranks = f", the slowest of {count} ranks" if count > 1 else ""
     where = f" at {loader.iterated_at}" if loader.iterated_at else ""
     return (
-        f"{loader.dataset}{where}{ranks}: {duration(baseline.seconds_per_batch)} a batch, by {clock}. "
+        f"{loader.dataset}{where}{ranks}: {duration(baseline.seconds_per_batch)} a {loader.unit}, by "
+        f"{clock}. "
         f"{batches}; {step}."
     )
 
 
-def projection(baseline: Baseline) -> str:
+def projection(baseline: Baseline, unit: str) -> str:
     horizon = baseline.horizon
+    if unit == "task":
+        tasks = plural(horizon.batches, unit) + ("" if horizon.batches_known else " (assumed)")
+        return f"Times include the pool's start-up, spread over {tasks}."
     epochs = plural(horizon.epochs, "epoch") + ("" if horizon.epochs_known else " (assumed; set --epochs)")
     batches = plural(horizon.batches, "batch") + ("" if horizon.batches_known else " (assumed)")
     return f"Times include worker start-up, over {epochs} of {batches}."

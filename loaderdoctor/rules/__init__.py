@@ -4,8 +4,10 @@ from loaderdoctor.analysis.model import Model
 from loaderdoctor.result import Finding, Result
 from loaderdoctor.rules.cpus import affinity_cap, cpu_quota, thread_oversubscription
 from loaderdoctor.rules.data import duplicate_samples, io_wait, large_dataset_pickle, unpicklable
+from loaderdoctor.rules.pools import executor_overhead, gil_bound, resent_argument
 from loaderdoctor.rules.rule import FailureRule, Rule
 from loaderdoctor.rules.workers import (
+    rank_imbalance,
     too_few_workers,
     too_many_workers,
     worker_crash,
@@ -23,6 +25,10 @@ RULES: list[Rule | FailureRule] = [
     cpu_quota.RULE,
     thread_oversubscription.RULE,
     large_dataset_pickle.RULE,
+    resent_argument.RULE,
+    gil_bound.RULE,
+    executor_overhead.RULE,
+    rank_imbalance.RULE,
     io_wait.RULE,
     too_few_workers.RULE,
     too_many_workers.RULE,
@@ -38,7 +44,7 @@ def find(result: Result) -> list[Finding]:
     for rule in RULES:
         if isinstance(rule, FailureRule):
             findings.append(rule.check(result.failure, result) if result.failure else None)
-        elif model is not None:
+        elif model is not None and model.loader.kind in rule.kinds:
             findings.append(rule.check(model, result.trials))
     found = [finding for finding in findings if finding is not None]
     return sorted(found, key=lambda finding: (_SEVERITIES.index(finding.severity), -finding.saves_share))

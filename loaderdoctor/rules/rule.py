@@ -7,12 +7,16 @@ from itertools import permutations
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.result import WORTH_A_WARNING, Failure, Finding, Result, Severity, Trial
 
+POOLS = ("pool", "ray")
+ANY_LOOP = ("loader", "iterable", *POOLS)
+
 
 @dataclass(frozen=True)
 class Rule:
     id: str
     explanation: str
     check: Callable[[Model, list[Trial]], Finding | None]
+    kinds: tuple[str, ...] = ("loader",)  # of loop that it speaks of
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ TRACKERS_OFF = {
     "NEPTUNE_MODE": "debug",
     "CLEARML_OFFLINE_MODE": "1",
     "SWANLAB_MODE": "disabled",
+    "RAY_USAGE_STATS_ENABLED": "0",
 }
 
 
@@ -35,6 +36,7 @@ def trial_environment(plan: Plan) -> dict[str, str]:
     environment = {**probed_environment(plan), **TRACKERS_OFF, "TMPDIR": temporary}
     environment["MLFLOW_TRACKING_URI"] = f"sqlite:///{temporary}/mlflow.db"
     environment.pop("MLFLOW_RUN_ID", None)
+    environment.pop("RAY_TMPDIR", None)  # Ray then follows TMPDIR, where it may write
     environment.setdefault("TORCHINDUCTOR_CACHE_DIR", inductor_cache())  # or it would follow TMPDIR
     environment["PYTHONDONTWRITEBYTECODE"] = "1"  # no __pycache__ beside the user's modules
     return environment

@@ -4,12 +4,10 @@ import json
 import os
 from typing import Any
 
-from loaderdoctor.probe.protocol import EVENTS_FOLDER
+from loaderdoctor.probe.protocol import EVENTS_FOLDER, ROW_KINDS
 
 # Parsing these while the trial runs would take a CPU from it.
-_BULK = tuple(
-    f'{{"kind": "{kind}"'.encode() for kind in ("calls", "fetches", "cuda", "samples", "state", "usage")
-)
+_BULK = tuple(f'{{"kind": "{kind}"'.encode() for kind in (*ROW_KINDS, "samples", "state", "usage"))
 
 
 class EventReader:

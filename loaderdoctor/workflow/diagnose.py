@@ -11,6 +11,7 @@ from loaderdoctor.units import duration, percent
 from loaderdoctor.workflow.job import Job
 
 LINGER_WINDOWS = 10  # how long a watching run may stay for the end of an epoch
+WAVES = 3  # of a pool's tasks
 
 
 def diagnose(job: Job) -> None:
@@ -20,12 +21,15 @@ def diagnose(job: Job) -> None:
         {},
         pick=config.loader,
         window_seconds=config.window,
+        waves=WAVES,
         linger_seconds=LINGER_WINDOWS * config.window,
     )
     recording = job.run("Watching the script as it is", plan)
+    if failures.lost_another_machine(recording):
+        recording.ending = "done"
     loops = read_loops(recording)
     result.python = next((event["python"] for event in reversed(recording.of("hello"))), None)
-    result.torch = next((event["torch"] for event in recording.of("process") if "torch" in event), None)
+    result.torch = next((event["torch"] for event in recording.of("process") if event.get("torch")), None)
     result.loaders = list_loaders(recording, loops)
     loader = choose_loader(recording, result.loaders, config.loader)
     result.failure = failures.abnormal_end(recording, config.hang_timeout)
@@ -38,6 +42,14 @@ def diagnose(job: Job) -> None:
         return
     loader.tuned = True
     baseline = result.baseline = measure_baseline(recording, loops, loader, config.epochs)
+    if baseline.world_size > baseline.ranks:
+        loader.not_swept_because = (
+            f"Only {baseline.ranks} of {baseline.world_size} ranks run on this machine, and all must get "
+            "the same "
+            "settings. Run profile on each machine, and give all the results to `loaderdoctor report`."
+        )
+    if loader.not_swept_because and result.kind == "profile":
+        job.note(loader.not_swept_because)
     result.verdict = Model(result.machine, loader, baseline).verdict
     result.trials = [timed_trial(loader.settings, baseline.epoch, baseline.horizon)]
     result.trials[0].baseline = True
@@ -52,6 +64,6 @@ def diagnose(job: Job) -> None:
     if result.machine.missing:
         job.note(f"Not measured on this system: {', '.join(result.machine.missing)}.")
     job.progress.end(
-        f"{duration(baseline.seconds_per_batch)} a batch, waiting {percent(baseline.wait_share)}"
+        f"{duration(baseline.seconds_per_batch)} a {loader.unit}, waiting {percent(baseline.wait_share)}"
     )
     job.save()

@@ -7,11 +7,14 @@ from loaderdoctor.analysis.data_check import Hazard
 from loaderdoctor.analysis.edits import edits_for
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.analysis.obstacles import known_to_start_slowly, obstacle
+from loaderdoctor.analysis.stages import stages
+from loaderdoctor.analysis.task_check import known_hazards
 from loaderdoctor.probe.protocol import TIME, Plan
 from loaderdoctor.result import Recommendation, Trial
 from loaderdoctor.settings import Settings, changes_from, combine, describe, in_force
 from loaderdoctor.units import duration, ratio
 from loaderdoctor.workflow.auditor import Auditor
+from loaderdoctor.workflow.diagnose import WAVES
 from loaderdoctor.workflow.job import Job
 
 _RUNS_TO_CONCLUDE = 2 + 2 * intervals.MIN_PAIRS  # two audits, then the pairs
@@ -24,7 +27,7 @@ class Sweep:
         self.job = job
         self.model = model
         self.rows = job.result.trials
-        self.hazards: list[Hazard] = []
+        self.hazards: list[Hazard] = known_hazards(model)
         self.run_seconds = job.result.seconds / max(1, job.result.script_starts)
         # What the budget cut short is tried again on --resume.
         self.rows[:] = [
@@ -38,6 +41,9 @@ class Sweep:
     def run(self) -> None:
         result = self.job.result
         result.recommendation = result.no_recommendation_because = None
+        if self.model.loader.not_swept_because:
+            result.no_recommendation_because = self.model.loader.not_swept_because
+            return
         if self.model.verdict != "input-bound" and not self.job.config.has_axes:
             result.no_recommendation_because = (
                 "The loader keeps up with the step, so no other setting was tried."
@@ -70,7 +76,7 @@ class Sweep:
         return "No setting was measurably faster."
 
     def _search(self) -> None:
-        for stage in candidates.stages(self.job.config):
+        for stage in stages(self.model, self.job.config):
             for settings in stage(candidates.Search(self.model, self.rows)):
                 if all(row.settings != in_force(settings) for row in self.rows):
                     self.rows.append(self._try(settings))
@@ -98,7 +104,7 @@ class Sweep:
         changes = changes_from(loader.settings, settings)
         plan = Plan(
             TIME, changes, loader.key, loader.loop_key, window_seconds=job.config.window, linger_seconds=0
-        )
+        )._replace(waves=min(WAVES, loader.tasks.waves) if loader.tasks else 0)
         recording = job.run(f"{verb} {describe(settings) if changes else 'the script as it is'}", plan)
         row = trials.read_trial(
             recording, loader, settings, self.model.baseline.horizon, job.config.hang_timeout
@@ -106,7 +112,7 @@ class Sweep:
         if row.seconds_per_batch:
             self.run_seconds = (self.run_seconds + recording.seconds) / 2
         job.progress.end(
-            f"{duration(row.seconds_per_batch)} a batch" if row.seconds_per_batch else row.status
+            f"{duration(row.seconds_per_batch)} a {loader.unit}" if row.seconds_per_batch else row.status
         )
         return row
 
@@ -144,7 +150,7 @@ class Sweep:
                 interval=(measured.low, measured.high),
                 pairs=len(pairs),
                 data=best.data or "identical",
-                verify=best.data_caveats,
+                verify=best.data_caveats + (self.model.loader.verify if "num_workers" in changes else []),
                 edits=edits_for(self.model, changes),
             )
         elif problem is not None:

@@ -1,6 +1,6 @@
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.result import WORTH_A_WARNING, Finding, Narrowing, Trial
-from loaderdoctor.rules.rule import Rule, best_pair, saving, severity_of
+from loaderdoctor.rules.rule import ANY_LOOP, Rule, best_pair, saving, severity_of
 from loaderdoctor.units import cpu_list, percent, plural
 
 EXPLANATION = """A CPU mask holds the workers to fewer CPUs than they could use, so they queue for them.
@@ -67,4 +67,4 @@ def _blame(model: Model, cause: Narrowing | None) -> tuple[str, str]:
     return f"{by} narrowed the mask.", "Widen it again with os.sched_setaffinity before the loop."
 
 
-RULE = Rule("affinity-cap", EXPLANATION, check)
+RULE = Rule("affinity-cap", EXPLANATION, check, ANY_LOOP)

@@ -1,6 +1,6 @@
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
-from loaderdoctor.rules.rule import Rule, severity_of
+from loaderdoctor.rules.rule import ANY_LOOP, Rule, severity_of
 from loaderdoctor.units import duration, percent, plural
 
 EXPLANATION = """A container or job quota pauses the run whenever it has used its share of CPU time.
@@ -38,4 +38,4 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     )
 
 
-RULE = Rule("cpu-quota", EXPLANATION, check)
+RULE = Rule("cpu-quota", EXPLANATION, check, ANY_LOOP)

@@ -2,7 +2,7 @@ from statistics import fmean
 
 from loaderdoctor.analysis.model import Model, is_busy
 from loaderdoctor.result import Finding, Process, Trial
-from loaderdoctor.rules.rule import Rule, best_pair, saving, severity_of
+from loaderdoctor.rules.rule import ANY_LOOP, Rule, best_pair, saving, severity_of
 from loaderdoctor.units import duration, percent, plural
 
 EXPLANATION = """OpenMP, BLAS or OpenCV threads fight the workers or the step for CPUs.
@@ -70,7 +70,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             if list(pools) == ["OpenCV"]
             else 'threadpoolctl.threadpool_limits(1, "blas")'
         )
-        fix = f"Give each worker one thread: call {call} in a worker_init_fn."
+        hook = "an initializer" if model.loader.tasks else "a worker_init_fn"
+        fix = f"Give each worker one thread: call {call} in {hook}."
     return Finding(
         id=RULE.id,
         severity=severity_of(saves),
@@ -83,4 +84,4 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     )
 
 
-RULE = Rule("thread-oversubscription", EXPLANATION, check)
+RULE = Rule("thread-oversubscription", EXPLANATION, check, ANY_LOOP)

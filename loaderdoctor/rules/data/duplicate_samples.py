@@ -1,19 +1,21 @@
 from loaderdoctor.analysis.model import Model
+from loaderdoctor.analysis.ranks import repeats_across
 from loaderdoctor.result import Finding, Trial
 from loaderdoctor.rules.rule import Rule
 from loaderdoctor.settings import describe_workers
 
-EXPLANATION = """Several workers deliver the same samples of an IterableDataset, so the model sees repeats.
+EXPLANATION = """Several workers or ranks deliver the same samples, so the model sees repeats.
 
 Samples are fingerprinted outside the timed window. Matches between workers are compared with matches
 within one worker, so sampling with replacement and values that merely coincide do not count. Each worker
-runs its own copy of `__iter__`: use `get_worker_info()` there to give each a different share."""
+runs its own copy of `__iter__`: use `get_worker_info()` there to give each a different share. Ranks
+need a `DistributedSampler`, or a stream that is sharded by rank. Ranks that split a model are exempt."""
 
 
 def check(model: Model, trials: list[Trial]) -> Finding | None:
     duplicates = model.baseline.duplicates
     if duplicates is None:
-        return None
+        return _across_ranks(model)
     cause = (
         "Their shares overlap."
         if duplicates.asks_for_worker
@@ -38,6 +40,31 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             "copies_per_sample": duplicates.copies,
             "samples_compared": duplicates.compared,
             "calls_get_worker_info": duplicates.asks_for_worker,
+        },
+    )
+
+
+def _across_ranks(model: Model) -> Finding | None:
+    ranks = model.baseline.per_rank
+    duplicates = repeats_across(ranks)
+    if duplicates is None:
+        return None
+    fix = "Give the loader sampler=DistributedSampler(dataset), and call its set_epoch at each epoch."
+    if model.loader.stream:
+        fix = "Shard in __iter__ by torch.distributed.get_rank() too, so that each rank reads its own files."
+    return Finding(
+        id=RULE.id,
+        severity="error",
+        summary=f"Your {len(ranks)} ranks train on the same samples",
+        detail=f"Of {duplicates.compared} samples compared, each goes to {duplicates.copies:g} ranks on "
+        "average.",
+        fix=fix,
+        location=(model.loader.fetched_at if model.loader.stream else None) or model.loader.created_at,
+        saves_share=1 - 1 / duplicates.copies,
+        evidence={
+            "copies_per_sample": duplicates.copies,
+            "samples_compared": duplicates.compared,
+            "across": "ranks",
         },
     )
 

@@ -1,6 +1,6 @@
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
-from loaderdoctor.rules.rule import Rule
+from loaderdoctor.rules.rule import ANY_LOOP, Rule
 from loaderdoctor.units import duration, percent
 
 EXPLANATION = """Fetching a batch mostly waits, on a disk, a network or a lock, and hardly computes.
@@ -13,20 +13,18 @@ _MOSTLY = 0.5
 
 def check(model: Model, trials: list[Trial]) -> Finding | None:
     blocked = model.fetch_blocked / model.fetch_wall
-    # Threads that wait for the interpreter lock are blocked too, but only because another is computing.
-    on_the_lock = model.settings["executor"] == "thread" and model.fetch_cpu / model.period > 0.7
     starved = (
         model.fetch_wall / max(1, model.settings["num_workers"])
         >= _MOSTLY * model.starved_share * model.period
     )
-    if blocked < _MOSTLY or model.starved_share * blocked < WORTH_A_WARNING or on_the_lock or not starved:
+    if blocked < _MOSTLY or model.starved_share * blocked < WORTH_A_WARNING or not starved:
         return None
     return Finding(
         id=RULE.id,
         severity="warning",
         summary=f"Fetching is blocked {percent(blocked)} of the time, as on slow storage",
         detail=(
-            f"Of the {duration(model.fetch_wall)} that a batch takes, "
+            f"Of the {duration(model.fetch_wall)} that a {model.loader.unit} takes, "
             f"{duration(model.fetch_cpu)} is computing "
             f"and {duration(model.fetch_queued)} is queueing for a CPU."
         ),
@@ -45,4 +43,4 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     )
 
 
-RULE = Rule("io-wait", EXPLANATION, check)
+RULE = Rule("io-wait", EXPLANATION, check, ANY_LOOP)

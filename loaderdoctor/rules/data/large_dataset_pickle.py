@@ -1,4 +1,5 @@
 from loaderdoctor.analysis.model import Model
+from loaderdoctor.analysis.spelling import argument
 from loaderdoctor.result import Finding, Trial
 from loaderdoctor.rules.rule import Rule, severity_of
 from loaderdoctor.settings import describe_workers, uses_processes
@@ -30,7 +31,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         f"{method}, which pickles the dataset. "
         f"Start-up takes {duration(epoch.startup)} of a {duration(epoch.total)} epoch."
     )
-    fix = f'Use multiprocessing_context="fork", or load {largest.path} lazily in each worker.'
+    fix = f"Use {argument(loader, 'start_method', 'fork')}, or load {largest.path} lazily in each worker."
     if method == "fork":
         summary = f"Under spawn or forkserver, {total} would be copied to each worker"
         detail = f"{largest.path} is {size(largest.copied)} of it. Under fork, as now, it costs nothing."

@@ -37,7 +37,7 @@ def check_crash(failure: Failure, result: Result) -> Finding | None:
     spawning = [
         one
         for one in result.loaders
-        if one.settings["num_workers"] and one.settings["start_method"] != "fork"
+        if one.settings["num_workers"] and one.settings.get("start_method") != "fork"
     ]
     return next(filter(None, (_finding(loader, "error") for loader in spawning)), None)
 

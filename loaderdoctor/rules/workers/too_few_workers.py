@@ -1,5 +1,6 @@
 from loaderdoctor.analysis.candidates import rank
 from loaderdoctor.analysis.model import Model
+from loaderdoctor.analysis.spelling import argument
 from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
 from loaderdoctor.rules.rule import Rule, saving
 from loaderdoctor.settings import describe_workers
@@ -16,7 +17,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     now, baseline = model.settings["num_workers"], model.baseline
     if model.starved_share < WORTH_A_WARNING or model.only_hands_over:
         return None
-    if baseline.duplicates or (now and model.mask_is_narrowed):
+    if baseline.duplicates or model.takes_turns or (now and model.mask_is_narrowed):
         return None
     more = [trial for trial in trials if trial.settings["num_workers"] > now and trial.seconds_per_batch]
     unsafe = next((trial for trial in reversed(more) if trial.status == "unsafe"), None)
@@ -37,7 +38,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         )
     if saves < WORTH_A_WARNING:
         return None
-    fix = f"Set num_workers={wanted}."
+    setting = argument(model.loader, "num_workers", wanted)
+    fix = f"Set {setting}."
     if unsafe:
         fix = (
             f"{fix if safe else 'Do not add workers yet.'} More would be faster, but are unsafe. "
@@ -46,14 +48,15 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     elif not more and model.loader.stream:
         fix = "Run a sweep before you add workers: each one repeats a stream that is not sharded by worker."
     elif not more:
-        fix = f"Try num_workers={wanted}. A sweep measures it, and checks that the data stays the same."
+        fix = f"Try {setting}. A sweep measures it, and checks that the data stays the same."
     free = max(0.0, model.cpus - model.cpus_in_use)
     return Finding(
         id=RULE.id,
         severity="warning",
         summary=f"With {describe_workers(model.settings)}, batches are not ready when the loop wants them",
         detail=(
-            f"A batch takes {duration(model.fetch_wall)} to fetch and {duration(baseline.step_seconds)} "
+            f"A {model.loader.unit} takes {duration(model.fetch_wall)} to fetch and "
+            f"{duration(baseline.step_seconds)} "
             "to use. "
             f"{free:.1f} of {plural(model.cpus, 'CPU')} stand idle while the loop waits "
             f"{percent(model.starved_share)} of its time."
@@ -71,4 +74,4 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     )
 
 
-RULE = Rule("too-few-workers", EXPLANATION, check)
+RULE = Rule("too-few-workers", EXPLANATION, check, ("loader", "pool"))

@@ -1,5 +1,6 @@
 from loaderdoctor.analysis.candidates import rank
 from loaderdoctor.analysis.model import Model
+from loaderdoctor.analysis.spelling import argument
 from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
 from loaderdoctor.rules.rule import Rule, saving
 from loaderdoctor.settings import describe_workers, uses_processes
@@ -45,7 +46,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             f"it queues {duration(model.fetch_queued)} for {plural(model.cpus, 'CPU')}. "
             f"Starting and stopping the workers takes {duration(restart)} an epoch."
         ),
-        fix=f"{'Set' if fewer else 'Try'} num_workers={wanted}.",
+        fix=f"{'Set' if fewer else 'Try'} {argument(model.loader, 'num_workers', wanted)}.",
         location=model.loader.created_at,
         saves_share=saves,
         evidence={

@@ -1,4 +1,5 @@
 from loaderdoctor.analysis.model import Model
+from loaderdoctor.analysis.spelling import argument
 from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
 from loaderdoctor.rules.rule import Rule
 from loaderdoctor.settings import describe_workers, uses_processes
@@ -19,10 +20,11 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     rebuilt = model.settings["persistent_workers"]
     if rebuilt and baseline.worker_starts < 2:
         return None
-    fix = "Build the DataLoader once, outside the epoch loop." if rebuilt else "Set persistent_workers=True."
+    setting = argument(model.loader, "persistent_workers", True)
+    fix = "Build the DataLoader once, outside the epoch loop." if rebuilt else f"Set {setting}."
     unsafe = next((t for t in trials if t.status == "unsafe" and t.settings.get("persistent_workers")), None)
     if unsafe and not rebuilt:
-        fix = f"persistent_workers=True would cure it, but is unsafe as the script stands. {unsafe.reason}"
+        fix = f"{setting} would cure it, but is unsafe as the script stands. {unsafe.reason}"
     seconds = baseline.epoch.startup + baseline.epoch.shutdown
     return Finding(
         id=RULE.id,

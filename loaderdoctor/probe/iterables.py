@@ -1,0 +1,78 @@
+"""Times a loop that the script has marked with `loaderdoctor.watch`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from . import clocks
+from .loaders import KnownLoader, length
+from .protocol import ITERABLE
+from .recorder import recorder
+from .sites import definition_site, site_key, user_site
+from .watcher import Watcher
+
+_SETTINGS = {"executor": "inline", "num_workers": 0}
+_NOT_SWEPT = (
+    "A plain iterable has no settings to try. Put its work in a DataLoader or a pool, and sweep that."
+)
+
+
+class Watched:
+    """Passes for the iterable that it wraps."""
+
+    def __init__(self, iterable: Iterable[Any], watcher: Watcher) -> None:
+        self._iterable = iterable
+        self._watcher = watcher
+        site, name = user_site(), getattr(iterable, "__name__", type(iterable).__name__)
+        self._known = KnownLoader(f"{site_key(site)}:{name}", site, name, None, ITERABLE)
+        self._known.call = "watch"
+        self._own: Iterator[Any] | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_iterable"), name)
+
+    def __iter__(self) -> Iterator[Any]:
+        watcher, known = self._watcher, self._known
+        loop = watcher.loop_for(known, known.created)
+        if loop.current is None:
+            code = getattr(self._iterable, "gi_code", None) or getattr(type(self._iterable), "__iter__", None)
+            known.describe(settings=_SETTINGS, fetch=definition_site(code), not_swept_because=_NOT_SWEPT)
+        current = watcher.begin_pass(loop, length(self._iterable))
+        current.may_hang = False  # it may be waiting for a simulator or a person
+        watcher.enter(current)
+        try:
+            iterator = iter(self._iterable)
+        finally:
+            watcher.leave()
+        watcher.started(current, _SETTINGS, [])
+        while True:
+            watcher.enter(current)
+            began = clocks.stamp()
+            try:
+                batch = next(iterator)
+            except StopIteration:
+                watcher.after_end(current)
+                return
+            finally:
+                watcher.leave()
+            spent = [after - before for before, after in zip(began, clocks.stamp())]
+            recorder.rows["fetches"].append((current.id, began[0], *spent, 0, 0, 0))
+            watcher.after_batch(current, batch)
+            yield batch
+
+
+class _WatchedIterator(Watched):
+    def __next__(self) -> Any:
+        self._own = self._own or iter(self)
+        return next(self._own)
+
+
+class _WatchedCollection(Watched):
+    def __len__(self) -> int:
+        return len(self._iterable)  # type: ignore[arg-type]
+
+
+def watch(iterable: Iterable[Any], watcher: Watcher) -> Iterable[Any]:
+    kind = _WatchedCollection if hasattr(iterable, "__len__") else Watched
+    return (_WatchedIterator if hasattr(iterable, "__next__") else kind)(iterable, watcher)

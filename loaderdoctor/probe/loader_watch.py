@@ -1,0 +1,93 @@
+"""Tells the watcher what a DataLoader's iterators do."""
+
+from __future__ import annotations
+
+from time import perf_counter_ns
+from typing import Any, Callable
+
+from . import inspection, loaders, protocol
+from .audit import Audit
+from .fetches import PASS_ATTRIBUTE
+from .loops import Pass
+from .recorder import observer, recorder
+from .sharding import worker_info
+from .sites import user_site
+from .watcher import Watcher
+
+_PASS = "_loaderdoctor_current_pass"
+_MAX_INSPECTED = 16
+
+
+class LoaderWatch:
+    def __init__(self, watcher: Watcher, registry: loaders.LoaderRegistry, audit: Audit | None) -> None:
+        self.watcher = watcher
+        self.registry = registry
+        self.audit = audit
+        self._inspected: set[str] = set()
+
+    @observer
+    def begin_pass(self, iterator: Any, loader: Any) -> None:
+        if worker_info() is not None:
+            return  # a loader inside a dataset is part of that dataset's fetch
+        known = self.registry.know(loader)
+        loop = self.watcher.loop_for(known, user_site())
+        if self.watcher.plan.mode == protocol.DIAGNOSE and known.key not in self._inspected:
+            self._inspected.add(known.key)
+            if len(self._inspected) <= _MAX_INSPECTED or loop.chosen:
+                inspection.describe(known, loader)
+                inspection.inspect(known, loader)
+        length = None if loaders.is_stream(loader) else loaders.length(loader._index_sampler)
+        current = vars(iterator)[_PASS] = self.watcher.begin_pass(loop, length)
+        self.watcher.enter(current)
+
+    @observer
+    def end_iter(self, iterator: Any) -> None:
+        current: Pass | None = getattr(iterator, _PASS, None)
+        if current is not None and not current.started:
+            workers = [worker.pid for worker in getattr(iterator, "_workers", [])]
+            self.watcher.started(current, loaders.iterator_settings(iterator), workers)
+
+    def tag_fetcher(self, iterator: Any, fetcher: Any) -> None:
+        """Tell a fetcher of this process which pass it serves, or that it is not watched."""
+        current: Pass | None = getattr(iterator, _PASS, None)
+        watched = current is not None and (self.audit is None or current.loop.chosen)
+        vars(fetcher)[PASS_ATTRIBUTE] = current.id if current and watched else None
+
+    def next(self, original: Callable[[Any], Any], iterator: Any) -> Any:
+        current: Pass | None = getattr(iterator, _PASS, None)
+        watcher = self.watcher
+        if current is None or watcher.waiting is None:  # not watched, or inherited through a fork
+            return original(iterator)
+        if not current.started:
+            self.end_iter(iterator)
+        audit = self.audit if current.loop.chosen else None
+        watcher.enter(current)
+        try:
+            batch = original(iterator)
+        except StopIteration:
+            watcher.leave()
+            if audit is not None and not current.ended:
+                audit.record_state("after")
+            watcher.after_end(current, iterator)
+            raise
+        finally:
+            watcher.leave()
+        if audit is not None:
+            audit.after_batch(current.batches + 1, current.in_processes)
+        watcher.after_batch(current, batch, 1, iterator)
+        return batch
+
+    def shutdown(self, original: Callable[[Any], None], iterator: Any) -> None:
+        """Workers of a pass that the script left early are joined outside any `next`."""
+        current: Pass | None = getattr(iterator, _PASS, None)
+        if (
+            not current
+            or current is self.watcher.inside
+            or current.ended
+            or getattr(iterator, "_shutdown", True)
+        ):
+            original(iterator)
+            return
+        entered = perf_counter_ns()
+        original(iterator)
+        recorder.rows["calls"].append((current.id, protocol.CALL_SHUTDOWN, entered, perf_counter_ns(), 0))

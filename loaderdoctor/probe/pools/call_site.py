@@ -1,0 +1,75 @@
+"""One line of the user's that sends tasks to a pool."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from .. import protocol, source
+from ..recorder import observer, recorder
+from ..sites import definition_site
+from . import signatures, task_audit, transfers
+from .arguments import Arguments
+from .tasks import Task
+
+if TYPE_CHECKING:
+    from ..start import Probe
+    from .callers import Pool
+
+
+class CallSite:
+    """It has one pass, which goes on when the script builds its pool anew."""
+
+    def __init__(self, probe: Probe, pool: Pool, site: dict[str, Any], function: Any) -> None:
+        self.pid = os.getpid()
+        self._watcher, self._mode = probe.watcher, probe.plan.mode
+        self._sends = 0
+        self._took_last = False
+        base = signatures.unwrap(function)[0]
+        loop = self._watcher.loop_for(pool.known, site)
+        pool.known.describe(settings=pool.settings, main_guard=source.has_main_guard(), **pool.facts)
+        self.current = self._watcher.begin_pass(loop, None)
+        self.tag = self.pid, self.current.id
+        name = signatures.name_of(base)
+        recorder.emit("task", id=self.current.id, name=name, fetch=definition_site(base))
+        self._audit = task_audit.CallerAudit() if self._mode == protocol.AUDIT and loop.chosen else None
+        self.arguments = None
+        if self._mode == protocol.DIAGNOSE or self._audit:
+            self.arguments = Arguments(self.current.id)
+            self._watcher.at_finish.append(self.arguments.record)
+            if pool.settings["executor"] == "process" and pool.known.kind == protocol.POOL:
+                transfers.watch_pickling(self.tag, self.arguments)
+        self.enter()
+        self._watcher.leave()
+        self.current.entered -= pool.took
+        self._watcher.started(self.current, pool.settings, [])
+
+    def task(self, function: Any) -> Any:
+        """What to send in place of `function`. A timed trial sends the function itself, but to look once."""
+        self.note(function)
+        if self._mode == protocol.DIAGNOSE or self._audit or self._sends == 0:
+            return Task(function, self.tag)
+        return function
+
+    @observer
+    def note(self, function: Any) -> None:
+        if self._audit is not None:
+            self._audit.before_send(function)
+
+    def sending(self) -> None:
+        self._sends += 1
+        self.current.loop.waves += self._took_last
+        self._took_last = False
+
+    def enter(self) -> None:
+        # A pool that prepares a dataset may rightly be silent for long.
+        self.current.may_hang = self.current.loop.trains or self.current.loop.chosen
+        self._watcher.enter(self.current)
+
+    def leave(self, kind: int, sent: int, taken: int | None, value: Any) -> None:
+        self._watcher.leave()
+        if taken:
+            self._took_last = True
+            self._watcher.after_batch(self.current, value if self.current.batches == 0 else None, taken)
+        else:
+            self._watcher.record(self.current, kind, sent)

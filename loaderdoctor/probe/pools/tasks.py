@@ -1,0 +1,95 @@
+"""Wraps a pool's task, to time it or audit it wherever it runs."""
+
+from __future__ import annotations
+
+import functools
+import os
+from time import perf_counter_ns
+from typing import Any
+
+from .. import clocks, protocol, start
+from ..pickles import measure_pickle
+from ..recorder import observer, recorder
+from ..worker_log import WorkerLog
+from . import task_audit, transfers
+
+# Timing costs a few microseconds, so only some of the shortest tasks are timed.
+_SHORT_NS, _ONE_IN = 100_000, 32
+_sized: set[tuple[Any, ...]] = set()
+
+
+@functools.cache
+def _worker_log() -> WorkerLog:
+    assert start.probe is not None
+    return WorkerLog(start.probe.plan, start.probe.masks)
+
+
+class Task:
+    def __init__(
+        self, function: Any, tag: tuple[Any, ...], sent: int | None = None, pickled: bool = False
+    ) -> None:
+        self.function = function
+        self.tag = tag
+        self.sent = perf_counter_ns() if sent is None else sent
+        self.pickled = pickled
+        self.mode = start.probe.plan.mode if start.probe else protocol.TIME
+        self.skipped = self.to_skip = self.timed = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        transfers.mark(self.tag, protocol.PACK_ARGUMENTS)
+        return _task_arrives, (self.function, self.tag, self.sent)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.skipped < self.to_skip:
+            self.skipped += 1
+            return self.function(*args, **kwargs)
+        in_worker = self.tag[0] != os.getpid()
+        if self.mode == protocol.AUDIT:
+            return task_audit.run(self.function, args, kwargs, self.tag, in_worker)
+        began = clocks.stamp()
+        result = self.function(*args, **kwargs)
+        ended = clocks.stamp()
+        spent = [after - before for before, after in zip(began, ended)]
+        opens_message = self.timed == 0
+        recorder.rows["tasks"].append(
+            (*self.tag, self.sent, began[0], *spent, self.skipped + 1, opens_message)
+        )
+        self.timed, self.skipped = self.timed + 1, 0
+        self.to_skip = min(self.timed, _ONE_IN) if spent[0] < _SHORT_NS else 0
+        if in_worker:
+            if self.mode == protocol.DIAGNOSE and self.tag not in _sized:
+                _record_sizes(self.tag, (self.function if self.pickled else None, args, kwargs), result)
+            _worker_log().after_work(ended[0])
+        return _Result(self.tag, result) if self.pickled and opens_message else result
+
+
+class _Result:
+    """Unpickles as the value itself."""
+
+    def __init__(self, tag: tuple[Any, ...], value: Any) -> None:
+        self.tag = tag
+        self.value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        transfers.mark(self.tag, protocol.PACK_RESULT)
+        return _result_arrives, (self.tag, self.value)
+
+
+def _task_arrives(function: Any, tag: tuple[Any, ...], sent: int) -> Task:
+    task = Task(function, tag, sent, pickled=True)
+    if task.mode == protocol.DIAGNOSE:
+        transfers.install()
+        transfers.mark(tag, protocol.UNPACK_ARGUMENTS)
+    return task
+
+
+def _result_arrives(tag: tuple[Any, ...], value: Any) -> Any:
+    transfers.mark(tag, protocol.UNPACK_RESULT)
+    return value
+
+
+@observer
+def _record_sizes(tag: tuple[Any, ...], arguments: Any, result: Any) -> None:
+    _sized.add(tag)
+    sizes = [measure_pickle({"value": value}) for value in (arguments, result)]
+    recorder.emit("task_sizes", tag=tag, sizes=[size["copied"] + size["shared"] for size in sizes])

@@ -1,0 +1,34 @@
+"""What any worker process records about itself, whether a loader's or a pool's."""
+
+from __future__ import annotations
+
+import os
+
+from . import clocks
+from .affinity import MaskWatch
+from .native_pools import native_pools
+from .protocol import IN_WORKER, Plan
+from .recorder import observer, on_exit, recorder
+
+
+class WorkerLog:
+    def __init__(self, plan: Plan, masks: MaskWatch) -> None:
+        self._plan = plan
+        self._masks = masks
+        self._pid = self._jobs = 0
+
+    @observer
+    def after_work(self, now: int) -> None:
+        if self._pid != os.getpid():
+            self._pid, self._jobs = os.getpid(), 0
+            self._masks.check()
+            recorder.emit("process", **native_pools(self._plan.threadpoolctl).process_facts())
+            on_exit(self._flush)
+        self._jobs += 1
+        # After 1, 2, 4... jobs too: a worker may be killed before its first quarter of a second is over.
+        if now >= recorder.flush_due or self._jobs & (self._jobs - 1) == 0:
+            self._flush()
+
+    def _flush(self) -> None:
+        clocks.record_usage(IN_WORKER)
+        recorder.flush()

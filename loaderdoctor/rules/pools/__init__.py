@@ -1,0 +1,1 @@
+"""Findings about process pools, thread pools and Ray."""

@@ -1,0 +1,62 @@
+from loaderdoctor.analysis.model import Model
+from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.rules.rule import POOLS, Rule
+from loaderdoctor.units import duration
+
+EXPLANATION = """A pool costs more than its tasks, so the loop would be faster doing them itself.
+
+Handing a task over and getting its result back has a fixed price, and the pool's own threads slow the step
+as well. The time per task is compared with the task's own time plus the step, and in a sweep with a real
+inline run. Call the function directly, or put more work in each task (`chunksize`, or several batches)."""
+_CLEAR_SAVING = 3 * WORTH_A_WARNING
+
+
+def check(model: Model, trials: list[Trial]) -> Finding | None:
+    costs, loader = model.loader.tasks, model.loader
+    if costs is None or costs.own_seconds is None or model.verdict != "input-bound":
+        return None
+    task, pooled = model.fetch_cpu + model.fetch_blocked, model.baseline.seconds_per_batch
+    row = next((t for t in trials if t.settings["executor"] == "inline" and t.seconds_per_batch), None)
+    inline = (row and row.seconds_per_batch) or task + costs.step_seconds
+    saves = 1 - inline / pooled
+    if saves < _CLEAR_SAVING:
+        return None
+    # What the pool could win back of a task is all but one worker's share of it.
+    side_by_side = max(2, min(model.cpus, model.settings["num_workers"], costs.in_flight or model.cpus))
+    regained = 1 - 1 / side_by_side
+    break_even = task + (pooled - inline) / regained
+    detail = (
+        f"{loader.dataset} itself takes {duration(task)}. The loop needs {duration(pooled)} a task with the "
+        "pool, "
+        f"and {'took' if row else 'would need about'} {duration(inline)} inline. "
+        f"The pool would pay for tasks of about {duration(break_even)} or longer."
+    )
+    if row and row.step_seconds and costs.step_seconds > 1.1 * row.step_seconds:
+        detail += (
+            f" Beside it, the step slows from {duration(row.step_seconds)} to {duration(costs.step_seconds)}."
+        )
+    fix = f"Call {loader.dataset} directly, or put more work in each task."
+    if (row and row.status == "unsafe") or "inline" in loader.fixed:
+        reason = (row and row.reason) or loader.fixed["inline"]
+        fix = f"Put more work in each task. Inline is no cure here. {reason}"
+    return Finding(
+        id=RULE.id,
+        severity="warning",
+        summary=f"{'Ray' if loader.kind == 'ray' else 'The pool'} costs more than the tasks that it runs",
+        detail=detail,
+        fix=fix,
+        location=loader.iterated_at,
+        saves_share=saves,
+        evidence={
+            "task_seconds": task,
+            "pooled_seconds_per_task": pooled,
+            "inline_seconds_per_task": inline,
+            "inline_was_measured": row is not None,
+            "break_even_task_seconds": break_even,
+            "step_seconds_with": costs.step_seconds,
+            "step_seconds_without": row and row.step_seconds,
+        },
+    )
+
+
+RULE = Rule("executor-overhead", EXPLANATION, check, POOLS)

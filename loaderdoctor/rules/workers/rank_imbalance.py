@@ -1,0 +1,44 @@
+from loaderdoctor.analysis.model import Model
+from loaderdoctor.result import Finding, Trial
+from loaderdoctor.rules.rule import ANY_LOOP, Rule
+from loaderdoctor.units import duration, percent
+
+EXPLANATION = """One rank's loading holds up the others, which wait for it at each gradient exchange.
+
+It needs that rank both to wait longer for its batches and to take longer to fetch them. The other ranks
+look healthy, because their wait hides inside the step. Spread large samples and slow shards evenly, and
+check that machine's storage and CPUs."""
+_GAP = 0.15  # of the loop's time
+_SLOWER = 1.5
+
+
+def check(model: Model, trials: list[Trial]) -> Finding | None:
+    ranks = sorted(model.baseline.per_rank, key=lambda rank: rank.wait_share)
+    if len(ranks) < 2:
+        return None
+    usual, worst = ranks[(len(ranks) - 1) // 2], ranks[-1]
+    if worst.wait_share - usual.wait_share < _GAP or worst.fetch_seconds < _SLOWER * usual.fetch_seconds:
+        return None
+    return Finding(
+        id=RULE.id,
+        severity="warning",
+        summary=f"Rank {worst.rank} loads slowly, and the others wait for it",
+        detail=(
+            f"It waits for data {percent(worst.wait_share)} of the time, and takes "
+            f"{duration(worst.fetch_seconds)} to fetch a batch. For rank {usual.rank}, "
+            f"those are {percent(usual.wait_share)} and {duration(usual.fetch_seconds)}."
+        ),
+        fix="Spread large samples and slow shards evenly, and check the storage and CPUs of rank "
+        f"{worst.rank}.",
+        location=model.loader.fetched_at or model.loader.created_at,
+        saves_share=worst.wait_share - usual.wait_share,
+        evidence={
+            "wait_share_per_rank": {str(rank.rank): rank.wait_share for rank in model.baseline.per_rank},
+            "fetch_seconds_per_rank": {
+                str(rank.rank): rank.fetch_seconds for rank in model.baseline.per_rank
+            },
+        },
+    )
+
+
+RULE = Rule("rank-imbalance", EXPLANATION, check, ANY_LOOP)

@@ -70,7 +70,9 @@ def repeats_across(ranks: list[Rank]) -> Duplicates | None:
 
 def _read_the_same_rows(one: Rank, other: Rank) -> bool:
     """Random augmentation, or a shuffle of its own in each rank, hides the repeat in the samples."""
-    if not (one.reads_all and other.reads_all) or one.dataset_digest != other.dataset_digest:
+    if not (one.reads_all and other.reads_all) or not (
+        one.dataset_digest and one.dataset_digest == other.dataset_digest
+    ):
         return False
     with_replacement = any(len(set(rank.indices)) < len(rank.indices) for rank in (one, other))
     return not with_replacement and len(set(one.indices) & set(other.indices)) >= _FEWEST_SHARED

@@ -63,7 +63,8 @@ class Audit:
         if is_stream(shadow):
             randomness.seed_globals(self._passes + self.plan.stream_seed)
             return
-        self._order.draw(shadow._index_sampler, self._passes)
+        sampler = shadow._index_sampler
+        self._order.draw(self._order.sampler if sampler is self._order else sampler, self._passes)
         name = "batch_sampler" if shadow._auto_collation else "sampler"
         # A private generator: each new iterator draws from the loader's, which the sampler shares.
         generator = sys.modules["torch"].Generator().manual_seed(self._passes)

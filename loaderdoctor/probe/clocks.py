@@ -11,6 +11,8 @@ from time import perf_counter_ns, thread_time_ns
 from .recorder import on_fork, open_descriptor, recorder
 
 _BUSY_NS = 20_000_000
+# Threads that move data between ranks and devices, and belong to no OpenMP or BLAS pool.
+_NOT_COMPUTING = (b"gloo", b"pt_gloo", b"pt_nccl", b"NCCL", b"pt_tcpstore", b"pt_autograd", b"cuda")
 HAS_RUN_QUEUE = os.path.exists("/proc/thread-self/schedstat")
 
 
@@ -43,6 +45,14 @@ def stamp() -> tuple[int, int, int]:
     return perf_counter_ns(), thread_time_ns(), queued
 
 
+def _read(path: str) -> bytes:
+    descriptor = open_descriptor(path, os.O_RDONLY)
+    try:
+        return read(descriptor, 96)
+    finally:
+        close(descriptor)
+
+
 def record_usage(pass_id: int) -> None:
     """Totals so far for the calling thread, other Python threads, and threads of native libraries."""
     if not HAS_RUN_QUEUE:
@@ -53,11 +63,9 @@ def record_usage(pass_id: int) -> None:
     busy = 0
     for task in listdir("/proc/self/task"):
         try:
-            descriptor = open_descriptor(f"/proc/self/task/{task}/schedstat", os.O_RDONLY)
-            try:
-                cpu, queued, _ = map(int, read(descriptor, 96).split())
-            finally:
-                close(descriptor)
+            cpu, queued, _ = map(int, _read(f"/proc/self/task/{task}/schedstat").split())
+            if int(task) not in groups and _read(f"/proc/self/task/{task}/comm").startswith(_NOT_COMPUTING):
+                continue
         except (OSError, ValueError):
             continue  # the thread has just ended
         group = groups.get(int(task), "native")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import stat
+from collections.abc import Iterator
 
 
 def _positions() -> dict[tuple[int, int], int]:
@@ -21,6 +23,18 @@ def _positions() -> dict[tuple[int, int], int]:
         except OSError:
             continue
     return positions
+
+
+@contextlib.contextmanager
+def positions_kept() -> Iterator[None]:
+    """A forked child shares its parent's file positions, and must leave them as they were."""
+    before = _positions()
+    try:
+        yield
+    finally:
+        for key, position in _positions().items():
+            if before.get(key, position) != position:
+                os.lseek(key[0], before[key], os.SEEK_SET)
 
 
 class HandleWatch:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import time
 import warnings
 from typing import Any, Callable
 
-from . import loaders, source, state
-from .fingerprint import checksum
+from . import loaders, randomness, source
+from .fingerprint import checksum, fingerprint
+from .handles import positions_kept
 from .pickles import measure_pickle
-from .recorder import observer, recorder
+from .protocol import RANKS_FILE
+from .recorder import is_touched, observer, recorder
 
 _PATIENCE_SECONDS = 30
 
@@ -38,11 +41,20 @@ def inspect(known: loaders.KnownLoader, loader: Any) -> None:
 
     def record() -> None:
         guarded = source.has_main_guard()
-        digest = checksum(repr(state.summarise(loader.dataset, None)["values"]))
-        recorder.emit("content", key=known.key, parent=os.getppid(), digest=digest)
         recorder.emit("inspection", key=known.key, main_guard=guarded, pickle=measure_pickle(roots))
 
     _in_throwaway_process(observer(record))
+    if is_touched(RANKS_FILE) and known.samples:
+        _in_throwaway_process(lambda: _record_content(known.key, loader.dataset, known.samples or 1))
+
+
+def _record_content(key: str, dataset: Any, length: int) -> None:
+    """A few samples, to tell ranks that hold one dataset from ranks that each hold a part."""
+    sys.modules["torch"].set_num_threads(1)  # OpenMP hangs after a fork
+    randomness.seed_globals(0)
+    with positions_kept():
+        prints = [fingerprint(dataset[index]) for index in (0, length // 2, length - 1)]
+    recorder.emit("content", key=key, parent=os.getppid(), digest=checksum(repr(prints)))
 
 
 def _in_throwaway_process(work: Callable[[], None]) -> None:

@@ -86,11 +86,20 @@ def _override(module: Any, probe: Probe, registry: LoaderRegistry, audit: Audit 
         registry.know(loader).iterated = True
         if is_tuned(loader):
             overrides.change_in_place(loader)
+            if audit is not None:
+                audit.before_pass(loader)
+        return original(loader)
+
+    def reuse(original: Any, loader: Any) -> Any:
+        kept = loader.persistent_workers and loader._iterator is not None
+        kept = kept and not loader._initial_iter_for_state_dict
+        if audit is not None and kept and is_tuned(loader):
+            audit.before_pass(loader)
         return original(loader)
 
     def override_stateful(own: Any) -> None:
-        # Not its `__iter__`: `state_dict()` makes an iterator too.
-        around(own.StatefulDataLoader, *(("__iter__", iterate) if audit else ("_get_iterator", in_place)))
+        around(own.StatefulDataLoader, "_get_iterator", in_place)  # `state_dict()` makes an iterator too
+        around(own.StatefulDataLoader, "__iter__", reuse)
 
     def get_iterator(original: Any, loader: Any) -> Any:
         return ThreadedIterator(loader) if is_tuned(loader) else original(loader)

@@ -16,7 +16,7 @@ from .randomness import generator_state
 _MAX_NODES = 3000
 _MAX_ITEMS = 32
 _ARRAY_SAMPLE = 256
-_SCALARS = (str, bytes, int, float, bool, type(None))
+_SCALARS = (range, str, bytes, int, float, bool, type(None))
 _OPAQUE = (type, types.ModuleType, types.BuiltinFunctionType)
 # Their objects are shared between processes on purpose, or change without changing the data.
 _IGNORED_PACKAGES = ("multiprocessing", "threading", "_thread", "logging", "_io", "queue", "pandas")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Callable, NoReturn
 
 from .loops import Loop
@@ -21,7 +21,7 @@ class StopRule:
         self.plan = plan
         self._expects_later_loop = functools.cache(expects_later_loop)
 
-    def is_settled(self, loop: Loop, loops: Iterable[Loop]) -> bool:
+    def is_settled(self, loop: Loop, loops: Collection[Loop]) -> bool:
         """Whether this is the loop to measure, and it has been timed for long enough."""
         window = loop.window
         if window is None or not window.is_full():
@@ -36,8 +36,10 @@ class StopRule:
             return False
         if loop.trains:
             return True
+        has_loader = any(other.loader.kind == LOADER for other in loops)
         return (
-            not self._expects_later_loop(loop.loader.kind) or window.now - window.began >= _PATIENCE_SECONDS
+            not self._expects_later_loop(LOADER if has_loader else loop.loader.kind)
+            or window.now - window.began >= _PATIENCE_SECONDS
         )
 
     def stops_after_call(self, loop: Loop) -> bool:

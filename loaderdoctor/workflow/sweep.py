@@ -79,10 +79,10 @@ class Sweep:
         for stage in stages(self.model, self.job.config):
             for settings in stage(candidates.Search(self.model, self.rows)):
                 if all(row.settings != in_force(settings) for row in self.rows):
-                    self.rows.append(self._try(settings))
+                    self.rows.append(self.try_settings(settings))
                     self.job.save()
 
-    def _try(self, settings: Settings) -> Trial:
+    def try_settings(self, settings: Settings) -> Trial:
         for hazard in self.hazards:
             if hazard.applies(settings):
                 return Trial(

@@ -2,15 +2,7 @@
 
 import pytest
 
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.config import Config
-from loaderdoctor.result import Result
-from loaderdoctor.run.machine import describe_machine
-from loaderdoctor.settings import combine
-from loaderdoctor.workflow.auditor import Auditor
-from loaderdoctor.workflow.diagnose import diagnose
-from loaderdoctor.workflow.job import Job
-from tests.unit.simulation import Silent
+from tests.live.lab import Lab
 
 SCRIPT = """
 import random, numpy as np
@@ -38,19 +30,8 @@ def auditor(project):
         base = "IterableDataset" if stream else "Dataset"
         fields = {"init": init, "options": options, "each_epoch": each_epoch, "epochs": epochs, "step": step}
         project.write(SCRIPT.format(base=base, method=method, size=size, **fields))
-        result = Result(verdict="inconclusive", machine=describe_machine())
-        job = Job(result, Config(window=0.3), project.runner(), Silent(), lambda result: None)
-        diagnose(job)
-        assert result.failure is None, result.failure
-        model = Model.of(result)
-        real = Auditor(job, model)
-
-        def check(changes):
-            outcome = real.check(combine(model.settings, changes))
-            assert not [note for note in result.notes if "probe" in note]
-            return outcome
-
-        return check
+        lab = Lab(project)
+        return lambda changes: lab.check(**changes)
 
     return build
 

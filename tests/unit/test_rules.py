@@ -4,12 +4,13 @@ import pytest
 
 from loaderdoctor import rules
 from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import Duplicates, Failure, Narrowing, PickleSize, Result
+from loaderdoctor.result import Duplicates, Failure, Narrowing, PickleSize, Rank, Result, TaskCosts
 from tests.unit.simulation import Script, sweep
 
 TWO = {"num_workers": 2}
 SPAWNED = {"num_workers": 2, "start_method": "spawn"}
 BIG = PickleSize(copied=3 * 10**8, shared=0, parts=[{"path": "Data.table", "copied": 3 * 10**8, "shared": 0}])
+TABLE = {"name": "table", "largest_part": "table", "size": 10**6, "times_sent": 99, "changes": False}
 
 
 def profiled(**script):
@@ -51,6 +52,34 @@ def repeating(duplicates):
     return result
 
 
+def pooled(task, resent=(), executor="process", **script):
+    result = profiled(
+        **{"cpu": task, "step": 0.001, "hand_over": 0.003, **script}, own={"executor": executor, **TWO}
+    )
+    result.tuned_loader.kind = "pool"
+    result.tuned_loader.tasks = TaskCosts(
+        own_seconds=task, step_seconds=0.001, argument_seconds=0.002, resent=resent
+    )
+    return result
+
+
+def ranked(slow_wait, slow_fetch):
+    result = profiled(cpu=0.05, own=TWO)
+    figures = [(0.02, 0.01), (slow_wait, slow_fetch)]
+    result.baseline.per_rank = [
+        Rank(rank=rank, wait_share=wait, seconds_per_batch=0.03, fetch_seconds=fetch)
+        for rank, (wait, fetch) in enumerate(figures)
+    ]
+    return result
+
+
+def threaded(cpu, blocked):
+    result = pooled(cpu, executor="thread", blocked=blocked, hand_over=0)
+    read = result.baseline.read
+    read.blocked, read.queued = read.blocked + read.queued, 0  # waiting for the lock is not queueing
+    return result
+
+
 def failed(kind, output=""):
     return Result(verdict="failed", failure=Failure(kind=kind, message="It ended.", output=output))
 
@@ -74,6 +103,10 @@ CASES = {
         lambda: repeating(Duplicates(copies=2, compared=32, asks_for_worker=False)),
         lambda: repeating(None),
     ),
+    "executor-overhead": (lambda: pooled(0.0001), lambda: pooled(0.05)),
+    "resent-argument": (lambda: pooled(0.0001, [TABLE]), lambda: pooled(0.0001)),
+    "gil-bound": (lambda: threaded(0.02, 0), lambda: threaded(0.002, 0.05)),
+    "rank-imbalance": (lambda: ranked(0.6, 0.05), lambda: ranked(0.6, 0.01)),
     "worker-hang": (lambda: failed("hang"), lambda: failed("budget")),
     "worker-crash": (
         lambda: failed("crash", "RuntimeError: DataLoader worker (pid 7) is killed by signal: Bus error. "),

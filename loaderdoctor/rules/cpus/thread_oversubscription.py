@@ -2,7 +2,7 @@ from statistics import fmean
 
 from loaderdoctor.analysis.model import Model, is_busy
 from loaderdoctor.result import Finding, Process, Trial
-from loaderdoctor.rules.rule import ANY_LOOP, Rule, best_pair, saving, severity_of
+from loaderdoctor.rules.rule import Rule, best_pair, saving, severity_of
 from loaderdoctor.units import duration, percent, plural
 
 EXPLANATION = """OpenMP, BLAS or OpenCV threads fight the workers or the step for CPUs.
@@ -84,4 +84,4 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     )
 
 
-RULE = Rule("thread-oversubscription", EXPLANATION, check, ANY_LOOP)
+RULE = Rule("thread-oversubscription", EXPLANATION, check, ("loader", "pool", "iterable"))

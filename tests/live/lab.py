@@ -1,0 +1,49 @@
+"""A sweep's steps, one at a time, on a real script."""
+
+from loaderdoctor.analysis.edits import edits_for
+from loaderdoctor.analysis.model import Model
+from loaderdoctor.config import Config
+from loaderdoctor.result import Result
+from loaderdoctor.run.machine import describe_machine
+from loaderdoctor.settings import changes_from, combine
+from loaderdoctor.workflow.diagnose import diagnose
+from loaderdoctor.workflow.job import Job
+from loaderdoctor.workflow.sweep import Sweep
+from tests.unit.simulation import Silent
+
+
+class Lab:
+    def __init__(self, project, *words, window=0.3):
+        self.result = Result(verdict="inconclusive", machine=describe_machine())
+        job = Job(self.result, Config(window=window), project.runner(*words), Silent(), lambda result: None)
+        diagnose(job)
+        assert self.result.failure is None, self.result.failure
+        self.model = Model.of(self.result)
+        self.loader, self.baseline = self.model.loader, self.model.baseline
+        self._sweep = Sweep(job, self.model)
+        self._sound(None)
+
+    def _sound(self, outcome):
+        assert not [note for note in self.result.notes if "fault in loaderdoctor" in note]
+        return outcome
+
+    def finding(self, name):
+        return next((finding for finding in self.result.findings if finding.id == name), None)
+
+    @property
+    def alarms(self):
+        return [finding.id for finding in self.result.findings if finding.severity != "note"]
+
+    def trial(self, **changes):
+        return self._sound(self._sweep.try_settings(combine(self.model.settings, changes)))
+
+    def check(self, **changes):
+        return self._sound(self._sweep.auditor.check(combine(self.model.settings, changes)))
+
+    def hazard(self, **changes):
+        check = self.check(**changes)
+        return check.hazard and check.hazard.reason
+
+    def edit(self, **changes):
+        settings = self.model.settings
+        return edits_for(self.model, changes_from(settings, combine(settings, changes)))[-1]

@@ -64,6 +64,7 @@ def test_a_cluster_that_the_driver_joined_is_not_swept(project, lab):
     joins = """
 import subprocess, sys
 if len(sys.argv) == 1:
+    os.environ["LOADERDOCTOR_PLAN"] = plan
     sys.exit(subprocess.call([sys.executable, __file__, ray.get_runtime_context().gcs_address]))
 """
     text = SCRIPT.format(step="ray.get(pick.remote(table, 0))", before=joins)
@@ -76,4 +77,5 @@ if len(sys.argv) == 1:
 
 
 WHERE = """import ray, sys
+plan = os.environ.pop("LOADERDOCTOR_PLAN")  # so that, as on a real cluster, no worker has the probe
 where = {"address": sys.argv[1]} if sys.argv[1:] else {"address": "local", "num_cpus": 1}"""

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install lint test demo docs
+.PHONY: install lint test test-with demo docs bench
 
 install: $(VENV)/.installed
 
@@ -25,3 +25,16 @@ demo: install
 
 docs: install
 	$(BIN)/loaderdoctor explain --markdown > docs/findings.md
+
+# Outside CI: another Python and another torch, in an environment of their own.
+TORCH_ONLY := tests/unit $(addprefix tests/live/test_,watching.py pools.py data_check.py inside.py hangs_and_crashes.py)
+test-with:
+	$(if $(TORCH),,$(error Name a version: make test-with PYTHON=python3.10 TORCH=2.0.0))
+	$(PYTHON) -m venv .venv-$(TORCH)
+	.venv-$(TORCH)/bin/python -m pip install --quiet --editable . torch==$(TORCH) pytest pytest-xdist hypothesis $(ALSO)
+	.venv-$(TORCH)/bin/python -m pytest -n 2 $(TORCH_ONLY)
+
+bench: install
+	$(BIN)/python benchmarks/guard_overhead.py
+	$(BIN)/python benchmarks/interrupted_sweeps.py
+	$(BIN)/python benchmarks/findings.py

@@ -2,9 +2,12 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from loaderdoctor import __version__
+from loaderdoctor.inside import Inside
+from loaderdoctor.records import Location as Location
+from loaderdoctor.records import Record
 from loaderdoctor.settings import CheckedSettings
 
 SCHEMA_VERSION = 1
@@ -14,20 +17,6 @@ Verdict = Literal["input-bound", "compute-bound", "inconclusive", "failed"]
 Severity = Literal["error", "warning", "note"]
 DataVerdict = Literal["identical", "same-samples", "different"]
 GuardLevel = Literal["kernel", "python", "off"]
-
-
-class Record(BaseModel):
-    # Fields that a later release added survive a load and a save.
-    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
-
-
-class Location(Record):
-    file: str
-    line: int
-    source: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
 
 
 class Machine(Record):
@@ -123,6 +112,7 @@ class Loader(Record):
     wait_share: float | None = None
     pickle: PickleSize | None = None
     tasks: TaskCosts | None = None
+    shared_files: dict[str, str] = {}  # by attribute: opened before the fork, and read by the workers
 
     @property
     def unit(self) -> str:
@@ -179,7 +169,8 @@ class Process(Record):
     native_cpu: float = 0
     native_queued: float = 0
     native_threads: int = 0
-    private_memory: int | None = None
+    private_memory: int | None = None  # at most
+    memory_over_time: list[tuple[float, int]] = []
 
 
 class Narrowing(Record):
@@ -236,6 +227,7 @@ class Baseline(Record):
     batch_devices: list[str] = []
     step_devices: list[str] = []
     duplicates: Duplicates | None = None
+    inside: Inside = Inside()
 
     @property
     def step_seconds(self) -> float:
@@ -251,6 +243,7 @@ class Finding(Record):
     location: Location | None = None
     evidence: dict[str, Any] = {}
     saves_share: float = 0  # of the loop's time, at most
+    follows_from: str | None = None  # the finding of which this is a symptom
 
 
 class Trial(Record):

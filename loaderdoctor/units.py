@@ -38,3 +38,7 @@ def cpu_list(cpus: Sequence[int]) -> str:
     """As taskset writes it: 0-3,8."""
     runs = [[cpu for _, cpu in run] for _, run in groupby(enumerate(sorted(cpus)), lambda p: p[1] - p[0])]
     return ",".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)
+
+
+def shape(sizes: Sequence[int] | None) -> str:
+    return " x ".join(map(str, sizes or []))

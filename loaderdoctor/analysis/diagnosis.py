@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from loaderdoctor.analysis import processes, timing
 from loaderdoctor.analysis.duplicates import Sample, find_duplicates
+from loaderdoctor.analysis.inside import look_inside
 from loaderdoctor.analysis.ranks import describe_ranks, in_first_pass, rank_of
 from loaderdoctor.analysis.recording import Recording, location
 from loaderdoctor.analysis.task_costs import task_costs
@@ -12,6 +13,7 @@ from loaderdoctor.probe.protocol import is_picked
 from loaderdoctor.result import Baseline, Duplicates, Horizon, Loader
 
 _MAX_LOADERS = 100
+_TRACER_ENDS_SECONDS = 0.3
 _COPIED = (
     *("dataset", "stream", "samples", "settings", "start_method_chosen_by", "has_worker_init"),
     *("call", "fixed", "verify", "not_swept_because"),
@@ -32,6 +34,7 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
             batch_size=event["batch_size"] if isinstance(event.get("batch_size"), int) else None,
             main_guard={**event, **inspection}.get("main_guard", True),
             pickle=inspection.get("pickle"),
+            shared_files=(recording.of("shared_files", key=key) or [{}])[0].get("files", {}),
             created_at=location(event["created"]),
             fetched_at=location(event["fetch"]),
         )
@@ -46,7 +49,9 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
                 loader.wait_share = timing.weighted((1, timing.observed(t)) for t in loop.passes).wait_share
             if loop.passes and loop.task:
                 loader.dataset, loader.fetched_at = loop.task["name"], location(loop.task["fetch"])
-                loader.tasks = task_costs(recording, loop)
+                loader.tasks = task_costs(
+                    recording, part if (part := _scored(recording, loop, False)).passes else loop
+                )
     used = {loader.key for loader in iterated.values()}
     return [*iterated.values(), *(build(key) for key in described if key not in used)][:_MAX_LOADERS]
 
@@ -81,15 +86,25 @@ def slowest(ranks: list[Loop], horizon: Horizon) -> Loop:
     return max(close, key=lambda pair: pair[0].wait_share)[1]
 
 
+def _scored(recording: Recording, loop: Loop, fingerprints: bool) -> Loop:
+    """Without the time in which stacks were sampled or samples fingerprinted, which slows the script."""
+    settled = recording.of("settled", loop=loop.key)
+    if not settled or not (fingerprints or recording.of("look")):
+        return loop
+    begin, ends = settled[0]["time"] / 1e9, [event["time"] / 1e9 for event in recording.of("looked")]
+    if fingerprints or loop.is_pool or not ends:
+        return timing.cut_at(loop, begin)
+    return timing.without(loop, begin, ends[-1] + _TRACER_ENDS_SECONDS)
+
+
 def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, epochs: int | None) -> Baseline:
     ranks = ranks_of(loops, loader.loop_key)
     horizon = timing.find_horizon(ranks[0], recording.ending == "exited", epochs)
-    settled = recording.of("settled", loop=loader.loop_key)
     world_size = rank_of(recording, ranks[0]).get("world", 1)
-    if settled and loader.stream and max(loader.settings["num_workers"], world_size) > 1:
-        # From then on the workers took fingerprints, which is not the script's own cost.
-        ranks = [cut for loop in ranks if (cut := timing.cut_at(loop, settled[0]["time"] / 1e9)).passes]
-    loop = slowest(ranks, horizon)
+    fingerprints = loader.stream and max(loader.settings["num_workers"], world_size) > 1
+    scored = [part for whole in ranks if (part := _scored(recording, whole, fingerprints)).passes] or ranks
+    loop = slowest(scored, horizon)
+    whole = next(one for one in ranks if one.pid == loop.pid)
     epoch = timing.mean_epoch(loop, horizon)
     read, collate = timing.fetch_splits(loop)
     first_batch = (recording.of("first_batch", loop=loop.key) or [{}])[0]
@@ -97,18 +112,18 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         wait_share=epoch.wait_share,
         seconds_per_batch=max(epoch.total / horizon.batches, 1e-9),
         clock=loop.clock,
-        batches_seen=loop.batches,
-        observed=timing.weighted((1, timing.observed(trip)) for trip in loop.passes),
+        batches_seen=whole.batches,
+        observed=timing.weighted((1, timing.observed(trip)) for trip in whole.passes),
         epoch=epoch,
         horizon=horizon,
         read=read,
         collate=collate,
         main=processes.main_process(recording, loop),
         workers=processes.worker_processes(recording, loop),
-        worker_starts=len({trip.workers[0] for trip in loop.passes if trip.workers}),
+        worker_starts=len({trip.workers[0] for trip in whole.passes if trip.workers}),
         ranks=max(len(ranks), len({event["pid"] for event in recording.of("joined")})),
         world_size=world_size,
-        per_rank=describe_ranks(recording, ranks, loader, horizon) if world_size > 1 else [],
+        per_rank=describe_ranks(recording, scored, loader, horizon) if world_size > 1 else [],
         narrowings=processes.narrowings(recording, loop),
         throttled_share=recording.throttled_share,
         throttled_seconds=recording.throttled_seconds,
@@ -116,7 +131,8 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         batch_bytes=first_batch.get("size", 0),
         batch_devices=first_batch.get("devices", []),
         step_devices=(recording.of("trains", loop=loop.key) or [{}])[0].get("devices", []),
-        duplicates=_duplicates(recording, loop) if loader.stream else None,
+        duplicates=_duplicates(recording, whole) if loader.stream else None,
+        inside=look_inside(recording, loader, whole, loop, horizon),
     )
 
 

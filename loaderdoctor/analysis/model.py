@@ -49,6 +49,24 @@ class Model:
         return self.share(self.baseline.epoch.wait)
 
     @property
+    def steady_share(self) -> float:
+        return 1 - self.restart_share
+
+    @property
+    def fetch_pace(self) -> float:
+        """Seconds from one finished batch to the next, if nothing else held the workers up."""
+        busy = sum(map(bool, self.baseline.inside.batches_per_worker)) or self.settings["num_workers"]
+        return self.fetch_wall / max(1, busy)
+
+    @property
+    def fetch_bound_share(self) -> float:
+        """The part of the wait that a faster fetch would remove."""
+        hidden = (
+            self.baseline.step_seconds if self.loader.kind == "loader" and self.settings["num_workers"] else 0
+        )
+        return max(0, min(self.starved_share, (self.fetch_pace - hidden) / self.period * self.steady_share))
+
+    @property
     def restart_share(self) -> float:
         return self.share(self.baseline.epoch.startup + self.baseline.epoch.shutdown)
 

@@ -1,13 +1,19 @@
 """All that one run of the script left behind."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from loaderdoctor.result import Location
 
 Event = dict[str, Any]
 # "done": it had run for long enough. "exited": the script ended by itself.
 Ending = Literal["done", "exited", "hang", "memory", "budget"]
+
+
+class Stack(NamedTuple):
+    pid: int
+    frames: tuple[tuple[str, int, str], ...]  # file, line and function, outermost first
+    weight: int
 
 
 @dataclass
@@ -21,7 +27,13 @@ class Recording:
     shortage: str = ""
     stacks: dict[str, list[Location]] = field(default_factory=dict)
     refused: list[str] = field(default_factory=list)
-    private_memory: dict[int, int] = field(default_factory=dict)
+    memory: dict[int, list[tuple[float, int]]] = field(
+        default_factory=dict
+    )  # private bytes over time, by pid
+    copied: dict[tuple[str, str], float] = field(default_factory=dict)  # by loader and attribute, in a worker
+    sampled: list[Stack] = field(default_factory=list)
+    source_lines: dict[tuple[str, int], str] = field(default_factory=dict)
+    tracing_refused: str | None = None
     throttled_share: float = 0
     throttled_seconds: float = 0
     stolen_share: float = 0  # of each CPU's time

@@ -18,6 +18,7 @@ class Call(NamedTuple):
     left: float
     host_entered: float
     batches: int = 1  # taken, or for a pool, tasks sent
+    host_left: float = 0
 
 
 class Fetch(NamedTuple):
@@ -53,6 +54,12 @@ class Pass:
     indices: list[list[int]] = field(default_factory=list)  # of each batch, in the order of their fetches
     workers_ready: float = 0  # when the last worker began its first fetch
     is_over: bool = False  # the script finished it, or left it
+    id: int = 0
+    unscored: int = 0  # batches that were cut out, because they ran while being looked into
+
+    @property
+    def is_whole(self) -> bool:
+        return any(call.kind == CALL_END for call in self.calls)
 
     @property
     def batches(self) -> list[Call]:
@@ -102,7 +109,7 @@ def read_loops(recording: Recording) -> list[Loop]:
             loop = loops.setdefault(
                 (pid, event["loop"]), Loop(event["loop"], event["loader"], pid, event["site"])
             )
-            passes[pid, event["id"]] = Pass(event["length"])
+            passes[pid, event["id"]] = Pass(event["length"], id=event["id"])
             loop.passes.append(passes[pid, event["id"]])
             loop.pass_ids.add(event["id"])
             loop.epochs_begun, loop.is_pool = len(loop.passes), event.get("source") in (POOL, RAY)
@@ -115,7 +122,8 @@ def read_loops(recording: Recording) -> list[Loop]:
         elif kind == "calls":
             for pass_id, call_kind, entered, left, *count in event["rows"]:
                 if trip := passes.get((pid, pass_id)):
-                    trip.calls.append(Call(call_kind, entered / 1e9, left / 1e9, entered / 1e9, *count))
+                    entered, left = entered / 1e9, left / 1e9
+                    trip.calls.append(Call(call_kind, entered, left, entered, count[0] if count else 1, left))
                     trip.is_over |= call_kind == CALL_END
         elif kind == "cuda":
             for pass_id, number, entered, left in event["rows"]:
@@ -124,7 +132,7 @@ def read_loops(recording: Recording) -> list[Loop]:
             for pass_id, *times in event["rows"]:
                 fetches[pid, pass_id].append(Fetch(pid, *(time / 1e9 for time in times)))
         elif kind == "indices":
-            for pass_id, started, batch in event["rows"]:
+            for pass_id, started, batch, *_ in event["rows"]:
                 indices[pid, pass_id].append((started / 1e9, batch))
         elif kind == "tasks":
             for owner, name, *times, count, opens in event["rows"]:

@@ -105,7 +105,7 @@ def _projected(trip: Pass, batches: int, is_first: bool, fetch_seconds: float) -
     if is_first and len(seen) > 2:  # the first step may compile or tune, once in a whole training run
         parts.step -= max(0, seen[1].entered - seen[0].left - pace.step)
     if trip.is_over:
-        return parts
+        return weighted([(1, parts), (trip.unscored, pace)])
     # Workers that were stopped in mid-epoch first finished the batch in hand.
     parts.shutdown = max(0, parts.shutdown - fetch_seconds) if len(seen) < batches else parts.shutdown
     parts.step += pace.step  # that of the last batch seen
@@ -122,7 +122,7 @@ def mean_epoch(loop: Loop, horizon: Horizon) -> Parts:
         return weighted([(horizon.batches, pace), (1, Parts(startup=once))])
     read, collate = fetch_splits(loop)
     # A pass that was stopped a few batches in says less than the whole ones before it.
-    trips = [trip for trip in loop.passes if trip.is_over] or loop.passes
+    trips = [trip for trip in loop.passes if trip.is_over or trip is loop.passes[0]]
     first, *rest = (
         _projected(trip, horizon.batches, trip is loop.passes[0], read.wall + collate.wall) for trip in trips
     )
@@ -161,9 +161,29 @@ def cut_at(loop: Loop, moment: float) -> Loop:
     passes = []
     for trip in loop.passes:
         calls = [call for call in trip.calls if call.host_entered <= moment]
+        while loop.is_pool and calls and calls[-1].kind != CALL_BATCH:
+            calls.pop()
         if any(call.kind == CALL_BATCH for call in calls):
             passes.append(replace(trip, calls=calls, is_over=trip.is_over and len(calls) == len(trip.calls)))
     return replace(loop, passes=passes, fetches=[fetch for fetch in loop.fetches if fetch.started <= moment])
+
+
+def without(loop: Loop, begin: float, end: float) -> Loop:
+    """The loop with the batches between two moments cut out, and its clock closed up."""
+    passes = []
+    for trip in loop.passes:
+        if begin < trip.calls[0].host_entered <= end and trip is not loop.passes[0]:
+            continue
+        calls, shift, previous = [], 0.0, trip.calls[0].entered
+        for call in trip.calls:
+            if call.kind == CALL_BATCH and begin < call.host_entered <= end:
+                shift += call.left - previous
+            else:
+                calls.append(call._replace(entered=call.entered - shift, left=call.left - shift))
+            previous = call.left
+        passes.append(replace(trip, calls=calls, unscored=len(trip.calls) - len(calls)))
+    fetches = [fetch for fetch in loop.fetches if not begin < fetch.started <= end]
+    return replace(loop, passes=[trip for trip in passes if trip.batches], fetches=fetches)
 
 
 def fetch_splits(loop: Loop) -> tuple[Split, Split]:

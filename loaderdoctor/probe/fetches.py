@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any, Callable
 
 from . import clocks
@@ -13,6 +14,7 @@ from .sharding import worker_info
 from .worker_log import WorkerLog
 
 PASS_ATTRIBUTE = "_loaderdoctor_pass"
+_PLAIN = contextlib.nullcontext()
 _fetches = recorder.rows["fetches"]
 
 
@@ -42,9 +44,13 @@ class FetchTimer:
         collate = fetcher.collate_fn
         if not isinstance(collate, _StampedCollate):
             collate = fetcher.collate_fn = _StampedCollate(collate)
-        began = clocks.stamp()
-        batch = original(fetcher, indices)
-        ended, middle = clocks.stamp(), collate.began
+        context = _PLAIN
+        if self._contents is not None:
+            indices, context = self._contents.before(fetcher, pass_id, indices)
+        with context:
+            began = clocks.stamp()
+            batch = original(fetcher, indices)
+            ended, middle = clocks.stamp(), collate.began
         _fetches.append(
             (
                 *(pass_id, began[0]),
@@ -53,7 +59,7 @@ class FetchTimer:
             )
         )
         if self._contents is not None:
-            self._contents.note(fetcher, pass_id, began[0], indices, collate.samples)
+            self._contents.after(fetcher, pass_id, began[0], indices, collate.samples)
         if pass_id == IN_WORKER:
             self._log.after_work(ended[0])
         collate.samples = None

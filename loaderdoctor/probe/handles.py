@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import stat
+import tempfile
 from collections.abc import Iterator
+from typing import Any
+
+from . import graph
 
 
 def _positions() -> dict[tuple[int, int], int]:
@@ -46,3 +51,38 @@ class HandleWatch:
         before, self._before = self._before, _positions()
         moved = [key[0] for key, position in self._before.items() if before.get(key, position) != position]
         return sorted({os.path.realpath(f"/proc/self/fd/{descriptor}") for descriptor in moved})
+
+
+class InheritedHandles:
+    """Files that the loop's process has open as it forks its workers. Their positions are shared."""
+
+    def __init__(self, roots: dict[str, Any]) -> None:
+        self._before = _positions()
+        self._paths: dict[int, str] = {}
+        for path, value in graph.walk(roots):
+            if isinstance(value, io.IOBase) and not isinstance(value, tempfile.SpooledTemporaryFile):
+                with contextlib.suppress(OSError, ValueError):
+                    self._paths.setdefault(value.fileno(), path)
+
+    def moved(self, the_loop_ran: bool) -> dict[str, str]:
+        """File names by attribute. Once the loop's own code has run, only the dataset's files count."""
+        now = _positions()
+        moved = [key[0] for key, position in self._before.items() if now.get(key, position) != position]
+        names = {number: os.path.basename(os.path.realpath(f"/proc/self/fd/{number}")) for number in moved}
+        return {
+            self._paths.get(number, f"descriptor {number}"): name
+            for number, name in names.items()
+            if number in self._paths or not the_loop_ran
+        }
+
+
+def file_systems(roots: dict[str, Any]) -> list[str]:
+    """The kinds of mount under the paths that a dataset holds. It touches none of them: they may be slow."""
+    values = [value for _, value in graph.walk(roots) if isinstance(value, (str, os.PathLike))]
+    paths = {os.path.abspath(value) for value in values if os.sep in str(value) and "://" not in str(value)}
+    if not paths or not os.path.exists("/proc/self/mounts"):
+        return []
+    with open("/proc/self/mounts", errors="replace") as table:
+        mounts = {fields[1].rstrip("/") + "/": fields[2] for fields in map(str.split, table)}
+    tops = (max((top for top in mounts if f"{path}/".startswith(top)), key=len, default="") for path in paths)
+    return sorted({mounts[top] for top in tops if top})

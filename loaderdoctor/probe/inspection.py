@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sys
@@ -9,12 +10,14 @@ import time
 import warnings
 from typing import Any, Callable
 
-from . import loaders, randomness, source
+from . import loaders, ordering, randomness, source
 from .fingerprint import checksum, fingerprint
-from .handles import positions_kept
+from .handles import file_systems, positions_kept
+from .heaps import find_heaps
 from .pickles import measure_pickle
 from .protocol import RANKS_FILE
 from .recorder import is_touched, observer, recorder
+from .sites import definition_site
 
 _PATIENCE_SECONDS = 30
 
@@ -43,7 +46,21 @@ def inspect(known: loaders.KnownLoader, loader: Any) -> None:
         guarded = source.has_main_guard()
         recorder.emit("inspection", key=known.key, main_guard=guarded, pickle=measure_pickle(roots))
 
-    _in_throwaway_process(observer(record))
+    def record_graph() -> None:
+        collate = getattr(loader.collate_fn, "func", loader.collate_fn)
+        recorder.emit(
+            "graph",
+            key=known.key,
+            parent=os.getppid(),
+            heaps=find_heaps(roots) if loader.num_workers else [],
+            file_systems=file_systems(roots),
+            tracked_objects=len(gc.get_objects()),
+            collate=getattr(collate, "__name__", type(collate).__name__),
+            collate_site=definition_site(collate) or definition_site(type(collate).__call__),
+            **ordering.describe(loader),
+        )
+
+    _in_throwaway_process(observer(record_graph), observer(record))
     if is_touched(RANKS_FILE) and known.samples:
         _in_throwaway_process(lambda: _record_content(known.key, loader.dataset, known.samples or 1))
 
@@ -57,7 +74,7 @@ def _record_content(key: str, dataset: Any, length: int) -> None:
     recorder.emit("content", key=key, parent=os.getppid(), digest=checksum(repr(prints)))
 
 
-def _in_throwaway_process(work: Callable[[], None]) -> None:
+def _in_throwaway_process(*jobs: Callable[[], None]) -> None:
     """Pickling runs the user's `__getstate__`, which may close files or drop caches."""
     if not hasattr(os, "fork"):
         return
@@ -66,7 +83,8 @@ def _in_throwaway_process(work: Callable[[], None]) -> None:
         pid = os.fork()
     if pid == 0:
         try:
-            work()
+            for job in jobs:
+                job()
         finally:
             os._exit(0)
     deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -5,9 +5,10 @@ from __future__ import annotations
 from time import perf_counter_ns
 from typing import Any, Callable
 
-from . import inspection, loaders, protocol
+from . import graph, inspection, loaders, protocol
 from .audit import Audit
 from .fetches import PASS_ATTRIBUTE
+from .handles import InheritedHandles
 from .loops import Pass
 from .recorder import observer, recorder
 from .sharding import worker_info
@@ -16,6 +17,8 @@ from .watcher import Watcher
 
 _PASS = "_loaderdoctor_current_pass"
 _MAX_INSPECTED = 16
+_HANDLE_LOOKS = 3
+_NOTICEABLE_NS = 50_000
 
 
 class LoaderWatch:
@@ -24,6 +27,29 @@ class LoaderWatch:
         self.registry = registry
         self.audit = audit
         self._inspected: set[str] = set()
+        self._handles: dict[str, InheritedHandles] = {}
+
+    @observer
+    def _watch_handles(self, key: str, loader: Any) -> None:
+        self._handles[key] = InheritedHandles(graph.roots_of(loader.dataset, loader.collate_fn))
+
+    @observer
+    def _check_handles(self, current: Pass) -> None:
+        key = current.loop.loader.key
+        files = self._handles[key].moved(the_loop_ran=current.batches > 0) if current.in_processes else {}
+        if files:
+            recorder.emit("shared_files", key=key, files=files)
+        if files or current.batches >= _HANDLE_LOOKS:
+            del self._handles[key]
+
+    def time_sampler(self, original: Any, iterator: Any, *args: Any) -> Any:
+        began = perf_counter_ns()
+        try:
+            return original(iterator, *args)
+        finally:
+            spent = perf_counter_ns() - began
+            if spent >= _NOTICEABLE_NS and (current := getattr(iterator, _PASS, None)):
+                recorder.rows["sampling"].append((current.id, spent))
 
     @observer
     def begin_pass(self, iterator: Any, loader: Any) -> None:
@@ -36,6 +62,8 @@ class LoaderWatch:
             if len(self._inspected) <= _MAX_INSPECTED or loop.chosen:
                 inspection.describe(known, loader)
                 inspection.inspect(known, loader)
+                if loader.num_workers > 1:
+                    self._watch_handles(known.key, loader)
         length = None if loaders.is_stream(loader) else loaders.length(loader._index_sampler)
         current = vars(iterator)[_PASS] = self.watcher.begin_pass(loop, length)
         self.watcher.enter(current)
@@ -72,6 +100,8 @@ class LoaderWatch:
             raise
         finally:
             watcher.leave()
+            if self._handles and current.loop.loader.key in self._handles:
+                self._check_handles(current)  # also when the mixed-up bytes have made a worker raise
         if audit is not None:
             audit.after_batch(current.batches + 1, current.in_processes)
         watcher.after_batch(current, batch, 1, iterator)

@@ -33,6 +33,10 @@ def install(probe: Probe) -> None:
     if plan.mode == protocol.APPLY:
         return
     watch = LoaderWatch(probe.watcher, registry, audit)
+    if plan.mode == protocol.DIAGNOSE:
+        # Some samplers do their work in `__iter__`, which the first two call.
+        for name in ("__init__", "_reset", "_next_index"):
+            around(module._BaseDataLoaderIter, name, watch.time_sampler)
     _watch_iterators(module, watch)
     _watch_loader(module.DataLoader, module._MultiProcessingDataLoaderIter, watch)
     imports.after(

@@ -34,7 +34,9 @@ TRIAL_FOLDERS = (
     SHADOW_FOLDER,
     SHM_NAMES_FOLDER,
 )
-WINDOW_CLOSED_FILE = "window-closed"
+PHASE_FILE = "phase"  # 8 bytes: one of the four below
+# The first run is timed, then looked into, and then stays for a second epoch. The look is never scored.
+TIMING, LOOKING, LOOKING_IN_PROCESS, LOOKED = range(4)
 RANKS_FILE = "ranks"  # exists once a loop runs under torch.distributed
 JOURNAL_FILE = "writes"  # JSON lines of [action, path, time]
 CREATED, CHANGED, REMOVED, REFUSED = "created", "changed", "removed", "refused"
@@ -47,7 +49,7 @@ AUDITED_BATCHES = 48  # of each pass over map-style data, or tasks of each proce
 
 LOADER, POOL, RAY, ITERABLE = "loader", "pool", "ray", "iterable"  # what a loop gets its batches from
 
-ROW_KINDS = ("calls", "cuda", "fetches", "indices", "tasks", "transfers")  # events that come in bulk
+ROW_KINDS = ("calls", "cuda", "fetches", "indices", "tasks", "transfers", "sampling", "pauses")
 # A `calls` row is [pass, kind, entered, left, batches]. A `cuda` row is [pass, call number, entered, left].
 # For a pool, a batch is one task's result; CALL_SEND hands tasks over, and CALL_WAIT yields nothing.
 CALL_ITER, CALL_BATCH, CALL_END, CALL_SHUTDOWN, CALL_SEND, CALL_WAIT = range(6)
@@ -55,7 +57,8 @@ CALL_ITER, CALL_BATCH, CALL_END, CALL_SHUTDOWN, CALL_SEND, CALL_WAIT = range(6)
 # whether it opened a message]. A `transfers` row is [caller's pid, pass, phase, time]. A Ray worker knows
 # neither pid nor pass, and gives 0 and the function's name.
 PACK_ARGUMENTS, UNPACK_ARGUMENTS, PACK_RESULT, UNPACK_RESULT = range(4)
-# An `indices` row is [pass, when the fetch started, its indices].
+# An `indices` row is [pass, when the fetch started, its indices, the slowest of them, that one's time].
+# A `sampling` row is [pass, time in the sampler]. A `pauses` row is [started, time] of a garbage collection.
 # A `fetches` row is [pass, started, then wall, CPU and run-queue time of reading, then of collating].
 IN_WORKER = -1  # a worker does not know its pass; its pid and the time say which it is
 
@@ -88,6 +91,7 @@ class Plan(NamedTuple):
     writable: list[str] | None = None  # what the write guard leaves open; None turns it off
     folder: str = ""
     threadpoolctl: str = ""  # path of that module's file
+    tracer: int = 0  # pid of the command line, whose py-spy may read this process
     warden: int = 0  # pid of the process that ends the trial
 
     def encode(self) -> str:

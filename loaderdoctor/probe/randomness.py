@@ -96,3 +96,11 @@ def generator_state(value: Any) -> int | None:
     else:
         return None
     return checksum(repr(fingerprint(state)))
+
+
+def generator_origin(value: Any) -> int | None:
+    """What drawing leaves alone and seeding changes, for the generators that have such a thing."""
+    if hasattr(value, "initial_seed"):
+        return int(value.initial_seed()) % 2**61
+    stream = getattr(getattr(value, "bit_generator", None), "state", {}).get("state", {}).get("inc")
+    return None if stream is None else int(stream) % 2**61

@@ -56,6 +56,8 @@ class StopRule:
             wanted = min(AUDITED_BATCHES, window.head + window.needed)
             is_map = loop.loader.samples is not None
             return current.ended or left <= 0 or (is_map and current.batches >= wanted)
+        if self.plan.mode == DIAGNOSE and window.passes_ended > current.ended:
+            return current.ended or left <= 0 or current.batches >= window.head + 2  # of a second epoch
         if current.ended:
             return not watching  # the next iter() shows that there is another epoch
         if window.passes_ended:
@@ -76,7 +78,7 @@ class StopRule:
     def stops_before_pass(self, loop: Loop) -> bool:
         if loop.full_at is None or loop.window is None:
             return False
-        return self.plan.mode != AUDIT or loop.window.passes_ended >= 2
+        return self.plan.mode == TIME or loop.window.passes_ended >= 2
 
 
 def _outweighs(other: Loop, loop: Loop) -> bool:

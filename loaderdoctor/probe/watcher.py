@@ -7,19 +7,21 @@ import sys
 from time import perf_counter_ns
 from typing import Any, Callable
 
-from . import clocks, liveness, protocol, ranks, source
+from . import clocks, liveness, looking, pauses, protocol, ranks, source
 from .affinity import MaskWatch
 from .cuda_clock import CudaClock
-from .fingerprint import byte_size, devices
+from .fingerprint import byte_size, devices, is_tensor, leaves
 from .loaders import KnownLoader
 from .loops import Loop, Pass
 from .native_pools import native_pools
+from .pickles import measure_pickle
 from .protocol import CALL_BATCH, CALL_END, CALL_ITER
-from .recorder import observer, on_exit, on_fork, recorder, touch
+from .recorder import observer, on_exit, on_fork, recorder
 from .sites import site_key
 from .stopping import StopRule, park, warden_is_gone
 from .window import Window
 
+_WORTH_A_LOOK = 0.03  # wait share
 _calls = recorder.rows["calls"]
 
 
@@ -29,6 +31,8 @@ class Watcher:
         self.masks = masks
         self.rule = StopRule(plan, source.expects_later_loop)
         self.reset()
+        if plan.mode == protocol.DIAGNOSE:
+            pauses.install()
         on_fork(self.reset)
 
     def reset(self) -> None:
@@ -37,6 +41,7 @@ class Watcher:
         self.waiting: Any = None  # None in a process that has begun no loop
         self.inside: Pass | None = None  # the pass whose call is under way
         self.cuda: CudaClock | None = None
+        self.look = looking.Look(self.plan)
         self.at_finish: list[Callable[[], None]] = []
 
     def loop_for(self, known: KnownLoader, site: dict[str, Any] | None) -> Loop:
@@ -45,6 +50,7 @@ class Watcher:
         if key not in self.loops:
             if not self.loops:
                 on_exit(self._finish)
+                looking.allow_tracing(self.plan)
                 self.waiting = liveness.waiting_slot(self.plan.folder)
             sites = [place for place in (known.created, site) if place]
             pick, number = self.plan.pick, len(self.loops) + 1
@@ -62,7 +68,7 @@ class Watcher:
                 loop.current.ended = True
                 loop.window.end_pass(perf_counter_ns() / 1e9)
                 self._check_settled(loop)
-            if self.rule.stops_before_pass(loop):
+            if not self.look.is_open and self.rule.stops_before_pass(loop):
                 self._stop(None, None)
         self.passes += 1
         current = loop.current = Pass(self.passes, loop, length)
@@ -121,8 +127,11 @@ class Watcher:
         loop.window.add_batch(now / 1e9, count)
         if loop.window.batches == count:
             self._record_first_batch(loop, batch)
+        if self.look.is_open and loop.full_at is not None:
+            self.look.add_batch(now / 1e9, opens_pass=current.batches == count)
         if now >= recorder.flush_due or current.batches == 2:
             clocks.record_usage(current.id)
+            self._record_descriptors(current)
             recorder.flush()
             if warden_is_gone(self.plan):
                 os._exit(1)
@@ -166,7 +175,23 @@ class Watcher:
 
     @observer
     def _record_first_batch(self, loop: Loop, batch: Any) -> None:
-        recorder.emit("first_batch", loop=loop.key, devices=devices(batch), size=byte_size(batch))
+        facts = {}
+        if self.plan.mode == protocol.DIAGNOSE and loop.current and loop.current.in_processes:
+            facts = {
+                "tensors": sum(map(is_tensor, leaves(batch))),
+                "pickled": measure_pickle({"": batch})["copied"],
+            }
+        recorder.emit("first_batch", loop=loop.key, devices=devices(batch), size=byte_size(batch), **facts)
+
+    @observer
+    def _record_descriptors(self, current: Pass) -> None:
+        if self.plan.mode == protocol.DIAGNOSE and sys.platform == "linux":
+            import resource
+
+            count, limit = len(os.listdir("/proc/self/fd")), resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+            recorder.emit(
+                "descriptors", pass_id=current.id, batches=current.batches, count=count, limit=limit
+            )
 
     @observer
     def _record_process(self) -> None:
@@ -181,11 +206,15 @@ class Watcher:
         ):
             loop.full_at = loop.window.now
             recorder.emit("settled", loop=loop.key)
-            touch(protocol.WINDOW_CLOSED_FILE)
+            if self.plan.mode == protocol.DIAGNOSE:
+                waits = loop.waited / 1e9 >= _WORTH_A_LOOK * (loop.window.now - loop.window.began)
+                self.look.begin(loop.full_at, waits or bool(self.cuda and self.cuda.device is not None))
 
     def _stop_if_enough(self, current: Pass, iterator: Any) -> None:
         loop = current.loop
         self._check_settled(loop)
+        if self.look.is_open:
+            return
         if self.rule.stops_after_call(loop) or self.rule.gives_up(loop, self.loops.values()):
             self._stop(current, iterator)
 

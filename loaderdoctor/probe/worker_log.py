@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import clocks
+from . import clocks, looking
 from .affinity import MaskWatch
 from .native_pools import native_pools
 from .protocol import IN_WORKER, Plan
@@ -22,9 +22,11 @@ class WorkerLog:
         if self._pid != os.getpid():
             self._pid, self._jobs = os.getpid(), 0
             self._masks.check()
+            looking.allow_tracing(self._plan)
             recorder.emit("process", **native_pools(self._plan.threadpoolctl).process_facts())
             on_exit(self._flush)
         self._jobs += 1
+        looking.is_looking()
         # After 1, 2, 4... jobs too: a worker may be killed before its first quarter of a second is over.
         if now >= recorder.flush_due or self._jobs & (self._jobs - 1) == 0:
             self._flush()

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from loaderdoctor.inside import Inside
 from loaderdoctor.result import Baseline, GuardReport, Machine, PickleSize, Process, Result, Trial
 from loaderdoctor.settings import changes_from, describe
-from loaderdoctor.units import cpu_list, duration, percent, plural, ratio, size
+from loaderdoctor.units import cpu_list, duration, percent, plural, ratio, shape, size
 
 
 @dataclass
@@ -84,6 +85,31 @@ def fetch_account(baseline: Baseline) -> Table:
     return Table(
         "Inside one fetch", ["A batch", "Wall", "On a CPU", "Queueing for one", "Blocked"], rows, {1, 2, 3, 4}
     )
+
+
+def hot_lines(inside: Inside) -> Table:
+    names = {"read": "Reading", "collate": "Collating", "step": "The step"}
+    rows = [
+        [
+            names[line.part],
+            percent(line.share),
+            str(line.location or ""),
+            line.location.source if line.location else "",
+            (line.library if line.location else line.innermost) or "",
+        ]
+        for line in sorted(inside.hot_lines, key=lambda line: list(names).index(line.part))
+        if line.share >= 0.05
+    ]
+    caption = f"From stacks sampled {'by py-spy' if inside.sampled_by == 'py-spy' else 'in the script'}."
+    return Table("Lines", ["Part", "Share of it", "Line", "Code", "Calls"], rows, {1}, caption)
+
+
+def transforms(inside: Inside) -> Table:
+    rows = [
+        [step.name, step.path, percent(step.share), shape(step.takes), shape(step.gives)]
+        for step in inside.transforms
+    ]
+    return Table("Transforms", ["Name", "Path", "Share of a fetch", "Takes", "Gives"], rows, {2})
 
 
 def call_sites(result: Result) -> Table:
@@ -226,7 +252,8 @@ def details(result: Result) -> list[Table]:
     tables = [trials(result)] if len(result.trials) > 1 else []
     if baseline and loader:
         inside = [] if loader.tasks else [fetch_account(baseline)]
-        tables += [time_account(baseline, loader.unit), ranks(baseline), *inside, processes(baseline)]
+        tables += [time_account(baseline, loader.unit), ranks(baseline), *inside]
+        tables += [hot_lines(baseline.inside), transforms(baseline.inside), processes(baseline)]
     tables += [call_sites(result)]
     tables += [loaders(result)]
     tables += [pickle_parts(loader.pickle)] if loader and loader.pickle else []

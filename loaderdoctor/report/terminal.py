@@ -44,9 +44,11 @@ def show_result(console: Console, result: Result) -> None:
         say_code(console, result.failure.output, style="")
         console.print()
     say(console, wording.headline(result), "bold red" if result.failure else "bold")
+    if ceiling := wording.ceiling(result):
+        say(console, ceiling)
     if measured := wording.measured_on(result):
         say(console, measured, "dim")
-    for number, finding in enumerate(result.findings, 1):
+    for number, finding in enumerate((one for one in result.findings if not one.follows_from), 1):
         _show_finding(console, number, finding)
     for name, frames in (result.failure.stacks if result.failure else {}).items():
         say(console, f"\nStack of the {name}, innermost first:")
@@ -71,12 +73,7 @@ def _pick(row: list[str]) -> list[str]:
 
 def _show_finding(console: Console, number: int, finding: Finding) -> None:
     say(console, f"\n{number}. {finding.summary}", _STYLES[finding.severity])
-    say_code(
-        console,
-        "  ".join(filter(None, [str(finding.location or ""), f"[{finding.severity}: {finding.id}]"])),
-        "dim",
-        3,
-    )
+    say_code(console, ", ".join(wording.labels(finding)), "dim", 3)
     say(console, f"{finding.detail}\nFix: {finding.fix}", indent=3)
 
 

@@ -1,6 +1,6 @@
 """The sentences that every format shares."""
 
-from loaderdoctor.result import Baseline, Edit, GuardReport, Location, Recommendation, Result
+from loaderdoctor.result import Baseline, Edit, Finding, GuardReport, Location, Recommendation, Result
 from loaderdoctor.units import duration, percent, plural, ratio
 
 _DATA = {
@@ -36,6 +36,29 @@ def headline(result: Result) -> str:
     if baseline.wait_share < 0.05:
         return f"Loading slows your step by taking its CPUs. The loop itself {waits}."
     return f"Your loop {waits}."
+
+
+def ceiling(result: Result) -> str | None:
+    baseline = result.baseline
+    if (
+        baseline is None
+        or result.verdict != "input-bound"
+        or baseline.wait_share < 0.05
+        or not baseline.step_seconds
+    ):
+        return None
+    gain = baseline.seconds_per_batch / baseline.step_seconds
+    return (
+        f"If loading were free, it would run {ratio(gain)}x faster: "
+        f"{duration(baseline.step_seconds)} a {result.unit}."
+    )
+
+
+def labels(finding: Finding) -> list[str]:
+    """What stands under a finding's summary."""
+    saves = f"up to {percent(finding.saves_share)} of the loop's time" if finding.saves_share else ""
+    cause = f"follows from {finding.follows_from}" if finding.follows_from else ""
+    return list(filter(None, [finding.severity, finding.id, str(finding.location or ""), cause or saves]))
 
 
 def measured_on(result: Result) -> str | None:

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import permutations
 
+from loaderdoctor.analysis.intervals import MIN_PAIRS, SMALLEST_GAIN, is_shown
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.result import WORTH_A_WARNING, Failure, Finding, Result, Severity, Trial
 
+WORKER_COUNTS = ("too-few-workers", "too-many-workers")
 POOLS = ("pool", "ray")
 ANY_LOOP = ("loader", "iterable", *POOLS)
 
@@ -17,6 +19,8 @@ class Rule:
     explanation: str
     check: Callable[[Model, list[Trial]], Finding | None]
     kinds: tuple[str, ...] = ("loader",)  # of loop that it speaks of
+    explains: tuple[str, ...] = ()  # findings that are mere symptoms of this one
+    about_speed: bool = True  # and so no warning in a loop that loading does not slow
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,9 @@ def severity_of(share: float) -> Severity:
 
 
 def saving(before: Trial, after: Trial) -> float:
+    """A gain that new runs could not confirm was noise."""
+    if len(after.confirmations) >= MIN_PAIRS and not is_shown(after.confirmations, SMALLEST_GAIN):
+        return 0
     return 1 - (after.seconds_per_batch or 0) / (before.seconds_per_batch or 1)
 
 

@@ -7,7 +7,10 @@ from typing import Any
 from loaderdoctor.probe.protocol import EVENTS_FOLDER, ROW_KINDS
 
 # Parsing these while the trial runs would take a CPU from it.
-_BULK = tuple(f'{{"kind": "{kind}"'.encode() for kind in (*ROW_KINDS, "samples", "state", "usage"))
+_BULK = tuple(
+    f'{{"kind": "{kind}"'.encode()
+    for kind in (*ROW_KINDS, "samples", "state", "usage", "stacks", "transforms", "worker_state")
+)
 
 
 class EventReader:

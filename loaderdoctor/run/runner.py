@@ -1,5 +1,6 @@
 """Runs the user's command once, under a plan, and hands back what was recorded."""
 
+import linecache
 import os
 import socket
 import subprocess
@@ -11,10 +12,10 @@ from collections.abc import Callable
 import psutil
 
 import loaderdoctor
-from loaderdoctor.analysis.recording import Recording
+from loaderdoctor.analysis.recording import Recording, Stack
 from loaderdoctor.config import Config
 from loaderdoctor.errors import UsageError
-from loaderdoctor.probe.protocol import Plan
+from loaderdoctor.probe.protocol import Plan, is_user_file
 from loaderdoctor.result import GuardReport
 from loaderdoctor.run import secrets, tree
 from loaderdoctor.run.cgroups import Cgroups
@@ -83,7 +84,9 @@ class ScriptRunner:
         ready = channel.receive(_WARDEN_SECONDS)
         if ready is None:
             return None
-        plan = plan._replace(folder=ready["folder"], warden=warden, writable=self.guard.writable())
+        plan = plan._replace(
+            folder=ready["folder"], warden=warden, tracer=os.getpid(), writable=self.guard.writable()
+        )
         supervisor = Supervisor(
             plan, channel, psutil.Process(warden), self._config.hang_timeout, self._cgroups
         )
@@ -96,6 +99,7 @@ class ScriptRunner:
             tree.kill(supervisor.seen)
         recording = supervisor.recording
         recording.events = supervisor.reader.all()
+        self._add_sampled_lines(recording)
         self._mask_sources(recording)
         self.guard.collect(plan.folder, recording)
         return recording
@@ -103,9 +107,20 @@ class ScriptRunner:
     def _mask(self, text: str) -> str:
         return secrets.mask_text(text, self._secrets)
 
+    def _add_sampled_lines(self, recording: Recording) -> None:
+        recording.sampled += [
+            Stack(event["pid"], tuple(map(tuple, frames)), weight)
+            for event in recording.of("stacks")
+            for frames, weight in event["stacks"]
+        ]
+        for file, line, _ in {frame for stack in recording.sampled for frame in stack.frames}:
+            if is_user_file(file):
+                recording.source_lines[file, line] = self._mask(linecache.getline(file, line).strip()[:200])
+
     def _mask_sources(self, recording: Recording) -> None:
         for event in recording.events:
-            for site in (event.get(name) for name in ("site", "created", "fetch")):
+            named = [event.get(name) for name in ("site", "created", "fetch", "collate_site", "sampler_site")]
+            for site in (*named, *(step["site"] for step in event.get("steps", []))):
                 if site:
                     site["source"] = self._mask(site["source"])
         for frames in recording.stacks.values():

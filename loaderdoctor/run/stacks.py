@@ -16,12 +16,33 @@ from loaderdoctor.probe.protocol import STACK_SIGNAL, STACKS_FOLDER
 Frame = dict[str, Any]  # filename, line, name, and from py-spy, locals
 
 
+def program() -> str | None:
+    return shutil.which("py-spy", path=sysconfig.get_path("scripts")) or shutil.which("py-spy")
+
+
+def why_no_tracing(pid: int) -> str | None:
+    found = program()
+    if found is None:
+        return "py-spy is not installed"
+    try:
+        done = subprocess.run(
+            [found, "dump", "--pid", str(pid)], capture_output=True, timeout=10, text=True, errors="replace"
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        return f"py-spy could not run ({type(error).__name__})"
+    if done.returncode == 0:
+        return None
+    if "ermission" in done.stderr or "not permitted" in done.stderr:
+        return "this system refuses tracing (in Docker, add --cap-add SYS_PTRACE)"
+    return f"py-spy failed ({done.stderr.strip().partition(chr(10))[0][:120]})"
+
+
 def spy(pid: int) -> list[list[Frame]] | None:
     """Each thread's frames, innermost first. None where tracing is refused."""
-    program = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or shutil.which("py-spy")
-    if program is None:
+    found = program()
+    if found is None:
         return None
-    command = [program, "dump", "--json", "--locals", "--nonblocking", "--pid", str(pid)]
+    command = [found, "dump", "--json", "--locals", "--nonblocking", "--pid", str(pid)]
     try:
         threads = json.loads(subprocess.run(command, capture_output=True, timeout=10, check=True).stdout)
     except (OSError, subprocess.SubprocessError, ValueError):

@@ -1,6 +1,5 @@
 """Watches a running trial from outside, and decides when it is over."""
 
-import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,8 +11,10 @@ from loaderdoctor.probe.protocol import DIAGNOSE, Plan
 from loaderdoctor.run import machine, tree
 from loaderdoctor.run.cgroups import Cgroups, Throttling
 from loaderdoctor.run.events import EventReader
+from loaderdoctor.run.footprint import Footprint
 from loaderdoctor.run.hangs import HangWatch
 from loaderdoctor.run.headroom import Headroom, system_gauges
+from loaderdoctor.run.sampler import Sampler
 from loaderdoctor.run.warden import Channel
 
 _TICK_SECONDS = 0.1
@@ -33,6 +34,8 @@ class Supervisor:
         self._headroom = Headroom(system_gauges(cgroups, plan.folder))
         self.reader = EventReader(plan.folder)
         self.recording = Recording()
+        self._sampler = Sampler(plan.folder)
+        self._footprint = Footprint(self.recording) if plan.mode == DIAGNOSE else None
         self.seen: set[psutil.Process] = set()
         self._phase = "starting the script"
         self._looping: set[int] = set()
@@ -43,6 +46,12 @@ class Supervisor:
         self._stolen_before: tuple[float, float] | None = None
 
     def watch(self, deadline: float, alive: Callable[[str], None]) -> None:
+        try:
+            self._follow(deadline, alive)
+        finally:
+            self._sampler.finish(self.recording)
+
+    def _follow(self, deadline: float, alive: Callable[[str], None]) -> None:
         ending: Ending | None = None
         while ending is None:
             message = self._channel.receive(_TICK_SECONDS)
@@ -54,6 +63,8 @@ class Supervisor:
             else:
                 ending = self._reason_to_stop(deadline)
                 alive(self._phase)
+                if self._footprint and ending is None:
+                    self._footprint.sample_if_due()
         self.recording.ending = ending
         self._record_throttling()
         if self._stolen_before is not None:
@@ -64,6 +75,8 @@ class Supervisor:
 
     def _note(self, event: dict[str, Any]) -> None:
         kind, now = event["kind"], time.monotonic()
+        if self._footprint:
+            self._footprint.note(event)
         if kind == "pass":
             self._looping.add(event["pid"])
             self._phase = "loading batches"
@@ -73,7 +86,13 @@ class Supervisor:
             self._workers.update(event["workers"])
         elif kind == "settled":
             self._end_at = self._end_at or now + self._plan.linger_seconds + _STOPPING_SECONDS
-            self._record_memory()
+            self.seen.update(tree.descendants(self._warden))
+            if self._footprint:
+                self._footprint.sample()
+        elif kind == "look":
+            self._sampler.start(event["pid"])
+        elif kind == "looked":
+            self._sampler.stop()
         elif kind == "done":
             self._done.add(event["pid"])
             self._end_at = min(self._end_at or float("inf"), now + _OTHER_RANKS_SECONDS)
@@ -91,14 +110,6 @@ class Supervisor:
         if now >= deadline:
             return "done" if self._end_at else "budget"
         return None
-
-    def _record_memory(self) -> None:
-        self.seen.update(tree.descendants(self._warden))
-        if self._plan.mode != DIAGNOSE:
-            return  # walking page tables takes a CPU
-        for process in self.seen:
-            with contextlib.suppress(psutil.Error):
-                self.recording.private_memory[process.pid] = process.memory_full_info().uss
 
     def _record_throttling(self) -> None:
         before, after = self._throttling_before, self._cgroups.throttling()

@@ -61,6 +61,8 @@ def diagnose(job: Job) -> None:
             "the loop. "
             "That lengthens waits, and is not the script's doing."
         )
+    if recording.tracing_refused:
+        job.note(f"Stacks were sampled from inside the script, because {recording.tracing_refused}.")
     if result.machine.missing:
         job.note(f"Not measured on this system: {', '.join(result.machine.missing)}.")
     job.progress.end(

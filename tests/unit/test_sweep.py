@@ -92,6 +92,7 @@ def test_noise_alone_is_seldom_advised():
     ]
     assert sum(any(trial.confirmations for trial in result.trials) for result in results) > 40
     assert sum(result.recommendation is not None for result in results) <= 5
+    assert sum("too-few-workers" in [finding.id for finding in result.findings] for result in results) <= 5
 
 
 def test_listed_axes_are_run_in_full_even_on_a_healthy_script():

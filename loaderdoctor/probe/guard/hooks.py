@@ -141,21 +141,16 @@ _HOOKS = {
 
 def _guarded_open(hooks: _Hooks) -> Any:
     original, journal = builtins.open, hooks.view.journal
-    version, names, folders, may_differ = (
-        journal.version,
-        journal.names,
-        journal.folders,
-        hooks.view.may_differ,
-    )
+    version, names, plain_folders = journal.version, journal.names, journal.plain_folders
+    fspath, may_differ = os.fspath, hooks.view.may_differ
 
     def divert(path: Any, flags: int) -> int:
         descriptor: int = hooks.open(posix.open, path, flags, 0o666)
         return descriptor
 
-    def guarded(
-        _: Any,
+    def through_guard(
         file: Any,
-        mode: str = "r",
+        mode: str,
         buffering: int = -1,
         encoding: Any = None,
         errors: Any = None,
@@ -163,23 +158,25 @@ def _guarded_open(hooks: _Hooks) -> Any:
         closefd: bool = True,
         opener: Any = None,
     ) -> Any:
-        # A dataset comes through here for every sample, so the usual case is spelled out in full.
-        if mode in _READ_MODES and (
-            (
-                type(file) is str
-                and not folders
-                and version[0] == journal.seen
-                and file.rpartition("/")[2] not in names
-            )
-            or not may_differ(file)
-        ):
-            try:
-                return original(file, mode, buffering, encoding, errors, newline, closefd, opener)
-            except (FileNotFoundError, NotADirectoryError):
-                if not names:
-                    raise
         # As an opener, so that the file keeps the name that the script gave.
         return original(file, mode, buffering, encoding, errors, newline, closefd, opener or divert)
+
+    def guarded(_: Any, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+        # A dataset comes through here for every sample, so the usual case is spelled out in full.
+        if mode in _READ_MODES:
+            try:
+                file = fspath(file)
+                folder, _, name = file.rpartition("/")
+                is_plain = folder in plain_folders and name not in names and version[0] == journal.seen
+            except TypeError:  # a descriptor, or bytes
+                is_plain = False
+            if is_plain or not may_differ(file):
+                try:
+                    return original(file, mode, *args, **kwargs) if args or kwargs else original(file, mode)
+                except (FileNotFoundError, NotADirectoryError):
+                    if not names:
+                        raise
+        return through_guard(file, mode, *args, **kwargs)
 
     return as_built_in("builtins", "open", original, guarded)
 

@@ -14,6 +14,7 @@ from ..recorder import on_fork
 
 ALIAS = "alias"  # another name for a changed file
 FOLDER = "folder"  # paths through this name no longer lead where they do on disk
+_MAX_PLAIN_FOLDERS = 50_000
 
 
 class Journal:
@@ -24,6 +25,7 @@ class Journal:
         # A read whose path has none of these names goes straight to the disk.
         self.names: set[str] = set()
         self.folders: set[str] = set()
+        self.plain_folders: set[str] = set()  # as typed, and known to pass through none of those
         self.hidden: set[str] = set()  # real entries that count as removed, with all beneath them
         self.thinned: set[str] = set()  # their parents
         self._new_lock()
@@ -41,6 +43,11 @@ class Journal:
             posix.close(descriptor)
         self.version[0] = now
         self._read_on()
+
+    def note_plain(self, folder: str, seen: int) -> None:
+        with self._lock:
+            if seen == self.seen and len(self.plain_folders) < _MAX_PLAIN_FOLDERS:
+                self.plain_folders.add(folder)
 
     def catch_up(self) -> None:
         if self.version[0] != self.seen:
@@ -64,6 +71,7 @@ class Journal:
                 self.names.add(name)
                 if action == FOLDER:
                     self.folders.add(name)
+                    self.plain_folders.clear()
                 elif action == REMOVED:
                     self.hidden.add(path)
                     self.thinned.add(parent)

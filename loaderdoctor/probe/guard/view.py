@@ -49,10 +49,14 @@ class View:
         """Cheap. False means that the disk has the right answer, unless that answer is "no such file"."""
         journal = self.journal
         journal.catch_up()
-        if not journal.names or isinstance(path, int):
+        if isinstance(path, int):
             return False
-        parts = os.fsdecode(path).split("/")
-        return parts[-1] in journal.names or not journal.folders.isdisjoint(parts)
+        seen, (folder, _, name) = journal.seen, os.fsdecode(path).rpartition("/")
+        if folder not in journal.plain_folders:
+            if not journal.folders.isdisjoint(folder.split("/")):
+                return True
+            journal.note_plain(folder, seen)
+        return name in journal.names
 
     def unshadowed(self, path: str) -> str:
         return path[len(self.shadow) :] if path.startswith(self.shadow + "/") else path

@@ -67,4 +67,10 @@ def _blame(model: Model, cause: Narrowing | None) -> tuple[str, str]:
     return f"{by} narrowed the mask.", "Widen it again with os.sched_setaffinity before the loop."
 
 
-RULE = Rule("affinity-cap", EXPLANATION, check, ANY_LOOP)
+RULE = Rule(
+    "affinity-cap",
+    EXPLANATION,
+    check,
+    ANY_LOOP,
+    explains=("slow-sample-code", "slow-collate", "too-many-workers", "batch-transfer"),
+)

@@ -38,4 +38,10 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     )
 
 
-RULE = Rule("cpu-quota", EXPLANATION, check, ANY_LOOP)
+RULE = Rule(
+    "cpu-quota",
+    EXPLANATION,
+    check,
+    ANY_LOOP,
+    explains=("slow-sample-code", "slow-collate", "too-few-workers", "stragglers"),
+)

@@ -84,4 +84,10 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     )
 
 
-RULE = Rule("thread-oversubscription", EXPLANATION, check, ("loader", "pool", "iterable"))
+RULE = Rule(
+    "thread-oversubscription",
+    EXPLANATION,
+    check,
+    ("loader", "pool", "iterable"),
+    explains=("slow-sample-code", "slow-collate", "stragglers", "batch-transfer", "too-many-workers"),
+)

@@ -19,6 +19,10 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     )
     if blocked < _MOSTLY or model.starved_share * blocked < WORTH_A_WARNING or not starved:
         return None
+    line = model.baseline.inside.hottest("read")
+    where = (
+        f" {percent(line.share)} of reading is at `{line.location.source}`." if line and line.location else ""
+    )
     return Finding(
         id=RULE.id,
         severity="warning",
@@ -26,19 +30,22 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         detail=(
             f"Of the {duration(model.fetch_wall)} that a {model.loader.unit} takes, "
             f"{duration(model.fetch_cpu)} is computing "
-            f"and {duration(model.fetch_queued)} is queueing for a CPU."
+            f"and {duration(model.fetch_queued)} is queueing for a CPU.{where}"
         ),
         fix=(
             "Overlap the waits with more workers, even more than CPUs. Or copy the data to a local disk, "
             "or read it in larger pieces."
         ),
-        location=model.loader.fetched_at or model.loader.created_at,
+        location=(line and line.location) or model.loader.fetched_at or model.loader.created_at,
         saves_share=model.starved_share * blocked,
         evidence={
             "wall_seconds": model.fetch_wall,
             "cpu_seconds": model.fetch_cpu,
             "run_queue_seconds": model.fetch_queued,
             "blocked_seconds": model.fetch_blocked,
+            "line_share": line and line.share,
+            "library_call": line and line.library,
+            "file_systems": model.baseline.inside.file_systems,
         },
     )
 

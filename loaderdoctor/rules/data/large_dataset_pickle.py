@@ -55,4 +55,4 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     )
 
 
-RULE = Rule("large-dataset-pickle", EXPLANATION, check)
+RULE = Rule("large-dataset-pickle", EXPLANATION, check, explains=("worker-restart", "too-many-workers"))

@@ -59,4 +59,10 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     )
 
 
-RULE = Rule("executor-overhead", EXPLANATION, check, POOLS)
+RULE = Rule(
+    "executor-overhead",
+    EXPLANATION,
+    check,
+    POOLS,
+    explains=("slow-sample-code", "io-wait", "too-few-workers", "gil-bound"),
+)

@@ -37,4 +37,4 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     )
 
 
-RULE = Rule("gil-bound", EXPLANATION, check, ("loader", "pool"))
+RULE = Rule("gil-bound", EXPLANATION, check, ("loader", "pool"), explains=("slow-sample-code",))

@@ -41,4 +41,10 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     )
 
 
-RULE = Rule("rank-imbalance", EXPLANATION, check, ANY_LOOP)
+RULE = Rule(
+    "rank-imbalance",
+    EXPLANATION,
+    check,
+    ANY_LOOP,
+    explains=("io-wait", "slow-sample-code", "too-few-workers"),
+)

@@ -36,7 +36,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             if wanted > now
             else 0
         )
-    if saves < WORTH_A_WARNING:
+    # With no CPU free and no blocked time, a faster row is luck unless new runs bore it out.
+    if saves < WORTH_A_WARNING or (model.knee <= now and not any(trial.confirmations for trial in safe)):
         return None
     setting = argument(model.loader, "num_workers", wanted)
     fix = f"Set {setting}."

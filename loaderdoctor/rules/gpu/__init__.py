@@ -1,0 +1,1 @@
+"""Findings about the step's dealings with a GPU."""

@@ -1,0 +1,1 @@
+"""Findings about what piles up: memory, shared memory and descriptors."""

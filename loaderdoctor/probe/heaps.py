@@ -9,7 +9,7 @@ from typing import Any
 from . import graph
 
 _MANY = 20_000
-_SAMPLE = 1024
+_SAMPLE = 2048
 _KEPT = 8
 
 

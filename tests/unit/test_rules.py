@@ -1,12 +1,16 @@
 """Each finding on a sick result, and its silence on a look-alike."""
 
+from pathlib import Path
+
 import pytest
 
 from loaderdoctor import rules
 from loaderdoctor.analysis.model import Model
+from loaderdoctor.inside import HotLine, Inside, RepeatedGenerator, TransformStep
 from loaderdoctor.result import Duplicates, Failure, Narrowing, PickleSize, Rank, Result, TaskCosts
 from tests.unit.simulation import Script, sweep
 
+FAULTS = Path(__file__).parents[2] / "benchmarks" / "faults"
 TWO = {"num_workers": 2}
 SPAWNED = {"num_workers": 2, "start_method": "spawn"}
 BIG = PickleSize(copied=3 * 10**8, shared=0, parts=[{"path": "Data.table", "copied": 3 * 10**8, "shared": 0}])
@@ -80,6 +84,14 @@ def threaded(cpu, blocked):
     return result
 
 
+def on_gpu(source, clock="cuda", size=1000):
+    result = profiled(cpu=0.01, step=0.02)
+    baseline, place = result.baseline, {"file": "train.py", "line": 9, "source": source}
+    baseline.clock, baseline.batch_devices, baseline.batch_bytes = clock, ["cpu"], size
+    baseline.inside.hot_lines = [HotLine(part="step", share=0.8, location=place)]
+    return result
+
+
 def failed(kind, output=""):
     return Result(verdict="failed", failure=Failure(kind=kind, message="It ended.", output=output))
 
@@ -107,6 +119,8 @@ CASES = {
     "resent-argument": (lambda: pooled(0.0001, [TABLE]), lambda: pooled(0.0001)),
     "gil-bound": (lambda: threaded(0.02, 0), lambda: threaded(0.002, 0.05)),
     "rank-imbalance": (lambda: ranked(0.6, 0.05), lambda: ranked(0.6, 0.01)),
+    "host-sync": (lambda: on_gpu("total += loss.item()"), lambda: on_gpu("total += loss.item()", "host")),
+    "pageable-transfer": (lambda: on_gpu("x = x.to(device)", size=10**8), lambda: on_gpu("x = x.to(device)")),
     "worker-hang": (lambda: failed("hang"), lambda: failed("budget")),
     "worker-crash": (
         lambda: failed("crash", "RuntimeError: DataLoader worker (pid 7) is killed by signal: Bus error. "),
@@ -126,8 +140,56 @@ def test_a_finding_leads_when_its_fault_is_there_and_is_silent_otherwise(finding
     assert finding not in alarms(healthy())
 
 
-def test_every_rule_has_a_case():
-    assert {rule.id for rule in rules.RULES} == {*CASES, "unpicklable"}
+def test_every_finding_has_a_sick_script_and_a_healthy_one():
+    scripts = {file.stem.replace("_", "-"): file.read_text() for file in FAULTS.glob("*.py")}
+    assert {name for name, text in scripts.items() if "SICK = [" in text and "HEALTHY = [" in text} == set(
+        rules.EXPLANATIONS
+    )
+
+
+def test_a_symptom_becomes_a_note_that_names_its_cause():
+    result = with_pickle(profiled(epochs=3, own=SPAWNED), BIG)
+    restart = next(finding for finding in rules.find(result) if finding.id == "worker-restart")
+    assert (restart.severity, restart.follows_from) == ("note", "large-dataset-pickle")
+
+
+def test_a_loop_that_loading_does_not_slow_gets_no_speed_warning_but_its_wrong_data():
+    result = profiled(cpu=0.001, step=0.1, own=TWO)
+    result.machine.cpu_quota, result.baseline.throttled_share = 1.0, 0.9
+    result.baseline.inside.generators = [RepeatedGenerator(path="Data.rng", across="workers")]
+    assert alarms(result) == ["repeated-randomness"]
+
+
+@pytest.mark.parametrize(
+    ("source", "library", "cure"),
+    [
+        ("row = self.table.loc[key]", "pandas.__getitem__", ".to_numpy()"),
+        ("ids = self.encode(text)", "transformers.__call__", "Tokenise once"),
+        ("with h5py.File(self.path) as file:", "h5py.__init__", "Open it once"),
+        (
+            "image = Image.open(path).convert('RGB')",
+            "PIL.convert",
+            "500 x 400 are decoded only to become 32 x 32",
+        ),
+        ("return simulate(index)", None, "ahead of training"),
+    ],
+)
+def test_the_cure_follows_the_call_beneath_the_line(source, library, cure):
+    result = profiled(cpu=0.05)
+    result.baseline.inside = Inside(
+        hot_lines=[
+            HotLine(
+                part="read",
+                share=0.9,
+                library=library,
+                location={"file": "a.py", "line": 3, "source": source},
+            )
+        ],
+        transforms=[
+            TransformStep(path="steps[0]", name="Crop", share=0.01, takes=[500, 400], gives=[32, 32])
+        ],
+    )
+    assert cure in rules.find(result)[0].fix
 
 
 def test_what_cannot_be_pickled_is_a_note_while_fork_works():

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from loaderdoctor.analysis import timing
 from loaderdoctor.analysis.recording import Recording
 from loaderdoctor.analysis.timeline import Call, Loop, Pass, read_loops
-from loaderdoctor.probe.protocol import CALL_BATCH, CALL_ITER
+from loaderdoctor.probe.protocol import CALL_BATCH, CALL_ITER, CALL_SEND
 from loaderdoctor.result import Horizon
 from tests.unit.simulation import INLINE, MAIN, Script, nanoseconds
 
@@ -84,3 +84,23 @@ def test_cuda_events_with_gaps_fall_back_to_the_host_clock():
     loop = read_loops(cuda_recording([2, 3, 4, 20, 21]))[0]
     assert loop.clock == "host"
     assert timing.steady(loop.passes[0]).wait_share == pytest.approx(0.9)
+
+
+def test_the_time_of_the_look_is_left_out_of_the_score():
+    trip = pass_of([0.01] * 30 + [0.5] * 10 + [0.01] * 60, [0.01] * 100)
+    trip.is_over = True
+    loop = Loop("loop", "L", MAIN, None, [trip])
+    scored = timing.without(loop, trip.batches[29].host_entered, trip.batches[39].host_entered)
+    assert timing.mean_epoch(scored, Horizon(batches=100, epochs=1)).wait == pytest.approx(1.0)
+
+
+@given(task=times, step=times, size=st.integers(1, 8), stop=st.integers(0, 7))
+def test_a_pools_pace_is_taken_over_whole_waves_wherever_the_trial_stops(task, step, size, stop):
+    calls, clock = [Call(CALL_ITER, -3, 0, -3)], 0
+    for wave in range(6):
+        calls.append(Call(CALL_SEND, clock, clock, clock, size))
+        for number in range(size if wave < 5 else min(stop, size - 1)):
+            calls.append(Call(CALL_BATCH, clock, clock := clock + task * (number == 0), clock))
+        clock += step
+    pace, once = timing.pool_pace(Pass(None, calls=calls))
+    assert (pace.wait, pace.step, once) == pytest.approx((task / size, step / size, 3))

@@ -13,11 +13,8 @@ _MOSTLY = 0.5
 
 def check(model: Model, trials: list[Trial]) -> Finding | None:
     blocked = model.fetch_blocked / model.fetch_wall
-    starved = (
-        model.fetch_wall / max(1, model.settings["num_workers"])
-        >= _MOSTLY * model.starved_share * model.period
-    )
-    if blocked < _MOSTLY or model.starved_share * blocked < WORTH_A_WARNING or not starved:
+    saves = model.fetch_bound_share * blocked
+    if blocked < _MOSTLY or saves < WORTH_A_WARNING:
         return None
     line = model.baseline.inside.hottest("read")
     where = (
@@ -37,7 +34,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             "or read it in larger pieces."
         ),
         location=(line and line.location) or model.loader.fetched_at or model.loader.created_at,
-        saves_share=model.starved_share * blocked,
+        saves_share=saves,
         evidence={
             "wall_seconds": model.fetch_wall,
             "cpu_seconds": model.fetch_cpu,

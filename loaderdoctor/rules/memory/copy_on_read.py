@@ -8,14 +8,20 @@ EXPLANATION = """Forked workers slowly copy the dataset's Python objects, until 
 Reading an object changes its reference count, so the kernel copies its page. For each attribute with many
 objects, the kernel's page map shows how much of it a worker has copied. Arrays and mapped files stay
 shared. Pack the attribute into a NumPy array with a fixed type, or an Arrow table."""
-_COPIED = 0.02
+_BY_CHANCE, _CLEAR = 0.003, 0.02
 _NOTABLE = 20e6
 _LARGE = 100e6  # in all workers
 
 
 def check(model: Model, trials: list[Trial]) -> Finding | None:
     baseline, machine = model.baseline, model.machine
-    copied = [one for one in baseline.inside.copied if one.copied_share >= _COPIED]
+    # A short run reads little of a large dataset, and a few pages are copied by chance.
+    read = baseline.batches_seen * (model.loader.batch_size or 1) / max(1, model.settings["num_workers"])
+    copied = [
+        one
+        for one in baseline.inside.copied
+        if one.copied_share >= max(_BY_CHANCE, min(_CLEAR, read / one.objects / 2))
+    ]
     each = sum(one.size for one in copied)
     if each < _NOTABLE:
         return None

@@ -170,7 +170,7 @@ class Process(Record):
     native_queued: float = 0
     native_threads: int = 0
     private_memory: int | None = None  # at most
-    memory_over_time: list[tuple[float, int]] = []
+    over_time: list[tuple[float, int, int]] = []  # seconds, private memory and open descriptors
 
 
 class Narrowing(Record):

@@ -15,6 +15,11 @@ from loaderdoctor.run.runner import ScriptRunner
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Most scripts here have no main guard, so they need fork, which is not the default from Python 3.14.
+FORKS = """\
+import multiprocessing, sys
+if __name__ == "__main__" and sys.version_info >= (3, 14): multiprocessing.set_start_method("fork")
+"""
 TORCH = """\
 import os, sys, time
 import torch
@@ -31,7 +36,7 @@ class Project:
     def write(self, text, name="train.py", torch=True):
         file = self.path / name
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text((TORCH if torch else "") + textwrap.dedent(text))
+        file.write_text(FORKS + (TORCH if torch else "") + textwrap.dedent(text))
         return file
 
     def line_of(self, text, name="train.py"):

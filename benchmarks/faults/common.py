@@ -1,11 +1,14 @@
 """What the scripts beside this file share. Each takes one argument: which of its forms to run."""
 
+import multiprocessing
 import sys
 import time
 
 import torch
 
 FORM = sys.argv[1]
+if multiprocessing.get_start_method(allow_none=True) is None and sys.version_info >= (3, 14):
+    multiprocessing.set_start_method("fork")  # no longer the default
 
 
 def train(loader, step=0.03, epochs=3, each_epoch=None):

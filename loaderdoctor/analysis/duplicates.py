@@ -25,7 +25,7 @@ def find_duplicates(by_worker: Sequence[Sequence[Sample]], asks_for_worker: bool
             return Duplicates(
                 copies=round(compared / most, 2), compared=compared, asks_for_worker=asks_for_worker
             )
-        if not asks_for_worker and _run_in_step(view):
+        if not asks_for_worker and _run_in_step(view) and (view is streams or not _cycles(view[0])):
             return Duplicates(copies=len(view), compared=compared, asks_for_worker=False)
     return None
 
@@ -67,3 +67,8 @@ def _run_in_step(streams: Sequence[Sequence[Hashable]]) -> bool:
     if any(head != heads[0] for head in heads):
         return False
     return length >= _FEWEST_MATCHES and _chance_of_a_match(heads[:1]) ** length < 1e-4
+
+
+def _cycles(values: Sequence[Hashable]) -> bool:
+    """As `number % 10` does beside made-up inputs, in every worker alike."""
+    return any(values[period:] == values[:-period] for period in range(1, len(values) - _FEWEST_MATCHES + 1))

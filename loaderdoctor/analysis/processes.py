@@ -24,13 +24,13 @@ def worker_processes(recording: Recording, loop: Loop) -> list[Process]:
 
 def _process(recording: Recording, pid: int, usage: list[Event]) -> Process:
     facts = (recording.of("process", pid=pid) or [{}])[-1]
-    memory = recording.memory.get(pid, [])
+    memory = recording.footprints.get(pid, [])
     process = Process(
         mask=facts.get("mask"),
         pools=facts.get("pools", {}),
         variables=facts.get("variables", {}),
-        private_memory=max((private for _, private in memory), default=None),
-        memory_over_time=[(round(time - memory[0][0], 2), private) for time, private in memory[:100]],
+        private_memory=max((private for _, private, _ in memory), default=None),
+        over_time=[(round(time - memory[0][0], 2), private, files) for time, private, files in memory[:100]],
     )
     if len(usage) < 2 or usage[-1]["time"] == usage[0]["time"]:
         return process

@@ -10,7 +10,6 @@ from loaderdoctor.analysis.timeline import Loop
 from loaderdoctor.result import Duplicates, Horizon, Loader, Rank
 
 _KEPT = 500
-_FEWEST_SHARED = 8
 
 
 def rank_of(recording: Recording, loop: Loop) -> Event:
@@ -75,4 +74,4 @@ def _read_the_same_rows(one: Rank, other: Rank) -> bool:
     ):
         return False
     with_replacement = any(len(set(rank.indices)) < len(rank.indices) for rank in (one, other))
-    return not with_replacement and len(set(one.indices) & set(other.indices)) >= _FEWEST_SHARED
+    return not with_replacement and bool(one.indices and other.indices)

@@ -27,9 +27,7 @@ class Recording:
     shortage: str = ""
     stacks: dict[str, list[Location]] = field(default_factory=dict)
     refused: list[str] = field(default_factory=list)
-    memory: dict[int, list[tuple[float, int]]] = field(
-        default_factory=dict
-    )  # private bytes over time, by pid
+    footprints: dict[int, list[tuple[float, int, int]]] = field(default_factory=dict)  # by pid
     copied: dict[tuple[str, str], float] = field(default_factory=dict)  # by loader and attribute, in a worker
     sampled: list[Stack] = field(default_factory=list)
     source_lines: dict[tuple[str, int], str] = field(default_factory=dict)

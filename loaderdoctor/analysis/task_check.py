@@ -32,12 +32,18 @@ class TaskAudit:
         return drawn | self.changed_globals("generators")
 
 
-def read_task_audit(recording: Recording, loop: Loop, settings: Settings) -> TaskAudit:
+def read_task_audit(recording: Recording, loop: Loop, loops: list[Loop], settings: Settings) -> TaskAudit:
+    tags = [
+        tag
+        for other in loops
+        if (other.pid, other.loader_key) == (loop.pid, loop.loader_key)
+        for tag in other.tags
+    ]
     changes = recording.of("caller_changed", pid=loop.pid)
     resent = [argument for event in recording.of("resent", pid=loop.pid) for argument in event["arguments"]]
     return TaskAudit(
         settings,
-        tasks=[event for event in recording.of("task_audit") if tuple(event["tag"]) in loop.tags],
+        tasks=[event for event in recording.of("task_audit") if tuple(event["tag"]) in tags],
         set_by_caller={path for event in changes for path in (*event["values"], *event["sizes"])},
         changing_arguments={argument["name"] for argument in resent if argument["changes"]},
         initializers=recording.of("initializer"),
@@ -82,6 +88,12 @@ def check_tasks(
     if "send_once" in candidate.settings and uses_processes(candidate.settings):
         names = " and ".join(candidate.settings["send_once"])
         verify.append(f"{names} did not change in the runs that were seen. Verify that it never does.")
+    if (
+        candidate.settings["executor"] != baseline.settings["executor"]
+        and "start_method" in baseline.settings
+    ):
+        checked = ", ".join(sorted({task["name"] for task in candidate.tasks}))
+        verify.append(f"The tasks checked were {checked}. Verify any others that this pool is sent later.")
     draws = fields or baseline.generators_drawn() or candidate.generators_drawn()
     return DataCheck("same-samples" if draws else "identical", None, verify)
 
@@ -115,6 +127,11 @@ def _other_effects(baseline: TaskAudit, candidate: TaskAudit) -> Hazard | None:
     read = baseline.set_by_caller | candidate.set_by_caller
     seeds = any(event["reseeded"] for event in (*baseline.tasks, *candidate.tasks, *initializers))
     sets_up = any(event["sets_globals"] for event in initializers)
+    tasks = [*baseline.tasks, *candidate.tasks]
+    owns_process = any(event["changes_process"] for event in (*tasks, *initializers))
+    silent = {task["name"] for task in tasks} - {
+        task["name"] for task in tasks if not task["returns_nothing"]
+    }
     copies = "a process does that to a copy, and a thread or the loop to the original"
     faults: list[tuple[object, str, Callable[[Settings], bool]]] = [
         (arguments, f"The task changes its argument {names_of(arguments)}: {copies}.", crosses),
@@ -132,6 +149,16 @@ def _other_effects(baseline: TaskAudit, candidate: TaskAudit) -> Hazard | None:
             baseline.changing_arguments,
             f"The loop changes {names_of(baseline.changing_arguments)} while threads would be reading it.",
             more_threads,
+        ),
+        (
+            owns_process,
+            "A worker sets its own signals, variables, folder, priority or CPUs, which the loop would get.",
+            in_caller,
+        ),
+        (
+            silent,
+            f"{names_of(silent)} returns nothing, so it works by effects that cannot be compared.",
+            crosses,
         ),
     ]
     return next(

@@ -189,7 +189,7 @@ def _use_cuda_times(trip: Pass, stamps: dict[int, tuple[float, float]]) -> bool:
     """The script may start CUDA only in its first step. From then on every call must have its events."""
     count = sum(call.kind != CALL_SHUTDOWN for call in trip.calls)
     first = min(stamps, default=count)
-    if first > count / 2 or any(number not in stamps for number in range(first, count)):
+    if not stamps or first > count / 2 or any(number not in stamps for number in range(first, count)):
         return False
     offset = trip.calls[first].entered - stamps[first][0]
     for number, call in enumerate(trip.calls[first:], first):

@@ -11,6 +11,7 @@ from typing import Any
 
 _MAX_FIELDS = 12
 _MAX_DEPTH = 8
+_WHOLE_BYTES = 1 << 28
 _SCALARS = (str, bytes, bytearray, int, float, complex, bool, type(None))
 
 
@@ -51,6 +52,8 @@ def _content(leaf: Any) -> Any:
         dense = (leaf if leaf.layout == torch.strided else leaf.to_dense()).detach().cpu().contiguous()
         return ctypes.string_at(dense.data_ptr(), dense.numel() * dense.element_size())
     if numpy and hasattr(leaf, "dtype"):
+        if getattr(leaf, "nbytes", 0) > _WHOLE_BYTES:  # a mapped file or an HDF5 array, passed to a task
+            return repr((leaf.shape, numpy.asarray(leaf[(slice(4),) * len(leaf.shape)]).tolist())).encode()
         array = numpy.asarray(leaf)
         return repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
     if isinstance(leaf, (bytes, bytearray)):

@@ -67,8 +67,22 @@ def _members(path: str, value: Any) -> list[tuple[str, Any]]:
     return members
 
 
-def _is_users(kind: type) -> bool:
-    return is_user_file(getattr(sys.modules.get(kind.__module__), "__file__", None) or "<built in>")
+def _is_users(owner: Any) -> bool:
+    module = sys.modules.get(owner.__module__) if isinstance(owner, type) else owner
+    return is_user_file(getattr(module, "__dict__", {}).get("__file__") or "<built in>")
+
+
+def names_in_use(roots: dict[str, Any]) -> set[str]:
+    """Every name in the user's functions and methods within reach, apart from constructors."""
+    functions = []
+    for _, value in walk(roots):
+        kinds = [kind for kind in type(value).__mro__ if _is_users(kind)]
+        functions += [
+            value,
+            *(item for kind in kinds for name, item in vars(kind).items() if name != "__init__"),
+        ]
+    codes = (function.__code__ for function in functions if isinstance(function, types.FunctionType))
+    return {name for code in codes for name in code.co_names}
 
 
 def _names_used(path: str, function: types.FunctionType) -> list[tuple[str, Any]]:
@@ -77,6 +91,11 @@ def _names_used(path: str, function: types.FunctionType) -> list[tuple[str, Any]
     if not is_user_file(code.co_filename):
         return []
     used = [(name, function.__globals__[name]) for name in _globals_of(code) if name in function.__globals__]
+    for name, owner in list(used):  # as in `Config.scale`
+        if isinstance(owner, (type, types.ModuleType)) and _is_users(owner):
+            used += [
+                (f"{name}.{field}", vars(owner)[field]) for field in code.co_names if field in vars(owner)
+            ]
     for name, cell in zip(code.co_freevars, function.__closure__ or ()):
         try:
             used.append((f"{path}.{name}", cell.cell_contents))

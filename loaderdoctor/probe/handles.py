@@ -58,15 +58,16 @@ class InheritedHandles:
 
     def __init__(self, roots: dict[str, Any]) -> None:
         self._before = _positions()
+        self._asked = False
         self._paths: dict[int, str] = {}
         for path, value in graph.walk(roots):
             if isinstance(value, io.IOBase) and not isinstance(value, tempfile.SpooledTemporaryFile):
                 with contextlib.suppress(OSError, ValueError):
                     self._paths.setdefault(value.fileno(), path)
 
-    def moved(self, the_loop_ran: bool) -> dict[str, str]:
+    def moved(self) -> dict[str, str]:
         """File names by attribute. Once the loop's own code has run, only the dataset's files count."""
-        now = _positions()
+        now, the_loop_ran, self._asked = _positions(), self._asked, True
         moved = [key[0] for key, position in self._before.items() if now.get(key, position) != position]
         names = {number: os.path.basename(os.path.realpath(f"/proc/self/fd/{number}")) for number in moved}
         return {

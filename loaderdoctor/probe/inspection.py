@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import gc
 import os
+import re
 import signal
 import sys
 import time
 import warnings
 from typing import Any, Callable
 
-from . import loaders, ordering, randomness, source
+from . import graph, loaders, ordering, randomness, source
 from .fingerprint import checksum, fingerprint
 from .handles import file_systems, positions_kept
 from .heaps import find_heaps
@@ -20,6 +21,7 @@ from .recorder import is_touched, observer, recorder
 from .sites import definition_site
 
 _PATIENCE_SECONDS = 30
+_SEEDING = re.compile(r"seed|set_?state|^Random|default_rng|^Generator")
 
 
 @observer
@@ -54,6 +56,9 @@ def inspect(known: loaders.KnownLoader, loader: Any) -> None:
             parent=os.getppid(),
             heaps=find_heaps(roots) if loader.num_workers else [],
             file_systems=file_systems(roots),
+            may_reseed=any(
+                map(_SEEDING.search, graph.names_in_use(graph.roots_of(loader.dataset, loader.collate_fn)))
+            ),
             tracked_objects=len(gc.get_objects()),
             collate=getattr(collate, "__name__", type(collate).__name__),
             collate_site=definition_site(collate) or definition_site(type(collate).__call__),
@@ -68,10 +73,13 @@ def inspect(known: loaders.KnownLoader, loader: Any) -> None:
 def _record_content(key: str, dataset: Any, length: int) -> None:
     """A few samples, to tell ranks that hold one dataset from ranks that each hold a part."""
     sys.modules["torch"].set_num_threads(1)  # OpenMP hangs after a fork
-    randomness.seed_globals(0)
+    prints = []
     with positions_kept():
-        prints = [fingerprint(dataset[index]) for index in (0, length // 2, length - 1)]
-    recorder.emit("content", key=key, parent=os.getppid(), digest=checksum(repr(prints)))
+        for index in (0, length // 2, length - 1):
+            randomness.seed_globals(0)
+            prints.append(repr(fingerprint(dataset[index])))
+    if len(set(prints)) > 1:  # or it draws a sample at random, whatever the index
+        recorder.emit("content", key=key, parent=os.getppid(), digest=checksum(repr(prints)))
 
 
 def _in_throwaway_process(*jobs: Callable[[], None]) -> None:

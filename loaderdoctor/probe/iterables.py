@@ -65,7 +65,11 @@ class Watched:
 class _WatchedIterator(Watched):
     def __next__(self) -> Any:
         self._own = self._own or iter(self)
-        return next(self._own)
+        try:
+            return next(self._own)
+        except BaseException:
+            self._own = None  # the iterator itself may go on
+            raise
 
 
 class _WatchedCollection(Watched):
@@ -73,6 +77,14 @@ class _WatchedCollection(Watched):
         return len(self._iterable)  # type: ignore[arg-type]
 
 
+class _WatchedSizedIterator(_WatchedIterator, _WatchedCollection):
+    pass
+
+
 def watch(iterable: Iterable[Any], watcher: Watcher) -> Iterable[Any]:
-    kind = _WatchedCollection if hasattr(iterable, "__len__") else Watched
-    return (_WatchedIterator if hasattr(iterable, "__next__") else kind)(iterable, watcher)
+    kinds = (
+        (_WatchedIterator, _WatchedSizedIterator)
+        if hasattr(iterable, "__next__")
+        else (Watched, _WatchedCollection)
+    )
+    return kinds[hasattr(iterable, "__len__")](iterable, watcher)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import weakref
 from time import perf_counter_ns
 from typing import Any, Callable
 
@@ -27,6 +29,7 @@ class LoaderWatch:
         self.registry = registry
         self.audit = audit
         self._inspected: set[str] = set()
+        self._datasets: dict[str, weakref.ref[Any]] = {}
         self._handles: dict[str, InheritedHandles] = {}
 
     @observer
@@ -36,7 +39,7 @@ class LoaderWatch:
     @observer
     def _check_handles(self, current: Pass) -> None:
         key = current.loop.loader.key
-        files = self._handles[key].moved(the_loop_ran=current.batches > 0) if current.in_processes else {}
+        files = self._handles[key].moved() if current.in_processes else {}
         if files:
             recorder.emit("shared_files", key=key, files=files)
         if files or current.batches >= _HANDLE_LOOKS:
@@ -62,8 +65,14 @@ class LoaderWatch:
             if len(self._inspected) <= _MAX_INSPECTED or loop.chosen:
                 inspection.describe(known, loader)
                 inspection.inspect(known, loader)
-                if loader.num_workers > 1:
+                if loader.num_workers > 1 and loaders.start_method(loader)[0] == "fork":
                     self._watch_handles(known.key, loader)
+        # By a weak reference: the script may mean to free the last one.
+        last = self._datasets.get(loop.key)
+        if last is not None and last() is not loader.dataset:
+            recorder.emit("other_dataset", loop=loop.key)
+        with contextlib.suppress(TypeError):
+            self._datasets[loop.key] = weakref.ref(loader.dataset)
         length = None if loaders.is_stream(loader) else loaders.length(loader._index_sampler)
         current = vars(iterator)[_PASS] = self.watcher.begin_pass(loop, length)
         self.watcher.enter(current)

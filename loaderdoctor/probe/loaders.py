@@ -7,9 +7,9 @@ import weakref
 from typing import Any
 
 from . import frameworks
-from .protocol import LOADER
+from .protocol import LOADER, is_user_file
 from .recorder import recorder
-from .sites import definition_site, site_key
+from .sites import definition_site, site_key, stack
 
 _WRAPPER_DEPTH = 6
 
@@ -44,6 +44,7 @@ class LoaderRegistry:
     def __init__(self) -> None:
         self._by_id: dict[int, KnownLoader] = {}
         self._by_dataset: dict[int, KnownLoader] = {}
+        self._paths: dict[str, list[Any]] = {}
         self._siblings: dict[str, list[KnownLoader]] = {}
 
     def know(self, loader: Any) -> KnownLoader:
@@ -75,13 +76,20 @@ class LoaderRegistry:
         family = f"{site_key(origin.site)}:{dataset}"
         siblings = self._siblings.setdefault(family, [])
         # One line may build a training and a validation loader, or the same loader anew each epoch.
+        # Streams have no length to tell them apart, so there the lines that led here must match.
+        path = (
+            [(f.f_code, f.f_lineno) for f in stack() if is_user_file(f.f_code.co_filename)]
+            if samples is None
+            else []
+        )
         for sibling in siblings:
-            if sibling.iterated and sibling.samples == samples:
+            if sibling.iterated and sibling.samples == samples and self._paths[sibling.key] == path:
                 sibling.iterated = False
                 return sibling
         known = KnownLoader(f"{family}:{len(siblings)}", origin.site, dataset, samples)
         known.call, known.fixed, known.verify = origin.call, origin.fixed, origin.verify
         siblings.append(known)
+        self._paths[known.key] = path
         return known
 
 

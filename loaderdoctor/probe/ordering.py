@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
+from types import ModuleType
 from typing import Any
 
 from . import graph
 from .sites import definition_site
 
-_SHUFFLING = re.compile(
-    r"shuffl|randperm|permutation|Random\w*Sampler|^choices?$|^multinomial$", re.IGNORECASE
-)
+_SHUFFLING = re.compile(r"shuffl|randperm|permutation|Random\w*Sampler|^choice$|^multinomial$", re.IGNORECASE)
+_SWITCH = re.compile(r"shuffle$|^(is_)?train$")
 
 
 def samplers_of(loader: Any) -> list[Any]:
@@ -23,9 +23,18 @@ def samplers_of(loader: Any) -> list[Any]:
 
 
 def _shuffles(value: Any) -> bool:
-    switch = getattr(value, "__dict__", {}).get("shuffle")
-    if isinstance(switch, (bool, int)):
-        return bool(switch)
+    own = getattr(value, "__dict__", {})
+    settings = [
+        own,
+        *(getattr(member, "__dict__", {}) for member in own.values() if not isinstance(member, ModuleType)),
+    ]
+    switches = [
+        v for some in settings for k, v in some.items() if _SWITCH.search(str(k)) and isinstance(v, int)
+    ]
+    if switches and not any(switches):
+        return False
+    if isinstance(own.get("shuffle"), int):
+        return bool(own["shuffle"])
     method = getattr(type(value), "__iter__", None)
     names = method.__code__.co_names if method and definition_site(method) else ()
     return any(map(_SHUFFLING.search, (type(value).__name__, *names)))

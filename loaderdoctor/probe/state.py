@@ -9,7 +9,7 @@ from . import graph
 from .fingerprint import checksum, is_tensor
 from .randomness import generator_origin, generator_state
 
-_ARRAY_SAMPLE = 256
+_ARRAY_SAMPLE, _THOROUGH_SAMPLE = 256, 4_000_000
 _SECTIONS = ("values", "sizes", "generators", "origins", "caches")
 
 
@@ -24,7 +24,7 @@ def changed(before: dict[str, dict[str, int]], after: dict[str, dict[str, int]])
     }
 
 
-def summarise_all(roots: dict[str, Any]) -> dict[str, dict[str, int]]:
+def summarise_all(roots: dict[str, Any], thorough: bool = False) -> dict[str, dict[str, int]]:
     """Checksums by attribute path: of `values`, container `sizes`, `generators` and their `origins`."""
     summary: dict[str, dict[str, int]] = {section: {} for section in _SECTIONS}
     for path, value in graph.walk(roots):
@@ -36,7 +36,7 @@ def summarise_all(roots: dict[str, Any]) -> dict[str, dict[str, int]]:
             if (origin := generator_origin(value)) is not None:
                 summary["origins"][path] = origin
         elif package in ("numpy", "torch") and hasattr(value, "dtype") and hasattr(value, "reshape"):
-            summary["values"][path] = _array_checksum(value)
+            summary["values"][path] = _array_checksum(value, _THOROUGH_SAMPLE if thorough else _ARRAY_SAMPLE)
         elif isinstance(value, list):
             summary["sizes"][path] = len(value)
             if any(item is None for item in value[-8:]):  # a cache may be a list that starts as Nones
@@ -51,11 +51,11 @@ def summarise_all(roots: dict[str, Any]) -> dict[str, dict[str, int]]:
     return summary
 
 
-def _array_checksum(array: Any) -> int:
+def _array_checksum(array: Any, cells: int) -> int:
     if is_tensor(array):
         if array.is_sparse or not array.is_contiguous():
             return 0
-        return checksum(array.reshape(-1)[:: max(1, array.numel() // _ARRAY_SAMPLE)])
+        return checksum(array.reshape(-1)[:: max(1, array.numel() // cells)])
     if hasattr(array, "filename"):
         return 0  # a mapped file: reading it could be slow
-    return checksum(array.flat[:: max(1, array.size // _ARRAY_SAMPLE)])
+    return checksum(array.flat[:: max(1, array.size // cells)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Iterator
 from time import perf_counter_ns
 from typing import Any
@@ -41,6 +42,15 @@ class _Timed:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._step, name)
 
+    def __eq__(self, other: object) -> bool:
+        return bool(self._step == other)
+
+    def __hash__(self) -> int:
+        return hash(self._step)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return operator.getitem, ([self._step], 0)
+
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._step, name, value)
 
@@ -70,8 +80,8 @@ def _steps_in(value: Any) -> dict[str, Any]:
 
 def _stand_ins(path: str, steps: Any, timed: list[_Timed]) -> Any:
     def stand_in(key: Any, step: Any) -> Any:
-        if _steps_in(step):
-            return step  # its own steps are timed
+        if _steps_in(step) or hasattr(type(step), "__len__"):
+            return step  # its own steps are timed, or it is more than a step
         timed.append(_Timed(f"{path}[{key}]", step))
         return timed[-1]
 

@@ -193,6 +193,7 @@ def processes(baseline: Baseline) -> Table:
             f"{process.cpu + process.native_cpu:.2f}",
             f"{process.queued + process.native_queued:.2f}",
             size(process.private_memory) if process.private_memory else "",
+            str(max((files for *_, files in process.over_time), default="")),
         ]
 
     rows = [
@@ -202,8 +203,16 @@ def processes(baseline: Baseline) -> Table:
     causes = [
         f"{n.by or 'A library'} narrowed the mask to CPU {cpu_list(n.mask)}." for n in baseline.narrowings
     ]
-    columns = ["Process", "CPU mask", "Thread pools", "CPUs used", "Threads queueing", "Private memory"]
-    return Table("Processes", columns, rows, {3, 4, 5}, " ".join(causes))
+    columns = [
+        "Process",
+        "CPU mask",
+        "Thread pools",
+        "CPUs used",
+        "Threads queueing",
+        "Private memory",
+        "Open files",
+    ]
+    return Table("Processes", columns, rows, {3, 4, 5, 6}, " ".join(causes))
 
 
 def diverted_writes(guard: GuardReport) -> Table:

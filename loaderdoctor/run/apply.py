@@ -19,7 +19,10 @@ def become_script(command: Command, result: Result) -> NoReturn:
         loader = result.tuned_loader
         if loader is None:
             raise UsageError("This result does not say which loader was tuned. Sweep the script again.")
-        environment = probed_environment(Plan(APPLY, result.recommendation.settings, loader=loader.key))
+        settings = dict(result.recommendation.settings)
+        if settings.pop("cpu_affinity", None) and hasattr(os, "sched_getaffinity"):
+            settings["cpu_affinity"] = sorted(os.sched_getaffinity(0))  # this job may have other CPUs
+        environment = probed_environment(Plan(APPLY, settings, loader=loader.key))
     sys.stdout.flush()
     sys.stderr.flush()
     for name in ("SIGPIPE", "SIGXFSZ"):  # Python ignores them, and a launcher would inherit that

@@ -1,4 +1,4 @@
-"""Follows the private memory of a trial's processes, and which of the dataset's pages a worker has copied."""
+"""Follows each process's private memory and descriptors, and which pages a worker has copied."""
 
 import contextlib
 import mmap
@@ -42,8 +42,9 @@ class Footprint:
     def sample(self) -> None:
         for pid in {pid for loop, workers in self._watched.items() for pid in (loop[0], *workers)}:
             with contextlib.suppress(psutil.Error):
-                if private := psutil.Process(pid).memory_full_info().uss:
-                    self._recording.memory.setdefault(pid, []).append((time.perf_counter_ns() / 1e9, private))
+                process, now = psutil.Process(pid), time.perf_counter_ns() / 1e9
+                if private := process.memory_full_info().uss:
+                    self._recording.footprints.setdefault(pid, []).append((now, private, process.num_fds()))
         for loop, workers in self._watched.items():
             for heap in self._heaps.get(loop, []) if workers else []:
                 share = _copied_share(workers[0], heap["addresses"])

@@ -77,12 +77,13 @@ class Auditor:
         return problem or self._read(recording, settings) or "The tuned loop did not run."
 
     def _read(self, recording: Recording, settings: Settings) -> Audit | TaskAudit | None:
-        loops = ranks_of(read_loops(recording), self._model.loader.loop_key)
+        every = read_loops(recording)
+        loops = ranks_of(every, self._model.loader.loop_key)
         if not loops:
             return None
         loop = min(loops, key=lambda loop: (rank_of(recording, loop).get("rank", 0), loop.pid))
         if loop.is_pool:
-            tasks = read_task_audit(recording, loop, settings)
+            tasks = read_task_audit(recording, loop, every, settings)
             return tasks if tasks.tasks else None
         audit = read_audit(recording, loop, settings)
         return audit if audit.epochs else None

@@ -80,7 +80,10 @@ def test_a_crash_shows_the_scripts_own_traceback(project):
     project.write("def main():\n    open('missing.csv')\nmain()", "app/train.py", torch=False)
     done = project.cli("sweep", "-m", "app.train", "--json")
     assert done.returncode == 3
-    assert "line 2, in main" in done.stdout and "FileNotFoundError" in done.stdout
+    assert (
+        f"line {project.line_of('missing', 'app/train.py')}, in main" in done.stdout
+        and "FileNotFoundError" in done.stdout
+    )
     assert "loaderdoctor/probe" not in done.stdout
     (saved,) = Path("reports").glob("app.train-*/result.json")
     assert json.loads(saved.read_text())["verdict"] == "failed"
@@ -141,3 +144,16 @@ def test_explain_and_the_docs_page_come_from_the_rules(project):
     assert "worker-hang" in project.cli("explain").stdout
     wrong = project.cli("explain", "iowait")
     assert wrong.returncode == 2 and "nearest is io-wait" in wrong.stderr
+
+
+def test_a_lifted_mask_is_that_of_the_job_that_trains(project):
+    project.write("""
+        if os.environ.get("NARROW"): os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        list(DataLoader(range(9)))
+        print(sorted(os.sched_getaffinity(0)))
+    """)
+    result = project.measure("profile", "train.py")
+    result["recommendation"] = {"settings": {"cpu_affinity": [4000]}, "speedup": 2, "interval": [1.5, 2.5]}
+    Path("result.json").write_text(json.dumps(result))
+    real = project.start("run", "--with", "result.json", "train.py", env={**os.environ, "NARROW": "1"})
+    assert real.communicate() == (f"{sorted(os.sched_getaffinity(0))}\n", "")

@@ -120,14 +120,67 @@ def test_time_is_charged_to_the_users_line(project, monkeypatch, refused, line, 
 
 def test_the_look_changes_no_batch_and_puts_the_transforms_back(project):
     project.write("""
+        import copy
         def double(x): return time.sleep(0.004) or 2 * x
         class Data(Dataset):
             def __init__(self): self.steps = steps
             def __len__(self): return 10**6
-            def __getitem__(self, index): return self.steps[1](self.steps[0](index))
+            def __getitem__(self, index):
+                assert {double: 1}[self.steps[0]] and copy.deepcopy(self.steps) == [double, abs]
+                return self.steps[1](self.steps[0](index))
         steps = [double, abs]
         data = Data()
         for index, batch in enumerate(DataLoader(data)):
             assert batch == 2 * index and data.steps is steps and steps == [double, abs]
     """)
     assert [step.name for step in Lab(project).baseline.inside.transforms] == ["double", "abs"]
+
+
+WRITTEN_ANOTHER_WAY = {
+    "an epoch that is left early": (
+        "stale-shuffle",
+        """
+        sampler = torch.utils.data.DistributedSampler(range(900), 1, 0)
+        loader = DataLoader(range(900), 4, sampler=sampler)
+        for epoch in range(3):
+            for _ in zip(range(20), loader): pass
+        """,
+    ),
+    "draws that vary in number": (
+        "repeated-randomness",
+        """
+        import numpy
+        class Data(Dataset):
+            rng = numpy.random.RandomState(0)
+            def __len__(self): return 99
+            def __getitem__(self, index): return self.rng.rand(index + 1).sum()
+        list(DataLoader(Data(), num_workers=2))
+        """,
+    ),
+    "a shuffle that is switched off, and a log beside a peek": (
+        None,
+        """
+        import random
+        class Lines(IterableDataset):
+            def __init__(self): self.do_shuffle, self.order = False, random.sample(range(99), 99)
+            def __iter__(self):
+                if self.do_shuffle: random.shuffle(self.order)
+                return iter(self.order[get_worker_info().id :: 2])
+        log, loader = open("log", "a+"), DataLoader(Lines(), 4, num_workers=2)
+        print(next(iter(loader)), file=log, flush=True)
+        for epoch in range(2): list(loader)
+        """,
+    ),
+    "a dataset for each step": (
+        None,
+        "for task in range(9): next(iter(DataLoader(TensorDataset(torch.rand(99)), 8)))",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", WRITTEN_ANOTHER_WAY)
+def test_errors_hold_for_the_fault_and_not_for_its_looks(project, name):
+    error, script = WRITTEN_ANOTHER_WAY[name]
+    project.write(script)
+    errors = [finding.id for finding in Lab(project).result.findings if finding.severity == "error"]
+    assert errors == ([error] if error else [])

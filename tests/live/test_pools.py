@@ -163,6 +163,37 @@ def test_initializers_errors_order_and_futures_behave_under_every_executor(proje
             "changes rate",
         ),
         ({"top": "turn = [0]", "task": "turn[0] += 1; return turn[0]"}, {"num_workers": 1}, "its own turn"),
+        (
+            {
+                "top": "def seed(n): random.seed(n); return n",
+                "step": f"{SUBMIT}\n            pool.submit(seed, 1)",
+            },
+            INLINE,
+            "seeds",
+        ),
+        (
+            {"top": "out = np.zeros((9000, 99))", "task": "out[n + 1] = 1; return n", "pool": THREADS},
+            {"executor": "process"},
+            "global out",
+        ),
+        ({"task": "pass"}, INLINE, "returns nothing"),
+        (
+            {
+                "top": "class Options: rate = 0",
+                "task": "return Options.rate",
+                "step": f"Options.rate = step; {SUBMIT}",
+            },
+            INLINE,
+            "Options.rate",
+        ),
+        (
+            {
+                "top": "import signal",
+                "pool": "ProcessPoolExecutor(2, None, signal.signal, (2, signal.SIG_IGN))",
+            },
+            INLINE,
+            "own signals",
+        ),
         ({"task": "random.seed(n)"}, INLINE, "seeds a global generator"),
         ({"task": "return multiprocessing.parent_process() is None"}, INLINE, "other results"),
         (
@@ -272,6 +303,11 @@ def test_watch_times_any_iterable_and_is_nothing_outside_a_run(project):
             while True: yield time.sleep(0.02)
         sized = loaderdoctor.watch([1, 2])
         assert len(sized) == 2 and sized.count(1) == 1 and next(loaderdoctor.watch(iter([3]))) == 3
+        class Sized:
+            def __iter__(self): return self
+            def __next__(self): return 1
+            def __len__(self): return 7
+        assert len(loaderdoctor.watch(Sized())) == 7
         for batch in loaderdoctor.watch(batches()): pass
         """,
         torch=False,

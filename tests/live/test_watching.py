@@ -140,3 +140,15 @@ def test_a_stream_that_repeats_now_is_an_error(project):
         "error",
         2,
     )
+
+
+def test_streams_from_one_helper_are_told_apart_by_who_asks_for_them(project):
+    project.write("""
+        class Lines(IterableDataset):
+            def __iter__(self): yield from range(9)
+        def make(): return DataLoader(Lines())
+        for epoch in range(2):
+            list(make())
+            assert list(make())
+    """)
+    assert len({loader["key"] for loader in project.measure("profile", "train.py")["loaders"]}) == 2

@@ -31,3 +31,10 @@ def test_sampling_with_replacement_is_no_repeat(values, length):
     for _ in range(50):
         streams = [[(rng.randrange(values),) for _ in range(length)] for _ in range(3)]
         assert find_duplicates(streams, False) is None
+
+
+def test_a_label_that_counts_round_beside_made_up_inputs_is_no_repeat():
+    rng = random.Random(0)
+    assert (
+        find_duplicates([[(rng.getrandbits(60), n % 10) for n in range(16)] for _ in range(2)], False) is None
+    )

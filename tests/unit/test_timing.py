@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from loaderdoctor.analysis import timing
 from loaderdoctor.analysis.recording import Recording
 from loaderdoctor.analysis.timeline import Call, Loop, Pass, read_loops
-from loaderdoctor.probe.protocol import CALL_BATCH, CALL_ITER, CALL_SEND
+from loaderdoctor.probe.protocol import CALL_BATCH, CALL_ITER, CALL_SEND, CALL_SHUTDOWN
 from loaderdoctor.result import Horizon
 from tests.unit.simulation import INLINE, MAIN, Script, nanoseconds
 
@@ -104,3 +104,9 @@ def test_a_pools_pace_is_taken_over_whole_waves_wherever_the_trial_stops(task, s
         clock += step
     pace, once = timing.pool_pace(Pass(None, calls=calls))
     assert (pace.wait, pace.step, once) == pytest.approx((task / size, step / size, 3))
+
+
+def test_a_pass_whose_workers_never_started_is_left_out():
+    begun = {"kind": "pass", "pid": MAIN, "id": 1, "loop": "loop", "loader": "L", "site": None, "length": 9}
+    ended = {"kind": "calls", "pid": MAIN, "rows": [[1, CALL_SHUTDOWN, 0, 1, 0]]}
+    assert read_loops(Recording([begun, ended]))[0].passes == []

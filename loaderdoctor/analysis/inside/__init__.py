@@ -30,7 +30,7 @@ def look_inside(recording: Recording, loader: Loader, whole: Loop, scored: Loop,
     inside.copied = growth.copied(recording, loader, graph.get("heaps", []))
     inside.filled = growth.filled(recording, whole)
     inside.iterators = repeats.iterators(recording, whole)
-    inside.generators = repeats.generators(recording, whole, loader.stream)
+    inside.generators = repeats.generators(recording, whole, loader.stream, graph.get("may_reseed", True))
     inside.order = Order(
         shuffled_by=graph.get("shuffled_by"),
         has_set_epoch=graph.get("has_set_epoch", False),

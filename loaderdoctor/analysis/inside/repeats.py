@@ -9,6 +9,7 @@ from loaderdoctor.analysis.timeline import Loop, Pass
 from loaderdoctor.inside import Iterators, RepeatedGenerator
 
 _FEW_BATCHES = 4
+_GLOBAL_GENERATORS = ("random", "numpy.random", "torch")
 _FEWEST_ITERATORS = 4
 _FEWEST_DISTINCT = 8  # a shuffle repeats that many by chance once in 40,320 times at most
 
@@ -28,9 +29,11 @@ def _opening(recording: Recording, loop: Loop, trip: Pass) -> list[Hashable]:
 
 
 def repeated_opening(recording: Recording, loop: Loop) -> int:
-    if len(loop.passes) < 2 or not loop.passes[0].is_whole:
+    if len(loop.passes) < 2 or not (loop.passes[0].is_whole or len(loop.passes[0].batches) > _FEW_BATCHES):
         return 0
     first, second = loop.passes[:2]
+    if first.indices and first.indices == sorted(map(sorted, first.indices)):
+        return 0  # whatever its code mentions, nothing is shuffled
     if first.indices and second.indices:
         return _repeated_batches(first.indices, second.indices, max(1, first.settings["num_workers"]))
     one, other = (_opening(recording, loop, trip) for trip in (first, second))
@@ -64,11 +67,13 @@ def iterators(recording: Recording, loop: Loop) -> Iterators | None:
     return Iterators(
         count=len(left) + 1,
         batches_each=fmean(len(trip.batches) for trip in left),
-        same_batch=varied and bool(set.intersection(*ahead)),
+        same_batch=varied
+        and not recording.of("other_dataset", loop=loop.key)
+        and bool(set.intersection(*ahead)),
     )
 
 
-def _gives_the_same_draws(one: list[Event], other: list[Event], path: str) -> bool:
+def _gives_the_same_draws(one: list[Event], other: list[Event], path: str, may_reseed: bool) -> bool:
     """Both start alike and are drawn from, and neither is seeded anew as it fetches."""
     starts, afters = ([looks[place]["generators"].get(path) for looks in (one, other)] for place in (0, 1))
     if starts[0] is None or starts[0] != starts[1]:
@@ -77,10 +82,13 @@ def _gives_the_same_draws(one: list[Event], other: list[Event], path: str) -> bo
     if starts[0] in ends:
         return False
     origins = {look["origins"].get(path) for look in (*one, *other)}
-    return afters[0] == afters[1] if None in origins else len(origins) == 1
+    if None not in origins:
+        return len(origins) == 1
+    # Samples may take different numbers of draws. A library could be seeding a global generator.
+    return afters[0] == afters[1] or not (may_reseed or path in _GLOBAL_GENERATORS)
 
 
-def generators(recording: Recording, loop: Loop, stream: bool) -> list[RepeatedGenerator]:
+def generators(recording: Recording, loop: Loop, stream: bool, may_reseed: bool) -> list[RepeatedGenerator]:
     first, *later = (
         [looks for pid in trip.workers[:4] if len(looks := recording.of("worker_state", pid=pid)) > 1]
         for trip in loop.passes[:2]
@@ -90,8 +98,12 @@ def generators(recording: Recording, loop: Loop, stream: bool) -> list[RepeatedG
     restarted = later[0] if later and loop.passes[0].workers != loop.passes[1].workers else []
     found = []
     for path in first[0][0]["generators"] if first else []:
-        if not by_design and any(_gives_the_same_draws(*pair, path) for pair in combinations(first, 2)):
+        if not by_design and any(
+            _gives_the_same_draws(*pair, path, may_reseed) for pair in combinations(first, 2)
+        ):
             found.append(RepeatedGenerator(path=path, across="workers"))
-        elif any(_gives_the_same_draws(*pair, path) for pair in zip(first, restarted, strict=False)):
+        elif any(
+            _gives_the_same_draws(*pair, path, may_reseed) for pair in zip(first, restarted, strict=False)
+        ):
             found.append(RepeatedGenerator(path=path, across="epochs"))
     return found

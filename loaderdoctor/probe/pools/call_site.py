@@ -32,7 +32,9 @@ class CallSite:
         self.tag = self.pid, self.current.id
         name = signatures.name_of(base)
         recorder.emit("task", id=self.current.id, name=name, fetch=definition_site(base))
-        self._audit = task_audit.CallerAudit() if self._mode == protocol.AUDIT and loop.chosen else None
+        # Every line that uses the tuned pool, since all of them get its settings.
+        audited = self._mode == protocol.AUDIT and pool.known.key == probe.plan.loader
+        self._audit = task_audit.CallerAudit() if audited else None
         self.arguments = None
         if self._mode == protocol.DIAGNOSE or self._audit:
             self.arguments = Arguments(self.current.id)
@@ -47,7 +49,11 @@ class CallSite:
     def task(self, function: Any) -> Any:
         """What to send in place of `function`. A timed trial sends the function itself, but to look once."""
         self.note(function)
-        if self._mode == protocol.DIAGNOSE or self._audit or self._sends == 0:
+        if (
+            self._mode == protocol.DIAGNOSE
+            or self._audit
+            or (self._mode == protocol.TIME and not self._sends)
+        ):
             return Task(function, self.tag)
         return function
 

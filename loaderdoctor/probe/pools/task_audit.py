@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import threading
 import zlib
 from typing import Any
 
 from .. import randomness, state
+from ..affinity import current_mask
 from ..fingerprint import fingerprint, sketch
 from ..protocol import AUDITED_BATCHES
 from ..recorder import observer, recorder
 from . import signatures
 
-_counts: dict[int, int] = {}  # by pid
+_counts: dict[tuple[int, str], int] = {}  # by pid and function
+_THOROUGH_TASKS = 3
 
 
 class CallerAudit:
@@ -34,19 +37,20 @@ class CallerAudit:
 
 
 class _Look:
-    def __init__(self, function: Any, named: dict[str, Any]) -> None:
-        self.globals = state.summarise_all({"task": signatures.unwrap(function)[0]})
-        self.arguments = state.summarise_all(named)
+    def __init__(self, function: Any, named: dict[str, Any], thorough: bool) -> None:
+        self.globals = state.summarise_all({"task": signatures.unwrap(function)[0]}, thorough)
+        self.arguments = state.summarise_all(named, thorough)
         self.prints = {name: fingerprint(value) for name, value in named.items()}
 
 
 def run(function: Any, args: Any, kwargs: dict[str, Any], tag: tuple[Any, ...], in_worker: bool) -> Any:
-    number = _counts[os.getpid()] = _counts.get(os.getpid(), 0) + 1
+    name = signatures.name_of(signatures.unwrap(function)[0])
+    number = _counts[os.getpid(), name] = _counts.get((os.getpid(), name), 0) + 1
     if number > AUDITED_BATCHES:
         return function(*args, **kwargs)
     named = signatures.named_arguments(function, args, kwargs)
-    before, as_found = _Look(function, named), randomness.global_states()
-    key = zlib.crc32(repr(before.prints).encode())
+    before, as_found = _Look(function, named, number <= _THOROUGH_TASKS), randomness.global_states()
+    key, process = zlib.crc32(repr((name, before.prints)).encode()), _process_state()
     # Threads share the generators with the caller, so theirs cannot be pinned.
     pinned = in_worker or threading.current_thread() is threading.main_thread()
     with randomness.pinned(key) if pinned else contextlib.nullcontext():
@@ -54,6 +58,7 @@ def run(function: Any, args: Any, kwargs: dict[str, Any], tag: tuple[Any, ...], 
         result = function(*args, **kwargs)
         drew = [name for name, value in randomness.global_states().items() if states.get(name) != value]
     facts = {"tag": tag, "number": number, "key": key, "pinned": pinned, "drew": drew}
+    facts.update(name=name, returns_nothing=result is None, changes_process=_process_state() != process)
     facts.update(
         reseeded=randomness.reseeds != reseeds, generators={**before.globals["generators"], **as_found}
     )
@@ -63,22 +68,37 @@ def run(function: Any, args: Any, kwargs: dict[str, Any], tag: tuple[Any, ...], 
 
 @observer
 def _record(facts: dict[str, Any], before: _Look, function: Any, named: dict[str, Any], result: Any) -> None:
-    after = _Look(function, named)
-    changed = [path for paths in state.changed(before.arguments, after.arguments).values() for path in paths]
-    changed = [path for path in changed if path.split(".")[0].split("[")[0] in named]
+    after = _Look(function, named, facts["number"] <= _THOROUGH_TASKS)
+    in_arguments: list[str] = []
+    in_globals = state.changed(before.globals, after.globals)
+    for section, paths in state.changed(before.arguments, after.arguments).items():
+        for path in paths:  # an argument's methods lead on to globals
+            is_argument = path.split(".")[0].split("[")[0] in named
+            (in_arguments if is_argument else in_globals[section]).append(path)
     recorder.emit(
         "task_audit",
         result=fingerprint(result),
         sketch=sketch(result),
-        changed_arguments=changed or [name for name in named if before.prints[name] != after.prints[name]],
-        changed_globals=state.changed(before.globals, after.globals),
+        changed_arguments=in_arguments
+        or [name for name in named if before.prints[name] != after.prints[name]],
+        changed_globals=in_globals,
         **facts,
     )
 
 
+def _process_state() -> list[Any]:
+    """What a worker may set for itself, and must not set for the training process."""
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    return [handlers, dict(os.environ), os.getcwd(), os.nice(0), current_mask()]
+
+
 def audited_initializer(initializer: Any, *args: Any) -> None:
-    before, reseeds = state.summarise_all({"initializer": initializer}), randomness.reseeds
+    roots = {"initializer": initializer}
+    before, reseeds, process = state.summarise_all(roots), randomness.reseeds, _process_state()
     initializer(*args)
-    after = state.summarise_all({"initializer": initializer})
-    differs = before != after
-    recorder.emit("initializer", reseeded=randomness.reseeds != reseeds, sets_globals=differs)
+    recorder.emit(
+        "initializer",
+        reseeded=randomness.reseeds != reseeds,
+        sets_globals=state.summarise_all(roots) != before,
+        changes_process=_process_state() != process,
+    )

@@ -3,13 +3,13 @@
 import random
 
 from common import FORM, Items, compute, train
-from torch.utils.data import DataLoader, Sampler
+from torch.utils.data import DataLoader
 
 SICK = ["each_epoch", "each_batch"]
 HEALTHY = ["quick"]
 
 
-class Buckets(Sampler):
+class Buckets:
     def __len__(self):
         return 2000 if FORM == "quick" else 60
 

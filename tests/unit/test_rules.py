@@ -210,3 +210,11 @@ def test_stolen_time_excuses_slow_hand_over_but_not_starvation(fetch, verdict):
     assert result.verdict == "input-bound"
     result.baseline.stolen_share = 0.2
     assert Model.of(result).verdict == verdict
+
+
+def test_a_pools_long_task_is_no_fault():
+    result = pooled(0.05)
+    result.baseline.inside.hot_lines = [HotLine(part="read", share=1, location={"file": "a.py", "line": 3})]
+    assert [(finding.id, finding.severity) for finding in rules.find(result)] == [
+        ("slow-sample-code", "note")
+    ]

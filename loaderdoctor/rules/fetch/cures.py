@@ -12,7 +12,7 @@ _OPENING = re.compile(
     r"|(np|numpy|torch|json|pickle)\.load\b|read_(csv|parquet|table|json|pickle)|\bopen\(|readlines\(|\.connect\("
 )
 _SHRINKS = 4  # times fewer pixels
-_GENERAL = "Do this work once, ahead of training, and store the result. Or do it for a whole batch at a time."
+GENERAL = "Do this work once, ahead of training, and store the result. Or do it for a whole batch at a time."
 
 
 def cure(inside: Inside, line: HotLine | None, step: TransformStep | None) -> str:
@@ -57,7 +57,7 @@ def cure(inside: Inside, line: HotLine | None, step: TransformStep | None) -> st
         )
     if "h5py." in clues:
         return "Store the array with one sample to a chunk, or read it into memory once."
-    return _GENERAL
+    return GENERAL
 
 
 def _shrinking(inside: Inside) -> TransformStep | None:

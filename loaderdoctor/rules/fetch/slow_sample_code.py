@@ -1,6 +1,6 @@
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
-from loaderdoctor.rules.fetch.cures import cure
+from loaderdoctor.rules.fetch.cures import GENERAL, cure
 from loaderdoctor.rules.rule import ANY_LOOP, Rule
 from loaderdoctor.units import duration, percent, shape
 
@@ -35,13 +35,15 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         what = "One line" if place else str(line.innermost)
         beneath = f" It calls {line.library}." if line.library and place else ""
         beneath = f" It is `{place.source}`.{beneath}" if place else beneath
+    fix = cure(inside, line, step)
     return Finding(
         id=RULE.id,
-        severity="warning",
+        # Long tasks are what a pool is for, so they need a known cure to be worth a warning.
+        severity="note" if model.loader.tasks and fix == GENERAL else "warning",
         summary=f"{what} takes {percent(share)} of each fetch",
         detail=f"That is {duration(share * model.fetch_wall)} of the {duration(model.fetch_wall)} a "
         f"{model.loader.unit}.{beneath}",
-        fix=cure(inside, line, step),
+        fix=fix,
         location=place or model.loader.fetched_at or model.loader.created_at,
         saves_share=saves,
         evidence={

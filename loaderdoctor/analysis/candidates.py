@@ -1,5 +1,6 @@
 """What to try next. Each stage varies one thing on the best settings so far."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -10,6 +11,8 @@ from loaderdoctor.settings import Settings, changes_from, combine, uses_processe
 
 CLEAR_WIN = 1.25
 _SPAWNED_PER_CPU = 2
+_EXTRAS = ("main_threads", "worker_threads", "prefetch_factor")
+_OWN_GAIN = 1.15
 
 
 def needs_clear_win(model: Model, settings: Settings) -> bool:
@@ -157,3 +160,21 @@ def executors(search: Search) -> list[Settings]:
     threads = {"executor": "thread", "num_workers": best["num_workers"] or model.knee}
     unchanged = {name: model.settings[name] for name in ("persistent_workers", "prefetch_factor")}
     return [combine(best, {"executor": "inline"}), combine(best, {**threads, **unchanged})]
+
+
+def without_passengers(search: Search) -> list[Settings]:
+    """The best row, less the extras that it picked up for a gain that one run's noise could explain."""
+    own, best = search.model.settings, search.best()
+    seconds = [(combine(own, t.settings), t.seconds_per_batch) for t in search.trials if t.seconds_per_batch]
+
+    def less(settings: Settings, *names: str) -> Settings:
+        return {**own, **{name: value for name, value in settings.items() if name not in names}}
+
+    def pays(name: str) -> bool:
+        pairs = itertools.permutations(seconds, 2)
+        return any(
+            less(added, name) == plain and slow > _OWN_GAIN * fast for (plain, slow), (added, fast) in pairs
+        )
+
+    passengers = [name for name in _EXTRAS if best.get(name) != own.get(name) and not pays(name)]
+    return [less(best, *passengers)] if passengers else []

@@ -14,6 +14,7 @@ from loaderdoctor.analysis.candidates import (
     persistence,
     prefetching,
     start_methods,
+    without_passengers,
     worker_counts,
     worker_threads,
 )
@@ -33,6 +34,7 @@ _LOADER_STAGES: list[Stage] = [
     main_threads,
     persistence,
     prefetching,
+    without_passengers,
     executors,
     start_methods,
 ]
@@ -51,7 +53,7 @@ _STAGES: dict[str, list[Stage]] = {"loader": _LOADER_STAGES, "pool": _POOL_STAGE
 _AXIS_STAGES: dict[str, list[Stage]] = {
     "workers": [worker_counts, more_workers, pools.sizes, pools.larger],
     "start_method": [fork_first, start_methods],
-    "omp_threads": [worker_threads, main_threads],
+    "omp_threads": [worker_threads, main_threads, without_passengers],
     "executor": [executors, pools.executors],
 }
 

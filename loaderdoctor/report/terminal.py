@@ -73,7 +73,7 @@ def _pick(row: list[str]) -> list[str]:
 
 def _show_finding(console: Console, number: int, finding: Finding) -> None:
     say(console, f"\n{number}. {finding.summary}", _STYLES[finding.severity])
-    say_code(console, ", ".join(wording.labels(finding)), "dim", 3)
+    say(console, ", ".join(wording.labels(finding)), "dim", 3)
     say(console, f"{finding.detail}\nFix: {finding.fix}", indent=3)
 
 

@@ -1,7 +1,10 @@
 import pytest
 
+from loaderdoctor.analysis.candidates import Search, without_passengers
+from loaderdoctor.analysis.model import Model
 from loaderdoctor.probe.protocol import TIME
-from loaderdoctor.result import Result
+from loaderdoctor.result import Result, Trial
+from loaderdoctor.settings import combine
 from tests.unit.simulation import Script, new_result, sweep
 
 
@@ -139,3 +142,18 @@ def test_a_resumed_sweep_ends_as_an_unbroken_one_does(runs):
     assert resumed.recommendation.settings == whole.recommendation.settings
     assert [trial.settings for trial in resumed.trials] == [trial.settings for trial in whole.trials]
     assert resumed.script_starts <= whole.script_starts + 1
+
+
+@pytest.mark.parametrize(("with_extra", "retried"), [(0.094, True), (0.07, False)])
+def test_an_extra_that_won_by_little_is_tried_without(with_extra, retried):
+    model = Model.of(sweep(Script(blocked=0.2), kind="profile"))
+    four = combine(model.settings, {"num_workers": 4})
+    timed = [
+        ({}, 0.1),
+        ({"main_threads": 1}, with_extra),
+        ({"main_threads": 1, "persistent_workers": True}, 0.05),
+    ]
+    trials = [
+        Trial(settings={**four, **extra}, status="ok", seconds_per_batch=seconds) for extra, seconds in timed
+    ]
+    assert without_passengers(Search(model, trials)) == [{**four, "persistent_workers": True}] * retried

@@ -1,9 +1,5 @@
-import torch
 from slow import Model, Slow
 from torchdata.stateful_dataloader import StatefulDataLoader
-
-if not hasattr(torch, "set_vital"):  # torchdata 0.11 calls it, and newer versions of torch lack it
-    torch.set_vital = lambda *_: None
 
 if __name__ == "__main__":
     model = Model()

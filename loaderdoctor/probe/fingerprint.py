@@ -7,6 +7,7 @@ import itertools
 import sys
 import zlib
 from collections.abc import Iterator, Mapping
+from types import ModuleType
 from typing import Any
 
 _MAX_FIELDS = 12
@@ -16,6 +17,9 @@ _SCALARS = (str, bytes, bytearray, int, float, complex, bool, type(None))
 
 
 def leaves(value: Any, depth: int = 0) -> Iterator[Any]:
+    if isinstance(value, (type, ModuleType)):  # code, not data, though a class may have a `dtype`
+        yield value.__name__
+        return
     if isinstance(value, _SCALARS) or hasattr(value, "dtype") or depth >= _MAX_DEPTH:
         yield value
         return

@@ -24,7 +24,7 @@ class Lab:
         self._sound(None)
 
     def _sound(self, outcome):
-        assert not [note for note in self.result.notes if "fault in loaderdoctor" in note]
+        assert "fault in loaderdoctor" not in " ".join(self.result.notes), self.result.notes
         return outcome
 
     def finding(self, name):

@@ -7,7 +7,7 @@ from itertools import pairwise
 from loaderdoctor.analysis.duplicates import Sample
 from loaderdoctor.analysis.recording import Event, Recording
 from loaderdoctor.analysis.timeline import Loop
-from loaderdoctor.probe.protocol import CALL_END, IN_WORKER
+from loaderdoctor.probe.protocol import IN_WORKER
 from loaderdoctor.settings import Settings
 
 Sketch = list[list[float] | None]
@@ -65,7 +65,7 @@ def changed(before: Event, after: Event, section: str) -> set[str]:
 def read_audit(recording: Recording, loop: Loop, settings: Settings) -> Audit:
     audit = Audit(settings, [])
     workers = set(loop.workers)
-    whole = [any(call.kind == CALL_END for call in trip.calls) for trip in loop.passes]
+    whole = [trip.is_whole for trip in loop.passes]
     last_in_main: Event | None = None
     for event in recording.events:
         kind, in_main = event["kind"], event["pid"] == loop.pid

@@ -66,6 +66,10 @@ class Model:
         )
         return max(0, min(self.starved_share, (self.fetch_pace - hidden) / self.period * self.steady_share))
 
+    def saved_by_dropping(self, share: float) -> float:
+        """The share of the loop's time that goes if that share of each fetch does."""
+        return min(self.fetch_bound_share, share * self.fetch_pace / self.period * self.steady_share)
+
     @property
     def restart_share(self) -> float:
         return self.share(self.baseline.epoch.startup + self.baseline.epoch.shutdown)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .call_site import CallSite
 
 SITE_ATTRIBUTE = "_loaderdoctor_site"
+RESULTS_ATTRIBUTE = "_loaderdoctor_results"
 _POOL_ATTRIBUTE = "_loaderdoctor_pool"
 
 
@@ -156,10 +157,10 @@ def one(_: Any) -> int:
 
 def claim(promise: Any) -> int:
     """How many results a finished future holds that the loop has not been handed yet."""
-    count: int = vars(promise).pop("_loaderdoctor_results", 0)
+    count: int = vars(promise).pop(RESULTS_ATTRIBUTE, 0)
     return count
 
 
 def tag(promise: Any, site: CallSite, count: int) -> Any:
-    vars(promise).update({SITE_ATTRIBUTE: site, "_loaderdoctor_results": count})
+    vars(promise).update({SITE_ATTRIBUTE: site, RESULTS_ATTRIBUTE: count})
     return promise

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..hooks import around
-from .callers import SITE_ATTRIBUTE, Callers, Pool, claim, tag
+from .callers import RESULTS_ATTRIBUTE, SITE_ATTRIBUTE, Callers, Pool, claim, tag
 
 _PARAMETERS = {
     "thread": ("max_workers", "thread_name_prefix", "initializer", "initargs"),
@@ -107,7 +107,7 @@ def _site_of(futures: Any) -> Any:
 
 def _watch_results(callers: Callers, module: Any) -> None:
     def result(original: Any, future: Any, timeout: float | None = None) -> Any:
-        if "_loaderdoctor_results" not in vars(future):  # a library's, or one that the loop already has
+        if RESULTS_ATTRIBUTE not in vars(future):  # a library's, or one that the loop already has
             return original(future, timeout)
         return callers.take(_site_of([future]), lambda _: claim(future), original, future, timeout)
 

@@ -13,7 +13,7 @@ place of lists of numbers, or let it index a whole batch at once."""
 def check(model: Model, trials: list[Trial]) -> Finding | None:
     inside, collate = model.baseline.inside, model.baseline.collate
     share = collate.wall / model.fetch_wall
-    saves = min(model.fetch_bound_share, share * model.fetch_pace / model.period * model.steady_share)
+    saves = model.saved_by_dropping(share)
     if share < 0.5 or saves < WORTH_A_WARNING:
         return None
     line = inside.hottest("collate")

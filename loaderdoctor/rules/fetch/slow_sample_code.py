@@ -21,7 +21,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     line_share = line.share * read.wall / model.fetch_wall if line else 0
     step = step if step and step.share >= _DOMINATES else None
     share = step.share if step else line_share
-    saves = min(model.fetch_bound_share, share * model.fetch_pace / model.period * model.steady_share)
+    saves = model.saved_by_dropping(share)
     if share < _DOMINATES or saves < WORTH_A_WARNING:
         return None
     place = line.location if line else None

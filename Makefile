@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install lint test test-with demo docs bench
+.PHONY: install lint test test-with demo docs bench bench-probe bench-safety bench-findings
 
 install: $(VENV)/.installed
 
@@ -34,7 +34,23 @@ test-with:
 	.venv-$(TORCH)/bin/python -m pip install --quiet --editable . torch==$(TORCH) pytest pytest-xdist hypothesis $(ALSO)
 	.venv-$(TORCH)/bin/python -m pytest -n 2 $(TORCH_ONLY)
 
+# `make bench WORKLOAD=jpeg` runs the search on that one alone.
 bench: install
+	$(BIN)/python benchmarks/search.py $(WORKLOAD)
+	$(if $(WORKLOAD),,$(MAKE) --no-print-directory bench-probe)
+
+bench-probe: install .venv-rivals/.installed
+	$(BIN)/python benchmarks/probe_cost.py
+	$(BIN)/python benchmarks/other_tools.py .venv-rivals
+
+.venv-rivals/.installed:
+	$(PYTHON) -m venv .venv-rivals
+	.venv-rivals/bin/python -m pip install --quiet torch loadtune==0.3.0 traceml-ai==0.5.0
+	touch $@
+
+bench-safety: install
 	$(BIN)/python benchmarks/guard_overhead.py
 	$(BIN)/python benchmarks/interrupted_sweeps.py
+
+bench-findings: install
 	$(BIN)/python benchmarks/findings.py

@@ -61,6 +61,8 @@ class Config(BaseModel):
     start_method: Annotated[list[StartMethod], _Axis] = []
     omp_threads: Annotated[list[Annotated[int, _Number, Field(ge=1, le=MAX_WORKERS)]], _Axis] = []
     executor: Annotated[list[Executor], _Axis] = []
+    exhaustive: Annotated[bool, BeforeValidator(_word)] = False
+    confirm: Annotated[int, _Number, Field(ge=0, le=MAX_GRID)] = 0
     loader: Annotated[str | None, BeforeValidator(_text), Field(min_length=1)] = None
     epochs: Annotated[int, _Number, Field(ge=1, le=1_000_000)] | None = None
     budget: _Seconds = 1800
@@ -73,7 +75,7 @@ class Config(BaseModel):
 
     @property
     def has_axes(self) -> bool:
-        return bool(self.workers or self.start_method or self.omp_threads or self.executor)
+        return bool(self.workers or self.start_method or self.omp_threads or self.executor or self.exhaustive)
 
 
 def load_config(file: Path | None, flags: dict[str, Any], folder: Path) -> Config:

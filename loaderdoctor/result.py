@@ -105,6 +105,8 @@ class Loader(Record):
     start_method_chosen_by: str = ""
     has_worker_init: bool = False
     main_guard: bool = True
+    keeps_state: bool = False  # it saves its iterator's position
+    changes_between_epochs: list[str] = []  # attributes of the dataset
     created_at: Location | None = None
     iterated_at: Location | None = None
     fetched_at: Location | None = None
@@ -223,6 +225,10 @@ class Baseline(Record):
     throttled_share: float = 0  # of the quota's periods
     throttled_seconds: float = 0
     stolen_share: float = 0  # of the loop's time, for which a hypervisor kept its CPUs from running
+    busy_share: float = 0  # of the CPUs, taken by other programs
+    disk_bytes: float | None = None  # a batch, read from a disk and not from the page cache
+    import_seconds: float | None = None  # from the start of Python until torch is there
+    setup_seconds: float | None = None  # from the start of Python until the loop begins
     batch_bytes: int = 0
     batch_devices: list[str] = []
     step_devices: list[str] = []
@@ -257,7 +263,15 @@ class Trial(Record):
     startup_seconds: float | None = None  # of the mean epoch, shutdown included
     data: DataVerdict | None = None
     data_caveats: list[str] = []
+    predicted_seconds_per_batch: float | None = None
+    error: float | None = None  # relative, at 95%, from the noise within this trial
+    live: bool = False  # measured in a process that ran other candidates too
+    busy_share: float = 0
+    disk_bytes: float | None = None
     confirmations: list[tuple[float, float]] = []  # seconds per batch: the baseline's, then this one's
+    fresh_pairs: int = 0  # how many of those, from the end, were fresh runs
+    asked_pairs: int = 0  # how many of the fresh ones --confirm added
+    fresh_seconds_per_batch: float | None = None  # in the final check, where no pair was fresh
 
 
 class Edit(Record):
@@ -271,6 +285,7 @@ class Recommendation(Record):
     speedup: float
     interval: tuple[float, float]
     pairs: int = 0
+    live_pairs: int = 0  # of those, in one process
     data: DataVerdict = "identical"
     verify: list[str] = []
     edits: list[Edit] = []

@@ -32,6 +32,7 @@ class Project:
 
     def __init__(self, path):
         self.path = path
+        self.runners = []
 
     def write(self, text, name="train.py", torch=True):
         file = self.path / name
@@ -65,7 +66,8 @@ class Project:
         return result
 
     def runner(self, *words, **config):
-        return ScriptRunner(parse_command(list(words or ["train.py"]), None), Config(**config))
+        self.runners.append(ScriptRunner(parse_command(list(words or ["train.py"]), None), Config(**config)))
+        return self.runners[-1]
 
     def snapshot(self):
         def state(path):
@@ -82,4 +84,7 @@ def project(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.chdir(folder)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    return Project(Path(os.path.realpath(folder)))
+    project = Project(Path(os.path.realpath(folder)))
+    yield project
+    for runner in project.runners:
+        runner.close()

@@ -59,7 +59,9 @@ class Audit:
 
 
 def changed(before: Event, after: Event, section: str) -> set[str]:
-    return {path for path, value in after[section].items() if before[section].get(path, value) != value}
+    return {
+        path for path, value in after.get(section, {}).items() if before[section].get(path, value) != value
+    }
 
 
 def read_audit(recording: Recording, loop: Loop, settings: Settings) -> Audit:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from loaderdoctor.analysis.intervals import SMALLEST_GAIN
 from loaderdoctor.analysis.model import Model, is_busy
+from loaderdoctor.analysis.prediction import pace, steady_pace
 from loaderdoctor.result import WORTH_A_WARNING, Trial
 from loaderdoctor.settings import Settings, changes_from, combine, uses_processes
 
 CLEAR_WIN = 1.25
-_SPAWNED_PER_CPU = 2
 _EXTRAS = ("main_threads", "worker_threads", "prefetch_factor")
+_EXTRA_COST = 1.04  # of several short trials that differ in nothing that matters, one is the fastest
 _OWN_GAIN = 1.15
 
 
@@ -26,9 +27,9 @@ def rank(model: Model, trials: list[Trial]) -> list[Trial]:
     """Usable rows, best first. Among those that tie with the fastest, the cheapest comes first."""
 
     def score(trial: Trial) -> float:
-        return (trial.seconds_per_batch or math.inf) * (
-            CLEAR_WIN if needs_clear_win(model, trial.settings) else 1
-        )
+        extras = any(name in _EXTRAS for name in changes_from(model.settings, trial.settings))
+        handicap = CLEAR_WIN if needs_clear_win(model, trial.settings) else _EXTRA_COST if extras else 1
+        return (trial.seconds_per_batch or math.inf) * handicap
 
     def cost(trial: Trial) -> tuple[bool, int, int, float]:
         changes = changes_from(model.settings, trial.settings)
@@ -86,6 +87,18 @@ def fork_first(search: Search) -> list[Settings]:
     return search.vary_workers({"start_method": "fork"})
 
 
+def fork_again(search: Search) -> list[Settings]:
+    """A slow start weighs more once there are more workers and the epoch is shorter."""
+    trial = search.best_with_processes()
+    return fork_first(search) if trial and _restart_share(search, trial) >= WORTH_A_WARNING else []
+
+
+def _restart_share(search: Search, trial: Trial) -> float:
+    return (trial.startup_seconds or 0) / (
+        (trial.seconds_per_batch or 1) * search.model.baseline.horizon.batches
+    )
+
+
 def worker_threads(search: Search) -> list[Settings]:
     baseline = search.model.baseline
     busy = any(map(is_busy, baseline.workers or [baseline.main]))
@@ -119,15 +132,16 @@ def more_workers(search: Search) -> list[Settings]:
     model, best = search.model, search.best_with_processes()
     if best is None or best.settings["num_workers"] < model.knee:
         return []
-    return search.with_workers([min(2 * model.knee, model.most_workers)])
+    reached = model.knee if best.baseline else best.settings["num_workers"]
+    return search.with_workers([min(2 * reached, model.most_workers)])
 
 
 def persistence(search: Search) -> list[Settings]:
     trial, horizon = search.best_with_processes(), search.model.baseline.horizon
     if trial is None or horizon.epochs == 1:
         return []
-    restarts = (trial.startup_seconds or 0) / ((trial.seconds_per_batch or 1) * horizon.batches)
-    return search.vary_workers({"persistent_workers": True}) if restarts >= WORTH_A_WARNING / 2 else []
+    restarts = _restart_share(search, trial)
+    return search.vary_workers({"persistent_workers": True}) if restarts >= WORTH_A_WARNING * 0.8 else []
 
 
 def prefetching(search: Search) -> list[Settings]:
@@ -135,9 +149,10 @@ def prefetching(search: Search) -> list[Settings]:
     trial, baseline = search.best_with_processes(), search.model.baseline
     if trial is None:
         return []
-    restarts = (trial.startup_seconds or 0) / ((trial.seconds_per_batch or 1) * baseline.horizon.batches)
+    restarts = _restart_share(search, trial)
     changes: list[Settings] = []
-    if WORTH_A_WARNING <= (trial.wait_share or 0) - restarts <= 0.6:
+    has_room = steady_pace(search.model, trial) > _OWN_GAIN * pace(search.model, trial.settings)
+    if has_room and WORTH_A_WARNING <= (trial.wait_share or 0) - restarts <= 0.6:
         changes.append({"prefetch_factor": 2 * trial.settings["prefetch_factor"]})
     if baseline.clock == "cuda" and baseline.batch_devices == ["cpu"]:
         changes.append({"pin_memory": True})
@@ -150,8 +165,8 @@ def start_methods(search: Search) -> list[Settings]:
     if trial is None:
         return []
     tried = {t.settings.get("start_method") for t in search.trials}
-    count = min(trial.settings["num_workers"], _SPAWNED_PER_CPU * math.ceil(search.model.cpus))
-    methods = [method for method in ("fork", "forkserver", "spawn") if method not in tried]
+    count = min(trial.settings["num_workers"], math.ceil(search.model.cpus))
+    methods = [method for method in ("fork", "spawn", "forkserver") if method not in tried]
     return search.vary_workers(*({"start_method": method, "num_workers": count} for method in methods))
 
 

@@ -48,11 +48,16 @@ def names_of(paths: set[str] | list[str]) -> str:
 
 
 def check_data(
-    baseline: Audit, candidate: Audit, run_control: Callable[[], Audit | None], stream: bool, horizon: Horizon
+    baseline: Audit,
+    candidate: Audit,
+    run_control: Callable[[], Audit | None],
+    stream: bool,
+    horizon: Horizon,
+    epochs_seen: int = 0,
 ) -> DataCheck:
     """`run_control` gives a second audit of the baseline. It is called only if the two differ."""
     difference = compare(baseline, candidate, stream)
-    verify = _unchecked(baseline, candidate, difference, stream, horizon)
+    verify = _unchecked(baseline, candidate, stream, horizon, epochs_seen)
     hazard = (
         (_split_stream(baseline, candidate) if stream else None)
         or _shared_file(baseline, candidate)
@@ -151,9 +156,7 @@ def _shared_by_threads(baseline: Audit, candidate: Audit) -> Hazard | None:
 
 def _frozen_state(baseline: Audit, candidate: Audit) -> Hazard | None:
     if _freezes(candidate.settings) and (paths := candidate.frozen() - baseline.frozen()):
-        return Hazard(
-            f"The loop changes {names_of(paths)}, and persistent workers would keep the old value.", _freezes
-        )
+        return frozen_hazard(paths)
     return None
 
 
@@ -226,19 +229,40 @@ def _unexplained(
     return _only(candidate, f"In epoch {difference.first_epoch}, the samples differ from the baseline's.")
 
 
+def begins_to_freeze(old: Settings, new: Settings) -> bool:
+    return _freezes(new) and not _freezes(old)
+
+
+def unseen_changes(epochs_seen: int) -> str:
+    checked = "No second epoch was seen" if epochs_seen < 2 else f"Only {epochs_seen} epochs were checked"
+    return (
+        f"{checked}. Verify that your loop never changes the dataset between epochs: "
+        "persistent workers would not see it."
+    )
+
+
+def frozen_hazard(paths: set[str] | list[str]) -> Hazard:
+    return Hazard(
+        f"The loop changes {names_of(paths)}, and persistent workers would keep the old value.", _freezes
+    )
+
+
+def is_plain(audit: Audit) -> bool:
+    """Whether fetching leaves the dataset as it was, so that one pass speaks for all."""
+    sections = ("sizes", "generators", "caches")
+    changed = any(audit.changed_by_fetching(name) for name in sections) or audit.overwritten_by_fetching()
+    return not changed
+
+
 def _unchecked(
-    baseline: Audit, candidate: Audit, difference: Difference, stream: bool, horizon: Horizon
+    baseline: Audit, candidate: Audit, stream: bool, horizon: Horizon, epochs_seen: int
 ) -> list[str]:
-    old, new, verify = baseline.settings, candidate.settings, []
-    seen = min(len(baseline.epochs), len(candidate.epochs))
+    old, new = baseline.settings, candidate.settings
+    seen = max(epochs_seen, min(len(baseline.epochs), len(candidate.epochs)))
     unseen_epochs = not horizon.epochs_known or horizon.epochs > seen
-    if unseen_epochs and _freezes(new) and not _freezes(old):
-        checked = "No second epoch was seen" if seen < 2 else f"Only {seen} epochs were checked"
-        verify.append(
-            f"{checked}. Verify that your loop never changes the dataset between epochs: "
-            "persistent workers would not see it."
-        )
-    if unseen_epochs and seen < 2 and _restarts(new) and not _restarts(old):
+    verify = [unseen_changes(seen)] if unseen_epochs and begins_to_freeze(old, new) else []
+    # In one process `epochs_seen` is given, and only for a dataset that fetching was seen to leave alone.
+    if unseen_epochs and seen < 2 and not epochs_seen and _restarts(new) and not _restarts(old):
         state = baseline.overwritten_by_fetching() | baseline.changed_by_fetching("sizes")
         what = f"{names_of(state)} need not" if state else "nothing in the dataset has to"
         verify.append(

@@ -16,7 +16,7 @@ _MAX_LOADERS = 100
 _TRACER_ENDS_SECONDS = 0.3
 _COPIED = (
     *("dataset", "stream", "samples", "settings", "start_method_chosen_by", "has_worker_init"),
-    *("call", "fixed", "verify", "not_swept_because"),
+    *("call", "fixed", "verify", "not_swept_because", "keeps_state"),
 )
 
 
@@ -45,6 +45,7 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
             loader = iterated[loop.key] = build(loop.loader_key)
             loader.number, loader.loop_key, loader.iterated_at = len(iterated), loop.key, location(loop.site)
             loader.trains, loader.batches_seen = loop.key in training, loop.batches
+            loader.changes_between_epochs = changed_between_epochs(recording, loop.key) or []
             if loop.passes:
                 loader.wait_share = timing.weighted((1, timing.observed(t)) for t in loop.passes).wait_share
             if loop.passes and loop.task:
@@ -54,6 +55,23 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
                 )
     used = {loader.key for loader in iterated.values()}
     return [*iterated.values(), *(build(key) for key in described if key not in used)][:_MAX_LOADERS]
+
+
+def changed_between_epochs(recording: Recording, loop_key: str | None) -> list[str] | None:
+    """None if no second epoch began."""
+    events = recording.of("between_epochs", loop=loop_key)
+    return sorted({path for event in events for path in event["changed"]})[:20] if events else None
+
+
+def disk_bytes(recording: Recording, ranks: list[Loop]) -> float | None:
+    """For each batch."""
+    fetches = sum(len(loop.fetches) for loop in ranks)
+    return None if recording.disk_bytes is None else recording.disk_bytes / max(1, fetches)
+
+
+def _seconds_until(recording: Recording, kind: str) -> float | None:
+    begun, reached = recording.of("hello"), recording.of(kind)
+    return (reached[0]["time"] - begun[0]["time"]) / 1e9 if begun and reached else None
 
 
 def choose_loader(recording: Recording, loaders: list[Loader], pick: str | None) -> Loader | None:
@@ -128,6 +146,10 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         throttled_share=recording.throttled_share,
         throttled_seconds=recording.throttled_seconds,
         stolen_share=min(1, recording.stolen_share * min(2, 1 + len(loop.workers))),
+        busy_share=recording.busy_share,
+        disk_bytes=disk_bytes(recording, ranks),
+        import_seconds=_seconds_until(recording, "torch_imported"),
+        setup_seconds=_seconds_until(recording, "pass"),
         batch_bytes=first_batch.get("size", 0),
         batch_devices=first_batch.get("devices", []),
         step_devices=(recording.of("trains", loop=loop.key) or [{}])[0].get("devices", []),

@@ -1,14 +1,16 @@
-"""The speed-up of a candidate over the baseline, from fresh runs made in pairs."""
+"""The speed-up of a candidate over the baseline, from trials made in pairs."""
 
 import math
 from collections.abc import Sequence
 from statistics import fmean, variance
 from typing import NamedTuple
 
-MIN_PAIRS, MAX_PAIRS = 2, 5
+MIN_PAIRS, MAX_PAIRS, MAX_LIVE_PAIRS = 2, 5, 8
 SMALLEST_GAIN = 1.05
 # Two runs can agree by luck. No run is taken to repeat more closely than this.
-_NOISE_FLOOR = 0.02
+NOISE_FLOOR = 0.02
+
+Pairs = Sequence[tuple[float, float]]
 
 
 class Speedup(NamedTuple):
@@ -17,28 +19,30 @@ class Speedup(NamedTuple):
     high: float
 
 
-def speedup(pairs: Sequence[tuple[float, float]]) -> Speedup:
-    """The geometric mean, with a 95% Student interval on the log times of whole runs."""
+def speedup(pairs: Pairs, floor: float = NOISE_FLOOR) -> Speedup:
+    """The geometric mean, with a 95% Student interval on the log times of whole trials."""
     from scipy.special import stdtrit
 
     before, after = ([math.log(pair[side]) for pair in pairs] for side in (0, 1))
-    spread = max((variance(before) + variance(after)) / 2, _NOISE_FLOOR**2)
+    spread = max((variance(before) + variance(after)) / 2, floor**2)
     margin = float(stdtrit(2 * len(pairs) - 2, 0.975)) * math.sqrt(2 * spread / len(pairs))
     gain = fmean(before) - fmean(after)
     return Speedup(math.exp(gain), math.exp(gain - margin), math.exp(gain + margin))
 
 
-def is_shown(pairs: Sequence[tuple[float, float]], needed: float) -> bool:
+def is_shown(pairs: Pairs, needed: float, floor: float = NOISE_FLOOR) -> bool:
     if len(pairs) < MIN_PAIRS:
         return False
-    measured = speedup(pairs)
+    measured = speedup(pairs, floor)
     return measured.ratio >= needed and measured.low > 1
 
 
-def needs_another_pair(pairs: Sequence[tuple[float, float]], needed: float) -> bool:
+def needs_another_pair(
+    pairs: Pairs, needed: float, floor: float = NOISE_FLOOR, most: int = MAX_PAIRS
+) -> bool:
     if len(pairs) < MIN_PAIRS:
         return True
-    measured = speedup(pairs)
+    measured = speedup(pairs, floor)
     # Stopping early takes more than passing does, since each look is another chance to pass by luck.
-    clear = measured.ratio >= needed and measured.low > SMALLEST_GAIN
-    return len(pairs) < MAX_PAIRS and not clear and measured.ratio >= math.sqrt(needed)
+    clear = measured.ratio >= needed and measured.low > (SMALLEST_GAIN if len(pairs) < 4 else 1.02)
+    return len(pairs) < most and not clear and measured.ratio >= math.sqrt(needed)

@@ -11,7 +11,7 @@ from loaderdoctor.result import WORTH_A_WARNING, Baseline, Loader, Machine, Proc
 from loaderdoctor.settings import Settings
 
 _FEWEST_BATCHES = 4
-_FORK_SECONDS = 0.02
+FORK_SECONDS = 0.02
 _BUSY = 0.1  # CPUs
 
 
@@ -156,7 +156,7 @@ class Model:
         if workers == 0:
             return self.baseline.step_seconds + fetch
         pace = max(self.baseline.step_seconds, fetch / workers, (self.fetch_cpu + self.step_cpu) / self.cpus)
-        return pace + workers * _FORK_SECONDS / self.baseline.horizon.batches
+        return pace + workers * FORK_SECONDS / self.baseline.horizon.batches
 
     @property
     def most_workers(self) -> int:

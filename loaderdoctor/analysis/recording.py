@@ -35,6 +35,8 @@ class Recording:
     throttled_share: float = 0
     throttled_seconds: float = 0
     stolen_share: float = 0  # of each CPU's time
+    busy_share: float = 0  # of the CPUs, taken by other programs while few stood idle
+    disk_bytes: float | None = None  # read from a disk during the loop, and not from the page cache
 
     def of(self, kind: str, **fields: Any) -> list[Event]:
         return [

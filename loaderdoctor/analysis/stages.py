@@ -1,12 +1,14 @@
 """The order of the search, for each kind of loop, and the grid that the user's own axes span."""
 
 import itertools
+import math
 from collections.abc import Callable
 
 from loaderdoctor.analysis import pool_candidates as pools
 from loaderdoctor.analysis.candidates import (
     Search,
     executors,
+    fork_again,
     fork_first,
     lift_mask,
     main_threads,
@@ -29,14 +31,16 @@ _LOADER_STAGES: list[Stage] = [
     fork_first,
     worker_threads,
     worker_counts,
+    fork_again,
     worker_threads,
+    more_workers,
     more_workers,
     main_threads,
     persistence,
     prefetching,
     without_passengers,
-    executors,
     start_methods,
+    executors,  # last: fetching in the loop's own process may spoil it for later workers
 ]
 _POOL_STAGES: list[Stage] = [
     lift_mask,
@@ -52,23 +56,24 @@ _POOL_STAGES: list[Stage] = [
 _STAGES: dict[str, list[Stage]] = {"loader": _LOADER_STAGES, "pool": _POOL_STAGES, "ray": [pools.ray_trials]}
 _AXIS_STAGES: dict[str, list[Stage]] = {
     "workers": [worker_counts, more_workers, pools.sizes, pools.larger],
-    "start_method": [fork_first, start_methods],
+    "start_method": [fork_first, fork_again, start_methods],
     "omp_threads": [worker_threads, main_threads, without_passengers],
     "executor": [executors, pools.executors],
 }
 
 
 def stages(model: Model, config: Config) -> list[Stage]:
-    """The user's own grid first, in full. The axes that it leaves out are then searched as usual."""
+    """What is searched after the grid: the axes that the user left out."""
     usual = _STAGES[model.loader.kind]
-    if not config.has_axes:
-        return usual
+    if config.exhaustive and model.loader.kind != "ray":
+        on_an_axis = [stage for found in _AXIS_STAGES.values() for stage in found]
+        usual = [stage for stage in usual if stage not in on_an_axis]
     fixed = [stage for axis, found in _AXIS_STAGES.items() if getattr(config, axis) for stage in found]
 
     def within_axes(stage: Stage) -> Stage:
         return lambda search: [settings for settings in stage(search) if _is_allowed(config, settings)]
 
-    return [lambda search: grid(search.model, config), *(within_axes(s) for s in usual if s not in fixed)]
+    return [within_axes(stage) for stage in usual if stage not in fixed]
 
 
 def _is_allowed(config: Config, settings: Settings) -> bool:
@@ -81,13 +86,25 @@ def _is_allowed(config: Config, settings: Settings) -> bool:
 
 
 def grid(model: Model, config: Config) -> list[Settings]:
-    own = model.settings["num_workers"]
-    default_executor: Executor = "thread" if model.settings["executor"] == "thread" else "process"
+    """The cross product of the listed axes. With --exhaustive, the others have their usual values."""
+    if not config.has_axes:
+        return []
+    whole = config.exhaustive and model.loader.kind != "ray"
+    counts = [0, *(2**power for power in range(max(4, math.ceil(math.log2(2 * model.cpus))) + 1))]
+    own_executor: Executor = "thread" if model.settings["executor"] == "thread" else "process"
+    threads: list[Settings] = [{"main_threads": n, "worker_threads": n} for n in config.omp_threads]
     axes: list[list[Settings]] = [
-        [{"num_workers": count} for count in config.workers or [own or model.knee]],
-        [{"start_method": method} for method in config.start_method],
-        [{"main_threads": count, "worker_threads": count} for count in config.omp_threads],
-        [{"executor": executor} for executor in config.executor or [default_executor]],
+        [
+            {"num_workers": count}
+            for count in config.workers
+            or (counts if whole else [model.settings["num_workers"] or model.knee])
+        ],
+        [{"start_method": method} for method in config.start_method or (["fork", "spawn"] if whole else [])],
+        threads or ([{}, {"main_threads": 1, "worker_threads": 1}] if whole else []),
+        [
+            {"executor": one}
+            for one in config.executor or (["process", "thread"] if whole else [own_executor])
+        ],
     ]
     points = itertools.product(*(axis or [{}] for axis in axes))
     return [

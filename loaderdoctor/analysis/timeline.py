@@ -55,6 +55,7 @@ class Pass:
     workers_ready: float = 0  # when the last worker began its first fetch
     is_over: bool = False  # the script finished it, or left it
     id: int = 0
+    warm_up: int = 0  # batches
     unscored: int = 0  # batches that were cut out, because they ran while being looked into
 
     @property
@@ -117,6 +118,11 @@ def read_loops(recording: Recording) -> list[Loop]:
             loop = loops[pid, event["loop"]]
             loop.passes[-1].is_over = True
             loop.epochs_begun = len(loop.passes) + 1
+        elif kind == "dropped" and (trip := passes.get((pid, event["id"]))):
+            trip.settings = {}
+        elif kind in ("settled", "warmed") and (pid, event["loop"]) in loops:
+            first = next((trip for trip in loops[pid, event["loop"]].passes if trip.settings), Pass(None))
+            first.warm_up = event.get("warm_up", 0)
         elif kind == "started" and (trip := passes.get((pid, event["id"]))):
             trip.settings, trip.workers = event["settings"], event["workers"]
         elif kind == "calls":
@@ -130,7 +136,7 @@ def read_loops(recording: Recording) -> list[Loop]:
                 on_cuda[id(passes.get((pid, pass_id)))][number] = entered / 1e9, left / 1e9
         elif kind == "fetches":
             for pass_id, *times in event["rows"]:
-                fetches[pid, pass_id].append(Fetch(pid, *(time / 1e9 for time in times)))
+                _add_fetch(fetches[pid, pass_id], pid, times)
         elif kind == "indices":
             for pass_id, started, batch, *_ in event["rows"]:
                 indices[pid, pass_id].append((started / 1e9, batch))
@@ -153,6 +159,15 @@ def read_loops(recording: Recording) -> list[Loop]:
                 trip.calls.pop()  # closing the pool may come long after the loop
         loop.passes = [trip for trip in loop.passes if trip.settings and trip.batches]
     return list(loops.values())
+
+
+def _add_fetch(earlier: list[Fetch], pid: int, times: list[int]) -> None:
+    if len(times) > 2:
+        earlier.append(Fetch(pid, *(time / 1e9 for time in times)))
+    elif earlier:  # it has only a wall time, which is split as the fetch before it was
+        like = earlier[-1]
+        scale = times[1] / 1e9 / max(1e-9, like.read_wall + like.collate_wall)
+        earlier.append(Fetch(pid, times[0] / 1e9, *[part * scale for part in like[2:]]))
 
 
 def _add_tasks(loop: Loop, rows: list[TaskRow]) -> None:

@@ -1,8 +1,10 @@
 """Accounts for a loop's wall time, and projects a short trial to a training run."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
-from statistics import fmean
+from itertools import pairwise
+from statistics import fmean, stdev
 
 from loaderdoctor.analysis.timeline import Call, Loop, Pass
 from loaderdoctor.probe.protocol import (
@@ -17,6 +19,7 @@ from loaderdoctor.result import Horizon, Parts, Split
 
 ASSUMED_EPOCHS = 5
 ASSUMED_STREAM_BATCHES = 1000
+_STUDENT = {3: 4.30, 4: 3.18}  # by the number of blocks
 
 
 def weighted(terms: Iterable[tuple[float, Parts]]) -> Parts:
@@ -45,17 +48,32 @@ def observed(trip: Pass) -> Parts:
     return Parts(startup=startup, wait=wait, step=step, shutdown=shutdown)
 
 
-def steady(trip: Pass) -> Parts:
-    """Wait and step per batch, as totals over whole rounds of workers: waits come in bursts."""
+def _steady_span(trip: Pass) -> tuple[int, int]:
+    """The batch after which the pace counts, and how many follow in whole rounds of workers."""
     batches, workers = trip.batches, max(1, trip.settings["num_workers"])
     head = head_batches(trip.settings["num_workers"], trip.settings.get("prefetch_factor", 1))
     # The first that leaves a whole round: past the prefetched head, or at least past the first step.
-    for first in (head, workers, 1, 0):
+    for first in (max(head, trip.warm_up), head, workers, 1, 0):
         count = (len(batches) - 1 - first) // workers * workers
         if count > 0:
-            break
-    else:
-        first, count = 0, len(batches) - 1
+            return first, count
+    return 0, len(batches) - 1
+
+
+def pace_error(trip: Pass) -> float | None:
+    """The relative half-width of a 95% interval on the pace, from four blocks of one pass."""
+    batches, (first, count), workers = trip.batches, _steady_span(trip), max(1, trip.settings["num_workers"])
+    blocks = min(4, count // workers)
+    if blocks < 3:
+        return None
+    edges = [first + count // workers * number // blocks * workers for number in range(blocks + 1)]
+    paces = [(batches[end].left - batches[start].left) / (end - start) for start, end in pairwise(edges)]
+    return _STUDENT[blocks] * stdev(paces) / math.sqrt(blocks) / max(fmean(paces), 1e-9)
+
+
+def steady(trip: Pass) -> Parts:
+    """Wait and step per batch, as totals over whole rounds of workers: waits come in bursts."""
+    batches, (first, count) = trip.batches, _steady_span(trip)
     if count <= 0:
         return Parts(wait=observed(trip).wait)
     wait = sum(call.left - call.entered for call in batches[first + 1 : first + count + 1])
@@ -104,6 +122,9 @@ def _projected(trip: Pass, batches: int, is_first: bool, fetch_seconds: float) -
     parts, pace, seen = observed(trip), steady(trip), trip.batches
     if is_first and len(seen) > 2:  # the first step may compile or tune, once in a whole training run
         parts.step -= max(0, seen[1].entered - seen[0].left - pace.step)
+    if is_first and 2 < trip.warm_up < len(seen) and not trip.is_over:  # so is a slow warm-up
+        slow = observed(replace(trip, calls=seen[2 : trip.warm_up]))
+        parts.step -= max(0, slow.step - (trip.warm_up - 3) * pace.step)
     if trip.is_over:
         return weighted([(1, parts), (trip.unscored, pace)])
     # Workers that were stopped in mid-epoch first finished the batch in hand.

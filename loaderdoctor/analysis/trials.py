@@ -1,7 +1,7 @@
 """From the recording of a candidate to its row in the table."""
 
 from loaderdoctor.analysis import failures, processes, timing
-from loaderdoctor.analysis.diagnosis import ranks_of, slowest
+from loaderdoctor.analysis.diagnosis import disk_bytes, ranks_of, slowest
 from loaderdoctor.analysis.recording import Recording
 from loaderdoctor.analysis.timeline import Loop, read_loops
 from loaderdoctor.result import Horizon, Loader, Parts, Trial
@@ -28,7 +28,8 @@ def untimed_trial(settings: Settings, reason: str, skipped: bool = False) -> Tri
 def why_it_failed(recording: Recording, hang_timeout: float) -> str | None:
     failure = failures.abnormal_end(recording, hang_timeout)
     if failure is None:
-        return None
+        errors = [event["error"] for event in recording.of("done") if event.get("error")]
+        return f"The loader raised an error. {failures.last_error(errors[0])}" if errors else None
     error = failures.last_error(failure.output) if failure.kind == "crash" and not recording.refused else ""
     return f"{failure.message} {error}".strip()
 
@@ -46,7 +47,11 @@ def read_trial(
     for loop in ranks:
         if problem := _not_in_effect(recording, loop, changes_from(loader.settings, settings)):
             return untimed_trial(settings, f"The setting did not take effect: {problem}.")
-    return timed_trial(settings, timing.mean_epoch(slowest(ranks, horizon), horizon), horizon)
+    loop = slowest(ranks, horizon)
+    row = timed_trial(settings, timing.mean_epoch(loop, horizon), horizon)
+    row.error = None if loop.is_pool else timing.pace_error(loop.passes[0])
+    row.busy_share, row.disk_bytes = recording.busy_share, disk_bytes(recording, ranks)
+    return row
 
 
 def _not_in_effect(recording: Recording, loop: Loop, changes: Settings) -> str | None:

@@ -48,6 +48,7 @@ def measure_example(example: Path, flags: dict[str, Any]) -> None:
 def _config(flags: dict[str, Any]) -> Config:
     given = {name: value for name, value in flags.items() if name in Config.model_fields}
     given["allow_write"] = list(given.get("allow_write") or []) or None
+    given["exhaustive"] = given.get("exhaustive") or None
     given["guard"] = False if flags.get("no_guard") else None
     return load_config(Path(flags["config"]) if flags.get("config") else None, given, Path())
 

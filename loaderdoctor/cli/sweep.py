@@ -20,6 +20,12 @@ def sweep(
     executor: Annotated[
         str | None, typer.Option(metavar="LIST", help="Any of inline,thread,process.")
     ] = None,
+    exhaustive: Annotated[
+        bool, typer.Option("--exhaustive", help="Run the whole grid, each candidate in a fresh run.")
+    ] = False,
+    confirm: Annotated[
+        str | None, typer.Option(metavar="N", help="Add this many pairs of fresh runs to the confirmation.")
+    ] = None,
     loader: options.Loader = None,
     out: options.Out = None,
     resume: Annotated[

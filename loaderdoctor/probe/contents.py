@@ -53,6 +53,14 @@ class Contents:
         self._has_ranks: bool | None = None
         self._fetches = self._passes = self._look_took = self._transforms_due = 0
 
+    def may_skip(self, fetcher: Any) -> bool:
+        """Ranks and streams are compared sample by sample."""
+        fingerprints = hasattr(fetcher, "dataset_iter") and looking.phase()[0] != TIMING
+        return not (self._has_ranks or fingerprints or looking.is_looking())
+
+    def count_skipped(self, fetches: int) -> None:
+        self._fetches += fetches
+
     def before(self, fetcher: Any, pass_id: int, indices: Any) -> tuple[Any, Any]:
         """The indices to fetch, and a context to fetch them in."""
         if self._fetches == 0 and worker_info():

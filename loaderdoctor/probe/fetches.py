@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from time import perf_counter_ns
 from typing import Any, Callable
 
 from . import clocks
@@ -15,20 +16,27 @@ from .worker_log import WorkerLog
 
 PASS_ATTRIBUTE = "_loaderdoctor_pass"
 _PLAIN = contextlib.nullcontext()
+# Splitting a fetch's time takes six system calls, so of many short fetches most get their wall time only.
+_SPLIT_FIRST, _SPLIT_EVERY, _SHORT_NS, _ODD_NS = 128, 64, 1_000_000, 10_000_000
 _fetches = recorder.rows["fetches"]
 
 
 class _StampedCollate:
     """Marks the moment between reading and collating, and keeps the samples for a look afterwards."""
 
-    def __init__(self, collate: Callable[[Any], Any]) -> None:
+    def __init__(self, collate: Callable[[Any], Any], pass_id: int) -> None:
         self.collate = collate
+        self.pass_id = pass_id
         self.began = (0, 0, 0)
         self.samples: Any = None
+        self.is_splitting = True
+        self.to_split = _SPLIT_FIRST
+        self.to_skip = self.skipped = 0
 
     def __call__(self, samples: Any) -> Any:
-        self.samples = samples
-        self.began = clocks.stamp()
+        if self.is_splitting:
+            self.samples = samples
+            self.began = clocks.stamp()
         return self.collate(samples)
 
 
@@ -38,14 +46,27 @@ class FetchTimer:
         self._contents = Contents() if plan.mode == DIAGNOSE else None
 
     def fetch(self, original: Callable[[Any, Any], Any], fetcher: Any, indices: Any) -> Any:
+        collate = fetcher.collate_fn
+        if type(collate) is _StampedCollate and collate.to_skip:
+            collate.to_skip -= 1
+            collate.skipped += 1
+            collate.is_splitting = False
+            started = perf_counter_ns()
+            batch = original(fetcher, indices)
+            wall = perf_counter_ns() - started
+            _fetches.append((collate.pass_id, started, wall))
+            if wall > _ODD_NS:
+                collate.to_skip, collate.to_split = 0, _SPLIT_FIRST
+            return batch
         pass_id = getattr(fetcher, PASS_ATTRIBUTE, IN_WORKER if worker_info() else None)
         if pass_id is None:
             return original(fetcher, indices)
-        collate = fetcher.collate_fn
         if not isinstance(collate, _StampedCollate):
-            collate = fetcher.collate_fn = _StampedCollate(collate)
+            collate = fetcher.collate_fn = _StampedCollate(collate, pass_id)
+        collate.is_splitting = True
         context = _PLAIN
         if self._contents is not None:
+            self._contents.count_skipped(collate.skipped)
             indices, context = self._contents.before(fetcher, pass_id, indices)
         with context:
             began = clocks.stamp()
@@ -62,5 +83,9 @@ class FetchTimer:
             self._contents.after(fetcher, pass_id, began[0], indices, collate.samples)
         if pass_id == IN_WORKER:
             self._log.after_work(ended[0])
-        collate.samples = None
+        collate.samples, collate.skipped = None, 0
+        collate.to_split -= 1
+        is_short = collate.to_split <= 0 and ended[0] - began[0] < _SHORT_NS
+        if is_short and (self._contents is None or self._contents.may_skip(fetcher)):
+            collate.to_skip = _SPLIT_EVERY - 1
         return batch

@@ -30,6 +30,15 @@ def _positions() -> dict[tuple[int, int], int]:
     return positions
 
 
+def open_files() -> set[tuple[int, int]]:
+    """Without the probe's own: those in /proc have no size, and its shared numbers have 8 bytes."""
+    found = set()
+    for key in _positions():
+        with contextlib.suppress(OSError):
+            found |= {key} if os.fstat(key[0]).st_size not in (0, 8) else set()
+    return found
+
+
 @contextlib.contextmanager
 def positions_kept() -> Iterator[None]:
     """A forked child shares its parent's file positions, and must leave them as they were."""

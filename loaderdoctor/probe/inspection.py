@@ -32,6 +32,7 @@ def describe(known: loaders.KnownLoader, loader: Any) -> None:
         batch_size=getattr(loader.batch_sampler, "batch_size", loader.batch_size),
         settings=loaders.loader_settings(loader),
         start_method_chosen_by=loaders.start_method(loader)[1],
+        keeps_state=hasattr(loader, "load_state_dict"),
         has_worker_init=loader.worker_init_fn is not None,
     )
 

@@ -7,7 +7,7 @@ import weakref
 from time import perf_counter_ns
 from typing import Any, Callable
 
-from . import graph, inspection, loaders, protocol
+from . import graph, inspection, loaders, protocol, state
 from .audit import Audit
 from .fetches import PASS_ATTRIBUTE
 from .handles import InheritedHandles
@@ -19,7 +19,7 @@ from .watcher import Watcher
 
 _PASS = "_loaderdoctor_current_pass"
 _MAX_INSPECTED = 16
-_HANDLE_LOOKS = 3
+_HANDLE_LOOKS = _STATE_LOOKS = 3
 _NOTICEABLE_NS = 50_000
 
 
@@ -28,6 +28,8 @@ class LoaderWatch:
         self.watcher = watcher
         self.registry = registry
         self.audit = audit
+        self.site: dict[str, Any] | None = None  # of the loop, while the probe makes its iterators
+        self._states: dict[str, list[state.Summary]] = {}
         self._inspected: set[str] = set()
         self._datasets: dict[str, weakref.ref[Any]] = {}
         self._handles: dict[str, InheritedHandles] = {}
@@ -45,6 +47,15 @@ class LoaderWatch:
         if files or current.batches >= _HANDLE_LOOKS:
             del self._handles[key]
 
+    @observer
+    def _compare_state(self, key: str, loader: Any) -> None:
+        """What has changed in the dataset since the loop's last pass began."""
+        looks = self._states.setdefault(key, [])
+        if len(looks) < _STATE_LOOKS and len(self._states) <= _MAX_INSPECTED:
+            looks.append(state.summarise(loader.dataset, loader.collate_fn))
+            if len(looks) > 1:
+                recorder.emit("between_epochs", loop=key, changed=state.changed_paths(*looks[-2:]))
+
     def time_sampler(self, original: Any, iterator: Any, *args: Any) -> Any:
         began = perf_counter_ns()
         try:
@@ -59,7 +70,7 @@ class LoaderWatch:
         if worker_info() is not None:
             return  # a loader inside a dataset is part of that dataset's fetch
         known = self.registry.know(loader)
-        loop = self.watcher.loop_for(known, user_site())
+        loop = self.watcher.loop_for(known, self.site or user_site())
         if self.watcher.plan.mode == protocol.DIAGNOSE and known.key not in self._inspected:
             self._inspected.add(known.key)
             if len(self._inspected) <= _MAX_INSPECTED or loop.chosen:
@@ -73,6 +84,8 @@ class LoaderWatch:
             recorder.emit("other_dataset", loop=loop.key)
         with contextlib.suppress(TypeError):
             self._datasets[loop.key] = weakref.ref(loader.dataset)
+        if self.watcher.plan.mode == protocol.DIAGNOSE or (loop.chosen and self.watcher.plan.linger_seconds):
+            self._compare_state(loop.key, loader)
         length = None if loaders.is_stream(loader) else loaders.length(loader._index_sampler)
         current = vars(iterator)[_PASS] = self.watcher.begin_pass(loop, length)
         self.watcher.enter(current)
@@ -108,7 +121,7 @@ class LoaderWatch:
             watcher.after_end(current, iterator)
             raise
         finally:
-            watcher.leave()
+            watcher.inside, watcher.waiting[0] = None, 0  # leave(), without the cost of a call
             if self._handles and current.loop.loader.key in self._handles:
                 self._check_handles(current)  # also when the mixed-up bytes have made a worker raise
         if audit is not None:

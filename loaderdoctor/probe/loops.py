@@ -20,6 +20,7 @@ class Loop:
         self.current: Pass | None = None
         self.backward_passes = 0
         self.awaits_backward = False
+        self.check_due = 0  # nanoseconds
         self.full_at: float | None = None
         self.waited = 0  # nanoseconds
         self.waves = 0  # how often a pool's caller went from taking results back to sending tasks

@@ -6,7 +6,7 @@ import importlib.util
 import os
 import sys
 import warnings
-from typing import Any
+from typing import Any, Callable
 
 from .affinity import current_mask
 from .protocol import REPORTED_VARIABLES
@@ -40,6 +40,19 @@ class NativePools:
             sys.modules["torch"].set_num_threads(threads)
         if "cv2" in sys.modules:
             sys.modules["cv2"].setNumThreads(threads)
+
+    def saved_limits(self) -> Callable[[], None]:
+        """A function that puts this process's thread counts back to what they are now."""
+        limiter, torch, cv2 = self.controller().limit(), sys.modules["torch"], sys.modules.get("cv2")
+        in_torch, in_cv2 = torch.get_num_threads(), cv2.getNumThreads() if cv2 else None
+
+        def restore() -> None:
+            limiter.restore_original_limits()
+            torch.set_num_threads(in_torch)
+            if cv2:
+                cv2.setNumThreads(in_cv2)
+
+        return restore
 
     def process_facts(self) -> dict[str, Any]:
         pools = {"torch": sys.modules["torch"].get_num_threads()} if "torch" in sys.modules else {}

@@ -25,10 +25,10 @@ _STATEFUL = "torchdata.stateful_dataloader.stateful_dataloader"
 def install(probe: Probe) -> None:
     plan, imports, module = probe.plan, probe.imports, sys.modules["torch.utils.data.dataloader"]
     registry = LoaderRegistry()
-    audit = Audit(plan) if plan.mode == protocol.AUDIT else None
+    audit = Audit(plan) if plan.mode == protocol.AUDIT and not plan.live else None
     frameworks.install(imports)
     _know_loaders(module, plan, registry)
-    if plan.settings or audit is not None:
+    if not plan.live and (plan.settings or audit is not None):
         _override(module, probe, registry, audit)
     if plan.mode == protocol.APPLY:
         return
@@ -47,6 +47,12 @@ def install(probe: Probe) -> None:
         imports.after("torch.autograd", lambda autograd: _watch_backward(autograd, probe))
         ranks.install(imports)
     fetch = audit.fetch if audit else FetchTimer(plan, probe.masks).fetch
+    if plan.live:
+        from .live.session import Session
+
+        session = Session(plan, watch, fetch)
+        around(module.DataLoader, "__iter__", session.iterate)
+        fetch = session.fetch
     around(module._utils.fetch._MapDatasetFetcher, "fetch", fetch)
     around(module._utils.fetch._IterableDatasetFetcher, "fetch", fetch)
 

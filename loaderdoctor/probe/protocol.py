@@ -26,6 +26,7 @@ STACKS_FOLDER = "stacks"
 TEMPORARY_FOLDER = "t"
 SHADOW_FOLDER = "shadow"  # diverted files, under their full real paths
 SHM_NAMES_FOLDER = "shm"
+PLANS_FOLDER = "plans"  # for a live process: one file for each segment, named 1, 2, 3...
 TRIAL_FOLDERS = (
     EVENTS_FOLDER,
     WAITING_FOLDER,
@@ -33,6 +34,7 @@ TRIAL_FOLDERS = (
     TEMPORARY_FOLDER,
     SHADOW_FOLDER,
     SHM_NAMES_FOLDER,
+    PLANS_FOLDER,
 )
 PHASE_FILE = "phase"  # 8 bytes: one of the four below
 # The first run is timed, then looked into, and then stays for a second epoch. The look is never scored.
@@ -60,6 +62,7 @@ PACK_ARGUMENTS, UNPACK_ARGUMENTS, PACK_RESULT, UNPACK_RESULT = range(4)
 # An `indices` row is [pass, when the fetch started, its indices, the slowest of them, that one's time].
 # A `sampling` row is [pass, time in the sampler]. A `pauses` row is [started, time] of a garbage collection.
 # A `fetches` row is [pass, started, then wall, CPU and run-queue time of reading, then of collating].
+# Most very short fetches give only [pass, started, wall].
 IN_WORKER = -1  # a worker does not know its pass; its pid and the time say which it is
 
 AFFINITY_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
@@ -88,6 +91,10 @@ class Plan(NamedTuple):
     waves: int = 0  # a pool: how often the loop must have gone from taking results back to sending tasks
     serial_threads: bool = False  # audit: fetch one batch at a time, so that draws can be pinned
     stream_seed: int = 0  # audit: a control run draws differently inside a stream
+    live: bool = False  # one segment of a process that stays up for more
+    batches: int = 0  # stop after just this many: ranks must agree without talking
+    epoch_batches: int = 0  # live: the length of a pass
+    rival: float = 0  # seconds per batch to beat. If set, a trial ends as soon as the answer is clear.
     writable: list[str] | None = None  # what the write guard leaves open; None turns it off
     folder: str = ""
     threadpoolctl: str = ""  # path of that module's file

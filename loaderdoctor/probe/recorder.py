@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import json
 import os
 import sys
@@ -32,7 +33,8 @@ class Recorder:
     def emit(self, kind: str, **fields: Any) -> None:
         if not self.folder:
             return
-        line = json.dumps({"kind": kind, "time": perf_counter_ns(), **fields}, default=str) + "\n"
+        event = {"kind": kind, "time": perf_counter_ns(), **fields}
+        line = json.dumps(event, default=str, check_circular=False) + "\n"
         path = f"{self.folder}/{EVENTS_FOLDER}/{getpid()}.jsonl"
         # Opened for each write: a script may close or count its descriptors.
         with contextlib.suppress(OSError):
@@ -45,10 +47,9 @@ class Recorder:
     def flush(self) -> None:
         self.flush_due = perf_counter_ns() + FLUSH_EVERY_NS
         for kind, queue in self.rows.items():
-            rows = []
+            rows: list[tuple[Any, ...]] = []
             with contextlib.suppress(IndexError):  # another thread may be flushing too
-                for _ in range(len(queue)):
-                    rows.append(queue.popleft())
+                rows.extend(map(deque.popleft, itertools.repeat(queue, len(queue))))
             if rows:
                 self.emit(kind, rows=rows)
 

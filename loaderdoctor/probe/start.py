@@ -73,11 +73,11 @@ def _begin_trial(probe: Probe) -> None:
         from . import guard
 
         guard.install(plan.folder, plan.writable, imports)
-    if plan.mode in (protocol.DIAGNOSE, protocol.AUDIT):
+    if plan.live or plan.mode in (protocol.DIAGNOSE, protocol.AUDIT):
         from . import sharding
 
         imports.after("torch.utils.data._utils.worker", sharding.install)
-    if plan.mode == protocol.AUDIT:
+    if plan.live or plan.mode == protocol.AUDIT:
         from . import randomness
 
         randomness.seed_on_import(imports)
@@ -86,6 +86,7 @@ def _begin_trial(probe: Probe) -> None:
 def _hook_torch(probe: Probe, _module: Any) -> None:
     from . import patches
 
+    recorder.emit("torch_imported")
     patches.install(probe)
 
 

@@ -9,24 +9,29 @@ from . import graph
 from .fingerprint import checksum, is_tensor
 from .randomness import generator_origin, generator_state
 
+Summary = dict[str, dict[str, int]]
 _ARRAY_SAMPLE, _THOROUGH_SAMPLE = 256, 4_000_000
 _SECTIONS = ("values", "sizes", "generators", "origins", "caches")
 
 
-def summarise(dataset: Any, collate_fn: Any) -> dict[str, dict[str, int]]:
+def summarise(dataset: Any, collate_fn: Any) -> Summary:
     return summarise_all(graph.roots_of(dataset, collate_fn))
 
 
-def changed(before: dict[str, dict[str, int]], after: dict[str, dict[str, int]]) -> dict[str, list[str]]:
+def changed(before: Summary, after: Summary) -> dict[str, list[str]]:
     return {
         section: [path for path, value in paths.items() if before[section].get(path, value) != value]
         for section, paths in after.items()
     }
 
 
-def summarise_all(roots: dict[str, Any], thorough: bool = False) -> dict[str, dict[str, int]]:
+def changed_paths(before: Summary, after: Summary) -> list[str]:
+    return sorted({path for paths in changed(before, after).values() for path in paths})
+
+
+def summarise_all(roots: dict[str, Any], thorough: bool = False) -> Summary:
     """Checksums by attribute path: of `values`, container `sizes`, `generators` and their `origins`."""
-    summary: dict[str, dict[str, int]] = {section: {} for section in _SECTIONS}
+    summary: Summary = {section: {} for section in _SECTIONS}
     for path, value in graph.walk(roots):
         package = graph.package_of(value)
         if isinstance(value, graph.SCALARS):

@@ -49,7 +49,7 @@ class StopRule:
             return False
         if loop.loader.kind in (POOL, RAY):
             return True  # it has no epoch to wait for
-        watching = self.plan.mode in (DIAGNOSE, AUDIT)
+        watching = self.plan.mode in (DIAGNOSE, AUDIT) or self.plan.linger_seconds > 0
         allowed = self.plan.linger_seconds if watching else window.seconds / 2
         left = allowed - (window.now - loop.full_at)
         if self.plan.mode == AUDIT and window.passes_ended > current.ended:

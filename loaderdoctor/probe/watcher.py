@@ -22,6 +22,7 @@ from .stopping import StopRule, park, warden_is_gone
 from .window import Window
 
 _WORTH_A_LOOK = 0.03  # wait share
+_CHECKED_BATCHES, _CHECK_EVERY_NS = 64, 2_000_000  # after these, a fast loop is not checked at each batch
 _calls = recorder.rows["calls"]
 
 
@@ -49,7 +50,7 @@ class Watcher:
         key = f"{known.key}@{site_key(site)}"
         if key not in self.loops:
             if not self.loops:
-                on_exit(self._finish)
+                on_exit(self.finish)
                 looking.allow_tracing(self.plan)
                 self.waiting = liveness.waiting_slot(self.plan.folder)
             sites = [place for place in (known.created, site) if place]
@@ -60,6 +61,11 @@ class Watcher:
             self._record_process()
             ranks.record()
         return self.loops[key]
+
+    def next_segment(self, plan: protocol.Plan) -> None:
+        self.plan = plan
+        for loop in self.loops.values():
+            loop.window = loop.current = None
 
     def begin_pass(self, loop: Loop, length: int | None) -> Pass:
         if loop.current is not None and loop.window is not None:
@@ -103,7 +109,8 @@ class Watcher:
         recorder.emit("started", id=current.id, settings=settings, workers=workers)
         if current.loop.window is None:
             head = protocol.head_batches(settings["num_workers"], settings.get("prefetch_factor", 1))
-            current.loop.window = Window(self.plan.window_seconds, settings["num_workers"], head)
+            plan = self.plan
+            current.loop.window = Window(plan.window_seconds, settings["num_workers"], head, plan.rival)
             current.loop.window.begin(current.entered / 1e9)
 
     def record(self, current: Pass, kind: int, count: int = 1) -> int:
@@ -125,6 +132,9 @@ class Watcher:
         if loop.window is None:
             return
         loop.window.add_batch(now / 1e9, count)
+        if now < loop.check_due and current.batches > _CHECKED_BATCHES:
+            return
+        loop.check_due = now + _CHECK_EVERY_NS
         if loop.window.batches == count:
             self._record_first_batch(loop, batch)
         if self.look.is_open and loop.full_at is not None:
@@ -201,11 +211,12 @@ class Watcher:
     def _check_settled(self, loop: Loop) -> None:
         if (
             loop.full_at is None
+            and not self.plan.live  # a segment is ended by whoever feeds it
             and loop.window is not None
             and self.rule.is_settled(loop, self.loops.values())
         ):
             loop.full_at = loop.window.now
-            recorder.emit("settled", loop=loop.key)
+            recorder.emit("settled", loop=loop.key, warm_up=loop.window.warm_up)
             if self.plan.mode == protocol.DIAGNOSE:
                 waits = loop.waited / 1e9 >= _WORTH_A_LOOK * (loop.window.now - loop.window.began)
                 self.look.begin(loop.full_at, waits or bool(self.cuda and self.cuda.device is not None))
@@ -225,13 +236,13 @@ class Watcher:
                 clocks.record_usage(current.id)
             # Shows what the end of an epoch costs, and lets the workers write their last events.
             getattr(iterator, "_shutdown_workers", lambda: None)()
-            self._finish()
+            self.finish()
         finally:
             recorder.emit("done")
             park(self.plan)
 
     @observer
-    def _finish(self) -> None:
+    def finish(self) -> None:
         recorder.flush()
         self._record_process()
         if self.cuda is not None:

@@ -36,13 +36,21 @@ def trials(result: Result) -> Table:
             if seconds
             else [""] * 3
         )
-        rows.append([describe(trial.settings), *figures, _remark(result, trial)])
+        predicted = trial.predicted_seconds_per_batch
+        rows.append(
+            [
+                describe(trial.settings),
+                duration(predicted) if predicted else "",
+                *figures,
+                _remark(result, trial),
+            ]
+        )
     return Table(
         "Trials",
-        ["Settings", f"A {result.unit}", "Waiting", "Speed", ""],
+        ["Settings", "Predicted", f"A {result.unit}", "Waiting", "Speed", ""],
         rows,
-        {1, 2, 3},
-        "Each row is one run.",
+        {1, 2, 3, 4},
+        "Each row is one trial. The prediction is the best that the first run's figures allow.",
     )
 
 

@@ -105,10 +105,13 @@ def promise(recommendation: Recommendation) -> str:
 
 
 def interval_method(recommendation: Recommendation) -> str:
+    live = recommendation.live_pairs
+    where = ""
+    if live:
+        where = ", in one process" if live == recommendation.pairs else f", {live} of them in one process"
     return (
-        f"The interval is 95%, from {recommendation.pairs} new pairs of runs on this machine. "
-        "It covers the noise "
-        "between runs, and only the loop over this loader."
+        f"The interval is 95%, from {recommendation.pairs} new pairs of trials on this machine{where}. "
+        "It covers the noise between trials, and only the loop over this loader."
     )
 
 

@@ -1,9 +1,11 @@
 """The environment that carries a plan into the user's Python."""
 
+import compileall
 import importlib.util
 import os
+import sys
 
-from loaderdoctor.probe.protocol import BOOT_FOLDER, PLAN_VARIABLE, TEMPORARY_FOLDER, Plan
+from loaderdoctor.probe.protocol import BOOT_FOLDER, PLAN_VARIABLE, PROBE_FOLDER, TEMPORARY_FOLDER, Plan
 from loaderdoctor.run.guard import inductor_cache
 
 # Twenty short trials must not show up as twenty runs on the user's dashboard.
@@ -18,6 +20,17 @@ TRACKERS_OFF = {
 }
 
 
+def compile_probe() -> None:
+    """Trials write no bytecode, and each of their processes would compile the probe anew."""
+    if not sys.dont_write_bytecode and os.access(PROBE_FOLDER, os.W_OK):
+        compileall.compile_dir(PROBE_FOLDER, quiet=2)
+
+
+def complete(plan: Plan) -> Plan:
+    spec = importlib.util.find_spec("threadpoolctl")
+    return plan._replace(threadpoolctl=str(spec and spec.origin))
+
+
 def probed_environment(plan: Plan) -> dict[str, str]:
     environment = dict(os.environ)
     for name, value in plan.settings.get("env", {}).items():
@@ -25,8 +38,7 @@ def probed_environment(plan: Plan) -> dict[str, str]:
             environment.pop(name, None)
         else:
             environment[name] = value
-    spec = importlib.util.find_spec("threadpoolctl")
-    environment[PLAN_VARIABLE] = plan._replace(threadpoolctl=str(spec and spec.origin)).encode()
+    environment[PLAN_VARIABLE] = complete(plan).encode()
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [BOOT_FOLDER, environment.get("PYTHONPATH")]))
     return environment
 

@@ -37,9 +37,11 @@ class EventReader:
             self._lines += [(pid, line) for line in whole.splitlines()]
         return _parse([(pid, line) for pid, line in self._lines[first:] if not line.startswith(_BULK)])
 
-    def all(self) -> list[dict[str, Any]]:
+    def take(self) -> list[dict[str, Any]]:
+        """All events since the last call."""
         self.poll()
-        return _parse(self._lines)
+        lines, self._lines = self._lines, []
+        return _parse(lines)
 
 
 def _parse(lines: list[tuple[int, bytes]]) -> list[dict[str, Any]]:

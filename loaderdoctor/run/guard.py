@@ -10,7 +10,6 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
-from loaderdoctor.analysis.recording import Recording
 from loaderdoctor.config import Config
 from loaderdoctor.probe import protocol
 from loaderdoctor.result import GuardLevel, GuardReport, Write
@@ -85,14 +84,14 @@ class Guard:
     def kernel_rules(self) -> list[str] | None:
         return [*_KERNEL_PATHS, *(self.writable() or [])] if self._uses_kernel else None
 
-    def collect(self, folder: str, recording: Recording) -> None:
-        """After a trial has stopped, and before its folder is removed."""
+    def collect(self, folder: str, loop_began: float) -> list[str]:
+        """After a trial has stopped, and before its folder is removed. Gives the paths that were refused."""
+        refused = []
         shadow = os.path.join(folder, protocol.SHADOW_FOLDER)
-        loop_began = next((event["time"] for event in recording.of("pass")), float("inf"))
         self._keep_allowed(shadow)
         for path, (action, time) in _read_journal(folder).items():
             if action == protocol.REFUSED:
-                recording.refused.append(_shown(path))
+                refused.append(_shown(path))
                 self._refused[_shown(path)] = None
             elif not any(Path(path).is_relative_to(allowed) for allowed in self._allowed):
                 write = self._writes.setdefault(path, Write(path=_shown(path), action=action, runs=0))
@@ -101,6 +100,7 @@ class Guard:
                     write.size = os.path.getsize(shadow + path) if os.path.isfile(shadow + path) else 0
                 if time < loop_began:
                     self._in_setup.add(path)
+        return refused
 
     def _keep_allowed(self, shadow: str) -> None:
         """An allowed path that did not exist yet was diverted like any other. Put it where it belongs."""

@@ -1,108 +1,115 @@
-"""Runs the user's command once, under a plan, and hands back what was recorded."""
+"""Runs the user's command under a plan, and hands back what was recorded."""
 
 import linecache
 import os
-import socket
-import subprocess
 import sys
-import threading
 import time
 from collections.abc import Callable
 
-import psutil
-
-import loaderdoctor
 from loaderdoctor.analysis.recording import Recording, Stack
 from loaderdoctor.config import Config
 from loaderdoctor.errors import UsageError
-from loaderdoctor.probe.protocol import Plan, is_user_file
+from loaderdoctor.probe.protocol import AUDIT, Plan, is_user_file
 from loaderdoctor.result import GuardReport
-from loaderdoctor.run import secrets, tree
+from loaderdoctor.run import secrets
 from loaderdoctor.run.cgroups import Cgroups
 from loaderdoctor.run.command import Command
-from loaderdoctor.run.environment import trial_environment
+from loaderdoctor.run.environment import compile_probe, complete, trial_environment
 from loaderdoctor.run.guard import Guard
-from loaderdoctor.run.streams import ReplayedInput, Tail
+from loaderdoctor.run.launch import Launch
+from loaderdoctor.run.streams import ReplayedInput
 from loaderdoctor.run.supervisor import Supervisor
-from loaderdoctor.run.warden import Channel
-
-# The working folder comes off the path: a user's random.py must not stand in for the library's.
-_START_WARDEN = (
-    "import sys; sys.path[:] = [p for p in sys.path if p] + [sys.argv[2]]; "
-    "from loaderdoctor.run.warden import main; main()"
-)
-_PACKAGE_PARENT = os.path.dirname(os.path.dirname(loaderdoctor.__file__))
-_WARDEN_SECONDS = 60
 
 
 class ScriptRunner:
+    """A live plan leaves the script running for the next one. Never are two copies of it up at once."""
+
     def __init__(self, command: Command, config: Config, stdin: int | None = None) -> None:
         if sys.platform == "win32":
             raise UsageError("Trials need Linux or macOS. On Windows, run loaderdoctor inside WSL.")
+        compile_probe()
         self._command = command
         self._config = config
         self._input = ReplayedInput(stdin)
         self._cgroups = Cgroups()
         self.guard = Guard(config, command.typed)
         self._secrets = secrets.known_secrets(command.typed, os.environ)
+        self._launch: Launch | None = None
+        self._supervisor: Supervisor | None = None
+
+    def would_start(self, plan: Plan) -> bool:
+        if self._supervisor is None or not plan.live:
+            return True
+        # The variables that a sweep sets bear on time, and not on data.
+        return plan.mode != AUDIT and plan.settings.get("env") != self._supervisor.plan.settings.get("env")
 
     def run(self, plan: Plan, seconds: float, alive: Callable[[str], None]) -> Recording:
-        began, over = time.monotonic(), threading.Event()
-        ours, theirs = socket.socketpair()
-        channel = Channel(ours)
-        with theirs:
-            warden = subprocess.Popen(
-                [sys.executable, "-c", _START_WARDEN, str(theirs.fileno()), _PACKAGE_PARENT],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C must not reach the script's own handlers
-            )
-        assert warden.stdin and warden.stdout and warden.stderr
-        self._input.feed(warden.stdin, over)
-        stdout, stderr = Tail(warden.stdout), Tail(warden.stderr)
+        began = time.monotonic()
         try:
-            recording = self._supervise(plan, channel, warden.pid, began + seconds, alive)
-        finally:
-            over.set()
-            channel.close()
-            warden.wait()
-        if recording is None:
-            raise UsageError(f"Cannot set up a trial. Check that TMPDIR is writable.\n{stderr.text()}")
-        recording.stdout, recording.stderr = (self._mask(tail.text()) for tail in (stdout, stderr))
-        recording.refused += self.guard.collect_refusals(recording.stderr)
+            recording = self._supervise(plan, began + seconds, alive)
+        except BaseException:
+            self._abandon()
+            raise
+        self._add_sampled_lines(recording)
+        self._mask_sources(recording)
         recording.seconds = time.monotonic() - began
         return recording
+
+    def close(self) -> None:
+        """Ends a live script."""
+        try:
+            if self._launch and self._supervisor:
+                self._end(self._launch, self._supervisor, Recording())
+        finally:
+            self._abandon()
 
     def guard_report(self) -> GuardReport:
         return self.guard.report()
 
-    def _supervise(
-        self, plan: Plan, channel: Channel, warden: int, deadline: float, alive: Callable[[str], None]
-    ) -> Recording | None:
-        ready = channel.receive(_WARDEN_SECONDS)
-        if ready is None:
-            return None
-        plan = plan._replace(
-            folder=ready["folder"], warden=warden, tracer=os.getpid(), writable=self.guard.writable()
-        )
-        supervisor = Supervisor(
-            plan, channel, psutil.Process(warden), self._config.hang_timeout, self._cgroups
-        )
-        channel.send(argv=self._command.argv, env=trial_environment(plan), writable=self.guard.kernel_rules())
+    def _supervise(self, plan: Plan, deadline: float, alive: Callable[[str], None]) -> Recording:
+        if self.would_start(plan):
+            self.close()
+            self._start(plan)
+        launch, supervisor = self._launch, self._supervisor
+        assert launch and supervisor
+        if plan.live:
+            supervisor.next_segment()
+            launch.send_segment(self._placed(plan, launch.folder, supervisor.plan.warden))
         supervisor.watch(deadline, alive)
-        channel.send(stop=True)
-        while (message := channel.receive(_WARDEN_SECONDS)) is not None and "stopped" not in message:
-            pass
-        if message is None:  # someone killed the warden
-            tree.kill(supervisor.seen)
         recording = supervisor.recording
-        recording.events = supervisor.reader.all()
-        self._add_sampled_lines(recording)
-        self._mask_sources(recording)
-        self.guard.collect(plan.folder, recording)
+        if plan.live and recording.ending == "done":
+            recording.events = supervisor.reader.take()
+            is_spoilt = any(event.get("changed_by") for event in recording.of("done"))
+            if supervisor.all_are_done and not supervisor.has_exited and not is_spoilt:
+                return recording
+        self._end(launch, supervisor, recording)
         return recording
+
+    def _placed(self, plan: Plan, folder: str, warden: int) -> Plan:
+        plan = plan._replace(folder=folder, warden=warden, tracer=os.getpid(), writable=self.guard.writable())
+        return complete(plan)
+
+    def _start(self, plan: Plan) -> None:
+        self._launch = launch = Launch(self._input)
+        warden = launch.wait_until_ready()
+        plan = self._placed(plan, launch.folder, warden.pid)
+        self._supervisor = Supervisor(plan, launch.channel, warden, self._config.hang_timeout, self._cgroups)
+        launch.channel.send(
+            argv=self._command.argv, env=trial_environment(plan), writable=self.guard.kernel_rules()
+        )
+
+    def _end(self, launch: Launch, supervisor: Supervisor, recording: Recording) -> None:
+        launch.stop(supervisor.seen)
+        recording.events += supervisor.reader.take()
+        recording.refused += self.guard.collect(launch.folder, supervisor.loop_began)
+        self._abandon()
+        recording.stdout, recording.stderr = (self._mask(t.text()) for t in (launch.stdout, launch.stderr))
+        recording.refused += self.guard.collect_refusals(recording.stderr)
+
+    def _abandon(self) -> None:
+        launch, self._launch, self._supervisor = self._launch, None, None
+        if launch is not None:
+            launch.close()
 
     def _mask(self, text: str) -> str:
         return secrets.mask_text(text, self._secrets)
@@ -119,6 +126,8 @@ class ScriptRunner:
 
     def _mask_sources(self, recording: Recording) -> None:
         for event in recording.events:
+            if event.get("error"):
+                event["error"] = self._mask(event["error"])
             named = [event.get(name) for name in ("site", "created", "fetch", "collate_site", "sampler_site")]
             for site in (*named, *(step["site"] for step in event.get("steps", []))):
                 if site:

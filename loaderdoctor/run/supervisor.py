@@ -8,16 +8,17 @@ import psutil
 
 from loaderdoctor.analysis.recording import Ending, Recording
 from loaderdoctor.probe.protocol import DIAGNOSE, Plan
-from loaderdoctor.run import machine, tree
-from loaderdoctor.run.cgroups import Cgroups, Throttling
+from loaderdoctor.run import tree
+from loaderdoctor.run.cgroups import Cgroups
 from loaderdoctor.run.events import EventReader
 from loaderdoctor.run.footprint import Footprint
 from loaderdoctor.run.hangs import HangWatch
 from loaderdoctor.run.headroom import Headroom, system_gauges
 from loaderdoctor.run.sampler import Sampler
+from loaderdoctor.run.surroundings import Surroundings
 from loaderdoctor.run.warden import Channel
 
-_TICK_SECONDS = 0.1
+_TICK_SECONDS = 0.05
 _OTHER_RANKS_SECONDS = 0.5  # they may be blocked in a collective call with the rank that has stopped
 _STOPPING_SECONDS = 15  # torch gives each stuck worker 5 s to end
 
@@ -26,7 +27,7 @@ class Supervisor:
     def __init__(
         self, plan: Plan, channel: Channel, warden: psutil.Process, hang_timeout: float, cgroups: Cgroups
     ) -> None:
-        self._plan = plan
+        self.plan = plan
         self._channel = channel
         self._warden = warden
         self._cgroups = cgroups
@@ -37,19 +38,27 @@ class Supervisor:
         self._sampler = Sampler(plan.folder)
         self._footprint = Footprint(self.recording) if plan.mode == DIAGNOSE else None
         self.seen: set[psutil.Process] = set()
+        self.has_exited = False
+        self.loop_began = float("inf")  # nanoseconds
         self._phase = "starting the script"
         self._looping: set[int] = set()
         self._done: set[int] = set()
         self._workers: set[int] = set()
         self._end_at: float | None = None
-        self._throttling_before: Throttling | None = None
-        self._stolen_before: tuple[float, float] | None = None
+        self._surroundings: Surroundings | None = None
+
+    @property
+    def all_are_done(self) -> bool:
+        return bool(self._done) and self._done >= self._looping
 
     def watch(self, deadline: float, alive: Callable[[str], None]) -> None:
         try:
             self._follow(deadline, alive)
         finally:
             self._sampler.finish(self.recording)
+
+    def next_segment(self) -> None:
+        self.recording, self._done, self._end_at, self._surroundings = Recording(), set(), None, None
 
     def _follow(self, deadline: float, alive: Callable[[str], None]) -> None:
         ending: Ending | None = None
@@ -60,18 +69,15 @@ class Supervisor:
             if message is not None or self._channel.closed:
                 self.recording.exit_status = (message or {}).get("exit", -9)
                 ending = "done" if self._done else "exited"
+                self.has_exited = True
             else:
                 ending = self._reason_to_stop(deadline)
                 alive(self._phase)
                 if self._footprint and ending is None:
                     self._footprint.sample_if_due()
         self.recording.ending = ending
-        self._record_throttling()
-        if self._stolen_before is not None:
-            began, stolen = self._stolen_before
-            self.recording.stolen_share = (machine.stolen_seconds() - stolen) / max(
-                1, time.monotonic() - began
-            )
+        if self._surroundings is not None:
+            self._surroundings.record(self.recording)
 
     def _note(self, event: dict[str, Any]) -> None:
         kind, now = event["kind"], time.monotonic()
@@ -79,13 +85,13 @@ class Supervisor:
             self._footprint.note(event)
         if kind == "pass":
             self._looping.add(event["pid"])
+            self.loop_began = min(self.loop_began, event["time"])
             self._phase = "loading batches"
-            self._stolen_before = self._stolen_before or (now, machine.stolen_seconds())
-            self._throttling_before = self._throttling_before or self._cgroups.throttling()
+            self._surroundings = self._surroundings or Surroundings(self._warden, self._cgroups)
         elif kind == "started":
             self._workers.update(event["workers"])
         elif kind == "settled":
-            self._end_at = self._end_at or now + self._plan.linger_seconds + _STOPPING_SECONDS
+            self._end_at = self._end_at or now + self.plan.linger_seconds + _STOPPING_SECONDS
             self.seen.update(tree.descendants(self._warden))
             if self._footprint:
                 self._footprint.sample()
@@ -95,11 +101,12 @@ class Supervisor:
             self._sampler.stop()
         elif kind == "done":
             self._done.add(event["pid"])
-            self._end_at = min(self._end_at or float("inf"), now + _OTHER_RANKS_SECONDS)
+            patience = _STOPPING_SECONDS if self.plan.live else _OTHER_RANKS_SECONDS
+            self._end_at = min(self._end_at or float("inf"), now + patience)
 
     def _reason_to_stop(self, deadline: float) -> Ending | None:
         now = time.monotonic()
-        if (self._done and self._done >= self._looping) or (self._end_at and now >= self._end_at):
+        if self.all_are_done or (self._end_at and now >= self._end_at):
             return "done"
         if shortage := self._headroom.shortage():
             self.recording.shortage = shortage
@@ -110,10 +117,3 @@ class Supervisor:
         if now >= deadline:
             return "done" if self._end_at else "budget"
         return None
-
-    def _record_throttling(self) -> None:
-        before, after = self._throttling_before, self._cgroups.throttling()
-        if before is not None and after.periods > before.periods:
-            throttled = after.throttled_periods - before.throttled_periods
-            self.recording.throttled_share = throttled / (after.periods - before.periods)
-            self.recording.throttled_seconds = after.seconds - before.seconds

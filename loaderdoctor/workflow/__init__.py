@@ -9,10 +9,13 @@ from loaderdoctor.workflow.sweep import Sweep
 def carry_out(job: Job) -> None:
     """Fills in `job.result`, and saves it after every run. A resumed result goes on where it stopped."""
     result = job.result
-    if result.baseline is None:
-        diagnose(job)
-    model = Model.of(result)
-    if model is not None and result.kind == "sweep":
-        Sweep(job, model).run()
+    try:
+        if result.baseline is None:
+            diagnose(job)
+        model = Model.of(result)
+        if model is not None and result.kind == "sweep":
+            Sweep(job, model).run()
+    finally:
+        job.runner.close()
     result.finished = True
     job.save()

@@ -1,9 +1,9 @@
-"""Makes the untimed runs that the data check needs, each only once."""
+"""Makes the untimed passes that the data check needs, each only once."""
 
 from typing import TypeVar
 
 from loaderdoctor.analysis.audits import Audit, read_audit
-from loaderdoctor.analysis.data_check import DataCheck, Hazard, check_data
+from loaderdoctor.analysis.data_check import DataCheck, Hazard, check_data, is_plain
 from loaderdoctor.analysis.diagnosis import ranks_of
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.analysis.ranks import rank_of
@@ -11,25 +11,37 @@ from loaderdoctor.analysis.recording import Recording
 from loaderdoctor.analysis.task_check import TaskAudit, check_tasks, read_task_audit
 from loaderdoctor.analysis.timeline import read_loops
 from loaderdoctor.analysis.trials import why_it_failed
-from loaderdoctor.probe.protocol import AUDIT, Plan
+from loaderdoctor.probe.protocol import AUDIT, AUDITED_BATCHES, Plan
 from loaderdoctor.settings import Settings, changes_from, describe
-from loaderdoctor.workflow.diagnose import LINGER_WINDOWS, WAVES
+from loaderdoctor.workflow.diagnose import WAVES
 from loaderdoctor.workflow.job import Job
+from loaderdoctor.workflow.timer import Timer
 
 _CONTROL_SEED = 1000
 _AUDIT_WINDOW_SECONDS = 0.2
+_FEWEST_LIVE = 10  # batches
 _Kind = TypeVar("_Kind", Audit, TaskAudit)
 Outcome = Audit | TaskAudit | str  # the audit, or why there is none
 
 
 class Auditor:
-    def __init__(self, job: Job, model: Model) -> None:
+    def __init__(self, job: Job, model: Model, timer: Timer) -> None:
         self._job = job
         self._model = model
+        self._timer = timer
         self._baselines: dict[int, Outcome] = {}
+        self._live_baselines: dict[int, Outcome] = {}
+        self._may_be_live = not model.loader.stream  # a stream is compared over its whole epoch
+
+    @property
+    def is_live(self) -> bool:
+        return self._may_be_live and self._timer.is_live
 
     def check(self, settings: Settings) -> DataCheck | None:
-        """None if the budget ran out."""
+        """None if the budget ran out. The live process can only clear a candidate: doubt takes fresh runs."""
+        is_up = self.is_live and not self._job.runner.would_start(Plan(AUDIT, {}, live=True))
+        if is_up and (cleared := self._check_live(settings)):
+            return cleared
         baseline = candidate = self._baseline()
         if not isinstance(baseline, str):
             serial = isinstance(baseline, Audit) and baseline.draws
@@ -46,18 +58,36 @@ class Auditor:
             )
         return check if check.hazard is None or self._job.seconds_left > 0 else None
 
-    def _baseline(self, seed: int = 0) -> Outcome:
-        if seed not in self._baselines:
+    def _check_live(self, settings: Settings) -> DataCheck | None:
+        def control() -> Audit | None:
+            audit = self._baseline(_CONTROL_SEED, live=True)
+            return audit if isinstance(audit, Audit) else None
+
+        baseline = self._baseline(live=True)
+        if not isinstance(baseline, Audit) or not is_plain(baseline):
+            self._may_be_live = False
+            return None
+        what = f"Checking the data with {describe(settings)}"
+        candidate = self._audit(what, settings, 0, baseline.draws, live=True)
+        if not isinstance(candidate, Audit) or not is_plain(candidate):
+            return None
+        horizon = self._model.baseline.horizon
+        check = check_data(baseline, candidate, control, False, horizon, horizon.epochs_seen)
+        return None if check.hazard else check
+
+    def _baseline(self, seed: int = 0, live: bool = False) -> Outcome:
+        made = self._live_baselines if live else self._baselines
+        if seed not in made:
             what = "Recording the script's own data" + (" again, as a control" if seed else "")
-            self._baselines[seed] = self._audit(what, self._model.settings, seed, serial=True)
-        return self._baselines[seed]
+            made[seed] = self._audit(what, self._model.settings, seed, serial=True, live=live)
+        return made[seed]
 
     def _control(self, kind: type[_Kind]) -> _Kind | None:
         control = self._baseline(_CONTROL_SEED)
         return control if isinstance(control, kind) else None
 
-    def _audit(self, what: str, settings: Settings, seed: int, serial: bool) -> Outcome:
-        job, loader = self._job, self._model.loader
+    def _audit(self, what: str, settings: Settings, seed: int, serial: bool, live: bool = False) -> Outcome:
+        job, model, loader = self._job, self._model, self._model.loader
         if job.seconds_left <= 0:
             return "The budget ran out."
         plan = Plan(
@@ -66,11 +96,16 @@ class Auditor:
             loader.key,
             loader.loop_key,
             window_seconds=job.config.window if loader.tasks else _AUDIT_WINDOW_SECONDS,
-            linger_seconds=LINGER_WINDOWS * job.config.window,
+            linger_seconds=job.linger_seconds,
             waves=min(WAVES, loader.tasks.waves) if loader.tasks else 0,
             serial_threads=serial,
             stream_seed=seed,
         )
+        if live:
+            count = min(AUDITED_BATCHES, max(_FEWEST_LIVE, round(_AUDIT_WINDOW_SECONDS / model.period)))
+            plan = plan._replace(live=True, linger_seconds=0, epoch_batches=count)
+            if job.runner.would_start(plan):
+                return "The live process has ended."
         recording = job.run(what, plan)
         problem = why_it_failed(recording, job.config.hang_timeout)
         job.progress.end("failed" if problem else "done")

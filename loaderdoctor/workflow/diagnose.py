@@ -1,6 +1,7 @@
 """The first run: the script as it is."""
 
 from loaderdoctor.analysis import failures
+from loaderdoctor.analysis.conditions import busy_note, is_busy_machine
 from loaderdoctor.analysis.diagnosis import choose_loader, list_loaders, measure_baseline
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.analysis.timeline import read_loops
@@ -10,7 +11,6 @@ from loaderdoctor.result import WORTH_A_WARNING
 from loaderdoctor.units import duration, percent
 from loaderdoctor.workflow.job import Job
 
-LINGER_WINDOWS = 10  # how long a watching run may stay for the end of an epoch
 WAVES = 3  # of a pool's tasks
 
 
@@ -22,7 +22,7 @@ def diagnose(job: Job) -> None:
         pick=config.loader,
         window_seconds=config.window,
         waves=WAVES,
-        linger_seconds=LINGER_WINDOWS * config.window,
+        linger_seconds=job.linger_seconds,
     )
     recording = job.run("Watching the script as it is", plan)
     if failures.lost_another_machine(recording):
@@ -61,6 +61,8 @@ def diagnose(job: Job) -> None:
             "the loop. "
             "That lengthens waits, and is not the script's doing."
         )
+    if is_busy_machine(baseline.busy_share) and (result.kind == "profile" or result.verdict != "input-bound"):
+        job.note(busy_note(baseline.busy_share))
     if recording.tracing_refused:
         job.note(f"Stacks were sampled from inside the script, because {recording.tracing_refused}.")
     if result.machine.missing:

@@ -13,9 +13,16 @@ from loaderdoctor.config import Config
 from loaderdoctor.probe.protocol import Plan
 from loaderdoctor.result import GuardReport, Location, Result
 
+OUT_OF_BUDGET = "The budget ran out first. Raise --budget, and add --resume to go on from here."
+_LINGER_WINDOWS = 10
+
 
 class Runner(Protocol):
     def run(self, plan: Plan, seconds: float, alive: Callable[[str], None]) -> Recording: ...
+
+    def would_start(self, plan: Plan) -> bool: ...
+
+    def close(self) -> None: ...
 
     def guard_report(self) -> GuardReport: ...
 
@@ -41,7 +48,7 @@ class Job:
         self.result = result
         self.config = config
         self.progress = progress
-        self._runner = runner
+        self.runner = runner
         self._store = store
         self._clock = clock
         self._began = clock()
@@ -51,10 +58,16 @@ class Job:
     def seconds_left(self) -> float:
         return self.config.budget - (self._clock() - self._began)
 
+    @property
+    def linger_seconds(self) -> float:
+        """How long a run may stay for the end of an epoch. Most of a sweep's budget is the search's."""
+        share = 5 if self.result.kind == "sweep" else 1
+        return min(_LINGER_WINDOWS * self.config.window, self.config.budget / share)
+
     def run(self, what: str, plan: Plan) -> Recording:
         self.progress.begin(what)
-        self.result.script_starts += 1
-        recording = self._runner.run(plan, self.seconds_left, self.progress.alive)
+        self.result.script_starts += self.runner.would_start(plan)
+        recording = self.runner.run(plan, self.seconds_left, self.progress.alive)
         for fault in recording.of("fault"):
             self.note(
                 f"A measurement is missing, because of a fault in loaderdoctor's probe: {fault['message']}"
@@ -68,7 +81,7 @@ class Job:
     def save(self) -> None:
         result = self.result
         result.seconds = self._earlier_seconds + self._clock() - self._began
-        result.guard = self._runner.guard_report()
+        result.guard = self.runner.guard_report()
         result.findings = rules.find(result)
         _shorten_paths(result, os.getcwd() + os.sep)
         self._store(result)

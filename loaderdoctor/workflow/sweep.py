@@ -1,25 +1,19 @@
-"""The search: time candidates in fresh runs, check the best one's data, and confirm it on new samples."""
+"""The search: time the candidates that could win, check the best one's data, and confirm it."""
 
-from functools import cached_property
-
-from loaderdoctor.analysis import candidates, intervals, trials
+from loaderdoctor.analysis import candidates, intervals, prediction, trials
 from loaderdoctor.analysis.data_check import Hazard
-from loaderdoctor.analysis.edits import edits_for
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.analysis.obstacles import known_to_start_slowly, obstacle
-from loaderdoctor.analysis.stages import stages
+from loaderdoctor.analysis.stages import grid, stages
 from loaderdoctor.analysis.task_check import known_hazards
-from loaderdoctor.probe.protocol import TIME, Plan
-from loaderdoctor.result import Recommendation, Trial
-from loaderdoctor.settings import Settings, changes_from, combine, describe, in_force
-from loaderdoctor.units import duration, ratio
+from loaderdoctor.result import Trial
+from loaderdoctor.settings import Settings, combine, describe, in_force
 from loaderdoctor.workflow.auditor import Auditor
-from loaderdoctor.workflow.diagnose import WAVES
-from loaderdoctor.workflow.job import Job
+from loaderdoctor.workflow.confirmation import Confirmation
+from loaderdoctor.workflow.job import OUT_OF_BUDGET, Job
+from loaderdoctor.workflow.timer import Timer
 
-_RUNS_TO_CONCLUDE = 2 + 2 * intervals.MIN_PAIRS  # two audits, then the pairs
 _MAX_DATA_CHECKS = 6
-_OUT_OF_BUDGET = "The budget ran out first. Raise --budget, and add --resume to go on from here."
 
 
 class Sweep:
@@ -28,15 +22,16 @@ class Sweep:
         self.model = model
         self.rows = job.result.trials
         self.hazards: list[Hazard] = known_hazards(model)
-        self.run_seconds = job.result.seconds / max(1, job.result.script_starts)
+        self.timer = Timer(job, model)
+        self.auditor = Auditor(job, model, self.timer)
         # What the budget cut short is tried again on --resume.
         self.rows[:] = [
             row for row in self.rows if "budget" not in (row.reason or "") or row.status != "skipped"
         ]
 
-    @cached_property
-    def auditor(self) -> Auditor:
-        return Auditor(self.job, self.model)
+    @property
+    def _best(self) -> Trial:
+        return candidates.rank(self.model, self.rows)[0]
 
     def run(self) -> None:
         result = self.job.result
@@ -51,131 +46,95 @@ class Sweep:
                 else "The loop gave too few batches to compare settings. Let it run for longer."
             )
             return
+        self.rows[0].predicted_seconds_per_batch = prediction.predict(self.model, self.model.settings)
         for _ in range(_MAX_DATA_CHECKS):
             self._search()
-            best = candidates.rank(self.model, self.rows)[0]
+            best = self._best
             if best.baseline:
                 result.no_recommendation_because = self._why_nothing_won()
                 return
             if best.data is None and not self._check_data(best):
                 result.no_recommendation_because = (
-                    f"The best setting's data could not be checked. {_OUT_OF_BUDGET}"
+                    f"The data of the best setting so far ({describe(best.settings)}) could not be checked. "
+                    f"{OUT_OF_BUDGET}"
                 )
                 return
             if best.status == "ok":
-                self._confirm(best)
+                confirmation = Confirmation(self.job, self.model, self.timer, best)
+                confirmation.run()
+                self._rule_out(best, confirmation.hazard)
             if best.status == "ok":
                 return
         result.no_recommendation_because = "Each of the faster settings would change the data, or failed."
 
     def _why_nothing_won(self) -> str:
         if any("budget" in (row.reason or "") for row in self.rows):
-            return f"Not every setting was tried. {_OUT_OF_BUDGET}"
+            return f"Not every setting was tried. {OUT_OF_BUDGET}"
         if any(row.status == "unsafe" for row in self.rows):
             return "The faster settings would change the data. No safe one was measurably faster."
         return "No setting was measurably faster."
 
     def _search(self) -> None:
+        for settings in grid(self.model, self.job.config):
+            self._add_row(settings, may_prune=False)
         for stage in stages(self.model, self.job.config):
             for settings in stage(candidates.Search(self.model, self.rows)):
-                if all(row.settings != in_force(settings) for row in self.rows):
-                    self.rows.append(self.try_settings(settings))
-                    self.job.save()
+                self._add_row(settings, may_prune=True)
 
-    def try_settings(self, settings: Settings) -> Trial:
+    def _add_row(self, settings: Settings, may_prune: bool) -> None:
+        if all(row.settings != in_force(settings) for row in self.rows):
+            row = self.try_settings(settings, may_prune)
+            row.predicted_seconds_per_batch = prediction.predict(self.model, settings)
+            self.rows.append(row)
+            self.job.save()
+
+    def try_settings(self, settings: Settings, may_prune: bool = False) -> Trial:
         for hazard in self.hazards:
             if hazard.applies(settings):
                 return Trial(
                     settings=in_force(settings), status="unsafe", reason=hazard.reason, data="different"
                 )
-        reason = obstacle(self.model, settings)
-        if reason is None and not self.job.config.start_method:
-            reason = known_to_start_slowly(settings, self.rows)
-        # Leave time to check and confirm a winner, once there is one.
-        has_winner = not candidates.rank(self.model, self.rows)[0].baseline
-        if reason is None and self.job.seconds_left < self.run_seconds * (1 + has_winner * _RUNS_TO_CONCLUDE):
+        best, reason = self._best, obstacle(self.model, settings)
+        if reason is None and may_prune:
+            reason = known_to_start_slowly(settings, self.rows) or prediction.why_it_cannot_win(
+                self.model, settings, best, self.rows
+            )
+        if reason is None and self.job.seconds_left < self.timer.seconds_for(settings) + self._reserve(best):
             reason = "The budget has no room for it."
-        return (
-            trials.untimed_trial(settings, reason, skipped=True) if reason else self._time("Trying", settings)
-        )
+        if reason:
+            return trials.untimed_trial(settings, reason, skipped=True)
+        return self.timer.time("Trying", settings, prediction.steady_pace(self.model, best))
 
-    def _time(self, verb: str, settings: Settings) -> Trial:
-        job, loader = self.job, self.model.loader
-        changes = changes_from(loader.settings, settings)
-        plan = Plan(
-            TIME, changes, loader.key, loader.loop_key, window_seconds=job.config.window, linger_seconds=0
-        )._replace(waves=min(WAVES, loader.tasks.waves) if loader.tasks else 0)
-        recording = job.run(f"{verb} {describe(settings) if changes else 'the script as it is'}", plan)
-        row = trials.read_trial(
-            recording, loader, settings, self.model.baseline.horizon, job.config.hang_timeout
+    def _reserve(self, best: Trial) -> float:
+        """Time to check and confirm a winner, once there is one."""
+        if best.baseline:
+            return 0
+        sides, seconds_for = (
+            (self.model.settings, combine(self.model.settings, best.settings)),
+            self.timer.seconds_for,
         )
-        if row.seconds_per_batch:
-            self.run_seconds = (self.run_seconds + recording.seconds) / 2
-        job.progress.end(
-            f"{duration(row.seconds_per_batch)} a {loader.unit}" if row.seconds_per_batch else row.status
-        )
-        return row
+        pair, fresh_pair = (sum(seconds_for(side, fresh) for side in sides) for fresh in (False, True))
+        lingering = min(self.job.linger_seconds, self.model.baseline.epoch.total)
+        audits = pair if self.auditor.is_live else fresh_pair + 2 * lingering
+        last = self.job.config.confirm * fresh_pair or self.timer.is_live * seconds_for(sides[1], True)
+        return audits + intervals.MIN_PAIRS * pair + last
 
     def _check_data(self, best: Trial) -> bool:
         check = self.auditor.check(combine(self.model.settings, best.settings))
         if check is None:
             return False
         best.data, best.data_caveats = check.verdict, check.verify
-        if check.hazard is not None:
-            self.hazards.append(check.hazard)
-            for row in self.rows:
-                shares_it = row.status == "ok" and check.hazard.applies(
-                    combine(self.model.settings, row.settings)
-                )
-                if row is best or (shares_it and not row.baseline):
-                    row.status, row.reason, row.data = "unsafe", check.hazard.reason, "different"
+        self._rule_out(best, check.hazard)
         self.job.save()
         return True
 
-    def _confirm(self, best: Trial) -> None:
-        """The samples that picked the winner favour it, so they take no part."""
-        result, pairs = self.job.result, best.confirmations
-        settings = combine(self.model.settings, best.settings)
-        changes = changes_from(self.model.settings, settings)
-        needed = candidates.CLEAR_WIN if changes.get("executor") == "thread" else intervals.SMALLEST_GAIN
-        problem = None
-        while problem is None and intervals.needs_another_pair(pairs, needed):
-            problem = self._add_pair(best, settings)
-            self.job.save()
-        if best.status == "ok" and intervals.is_shown(pairs, needed):
-            measured = intervals.speedup(pairs)
-            result.recommendation = Recommendation(
-                settings=changes,
-                speedup=measured.ratio,
-                interval=(measured.low, measured.high),
-                pairs=len(pairs),
-                data=best.data or "identical",
-                verify=best.data_caveats + (self.model.loader.verify if "num_workers" in changes else []),
-                edits=edits_for(self.model, changes),
-            )
-        elif problem is not None:
-            result.no_recommendation_because = f"The best setting could not be confirmed. {problem}"
-        else:
-            measured = intervals.speedup(pairs)
-            result.no_recommendation_because = (
-                "No setting was measurably faster. "
-                f"In {len(pairs)} new pairs of runs the best ({describe(settings)}) "
-                f"ran at {ratio(measured.ratio)} times the speed ({ratio(measured.low)} to "
-                f"{ratio(measured.high)})."
-            )
-
-    def _add_pair(self, best: Trial, settings: Settings) -> str | None:
-        """In the order AB, BA, AB: drift and the page cache then favour neither."""
-        sides = [("baseline", self.model.settings), ("best", settings)]
-        times = {}
-        for name, side in sides if len(best.confirmations) % 2 == 0 else reversed(sides):
-            if self.job.seconds_left <= 0:
-                return _OUT_OF_BUDGET
-            row = self._time("Confirming", side)
-            if row.seconds_per_batch is None:
-                if name == "best" and row.status == "failed":
-                    best.status, best.reason = "failed", row.reason
-                return _OUT_OF_BUDGET if row.status == "skipped" else row.reason
-            times[name] = row.seconds_per_batch
-        best.confirmations.append((times["baseline"], times["best"]))
-        return None
+    def _rule_out(self, best: Trial, hazard: Hazard | None) -> None:
+        if hazard is None:
+            return
+        self.hazards.append(hazard)
+        for row in self.rows:
+            shares_it = row.status == "ok" and hazard.applies(combine(self.model.settings, row.settings))
+            if row is best or (shares_it and not row.baseline):
+                row.status, row.reason, row.data = "unsafe", hazard.reason, "different"
+        # They were judged against a row that no longer counts.
+        self.rows[:] = [row for row in self.rows if not (row.reason or "").startswith(prediction.CANNOT_WIN)]

@@ -13,7 +13,7 @@ from tests.unit.simulation import Silent
 
 
 class Lab:
-    def __init__(self, project, *words, window=0.3):
+    def __init__(self, project, *words, window=0.3, live=False):
         self.result = Result(verdict="inconclusive", machine=describe_machine())
         job = Job(self.result, Config(window=window), project.runner(*words), Silent(), lambda result: None)
         diagnose(job)
@@ -21,6 +21,7 @@ class Lab:
         self.model = Model.of(self.result)
         self.loader, self.baseline = self.model.loader, self.model.baseline
         self._sweep = Sweep(job, self.model)
+        self._sweep.timer.is_live &= live
         self._sound(None)
 
     def _sound(self, outcome):

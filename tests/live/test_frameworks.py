@@ -27,7 +27,8 @@ def assert_found(lab, folder, script):
     assert {"too-few-workers", "io-wait"} <= set(lab.alarms) and "duplicate-samples" not in lab.alarms
     place = lab.finding("too-few-workers").location
     assert (place.file, place.line) == (script, folder.line_of("# tuned", script))
-    assert lab.trial(num_workers=4).status == "ok"
+    row = lab.trial(num_workers=4)
+    assert (row.status, row.live) == ("ok", "torchdata" not in script), lab.result.notes
 
 
 @pytest.mark.parametrize(
@@ -43,7 +44,7 @@ def assert_found(lab, folder, script):
     ],
 )
 def test_one_process(folder, command, change):
-    before, lab = folder.snapshot(), Lab(folder, *command.split())
+    before, lab = folder.snapshot(), Lab(folder, *command.split(), live=True)
     assert_found(lab, folder, command.split()[0])
     assert lab.hazard(num_workers=4) is None
     assert lab.edit(num_workers=4).code == change
@@ -53,7 +54,7 @@ def test_one_process(folder, command, change):
 
 
 def test_lightnings_own_launcher(folder):
-    lab = Lab(folder, "with_lightning.py", "--ranks")
+    lab = Lab(folder, "with_lightning.py", "--ranks", live=True)
     assert [rank.rank for rank in lab.baseline.per_rank] == [0, 1]
     assert_found(lab, folder, "with_lightning.py")
 
@@ -62,6 +63,6 @@ def test_accelerate_launch(folder):
     # Its --cpu launcher needs MPI. This one goes through torchrun, and the script keeps to the CPU.
     launcher = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
     address = ["--main_process_ip", "127.0.0.1", "--main_process_port", free_port()]
-    lab = Lab(folder, "--", *launcher, *address, "with_accelerate.py")
+    lab = Lab(folder, "--", *launcher, *address, "with_accelerate.py", live=True)
     assert [rank.rank for rank in lab.baseline.per_rank] == [0, 1]
     assert_found(lab, folder, "with_accelerate.py")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from loaderdoctor import workflow
 from loaderdoctor.analysis.recording import Recording
 from loaderdoctor.config import Config
-from loaderdoctor.probe.protocol import AUDIT, CALL_BATCH, CALL_END, CALL_ITER, IN_WORKER
+from loaderdoctor.probe.protocol import AUDIT, CALL_BATCH, CALL_END, CALL_ITER, IN_WORKER, TIME
 from loaderdoctor.result import GuardReport, Machine, Result
 from loaderdoctor.settings import combine
 from loaderdoctor.workflow.job import Job
@@ -44,21 +44,61 @@ class Script:
     ignores: str | None = None
     wrong_data_with: dict | None = None
     interrupt_at: int | None = None
+    ranks: int = 1
+    setup: float = 3.0
+    live_segments: int = 10**6  # after which the script runs out of steps
+    fresh_slowdown: float = 1.0  # of a changed script, outside a live process
+    drift: float = 1.0  # of every trial after the first
+    busy_share: float = 0.0
+    disk_bytes: tuple = (0, 0)  # in the first run, and later
+    changes_between_epochs: bool = False
+    segments: int = 0
     now: float = 0.0
     plans: list = field(default_factory=list)
 
     def guard_report(self):
         return GuardReport(level="kernel")
 
-    def run(self, plan, seconds, alive):
+    def run(self, plan, allowed, alive):
         if len(self.plans) == self.interrupt_at:
             raise KeyboardInterrupt
+        starts = self.would_start(plan)
         self.plans.append(plan)
-        self.now += 5
+        seconds = 2 + self.setup * starts
+        self.now += min(seconds, allowed)
+        if seconds > allowed:
+            self.close()
+            return Recording(ending="budget")
+        self.segments = plan.live * (1 if starts else self.segments + 1)
+        if self.segments > self.live_segments:
+            self.close()
+            return Recording(ending="exited", exit_status=0, seconds=seconds)
         settings = combine(self.settings, {k: v for k, v in plan.settings.items() if k != self.ignores})
         if self.crashes_with and self.crashes_with.items() <= settings.items():
+            self.close()
             return Recording(ending="exited", exit_status=1, stderr="Traceback\nRuntimeError: no good")
-        return Recording(self.events(settings, plan.mode), ending="exited", exit_status=0, seconds=5)
+        events = self.events(settings, plan.mode)
+        for rank in range(1, self.ranks):
+            events += [
+                {**event, "pid": event["pid"] + rank * 10**6} for event in events if event["pid"] < 10**6
+            ]
+            for event in events:
+                if event["kind"] == "started" and event["pid"] == MAIN + rank * 10**6:
+                    event["workers"] = [pid + rank * 10**6 for pid in event["workers"]]
+        return Recording(
+            events,
+            ending="done" if plan.live else "exited",
+            exit_status=0,
+            seconds=seconds,
+            busy_share=self.busy_share,
+            disk_bytes=self.disk_bytes[len(self.plans) > 1] * self.batches,
+        )
+
+    def would_start(self, plan):
+        return not (plan.live and self.segments)
+
+    def close(self):
+        self.segments = 0
 
     @property
     def settings(self):
@@ -89,7 +129,14 @@ class Script:
         )
         emit("process", torch="2", mask=list(range(self.cpus)), pools={"torch": 1}, variables={})
         speed = random.Random(self.seed * 1000 + len(self.plans)).lognormvariate(0, self.noise)
-        for epoch in range(1, self.epochs + 1):
+        if self.plans[1:]:
+            speed *= self.drift * (
+                1 if self.plans[-1].live or not self.plans[-1].settings else self.fresh_slowdown
+            )
+        clock += self.setup
+        for epoch in range(1, 2 if mode == AUDIT and self.plans[-1].live else self.epochs + 1):
+            if epoch > 1 and self.plans and self.plans[-1].mode == TIME and self.plans[-1].linger_seconds:
+                emit("between_epochs", loop="loop", changed=["Data.epoch"] * self.changes_between_epochs)
             fresh = epoch == 1 or not settings["persistent_workers"]
             count = settings["num_workers"] if settings["executor"] == "process" else 0
             pids = [1000 * (epoch if fresh else 1) + number for number in range(count)]
@@ -122,7 +169,7 @@ class Script:
 
     def _epoch(self, settings, began, startup, speed):
         workers = settings["num_workers"]
-        cpus = 1 if settings["executor"] == "thread" else self.cpus
+        cpus = 1 if settings["executor"] == "thread" else self.cpus / self.ranks
         wall = max(self.cpu + self.blocked, self.cpu * workers / cpus) * speed
         clock = began + startup
         calls, fetches, ready, taken = [(CALL_ITER, began, clock)], [], [], []
@@ -149,7 +196,7 @@ class Silent:
 
 
 def new_result(script, kind="sweep"):
-    memory = {"memory_available": 10**11, "shm_free": 10**10}
+    memory = {"memory_available": 10**12, "shm_free": 10**10}
     machine = Machine(cpus_installed=script.cpus, cpu_mask=list(range(script.cpus)), **memory)
     return Result(kind=kind, verdict="inconclusive", machine=machine, command=["train.py"])
 

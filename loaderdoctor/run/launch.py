@@ -1,0 +1,72 @@
+"""One start of the user's command, under a warden, from its launch to its clean-up."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import psutil
+
+import loaderdoctor
+from loaderdoctor.errors import UsageError
+from loaderdoctor.probe.protocol import PLANS_FOLDER, Plan
+from loaderdoctor.run import tree
+from loaderdoctor.run.streams import ReplayedInput, Tail
+from loaderdoctor.run.warden import Channel
+
+# The working folder comes off the path: a user's random.py must not stand in for the library's.
+_START_WARDEN = (
+    "import sys; sys.path[:] = [p for p in sys.path if p] + [sys.argv[2]]; "
+    "from loaderdoctor.run.warden import main; main()"
+)
+_PACKAGE_PARENT = os.path.dirname(os.path.dirname(loaderdoctor.__file__))
+_WARDEN_SECONDS = 60
+
+
+class Launch:
+    def __init__(self, stdin: ReplayedInput) -> None:
+        self._over = threading.Event()
+        self._plans = 0
+        self.folder = ""
+        ours, theirs = socket.socketpair()
+        self.channel = Channel(ours)
+        with theirs:
+            self._warden = warden = subprocess.Popen(
+                [sys.executable, "-c", _START_WARDEN, str(theirs.fileno()), _PACKAGE_PARENT],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C must not reach the script's own handlers
+            )
+        assert warden.stdin and warden.stdout and warden.stderr
+        stdin.feed(warden.stdin, self._over)
+        self.stdout, self.stderr = Tail(warden.stdout), Tail(warden.stderr)
+
+    def wait_until_ready(self) -> psutil.Process:
+        ready = self.channel.receive(_WARDEN_SECONDS)
+        if ready is None:
+            raise UsageError(f"Cannot set up a trial. Check that TMPDIR is writable.\n{self.stderr.text()}")
+        self.folder = ready["folder"]
+        return psutil.Process(self._warden.pid)
+
+    def send_segment(self, plan: Plan) -> None:
+        self._plans += 1
+        partial = Path(self.folder, PLANS_FOLDER, "partial")
+        partial.write_text(plan.encode())
+        partial.replace(partial.with_name(str(self._plans)))
+
+    def stop(self, seen: set[psutil.Process]) -> None:
+        """Ends the script. Its folder stays until `close`."""
+        self.channel.send(stop=True)
+        while (message := self.channel.receive(_WARDEN_SECONDS)) is not None and "stopped" not in message:
+            pass
+        if message is None:  # someone killed the warden
+            tree.kill(seen)
+
+    def close(self) -> None:
+        self._over.set()
+        self.channel.close()
+        self._warden.wait()

@@ -1,0 +1,100 @@
+"""Times one candidate: in the live process where that is sound, and else in a fresh run."""
+
+from loaderdoctor.analysis import prediction, trials
+from loaderdoctor.analysis.diagnosis import changed_between_epochs
+from loaderdoctor.analysis.model import Model
+from loaderdoctor.analysis.recording import Recording
+from loaderdoctor.probe.protocol import TIME, Plan
+from loaderdoctor.result import Trial
+from loaderdoctor.settings import Settings, changes_from, describe
+from loaderdoctor.units import duration
+from loaderdoctor.workflow.diagnose import WAVES
+from loaderdoctor.workflow.job import Job
+
+_LAUNCH_SECONDS = 0.5
+
+
+def why_not_live(model: Model) -> str | None:
+    loader = model.loader
+    if loader.kind != "loader":
+        return "a pool is built only once"
+    if loader.keeps_state:
+        return "the loader saves its own position"
+    if model.baseline.inside.iterators:
+        return "the loop keeps making new iterators"
+    if loader.changes_between_epochs or model.baseline.inside.filled:
+        return "the dataset changes as the script runs"
+    return None
+
+
+class Timer:
+    def __init__(self, job: Job, model: Model) -> None:
+        self._job = job
+        self._model = model
+        self.is_live = not job.config.exhaustive
+        self.changed_between_epochs: list[str] | None = None  # as the last fresh run saw it
+        self._slowness = 1.0  # how much longer than expected trials have taken
+        if reason := why_not_live(model):
+            self.give_up_live(reason)
+
+    def give_up_live(self, reason: str) -> None:
+        if self.is_live and self._model.loader.kind == "loader" and self._model.verdict == "input-bound":
+            self._job.note(f"Candidates needed fresh runs, because {reason}.")
+        self.is_live = False
+
+    def plan(self, settings: Settings, live: bool) -> Plan:
+        loader, baseline, window = self._model.loader, self._model.baseline, self._job.config.window
+        changes = changes_from(loader.settings, settings)
+        plan = Plan(TIME, changes, loader.key, loader.loop_key, window_seconds=window, linger_seconds=0)
+        if not live:
+            return plan._replace(waves=min(WAVES, loader.tasks.waves) if loader.tasks else 0)
+        count = prediction.batches_to_time(self._model, settings, window / 2) if baseline.ranks > 1 else 0
+        return plan._replace(live=True, batches=count, epoch_batches=baseline.horizon.batches)
+
+    def seconds_for(self, settings: Settings, fresh: bool = False) -> float:
+        """About how long a trial will take."""
+        model, window = self._model, self._job.config.window
+        timing = window
+        if model.loader.kind == "loader":
+            batches = prediction.batches_to_time(model, settings, window)
+            timing = batches * prediction.pace(model, settings) + prediction.startup_seconds(model, settings)
+        starts = fresh or self._job.runner.would_start(self.plan(settings, self.is_live))
+        return self._slowness * (timing + starts * (_LAUNCH_SECONDS + (model.baseline.setup_seconds or 0)))
+
+    def time(
+        self, verb: str, settings: Settings, rival: float = 0, fresh: bool = False, linger: float = 0
+    ) -> Trial:
+        """`rival` is the pace to beat, and lets the trial end as soon as the answer is clear."""
+        rival = 0 if self._job.config.exhaustive or self._model.loader.kind != "loader" else rival
+        failed_live = False
+        while self.is_live and not fresh and not failed_live:
+            plan = self.plan(settings, live=True)._replace(rival=rival)
+            failed_live = self._job.runner.would_start(plan)
+            row, recording = self._run(verb, settings, plan)
+            if any(event.get("changed_by") == "loop" for event in recording.of("done")):
+                self.give_up_live("the loop changes the dataset as it trains")
+            # A script may run out of steps, or object to a long epoch, whatever the candidate.
+            if recording.ending != "exited":
+                return row
+        plan = self.plan(settings, live=False)._replace(rival=rival, linger_seconds=linger)
+        row, recording = self._run(verb, settings, plan)
+        self.changed_between_epochs = changed_between_epochs(recording, self._model.loader.loop_key)
+        if failed_live and row.status == "ok":
+            self.give_up_live("the script ended before one of them was timed in a longer epoch")
+        return row
+
+    def _run(self, verb: str, settings: Settings, plan: Plan) -> tuple[Trial, Recording]:
+        job, loader, expected = self._job, self._model.loader, self.seconds_for(settings, not plan.live)
+        recording = job.run(f"{verb} {describe(settings) if plan.settings else 'the script as it is'}", plan)
+        row = trials.read_trial(
+            recording, loader, settings, self._model.baseline.horizon, job.config.hang_timeout
+        )
+        row.live = plan.live
+        if plan.live and recording.ending == "exited":
+            job.progress.end("the script ended, and is started again")
+        elif row.seconds_per_batch:
+            self._slowness = max(0.7, self._slowness * (recording.seconds / expected) ** 0.5)
+            job.progress.end(f"{duration(row.seconds_per_batch)} a {loader.unit}")
+        else:
+            job.progress.end(row.status)
+        return row, recording

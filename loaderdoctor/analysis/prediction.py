@@ -78,6 +78,8 @@ def why_it_cannot_win(model: Model, settings: Settings, best: Trial, rows: list[
         not differences <= _MODELLED or "thread" in (settings["executor"], best.settings["executor"])
     ):
         return None
+    # A row that beat its own prediction shows that the first run's figures were inflated, as by contention.
+    predicted *= min(1, fastest / (best.predicted_seconds_per_batch or fastest))
     is_smaller = settings["num_workers"] < best.settings["num_workers"] and not starts_slowly
     margin = _INLINE_TIE if settings["executor"] == "inline" else _TIE if is_smaller else 1 / SMALLEST_GAIN
     if predicted <= fastest * margin:

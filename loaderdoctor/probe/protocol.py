@@ -49,6 +49,8 @@ AUDIT = "audit"  # fingerprint one loop's data under the plan's settings; never 
 APPLY = "apply"  # a real run: settings only
 AUDITED_BATCHES = 48  # of each pass over map-style data, or tasks of each process
 
+STEADY_ONLY = float("inf")  # as a plan's rival: the trial ends early only if its pace is steady
+
 LOADER, POOL, RAY, ITERABLE = "loader", "pool", "ray", "iterable"  # what a loop gets its batches from
 
 ROW_KINDS = ("calls", "cuda", "fetches", "indices", "tasks", "transfers", "sampling", "pauses")

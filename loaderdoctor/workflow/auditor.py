@@ -101,6 +101,9 @@ class Auditor:
             serial_threads=serial,
             stream_seed=seed,
         )
+        is_endless = loader.stream and not model.baseline.horizon.batches_known
+        if is_endless and not plan.settings and model.settings["num_workers"] <= 1:
+            plan = plan._replace(linger_seconds=job.config.window)  # the first run waited for its end in vain
         if live:
             count = min(AUDITED_BATCHES, max(_FEWEST_LIVE, round(_AUDIT_WINDOW_SECONDS / model.period)))
             plan = plan._replace(live=True, linger_seconds=0, epoch_batches=count)

@@ -2,11 +2,12 @@
 
 from statistics import geometric_mean
 
-from loaderdoctor.analysis import candidates, intervals, prediction
+from loaderdoctor.analysis import candidates, intervals
 from loaderdoctor.analysis.conditions import Conditions
 from loaderdoctor.analysis.data_check import Hazard, begins_to_freeze, frozen_hazard, unseen_changes
 from loaderdoctor.analysis.edits import edits_for
 from loaderdoctor.analysis.model import Model
+from loaderdoctor.probe.protocol import STEADY_ONLY
 from loaderdoctor.result import Recommendation, Trial
 from loaderdoctor.settings import Settings, changes_from, combine, describe
 from loaderdoctor.units import ratio
@@ -69,8 +70,7 @@ class Confirmation:
         """In the order AB, BA, AB: drift and the page cache then favour neither."""
         best, rows = self._best, {}
         for is_best in (False, True) if len(best.confirmations) % 2 == 0 else (True, False):
-            other = self._job.result.trials[0] if is_best else best
-            row = self._time(is_best, fresh, rival=prediction.steady_pace(self._model, other))
+            row = self._time(is_best, fresh)
             if row is None:
                 return False
             rows[is_best] = row
@@ -80,7 +80,7 @@ class Confirmation:
         self._job.save()
         return True
 
-    def _time(self, is_best: bool, fresh: bool, rival: float) -> Trial | None:
+    def _time(self, is_best: bool, fresh: bool) -> Trial | None:
         if self._job.seconds_left <= 0:
             self._problem = OUT_OF_BUDGET
             return None
@@ -92,9 +92,7 @@ class Confirmation:
             self._job.linger_seconds if watches and begins_to_freeze(self._model.settings, settings) else 0
         )
         verb = "Confirming" if not fresh or not self._timer.is_live else "Confirming, in a fresh run,"
-        # Only a wide gap lets a trial end early: the promised figure rests on these.
-        is_wide = max(self._gain, 1 / self._gain) >= 2 and self._timer.is_live and not fresh
-        row = self._timer.time(verb, settings, rival if is_wide else 0, fresh, linger)
+        row = self._timer.time(verb, settings, STEADY_ONLY, fresh, linger)
         if row.seconds_per_batch is None:
             if is_best and row.status == "failed":
                 self._best.status, self._best.reason = "failed", row.reason
@@ -107,15 +105,11 @@ class Confirmation:
             self._best.data_caveats[self._best.data_caveats.index(unseen)] = unseen_changes(2)
         return row
 
-    @property
-    def _gain(self) -> float:
-        return self._model.baseline.seconds_per_batch / (self._best.seconds_per_batch or 1)
-
     def _fresh_run_agrees(self) -> bool:
         """The very fix that is printed, in a script that was started with it."""
         best = self._best
         if best.fresh_seconds_per_batch is None:
-            row = self._time(is_best=True, fresh=True, rival=0)
+            row = self._time(is_best=True, fresh=True)
             if row is None:
                 return True
             best.fresh_seconds_per_batch = row.seconds_per_batch

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install lint test test-with demo docs bench bench-probe bench-safety bench-findings
+.PHONY: install lint test test-with demo docs reports bench bench-probe bench-safety bench-gate bench-findings
 
 install: $(VENV)/.installed
 
@@ -25,6 +25,17 @@ demo: install
 
 docs: install
 	$(BIN)/loaderdoctor explain --markdown > docs/findings.md
+	$(BIN)/loaderdoctor schema > docs/result.schema.json
+
+REPORTS ?= sample pool mask spawn threads ray_tasks
+reports: $(addprefix report-,$(REPORTS))
+
+report-sample: install
+	$(BIN)/loaderdoctor demo --out reports/sample
+	$(BIN)/python -m tests.browser reports/sample/report.html docs/report.png
+
+report-%: install
+	$(if $(filter mask,$*),OMP_PROC_BIND=true) $(BIN)/loaderdoctor sweep --out reports/$* examples/slow/$*.py
 
 # Outside CI: another Python and another torch, in an environment of their own.
 TORCH_ONLY := tests/unit $(addprefix tests/live/test_,watching.py pools.py data_check.py inside.py hangs_and_crashes.py)
@@ -51,6 +62,9 @@ bench-probe: install .venv-rivals/.installed
 bench-safety: install
 	$(BIN)/python benchmarks/guard_overhead.py
 	$(BIN)/python benchmarks/interrupted_sweeps.py
+
+bench-gate: install
+	$(BIN)/python benchmarks/gate.py
 
 bench-findings: install
 	$(BIN)/python benchmarks/findings.py

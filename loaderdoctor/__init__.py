@@ -1,11 +1,18 @@
 """Finds why PyTorch training waits for its data, and measures the fix."""
 
+import importlib
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from loaderdoctor.api import profile, sweep
+    from loaderdoctor.errors import UsageError
+    from loaderdoctor.result import Result
 
 __version__ = "0.1.0"
-__all__ = ["watch"]
+__all__ = ["Result", "UsageError", "profile", "sweep", "watch"]
+_LATE = {"profile": "api", "sweep": "api", "Result": "result", "UsageError": "errors"}
 
 _Batch = TypeVar("_Batch")
 
@@ -17,3 +24,11 @@ def watch(iterable: Iterable[_Batch]) -> Iterable[_Batch]:
     """
     probe = sys.modules.get("_loaderdoctor_probe.start")
     return probe.watch(iterable) if probe else iterable
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use: a training script that only calls `watch` should not pay for them."""
+    if name not in _LATE:
+        raise AttributeError(f"module 'loaderdoctor' has no attribute {name!r}")
+    with importlib.import_module("loaderdoctor.random_state").kept():
+        return getattr(importlib.import_module(f"loaderdoctor.{_LATE[name]}"), name)

@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from loaderdoctor.budgets import Budgets, NamedScript, nearest, no_truth_value, share
 from loaderdoctor.errors import UsageError
 from loaderdoctor.settings import MAX_WORKERS, Executor, StartMethod
 
@@ -21,13 +23,7 @@ else:
 MAX_CONFIG_BYTES = 1_000_000
 MAX_GRID = 500
 _ALIASES = {"num_workers": "workers", "start_methods": "start_method", "executors": "executor"}
-_PATH_KEYS = ("out", "python", "allow_write")
-
-
-def _no_truth_value(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("Input should be a number")
-    return value
+_PATH_KEYS = ("out", "python", "allow_write", "baseline")
 
 
 def _word(value: Any) -> Any:
@@ -48,7 +44,7 @@ def _text(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
-_Number = BeforeValidator(_no_truth_value)
+_Number = BeforeValidator(no_truth_value)
 _Axis = BeforeValidator(_listed)
 _Seconds = Annotated[float, _Number, Field(gt=0, allow_inf_nan=False)]
 _Path = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
@@ -72,6 +68,11 @@ class Config(BaseModel):
     out: _Path | None = None
     guard: Annotated[bool, BeforeValidator(_word)] = True
     allow_write: Annotated[list[_Path], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
+    threshold: Annotated[float, BeforeValidator(share), Field(gt=0, allow_inf_nan=False)] = 0.1
+    strict: Annotated[bool, BeforeValidator(_word)] = False
+    baseline: _Path | None = None
+    budgets: Budgets = Budgets()
+    scripts: dict[Annotated[str, Field(pattern=r"^\w[\w-]{0,79}$")], NamedScript] = {}
 
     @property
     def has_axes(self) -> bool:
@@ -93,6 +94,19 @@ def load_config(file: Path | None, flags: dict[str, Any], folder: Path) -> Confi
             f"The axes make {grid:,} candidates, and the limit is {MAX_GRID}. List fewer values."
         )
     return config
+
+
+def config_of(keywords: dict[str, Any]) -> Config:
+    """For callers in Python, who read no file."""
+    plain = {
+        _known_key("The options", key): os.fspath(value)
+        if isinstance(value, os.PathLike)
+        else list(value)
+        if isinstance(value, (tuple, range))
+        else value
+        for key, value in keywords.items()
+    }
+    return _validate(plain, str)
 
 
 def _find_file(folder: Path) -> Path | None:
@@ -142,15 +156,21 @@ def _read_table(file: Path) -> dict[str, Any]:
         if key in values:
             raise UsageError(f"{file}: {key} is set twice, once as {typed}. Remove one.")
         values[key] = _anchor(value, file.parent, key) if key in _PATH_KEYS else value
+    scripts = values.get("scripts")
+    for script in scripts.values() if isinstance(scripts, dict) else ():
+        for key in script if isinstance(script, dict) else ():
+            if key.strip().lower() == "baseline":
+                script[key] = _anchor(script[key], file.parent, "baseline")
     return values
 
 
-def _known_key(file: Path, typed: str) -> str:
+def _known_key(file: Path | str, typed: str) -> str:
     key = typed.strip().lower().replace("-", "_")
     known = [*Config.model_fields, *_ALIASES]
     if key not in known:
-        nearest = difflib.get_close_matches(key[:100], known, n=1, cutoff=0)[0]
-        raise UsageError(f"{file}: unknown key {typed[:100]!r}. The nearest valid key is {nearest!r}.")
+        hint = f"The nearest valid key is {nearest(key, known)!r}."
+        hint = "It belongs under [budgets]." if key in Budgets.model_fields else hint
+        raise UsageError(f"{file}: unknown key {typed[:100]!r}. {hint}")
     return _ALIASES.get(key, key)
 
 
@@ -170,8 +190,10 @@ def _validate(values: dict[str, Any], name: Callable[[str], str]) -> Config:
         first = error.errors()[0]
         problem = first["msg"].removeprefix("Value error, ").replace("Input", "It")
         choices = re.findall(r"'(\w+)'", first["msg"])
-        nearest = difflib.get_close_matches(str(first["input"])[:100], choices, n=1)
-        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-        raise UsageError(
-            f"{name(str(first['loc'][0]))} cannot be {first['input']!r:.60}. {problem}.{hint}"
-        ) from None
+        close = difflib.get_close_matches(str(first["input"])[:100], choices, n=1)
+        hint = f" Did you mean {close[0]!r}?" if close and first["type"] == "literal_error" else ""
+        is_table = first["loc"][0] in ("budgets", "scripts")
+        where = name(".".join(str(part)[:100] for part in first["loc"][: 4 if is_table else 1]))
+        if first["type"] == "missing":
+            raise UsageError(f'{where} is missing. Add it, such as: command = "train.py --small"') from None
+        raise UsageError(f"{where} cannot be {first['input']!r:.60}. {problem}.{hint}") from None

@@ -5,10 +5,12 @@ from typing import Any, Literal
 from pydantic import Field
 
 from loaderdoctor import __version__
+from loaderdoctor.checks import Check, Run
 from loaderdoctor.inside import Inside
 from loaderdoctor.records import Location as Location
 from loaderdoctor.records import Record
-from loaderdoctor.settings import CheckedSettings
+from loaderdoctor.settings import CheckedSettings, changes_from
+from loaderdoctor.traces import Excerpt, Stacks, Timeline
 
 SCHEMA_VERSION = 1
 WORTH_A_WARNING = 0.05  # of the loop's time
@@ -21,6 +23,7 @@ GuardLevel = Literal["kernel", "python", "off"]
 
 class Machine(Record):
     platform: str = ""
+    cpu_model: str = ""
     cpus_installed: int = 1
     cpu_mask: list[int] | None = None
     cpu_quota: float | None = None
@@ -234,6 +237,8 @@ class Baseline(Record):
     step_devices: list[str] = []
     duplicates: Duplicates | None = None
     inside: Inside = Inside()
+    timeline: Timeline | None = None
+    stacks: Stacks | None = None
 
     @property
     def step_seconds(self) -> float:
@@ -247,6 +252,7 @@ class Finding(Record):
     detail: str = ""
     fix: str
     location: Location | None = None
+    excerpt: Excerpt | None = None  # the lines around it
     evidence: dict[str, Any] = {}
     saves_share: float = 0  # of the loop's time, at most
     follows_from: str | None = None  # the finding of which this is a symptom
@@ -289,6 +295,11 @@ class Recommendation(Record):
     data: DataVerdict = "identical"
     verify: list[str] = []
     edits: list[Edit] = []
+    patch_file: str | None = None  # from the folder where the sweep ran
+    diff: str | None = None  # the patch's changed lines, with secrets masked
+    command: str | None = None  # where a setting comes from a flag or a variable
+    no_patch_because: str | None = None
+    timeline: Timeline | None = None
 
 
 class Failure(Record):
@@ -337,10 +348,25 @@ class Result(Record):
     failure: Failure | None = None
     guard: GuardReport | None = None
     notes: list[str] = []
+    runs: list[Run] = []  # for `check` and `compare`
+    check: Check | None = None
 
     @property
     def tuned_loader(self) -> Loader | None:
         return next((loader for loader in self.loaders if loader.tuned), None)
+
+    @property
+    def advised_trial(self) -> Trial | None:
+        loader, advice = self.tuned_loader, self.recommendation
+        rows = self.trials if loader and advice else []
+        return next(
+            (
+                t
+                for t in rows
+                if loader and advice and changes_from(loader.settings, t.settings) == advice.settings
+            ),
+            None,
+        )
 
     @property
     def unit(self) -> str:

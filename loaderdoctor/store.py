@@ -13,9 +13,11 @@ from pydantic import ValidationError
 from loaderdoctor.errors import UsageError
 from loaderdoctor.result import SCHEMA_VERSION, Result
 
-RESULT_FILE = "result.json"
+RESULT_FILE, PATCH_FILE = "result.json", "fix.patch"
 MAX_RESULT_BYTES = 50_000_000
+CHECK_FILE, CHECK_MARK = "check.md", "<!-- loaderdoctor check -->"
 _UNFINISHED = ".loaderdoctor-partial"
+_NUMBERS = re.compile(r"\[\n([-+.e\d,\s]+)\]")  # a list of them goes on one line
 
 
 def load_result(path: Path) -> Result:
@@ -32,7 +34,7 @@ def load_result(path: Path) -> Result:
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid JSON ({error}). Give the result.json of a sweep.") from None
     version = stored.get("schema_version") if isinstance(stored, dict) else None
-    if type(version) is not int:
+    if type(version) is not int or version < 1:
         raise UsageError(f"{path} is not a loaderdoctor result: it has no schema_version.")
     if version > SCHEMA_VERSION:
         raise UsageError(f"{path} has format {version}, newer than this release reads. Upgrade loaderdoctor.")
@@ -46,7 +48,36 @@ def load_result(path: Path) -> Result:
 
 def result_json(result: Result) -> str:
     # Not pydantic's own writer, which refuses the stand-ins for file names that are not UTF-8.
-    return json.dumps(result.model_dump(), indent=2) + "\n"
+    text = json.dumps(result.model_dump(), indent=2)
+    return _NUMBERS.sub(lambda numbers: f"[{' '.join(numbers[1].split())}]", text) + "\n"
+
+
+def result_schema() -> str:
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Result.model_json_schema()}
+    schema["required"] = ["schema_version", *schema["required"]]
+    schema["properties"]["schema_version"] = {"const": SCHEMA_VERSION}
+    del schema["properties"]["loaderdoctor_version"]["default"]
+    return json.dumps(schema, indent=1) + "\n"
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
+    """Whole or not at all, whenever this process dies."""
+    partial = path.with_name(_UNFINISHED)
+    partial.unlink(missing_ok=True)
+    with partial.open("xb") as stream:
+        stream.write(content if isinstance(content, bytes) else content.encode(errors="backslashreplace"))
+        stream.flush()
+        os.fsync(stream.fileno())
+    partial.replace(path)
+
+
+def _holds_a_check(path: Path) -> bool:
+    """That of several scripts, whose results are in folders of their own."""
+    try:
+        with (path / CHECK_FILE).open("rb") as stream:
+            return stream.read(len(CHECK_MARK)) == CHECK_MARK.encode()
+    except OSError:
+        return False
 
 
 class ResultFolder:
@@ -75,7 +106,7 @@ class ResultFolder:
     def claim(cls, path: Path) -> "ResultFolder":
         _make(path)
         folder = cls(path)
-        if set(os.listdir(path)) - {_UNFINISHED}:
+        if set(os.listdir(path)) - {_UNFINISHED} and not _holds_a_check(path):
             try:
                 load_result(path / RESULT_FILE)
             except UsageError:
@@ -89,16 +120,13 @@ class ResultFolder:
     def save(self, result: Result) -> None:
         self.write(RESULT_FILE, result_json(result))
 
-    def write(self, name: str, text: str) -> None:
-        """Whole or not at all, whenever this process dies."""
-        partial = self.path / _UNFINISHED
+    def write(self, name: str, content: str | bytes | None) -> None:
+        """None removes what an earlier run left under that name."""
         try:
-            partial.unlink(missing_ok=True)
-            with partial.open("x", encoding="utf-8", errors="backslashreplace") as stream:
-                stream.write(text)
-                stream.flush()
-                os.fsync(stream.fileno())
-            partial.replace(self.path / name)
+            if content is None:
+                (self.path / name).unlink(missing_ok=True)
+            else:
+                write_whole(self.path / name, content)
         except OSError as error:
             raise _unwritable(self.path, error) from None
 

@@ -14,6 +14,14 @@ def duration(seconds: float) -> str:
     return f"{_digits(seconds)} s" if seconds >= 0.9995 else f"{_digits(seconds * 1000)} ms"
 
 
+def fine_duration(seconds: float) -> str:
+    """With enough digits to show a change of a tenth."""
+    unit, factor = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return (
+        f"{seconds * factor:.{0 if seconds * factor >= 100 else 1 if seconds * factor >= 10 else 2}f} {unit}"
+    )
+
+
 def size(count: float) -> str:
     for unit, factor in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= factor * 0.9995:

@@ -2,7 +2,7 @@
 
 from statistics import fmean, geometric_mean
 
-from loaderdoctor.analysis.intervals import NOISE_FLOOR
+from loaderdoctor.analysis.intervals import NOISE_FLOOR, Pairs
 from loaderdoctor.result import Baseline, Trial
 from loaderdoctor.units import duration, percent, size
 
@@ -12,14 +12,14 @@ _FROM_DISK = 50_000  # bytes a batch
 
 
 class Conditions:
-    def __init__(self, first: Baseline, rows: list[Trial], again: list[Trial]) -> None:
+    def __init__(self, first: Baseline, rows: list[Trial], again: list[Trial], pairs: Pairs) -> None:
         """`again` holds the script as it is, timed once more for each confirming pair."""
         self._first = first
         self._again = again
         self.busy_share = fmean(
             [first.busy_share, *(r.busy_share for r in rows + again if r.seconds_per_batch)]
         )
-        later = [row.seconds_per_batch for row in again if row.seconds_per_batch]
+        later = [before for before, _ in pairs]
         self._later = geometric_mean(later) if later else first.seconds_per_batch
 
     @property

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from loaderdoctor.analysis.audits import Audit
 from loaderdoctor.analysis.duplicates import find_duplicates
 from loaderdoctor.analysis.sameness import Difference, compare, splits
+from loaderdoctor.probe.protocol import REBUILT
 from loaderdoctor.result import DataVerdict, Duplicates, Horizon
 from loaderdoctor.settings import Settings, uses_processes
 
+BUILT_ANEW = "The loader is built anew for each epoch, so its workers cannot persist."
 _COUNT_NOISE = 3  # times the difference between two baselines
 
 
@@ -53,11 +55,11 @@ def check_data(
     run_control: Callable[[], Audit | None],
     stream: bool,
     horizon: Horizon,
-    epochs_seen: int = 0,
+    is_live: bool = False,
 ) -> DataCheck:
     """`run_control` gives a second audit of the baseline. It is called only if the two differ."""
     difference = compare(baseline, candidate, stream)
-    verify = _unchecked(baseline, candidate, stream, horizon, epochs_seen)
+    verify = _unchecked(baseline, candidate, stream, horizon, is_live)
     hazard = (
         (_split_stream(baseline, candidate) if stream else None)
         or _shared_file(baseline, candidate)
@@ -242,6 +244,8 @@ def unseen_changes(epochs_seen: int) -> str:
 
 
 def frozen_hazard(paths: set[str] | list[str]) -> Hazard:
+    if REBUILT in paths:
+        return Hazard(BUILT_ANEW, _freezes)
     return Hazard(
         f"The loop changes {names_of(paths)}, and persistent workers would keep the old value.", _freezes
     )
@@ -254,15 +258,13 @@ def is_plain(audit: Audit) -> bool:
     return not changed
 
 
-def _unchecked(
-    baseline: Audit, candidate: Audit, stream: bool, horizon: Horizon, epochs_seen: int
-) -> list[str]:
+def _unchecked(baseline: Audit, candidate: Audit, stream: bool, horizon: Horizon, is_live: bool) -> list[str]:
     old, new = baseline.settings, candidate.settings
-    seen = max(epochs_seen, min(len(baseline.epochs), len(candidate.epochs)))
+    seen = min(len(baseline.epochs), len(candidate.epochs))
     unseen_epochs = not horizon.epochs_known or horizon.epochs > seen
     verify = [unseen_changes(seen)] if unseen_epochs and begins_to_freeze(old, new) else []
-    # In one process `epochs_seen` is given, and only for a dataset that fetching was seen to leave alone.
-    if unseen_epochs and seen < 2 and not epochs_seen and _restarts(new) and not _restarts(old):
+    # A live check is only made of a dataset that fetching was seen to leave alone.
+    if unseen_epochs and seen < 2 and not is_live and _restarts(new) and not _restarts(old):
         state = baseline.overwritten_by_fetching() | baseline.changed_by_fetching("sizes")
         what = f"{names_of(state)} need not" if state else "nothing in the dataset has to"
         verify.append(

@@ -3,13 +3,16 @@
 from collections import defaultdict
 
 from loaderdoctor.analysis import processes, timing
+from loaderdoctor.analysis.data_check import BUILT_ANEW
 from loaderdoctor.analysis.duplicates import Sample, find_duplicates
 from loaderdoctor.analysis.inside import look_inside
+from loaderdoctor.analysis.inside.flames import kept_stacks
+from loaderdoctor.analysis.lanes import lay_out
 from loaderdoctor.analysis.ranks import describe_ranks, in_first_pass, rank_of
 from loaderdoctor.analysis.recording import Recording, location
 from loaderdoctor.analysis.task_costs import task_costs
 from loaderdoctor.analysis.timeline import Loop
-from loaderdoctor.probe.protocol import is_picked
+from loaderdoctor.probe.protocol import REBUILT, is_picked
 from loaderdoctor.result import Baseline, Duplicates, Horizon, Loader
 
 _MAX_LOADERS = 100
@@ -45,7 +48,10 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
             loader = iterated[loop.key] = build(loop.loader_key)
             loader.number, loader.loop_key, loader.iterated_at = len(iterated), loop.key, location(loop.site)
             loader.trains, loader.batches_seen = loop.key in training, loop.batches
-            loader.changes_between_epochs = changed_between_epochs(recording, loop.key) or []
+            changed = changed_between_epochs(recording, loop.key) or []
+            loader.changes_between_epochs = [path for path in changed if path != REBUILT]
+            if REBUILT in changed and not loader.settings.get("persistent_workers"):
+                loader.fixed["persistent_workers"] = BUILT_ANEW
             if loop.passes:
                 loader.wait_share = timing.weighted((1, timing.observed(t)) for t in loop.passes).wait_share
             if loop.passes and loop.task:
@@ -60,7 +66,11 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
 def changed_between_epochs(recording: Recording, loop_key: str | None) -> list[str] | None:
     """None if no second epoch began."""
     events = recording.of("between_epochs", loop=loop_key)
-    return sorted({path for event in events for path in event["changed"]})[:20] if events else None
+    changed = {path for event in events for path in event["changed"]}
+    contents = {(event["parent"], event["digest"]) for event in recording.of("epoch_content")}
+    if len(contents) > len({parent for parent, _ in contents}):
+        changed.add("what its samples hold")
+    return sorted(changed, key=lambda path: (path != REBUILT, path))[:20] if events else None
 
 
 def disk_bytes(recording: Recording, ranks: list[Loop]) -> float | None:
@@ -155,6 +165,8 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         step_devices=(recording.of("trains", loop=loop.key) or [{}])[0].get("devices", []),
         duplicates=_duplicates(recording, whole) if loader.stream else None,
         inside=look_inside(recording, loader, whole, loop, horizon),
+        timeline=lay_out(whole),
+        stacks=kept_stacks(recording, whole),
     )
 
 

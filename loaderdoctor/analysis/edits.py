@@ -19,7 +19,7 @@ def edits_for(model: Model, changes: Settings) -> list[Edit]:
         edits.append(
             Edit(instruction="In your shell or job script, before Python starts", code="\n".join(lines))
         )
-    in_main, in_worker = _process_lines(model, changes)
+    in_main, in_worker = process_lines(model, changes)
     if in_main:
         edits.append(
             Edit(instruction="Add before the loop", code="\n".join(in_main), location=loader.iterated_at)
@@ -98,7 +98,7 @@ def _ray_edit(loader: Loader, changes: Settings) -> Edit:
     )
 
 
-def _process_lines(model: Model, changes: Settings) -> tuple[list[str], list[str]]:
+def process_lines(model: Model, changes: Settings) -> tuple[list[str], list[str]]:
     """The very calls that the trial made, for the main process and for each worker."""
     in_main, in_worker = [], []
     pools = model.baseline.main.pools

@@ -4,7 +4,7 @@ import math
 
 from loaderdoctor.analysis.intervals import SMALLEST_GAIN
 from loaderdoctor.analysis.model import FORK_SECONDS, Model
-from loaderdoctor.probe.protocol import head_batches
+from loaderdoctor.probe.protocol import SLOW_WINDOWS, head_batches
 from loaderdoctor.result import Trial
 from loaderdoctor.settings import Settings, changes_from, uses_processes
 from loaderdoctor.units import duration
@@ -64,7 +64,9 @@ def steady_pace(model: Model, trial: Trial) -> float:
 def batches_to_time(model: Model, settings: Settings, seconds: float) -> int:
     workers = settings["num_workers"]
     head = head_batches(workers, settings.get("prefetch_factor", 1))
-    return int(head + 1 + max(8, 3 * workers, math.ceil(seconds / pace(model, settings))))
+    each = pace(model, settings)
+    rounds = 3 if 3 * workers * each < SLOW_WINDOWS * seconds else 1
+    return int(head + 1 + max(8 if rounds > 1 else 2, rounds * workers, math.ceil(seconds / each)))
 
 
 def why_it_cannot_win(model: Model, settings: Settings, best: Trial, rows: list[Trial]) -> str | None:

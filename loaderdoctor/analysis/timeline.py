@@ -56,7 +56,6 @@ class Pass:
     is_over: bool = False  # the script finished it, or left it
     id: int = 0
     warm_up: int = 0  # batches
-    unscored: int = 0  # batches that were cut out, because they ran while being looked into
 
     @property
     def is_whole(self) -> bool:

@@ -125,8 +125,9 @@ def _projected(trip: Pass, batches: int, is_first: bool, fetch_seconds: float) -
     if is_first and 2 < trip.warm_up < len(seen) and not trip.is_over:  # so is a slow warm-up
         slow = observed(replace(trip, calls=seen[2 : trip.warm_up]))
         parts.step -= max(0, slow.step - (trip.warm_up - 3) * pace.step)
-    if trip.is_over:
-        return weighted([(1, parts), (trip.unscored, pace)])
+    if trip.is_over:  # maybe at another length: a fast trial may reach an end that the first run never saw
+        whole = weighted([(1, parts), (batches - len(seen), pace)])
+        return whole.model_copy(update={"wait": max(0, whole.wait), "step": max(0, whole.step)})
     # Workers that were stopped in mid-epoch first finished the batch in hand.
     parts.shutdown = max(0, parts.shutdown - fetch_seconds) if len(seen) < batches else parts.shutdown
     parts.step += pace.step  # that of the last batch seen
@@ -202,7 +203,7 @@ def without(loop: Loop, begin: float, end: float) -> Loop:
             else:
                 calls.append(call._replace(entered=call.entered - shift, left=call.left - shift))
             previous = call.left
-        passes.append(replace(trip, calls=calls, unscored=len(trip.calls) - len(calls)))
+        passes.append(replace(trip, calls=calls))
     fetches = [fetch for fetch in loop.fetches if not begin < fetch.started <= end]
     return replace(loop, passes=[trip for trip in passes if trip.batches], fetches=fetches)
 

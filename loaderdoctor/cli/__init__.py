@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from loaderdoctor import __version__
-from loaderdoctor.cli import demo, explain, machine, profile, report, run, sweep
+from loaderdoctor.cli import check, compare, demo, explain, machine, profile, report, run, schema, sweep
 from loaderdoctor.cli.target import ScriptCommand
 from loaderdoctor.errors import UsageError
 
@@ -20,9 +20,12 @@ app = typer.Typer(
 app.command(cls=ScriptCommand)(sweep.sweep)
 app.command(cls=ScriptCommand)(profile.profile)
 app.command(cls=ScriptCommand)(run.run)
+app.command(cls=ScriptCommand)(check.check)
+app.command()(compare.compare)
 app.command()(report.report)
 app.command()(explain.explain)
 app.command()(machine.machine)
+app.command()(schema.schema)
 app.command()(demo.demo)
 
 

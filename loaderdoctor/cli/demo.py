@@ -13,6 +13,7 @@ def demo(
     python: options.Python = None,
     budget: options.Budget = None,
     json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Sweep a slow example that ships with loaderdoctor. Needs no download."""
     from loaderdoctor.cli.measure import measure_example

@@ -1,9 +1,6 @@
-import difflib
 from typing import Annotated
 
 import typer
-
-from loaderdoctor.errors import UsageError
 
 
 def explain(
@@ -12,15 +9,10 @@ def explain(
 ) -> None:
     """Say what a finding means, how it is measured and how to fix it."""
     from loaderdoctor.report import explanations
-    from loaderdoctor.rules import EXPLANATIONS
+    from loaderdoctor.rules import EXPLANATIONS, check_ids
 
     wanted = finding and finding.strip().lower().replace("_", "-")
-    if wanted is not None and wanted not in EXPLANATIONS:
-        nearest = difflib.get_close_matches(wanted[:100], EXPLANATIONS, n=1, cutoff=0)[0]
-        raise UsageError(
-            f"There is no finding {wanted[:100]!r}. The nearest is {nearest}. "
-            "`loaderdoctor explain` lists them all."
-        )
+    check_ids([] if wanted is None else [wanted])
     if markdown:
         print(explanations.as_markdown(EXPLANATIONS), end="")
     else:

@@ -5,14 +5,12 @@ import typer
 
 def machine(json: Annotated[bool, typer.Option("--json", help="Print the facts as JSON.")] = False) -> None:
     """Show the CPUs, thread variables, shared memory, limits and GPUs here."""
-    from rich.console import Console
-
     from loaderdoctor.report import tables
-    from loaderdoctor.report.terminal import show_table
+    from loaderdoctor.report.terminal import new_console, show_table
     from loaderdoctor.run.machine import describe_machine
 
     facts = describe_machine()
     if json:
         print(facts.model_dump_json(indent=2))
     else:
-        show_table(Console(), tables.machine(facts), header=False)
+        show_table(new_console(), tables.machine(facts), header=False)

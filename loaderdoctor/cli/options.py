@@ -31,7 +31,7 @@ Epochs = Annotated[
     str | None, _option("--epochs", "N", "Epochs of a real run, to weigh start-up. Default: as seen, or 5.")
 ]
 Window = Annotated[
-    str | None, _option("--window", "SECONDS", "Least time that each trial measures for. Default: 1.5.")
+    str | None, _option("--window", "SECONDS", "How long an unclear trial measures for. Default: 1.5.")
 ]
 HangTimeout = Annotated[
     str | None,
@@ -43,3 +43,10 @@ AllowWrite = Annotated[
 NoGuard = Annotated[
     bool, typer.Option("--no-guard", help="Let trials write anywhere, over your checkpoints too.")
 ]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Also print every finding and trial.")]
+Threshold = Annotated[
+    str | None, _option("--threshold", "SHARE", "How much worse counts as a regression. Default: 10%.")
+]
+Strict = Annotated[bool, typer.Option("--strict", help="Fail when the answer is inconclusive.")]
+Junit = Annotated[Path | None, _option("--junit", "FILE", "Write JUnit XML here.")]
+Markdown = Annotated[Path | None, _option("--markdown", "FILE", "Write a pull-request comment here.")]

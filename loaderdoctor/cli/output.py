@@ -3,27 +3,24 @@
 import shlex
 import sys
 
-from rich.console import Console
-
 from loaderdoctor.report import write_reports
-from loaderdoctor.report.terminal import say_code, show_result
+from loaderdoctor.report.terminal import new_console, say_code, show_result
 from loaderdoctor.result import Result
 from loaderdoctor.store import RESULT_FILE, ResultFolder, result_json
 
 
-def present(result: Result, folder: ResultFolder, as_json: bool, python: str | None = None) -> None:
+def present(
+    result: Result, folder: ResultFolder, as_json: bool, python: str | None = None, verbose: bool = False
+) -> None:
     write_reports(result, folder)
-    console = Console(stderr=as_json, highlight=False)
-    if hasattr(console.file, "reconfigure"):
-        console.file.reconfigure(errors="backslashreplace")
-    show_result(console, result)
-    console.print()
-    say_code(console, f"Report: {folder.path / 'report.html'}", style="")
+    console = new_console(stderr=as_json)
+    show_result(console, result, verbose)
+    say_code(console, f"\nReport: {folder.path / 'report.html'}", style="")
     shared = [*(["--python", python] if python else []), *result.command]
     loader = result.tuned_loader
     if result.recommendation:
         words = ["loaderdoctor", "run", "--with", str(folder.path / RESULT_FILE), *shared]
-        say_code(console, f"Train with it, unedited: {shlex.join(words)}", style="")
+        say_code(console, f"Or, unedited: {shlex.join(words)}", style="")
     elif (
         result.kind == "profile"
         and result.verdict == "input-bound"

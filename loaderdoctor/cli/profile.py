@@ -17,6 +17,7 @@ def profile(
     allow_write: options.AllowWrite = None,
     no_guard: options.NoGuard = False,
     json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Diagnose a script from one short run, with no search.
 

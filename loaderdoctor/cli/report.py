@@ -16,13 +16,14 @@ def report(
         Path | None, typer.Option(metavar="DIR", help="Folder for the reports. Default: the result's.")
     ] = None,
     json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Write the reports again from a saved result, or merge the profiles of several machines."""
     from loaderdoctor.cli.output import present
     from loaderdoctor.store import RESULT_FILE, ResultFolder, load_result
 
     if len(results) > 1:
-        _report_merged(results, out, json)
+        _report_merged(results, out, json, verbose)
         return
     (result,) = results
     saved = load_result(result)
@@ -33,10 +34,10 @@ def report(
         folder = ResultFolder.claim(out or source.parent)
     if (folder.path / RESULT_FILE).resolve() != source.resolve():
         folder.save(saved)
-    present(saved, folder, json)
+    present(saved, folder, json, verbose=verbose)
 
 
-def _report_merged(paths: list[Path], out: Path | None, json: bool) -> None:
+def _report_merged(paths: list[Path], out: Path | None, json: bool, verbose: bool) -> None:
     from loaderdoctor.cli.output import present
     from loaderdoctor.store import ResultFolder, load_result
     from loaderdoctor.workflow.merge import merge
@@ -46,4 +47,4 @@ def _report_merged(paths: list[Path], out: Path | None, json: bool) -> None:
         raise UsageError(f"{out} holds one of the results to merge. Give --out another folder.")
     folder = ResultFolder.claim(out) if out else ResultFolder.new(Path("reports"), "merged")
     folder.save(merged)
-    present(merged, folder, json)
+    present(merged, folder, json, verbose=verbose)

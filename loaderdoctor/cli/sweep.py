@@ -40,6 +40,7 @@ def sweep(
     allow_write: options.AllowWrite = None,
     no_guard: options.NoGuard = False,
     json: options.Json = False,
+    verbose: options.Verbose = False,
 ) -> None:
     """Diagnose a script, search its loader's settings and confirm the best.
 

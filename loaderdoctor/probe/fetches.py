@@ -6,7 +6,7 @@ import contextlib
 from time import perf_counter_ns
 from typing import Any, Callable
 
-from . import clocks
+from . import calibration, clocks
 from .affinity import MaskWatch
 from .contents import Contents
 from .protocol import DIAGNOSE, IN_WORKER, Plan
@@ -44,6 +44,7 @@ class FetchTimer:
     def __init__(self, plan: Plan, masks: MaskWatch) -> None:
         self._log = WorkerLog(plan, masks)
         self._contents = Contents() if plan.mode == DIAGNOSE else None
+        self._calibration = calibration.Alongside() if plan.calibrates else None
 
     def fetch(self, original: Callable[[Any, Any], Any], fetcher: Any, indices: Any) -> Any:
         collate = fetcher.collate_fn
@@ -81,6 +82,8 @@ class FetchTimer:
         )
         if self._contents is not None:
             self._contents.after(fetcher, pass_id, began[0], indices, collate.samples)
+        if self._calibration is not None:
+            self._calibration.after_fetch(ended[0], ended[1] - began[1])
         if pass_id == IN_WORKER:
             self._log.after_work(ended[0])
         collate.samples, collate.skipped = None, 0

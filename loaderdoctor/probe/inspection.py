@@ -71,16 +71,33 @@ def inspect(known: loaders.KnownLoader, loader: Any) -> None:
         _in_throwaway_process(lambda: _record_content(known.key, loader.dataset, known.samples or 1))
 
 
-def _record_content(key: str, dataset: Any, length: int) -> None:
-    """A few samples, to tell ranks that hold one dataset from ranks that each hold a part."""
+def _some_samples(dataset: Any, length: int) -> list[str]:
     sys.modules["torch"].set_num_threads(1)  # OpenMP hangs after a fork
     prints = []
     with positions_kept():
         for index in (0, length // 2, length - 1):
             randomness.seed_globals(0)
             prints.append(repr(fingerprint(dataset[index])))
+    return prints
+
+
+def _record_content(key: str, dataset: Any, length: int) -> None:
+    """To tell ranks that hold one dataset from ranks that each hold a part."""
+    prints = _some_samples(dataset, length)
     if len(set(prints)) > 1:  # or it draws a sample at random, whatever the index
         recorder.emit("content", key=key, parent=os.getppid(), digest=checksum(repr(prints)))
+
+
+def record_epoch_content(loader: Any) -> None:
+    """The loop may change what no summary sees, such as a DataFrame or a function."""
+
+    def record() -> None:
+        prints, again = (_some_samples(loader.dataset, len(loader.dataset)) for _ in range(2))
+        if prints == again:
+            recorder.emit("epoch_content", parent=os.getppid(), digest=checksum(repr(prints)))
+
+    if not loaders.is_stream(loader):
+        _in_throwaway_process(record)
 
 
 def _in_throwaway_process(*jobs: Callable[[], None]) -> None:
@@ -101,6 +118,6 @@ def _in_throwaway_process(*jobs: Callable[[], None]) -> None:
         if time.monotonic() > deadline:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
-            recorder.emit("fault", message=f"sizing the dataset's pickle took over {_PATIENCE_SECONDS} s")
+            recorder.emit("fault", message=f"inspecting the dataset took over {_PATIENCE_SECONDS} s")
             return
         time.sleep(0.005)

@@ -30,6 +30,7 @@ class LoaderWatch:
         self.audit = audit
         self.site: dict[str, Any] | None = None  # of the loop, while the probe makes its iterators
         self._states: dict[str, list[state.Summary]] = {}
+        self._iterated: dict[str, weakref.ref[Any]] = {}
         self._inspected: set[str] = set()
         self._datasets: dict[str, weakref.ref[Any]] = {}
         self._handles: dict[str, InheritedHandles] = {}
@@ -51,10 +52,16 @@ class LoaderWatch:
     def _compare_state(self, key: str, loader: Any) -> None:
         """What has changed in the dataset since the loop's last pass began."""
         looks = self._states.setdefault(key, [])
-        if len(looks) < _STATE_LOOKS and len(self._states) <= _MAX_INSPECTED:
-            looks.append(state.summarise(loader.dataset, loader.collate_fn))
-            if len(looks) > 1:
-                recorder.emit("between_epochs", loop=key, changed=state.changed_paths(*looks[-2:]))
+        if len(looks) >= _STATE_LOOKS or len(self._states) > _MAX_INSPECTED:
+            return
+        looks.append(state.summarise(loader.dataset, loader.collate_fn))
+        # A shadow stands for the script's loader, and is the same object for as long as that one is.
+        was, self._iterated[key] = self._iterated.get(key), weakref.ref(loader)
+        if self.watcher.plan.mode == protocol.TIME:
+            inspection.record_epoch_content(loader)
+        if was is not None:
+            rebuilt = [protocol.REBUILT] if was() is not loader else []
+            recorder.emit("between_epochs", loop=key, changed=state.changed_paths(*looks[-2:]) + rebuilt)
 
     def time_sampler(self, original: Any, iterator: Any, *args: Any) -> Any:
         began = perf_counter_ns()

@@ -49,11 +49,13 @@ AUDIT = "audit"  # fingerprint one loop's data under the plan's settings; never 
 APPLY = "apply"  # a real run: settings only
 AUDITED_BATCHES = 48  # of each pass over map-style data, or tasks of each process
 
+REBUILT = "the loader itself"  # among what has changed between two epochs
+SLOW_WINDOWS = 15  # after which a trial of very slow batches settles for fewer of them
 STEADY_ONLY = float("inf")  # as a plan's rival: the trial ends early only if its pace is steady
 
 LOADER, POOL, RAY, ITERABLE = "loader", "pool", "ray", "iterable"  # what a loop gets its batches from
 
-ROW_KINDS = ("calls", "cuda", "fetches", "indices", "tasks", "transfers", "sampling", "pauses")
+ROW_KINDS = ("calls", "cuda", "fetches", "indices", "tasks", "transfers", "sampling", "pauses", "calibration")
 # A `calls` row is [pass, kind, entered, left, batches]. A `cuda` row is [pass, call number, entered, left].
 # For a pool, a batch is one task's result; CALL_SEND hands tasks over, and CALL_WAIT yields nothing.
 CALL_ITER, CALL_BATCH, CALL_END, CALL_SHUTDOWN, CALL_SEND, CALL_WAIT = range(6)
@@ -64,6 +66,7 @@ PACK_ARGUMENTS, UNPACK_ARGUMENTS, PACK_RESULT, UNPACK_RESULT = range(4)
 # An `indices` row is [pass, when the fetch started, its indices, the slowest of them, that one's time].
 # A `sampling` row is [pass, time in the sampler]. A `pauses` row is [started, time] of a garbage collection.
 # A `fetches` row is [pass, started, then wall, CPU and run-queue time of reading, then of collating].
+# A `calibration` row is [rounds, CPU time] of the fixed workload, run beside the fetches.
 # Most very short fetches give only [pass, started, wall].
 IN_WORKER = -1  # a worker does not know its pass; its pid and the time say which it is
 
@@ -97,6 +100,9 @@ class Plan(NamedTuple):
     batches: int = 0  # stop after just this many: ranks must agree without talking
     epoch_batches: int = 0  # live: the length of a pass
     rival: float = 0  # seconds per batch to beat. If set, a trial ends as soon as the answer is clear.
+    looks: bool = True  # diagnose: whether to sample stacks after the window
+    calibrates: bool = False  # run a little of a fixed workload beside the fetches
+    moved: list[str] | None = None  # a repository, and the copy of it whose code is to be imported
     writable: list[str] | None = None  # what the write guard leaves open; None turns it off
     folder: str = ""
     threadpoolctl: str = ""  # path of that module's file

@@ -55,6 +55,10 @@ def start() -> None:
     if not text:
         return
     probe = Probe(protocol.Plan.decode(text))
+    if probe.plan.moved:
+        from .relocation import Relocation
+
+        Relocation(*probe.plan.moved).install()
     sys.meta_path.insert(0, probe.imports)
     if probe.plan.mode != protocol.APPLY:
         _begin_trial(probe)

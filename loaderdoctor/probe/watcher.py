@@ -7,7 +7,7 @@ import sys
 from time import perf_counter_ns
 from typing import Any, Callable
 
-from . import clocks, liveness, looking, pauses, protocol, ranks, source
+from . import calibration, clocks, liveness, looking, pauses, protocol, ranks, source
 from .affinity import MaskWatch
 from .cuda_clock import CudaClock
 from .fingerprint import byte_size, devices, is_tensor, leaves
@@ -23,6 +23,7 @@ from .window import Window
 
 _WORTH_A_LOOK = 0.03  # wait share
 _CHECKED_BATCHES, _CHECK_EVERY_NS = 64, 2_000_000  # after these, a fast loop is not checked at each batch
+_SIZED_BATCHES = 8
 _calls = recorder.rows["calls"]
 
 
@@ -137,6 +138,8 @@ class Watcher:
         loop.check_due = now + _CHECK_EVERY_NS
         if loop.window.batches == count:
             self._record_first_batch(loop, batch)
+        if self.plan.calibrates and loop.window.batches <= _SIZED_BATCHES:
+            recorder.emit("batch_size", loop=loop.key, size=byte_size(batch))
         if self.look.is_open and loop.full_at is not None:
             self.look.add_batch(now / 1e9, opens_pass=current.batches == count)
         if now >= recorder.flush_due or current.batches == 2:
@@ -219,7 +222,9 @@ class Watcher:
             recorder.emit("settled", loop=loop.key, warm_up=loop.window.warm_up)
             if self.plan.mode == protocol.DIAGNOSE:
                 waits = loop.waited / 1e9 >= _WORTH_A_LOOK * (loop.window.now - loop.window.began)
-                self.look.begin(loop.full_at, waits or bool(self.cuda and self.cuda.device is not None))
+                on_gpu = bool(self.cuda and self.cuda.device is not None)
+                # A gate wants the lines of a fetch even where the step hides it.
+                self.look.begin(loop.full_at, self.plan.looks and (waits or on_gpu or self.plan.calibrates))
 
     def _stop_if_enough(self, current: Pass, iterator: Any) -> None:
         loop = current.loop
@@ -247,6 +252,8 @@ class Watcher:
         self._record_process()
         if self.cuda is not None:
             self.cuda.drain()
+        if self.plan.mode == protocol.DIAGNOSE:
+            calibration.once()
         for callback in self.at_finish:
             callback()
         recorder.flush()

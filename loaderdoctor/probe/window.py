@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from .protocol import SLOW_WINDOWS
+
 _MIN_ROUNDS = 3
 _MIN_BATCHES = 8
-# Very slow batches: settle for fewer of them after this many windows.
-_SLOW_WINDOWS = 15
 _SLOW_MIN_BATCHES = 4
 _BLOCKS = 4
 _MAX_MARKS = 256
@@ -53,7 +53,7 @@ class Window:
         if self.passes_ended and self.batches > 1:
             # Whole passes hold everything, start-up included.
             return self.now - self.began >= self.seconds * (2 * _EARLIEST if self.rival else 1)
-        if self.now - self.warm >= _SLOW_WINDOWS * self.seconds:
+        if self.now - self.warm >= SLOW_WINDOWS * self.seconds:
             return self.batches >= _SLOW_MIN_BATCHES
         timed, count = self.now - self.opened, self.batches - max(self.head, self.warm_up)
         if timed < self.seconds * (_EARLIEST if self.rival else 1):

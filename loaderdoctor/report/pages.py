@@ -1,52 +1,82 @@
-"""The Markdown and HTML reports."""
+"""The Markdown and HTML reports. Values are escaped on their way out, so that no template can forget to."""
 
+import base64
+import hashlib
 import shlex
+from importlib.resources import files
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from loaderdoctor import units
-from loaderdoctor.report import tables, text, wording
+from loaderdoctor.report import advice, charts, flames, tables, text, wording
 from loaderdoctor.result import Result
+
+_BLOCKS = {"step": "█", "wait": "░", "startup": "▒"}
+_BAR_COLUMNS = 40
 
 
 class _Verbatim(str):
     """Markdown that is already safe."""
 
 
-def _render(environment: Environment, template: str, result: Result) -> str:
-    return environment.get_template(template).render(
-        result=result,
-        command=shlex.join(result.command),
-        tables=tables.details(result),
-        wording=wording,
-        units=units,
-    )
-
-
-def _environment(**options: object) -> Environment:
+def _environment(**options: Any) -> Environment:
     environment = Environment(
         loader=PackageLoader("loaderdoctor.report"),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        **options,
     )
-    vars(environment).update(options)
+    environment.globals.update(wording=wording, units=units, charts=charts, advice=advice, tables=tables)
     return environment
 
 
-def markdown_report(result: Result) -> str:
-    # Every value is escaped on its way out, so that a template cannot forget to.
+def markdown_page(template: str, **values: Any) -> str:
     environment = _environment(
         finalize=lambda value: value if isinstance(value, _Verbatim) else text.markdown_text(value)
     )
     environment.filters["fenced"] = lambda code, language="": _Verbatim(text.markdown_block(code, language))
-    return _render(environment, "report.md.j2", result)
+    environment.filters["verbatim"] = _Verbatim
+    return environment.get_template(template).render(**values)
 
 
-def html_report(result: Result) -> str:
+def _markup_page(template: str, **values: Any) -> str:
     environment = _environment(
         autoescape=True, finalize=lambda value: value if isinstance(value, Markup) else text.printable(value)
     )
-    return _render(environment, "report.html.j2", result)
+    return environment.get_template(template).render(**values)
+
+
+def _text_bars(result: Result) -> str:
+    lines = []
+    for bar in charts.time_bars(result):
+        blocks = "".join(_BLOCKS[style] * round(width * _BAR_COLUMNS / 100) for style, width in bar.parts)
+        lines.append(f"{bar.label:<6}{blocks or '▏':<{_BAR_COLUMNS + 2}}{bar.text}")
+    legend = "   ".join(f"{block} {wording.PARTS[style].lower()}" for style, block in _BLOCKS.items())
+    return "\n".join([*lines, f"      {legend}"]) if lines else ""
+
+
+def markdown_report(result: Result) -> str:
+    return markdown_page(
+        "report.md.j2", result=result, command=shlex.join(result.command), bars=_text_bars(result)
+    )
+
+
+def html_report(result: Result) -> str:
+    script = files("loaderdoctor.report").joinpath("templates/report.js").read_text(encoding="utf-8")
+    return _markup_page(
+        "report.html.j2",
+        result=result,
+        command=shlex.join(result.command),
+        flames=flames.flame_graphs(result),
+        script=Markup(script),
+        script_hash=Markup(base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()),
+    )
+
+
+def throughput_picture(result: Result) -> str | None:
+    plot = charts.throughput(result)
+    return _markup_page("picture.svg.j2", plot=plot) if plot else None

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 
 from loaderdoctor.inside import Inside
-from loaderdoctor.result import Baseline, GuardReport, Machine, PickleSize, Process, Result, Trial
-from loaderdoctor.settings import changes_from, describe
+from loaderdoctor.report.wording import SAMPLED_PARTS
+from loaderdoctor.result import Baseline, GuardReport, Machine, Process, Result, Trial
+from loaderdoctor.settings import describe
 from loaderdoctor.units import cpu_list, duration, percent, plural, ratio, shape, size
 
 
@@ -15,20 +16,21 @@ class Table:
     rows: list[list[str]]
     numeric: set[int] = field(default_factory=set)
     caption: str = ""
+    keys: list[list[float | str]] = field(
+        default_factory=list
+    )  # what each cell sorts by, in a sortable table
 
 
 def _remark(result: Result, trial: Trial) -> str:
     if trial.status != "ok":
         return f"{trial.status}: {trial.reason}"
-    loader, advised = result.tuned_loader, result.recommendation
-    if loader and advised and changes_from(loader.settings, trial.settings) == advised.settings:
-        return "advised"
-    return "as it is" if trial.baseline else ""
+    return "advised" if trial is result.advised_trial else "as it is" if trial.baseline else ""
 
 
 def trials(result: Result) -> Table:
     own = result.baseline.seconds_per_batch if result.baseline else 0
     rows = []
+    keys: list[list[float | str]] = []
     for trial in result.trials:
         seconds = trial.seconds_per_batch
         figures = (
@@ -45,12 +47,15 @@ def trials(result: Result) -> Table:
                 _remark(result, trial),
             ]
         )
+        numbers = [predicted, seconds, seconds and trial.wait_share, seconds and own / seconds]
+        keys.append([rows[-1][0], *("" if n is None else round(n, 9) for n in numbers), rows[-1][-1]])
     return Table(
         "Trials",
-        ["Settings", "Predicted", f"A {result.unit}", "Waiting", "Speed", ""],
+        ["Settings", "Predicted", f"A {result.unit}", "Waiting", "Speed", "Remark"],
         rows,
         {1, 2, 3, 4},
         "Each row is one trial. The prediction is the best that the first run's figures allow.",
+        keys,
     )
 
 
@@ -96,7 +101,7 @@ def fetch_account(baseline: Baseline) -> Table:
 
 
 def hot_lines(inside: Inside) -> Table:
-    names = {"read": "Reading", "collate": "Collating", "step": "The step"}
+    names = SAMPLED_PARTS
     rows = [
         [
             names[line.part],
@@ -181,17 +186,6 @@ def loaders(result: Result) -> Table:
     )
 
 
-def pickle_parts(pickle: PickleSize) -> Table:
-    rows = [
-        [part.path, size(part.copied) + (" (estimated)" if part.estimated else ""), size(part.shared)]
-        for part in pickle.parts[:8]
-    ]
-    rows += [[part.path, "cannot be pickled", ""] for part in pickle.unpicklable]
-    return Table(
-        "The dataset's pickle", ["Attribute", "Copied to each spawned worker", "Shared"], rows, {1, 2}
-    )
-
-
 def processes(baseline: Baseline) -> Table:
     def row(name: str, process: Process) -> list[str]:
         return [
@@ -206,7 +200,7 @@ def processes(baseline: Baseline) -> Table:
 
     rows = [
         row("main", baseline.main),
-        *(row(f"worker {n}", worker) for n, worker in enumerate(baseline.workers)),
+        *(row(f"worker {n}", worker) for n, worker in enumerate(baseline.workers, 1)),
     ]
     causes = [
         f"{n.by or 'A library'} narrowed the mask to CPU {cpu_list(n.mask)}." for n in baseline.narrowings
@@ -242,6 +236,7 @@ def machine(facts: Machine) -> Table:
     mask = f"{len(facts.cpu_mask)} ({cpu_list(facts.cpu_mask)})" if facts.cpu_mask else "not known"
     rows = [
         ["System", facts.platform],
+        *([["CPU", facts.cpu_model]] if facts.cpu_model else []),
         ["CPUs installed", str(facts.cpus_installed)],
         ["CPUs in the mask", mask],
         ["CPU quota", f"{facts.cpu_quota:g} ({facts.cpu_quota_source})" if facts.cpu_quota else "none"],
@@ -266,13 +261,12 @@ def machine(facts: Machine) -> Table:
 def details(result: Result) -> list[Table]:
     """Only what this run has data for."""
     baseline, loader = result.baseline, result.tuned_loader
-    tables = [trials(result)] if len(result.trials) > 1 else []
+    tables = []
     if baseline and loader:
         inside = [] if loader.tasks else [fetch_account(baseline)]
         tables += [time_account(baseline, loader.unit), ranks(baseline), *inside]
         tables += [hot_lines(baseline.inside), transforms(baseline.inside), processes(baseline)]
     tables += [call_sites(result)]
     tables += [loaders(result)]
-    tables += [pickle_parts(loader.pickle)] if loader and loader.pickle else []
     tables += [diverted_writes(result.guard)] if result.guard else []
     return [table for table in (*tables, machine(result.machine)) if table.rows]

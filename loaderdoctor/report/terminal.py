@@ -1,4 +1,8 @@
-"""The answer in the terminal: verdict, findings, trials, and the change to make."""
+"""The answer in the terminal: the verdict, its cause, and the change to make."""
+
+import io
+import os
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -6,12 +10,26 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from loaderdoctor.report import tables, wording
+from loaderdoctor.report import advice, tables, wording
 from loaderdoctor.report.text import printable
 from loaderdoctor.result import Finding, Result
+from loaderdoctor.units import plural
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
+_DIFF = {"+": "green", "-": "red", "@": "dim"}
 _STACK_FRAMES = 6
+_COLUMNS, _LINES = 80, 19  # a screen of 24, less the next commands
+# How many findings are told, how many of them in full, and whether every note is.
+_LESS_AND_LESS = [(3, 3, True), (3, 1, True), (2, 1, True), (2, 0, True), (1, 0, True), (1, 0, False)]
+
+
+def new_console(stderr: bool = False) -> Console:
+    # rich keeps bold and dim under NO_COLOR, and a log is no place for those either.
+    plain: dict[str, Any] = {"color_system": None} if os.environ.get("NO_COLOR") else {}
+    console = Console(stderr=stderr, highlight=False, force_jupyter=False, **plain)
+    if hasattr(console.file, "reconfigure"):
+        console.file.reconfigure(errors="backslashreplace")
+    return console
 
 
 def say(console: Console, text: str, style: str = "", indent: int = 0) -> None:
@@ -38,21 +56,52 @@ def show_table(console: Console, table: tables.Table, header: bool = True) -> No
     console.print(Padding(shown, (1, 0, 0, 0), expand=False))
 
 
-def show_result(console: Console, result: Result) -> None:
-    console.print()
+def show_result(console: Console, result: Result, verbose: bool = False) -> None:
+    """The answer comes last, and is cut to one screen: the report holds the rest."""
     if result.failure and result.failure.output:
-        say_code(console, result.failure.output, style="")
-        console.print()
-    say(console, wording.headline(result), "bold red" if result.failure else "bold")
-    if ceiling := wording.ceiling(result):
-        say(console, ceiling)
-    if measured := wording.measured_on(result):
-        say(console, measured, "dim")
-    for number, finding in enumerate((one for one in result.findings if not one.follows_from), 1):
-        _show_finding(console, number, finding)
+        say_code(console, f"\n{result.failure.output}", style="")
     for name, frames in (result.failure.stacks if result.failure else {}).items():
         say(console, f"\nStack of the {name}, innermost first:")
         say_code(console, wording.stack(frames[:_STACK_FRAMES]), "dim", indent=3)
+    if verbose:
+        _show_details(console, result)
+    for told, in_full, notes in _LESS_AND_LESS:
+        trial = Console(file=io.StringIO(), width=_COLUMNS, color_system=None)
+        with trial.capture() as answer:
+            _show_answer(trial, result, told, in_full, notes)
+        if sum(1 + max(0, len(line) - 1) // _COLUMNS for line in answer.get().splitlines()) <= _LINES:
+            break
+    _show_answer(console, result, told, in_full, notes)
+
+
+def _show_answer(console: Console, result: Result, told: int, in_full: int, notes_in_full: bool) -> None:
+    say(console, f"\n{wording.headline(result)}", "bold red" if result.failure else "bold")
+    if not result.recommendation and (ceiling := wording.ceiling(result)):
+        say(console, ceiling)
+    findings = wording.main_findings(result)
+    told = max(told, sum(finding.severity == "error" for finding in findings))
+    for number, finding in enumerate(findings[:told], 1):
+        place = ", ".join(map(str, filter(None, [finding.id, finding.location])))
+        say(console, f"{number}. {finding.summary} ({place})", _STYLES[finding.severity])
+        if number <= in_full:
+            say(console, finding.detail, indent=3)
+        if finding.severity == "error" or not result.recommendation:
+            say(console, f"Fix: {finding.fix}", indent=3)
+    _show_advice(console, result, in_full > 0)
+    notes = wording.notes(result)
+    notes += [wording.guard_level(result.guard)] if result.guard and result.guard.level != "kernel" else []
+    for note in notes if notes_in_full else notes[:1]:
+        say(console, note, "yellow")
+    unseen = len(result.findings) - len(findings[:told]) + (0 if notes_in_full else len(notes[1:]))
+    if unseen:
+        say(console, f"The report, and --verbose, have {plural(unseen, 'more remark')}.", "dim")
+
+
+def _show_details(console: Console, result: Result) -> None:
+    if measured := wording.measured_on(result):
+        say(console, f"\n{measured}", "dim")
+    for number, finding in enumerate(result.findings, 1):
+        _show_finding(console, number, finding)
     if len(result.loaders) > 1:
         loaders = tables.loaders(result)
         show_table(console, tables.Table("", _pick(loaders.columns), list(map(_pick, loaders.rows)), {3}))
@@ -60,11 +109,8 @@ def show_result(console: Console, result: Result) -> None:
         show_table(console, tables.ranks(result.baseline))
     if len(result.trials) > 1:
         _show_trials(console, result)
-    _show_advice(console, result)
     for note in wording.notes(result):
-        say(console, f"\n{note}", "yellow")
-    if result.guard and result.guard.level != "kernel":
-        say(console, f"\n{wording.guard_level(result.guard)}", "yellow")
+        say(console, note, "yellow")
 
 
 def _pick(row: list[str]) -> list[str]:
@@ -91,16 +137,21 @@ def _show_trials(console: Console, result: Result) -> None:
         say(console, wording.projection(result.baseline, result.unit), "dim")
 
 
-def _show_advice(console: Console, result: Result) -> None:
+def _show_advice(console: Console, result: Result, explained: bool) -> None:
     recommendation = result.recommendation
     if recommendation is None:
         if result.no_recommendation_because:
             say(console, f"\nNo setting to change. {result.no_recommendation_because}", "bold")
         return
     console.print()
-    for edit in recommendation.edits:
-        say(console, wording.instruction(edit), "bold")
-        say_code(console, edit.code, indent=3)
+    if explained:
+        say(console, advice.in_plain_words(result))
+    for step in advice.steps(recommendation):
+        say(console, step.instruction, "bold")
+        for line in step.code.split("\n"):
+            say_code(
+                console, line, _DIFF.get(line[:1], "cyan") if step.language == "diff" else "cyan", indent=2
+            )
     say(console, wording.promise(recommendation), "bold green")
     for caveat in recommendation.verify:
         say(console, caveat, "yellow")

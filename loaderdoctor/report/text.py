@@ -3,7 +3,7 @@
 import re
 
 # Control characters, the marks that reverse text, and stand-ins for bytes that are not UTF-8.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 _MARKDOWN = re.compile(r"([\\`*\[\]<>|&~$@#]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9]))")
 

@@ -1,8 +1,17 @@
 """The sentences that every format shares."""
 
-from loaderdoctor.result import Baseline, Edit, Finding, GuardReport, Location, Recommendation, Result
+from loaderdoctor.result import Baseline, Finding, GuardReport, Location, Recommendation, Result
+from loaderdoctor.traces import Timeline
 from loaderdoctor.units import duration, percent, plural, ratio
 
+PARTS = {
+    "step": "The step",
+    "wait": "Waiting for data",
+    "startup": "Starting workers",
+    "shutdown": "Stopping workers",
+    "fetch": "Preparing data",
+}
+SAMPLED_PARTS = {"read": "Reading samples", "collate": "Collating", "step": "The step"}
 _DATA = {
     "identical": "with identical data",
     "same-samples": "with the same samples, but other random draws or another order",
@@ -48,9 +57,39 @@ def ceiling(result: Result) -> str | None:
     ):
         return None
     gain = baseline.seconds_per_batch / baseline.step_seconds
+    if result.recommendation and result.recommendation.speedup > gain:
+        return None  # the step itself got faster
     return (
         f"If loading were free, it would run {ratio(gain)}x faster: "
         f"{duration(baseline.step_seconds)} a {result.unit}."
+    )
+
+
+def main_findings(result: Result) -> list[Finding]:
+    """Those that an answer opens with."""
+    return [finding for finding in result.findings if finding.severity != "note"]
+
+
+def timelines(result: Result) -> list[tuple[str, Timeline]]:
+    found: dict[str, Baseline | Recommendation | None] = {
+        "As it is": result.baseline,
+        "With the change": result.recommendation,
+    }
+    return [
+        (title, owner.timeline)
+        for title, owner in found.items()
+        if owner and owner.timeline and owner.timeline.seconds > 0
+    ]
+
+
+def excerpt(finding: Finding) -> list[tuple[int, str]]:
+    """Numbered lines."""
+    if finding.excerpt:
+        return list(enumerate(finding.excerpt.lines, finding.excerpt.first_line))
+    return (
+        [(finding.location.line, finding.location.source)]
+        if finding.location and finding.location.source
+        else []
     )
 
 
@@ -115,10 +154,6 @@ def interval_method(recommendation: Recommendation) -> str:
     )
 
 
-def instruction(edit: Edit) -> str:
-    return f"{edit.instruction} ({edit.location}):" if edit.location else f"{edit.instruction}:"
-
-
 def guard_level(guard: GuardReport) -> str:
     return f"{_LEVELS[guard.level]} Experiment trackers were switched off. The network is not guarded."
 
@@ -152,3 +187,12 @@ def provenance(result: Result) -> str:
         f"{plural(result.script_starts, 'start')} of the script in {duration(result.seconds)}, "
         f"on {result.created}, with {used}."
     )
+
+
+def about_the_run(result: Result) -> list[str]:
+    reason = result.recommendation.no_patch_because if result.recommendation else None
+    lines = [
+        f"There is no patch. {reason}" if reason else "",
+        guard_level(result.guard) if result.guard else "",
+    ]
+    return [*filter(None, lines), provenance(result)]

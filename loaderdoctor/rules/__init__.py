@@ -1,6 +1,10 @@
 """Findings. Each file holds one: its explanation, its check and its fix."""
 
+from collections.abc import Collection
+
 from loaderdoctor.analysis.model import Model
+from loaderdoctor.budgets import nearest
+from loaderdoctor.errors import UsageError
 from loaderdoctor.result import Finding, Result
 from loaderdoctor.rules.cpus import affinity_cap, cpu_quota, thread_oversubscription
 from loaderdoctor.rules.data import (
@@ -79,7 +83,17 @@ EXPLANATIONS = dict(sorted((rule.id, rule.explanation) for rule in RULES))
 _SEVERITIES = ("error", "warning", "note")
 
 
-def find(result: Result) -> list[Finding]:
+def check_ids(ids: list[str]) -> None:
+    for name in ids:
+        if name not in EXPLANATIONS:
+            raise UsageError(
+                f"There is no finding {name[:100]!r}. The nearest is {nearest(name, EXPLANATIONS)}. "
+                "`loaderdoctor explain` lists them all."
+            )
+
+
+def find(result: Result, always: Collection[str] = ()) -> list[Finding]:
+    """Those in `always` are kept even where the step hides their cost."""
     model, failure = Model.of(result), result.failure
     found: list[tuple[Finding, tuple[str, ...]]] = []
     for rule in RULES:
@@ -87,7 +101,8 @@ def find(result: Result) -> list[Finding]:
             if failure and (finding := rule.check(failure, result)):
                 found.append((finding, ()))
         elif model and model.loader.kind in rule.kinds and (finding := rule.check(model, result.trials)):
-            if finding.severity == "warning" and rule.about_speed and model.verdict != "input-bound":
+            is_hidden = rule.about_speed and model.verdict != "input-bound" and rule.id not in always
+            if finding.severity == "warning" and is_hidden:
                 continue
             _mark_if_symptom(finding, found)
             found.append((finding, rule.explains))

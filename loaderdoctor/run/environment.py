@@ -50,5 +50,6 @@ def trial_environment(plan: Plan) -> dict[str, str]:
     environment.pop("MLFLOW_RUN_ID", None)
     environment.pop("RAY_TMPDIR", None)  # Ray then follows TMPDIR, where it may write
     environment.setdefault("TORCHINDUCTOR_CACHE_DIR", inductor_cache())  # or it would follow TMPDIR
+    environment["GIT_OPTIONAL_LOCKS"] = "0"  # a script's `git status` would rewrite the index
     environment["PYTHONDONTWRITEBYTECODE"] = "1"  # no __pycache__ beside the user's modules
     return environment

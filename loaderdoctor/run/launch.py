@@ -26,7 +26,7 @@ _WARDEN_SECONDS = 60
 
 
 class Launch:
-    def __init__(self, stdin: ReplayedInput) -> None:
+    def __init__(self, stdin: ReplayedInput, working_folder: Path | None) -> None:
         self._over = threading.Event()
         self._plans = 0
         self.folder = ""
@@ -38,6 +38,7 @@ class Launch:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
+                cwd=working_folder,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C must not reach the script's own handlers
             )

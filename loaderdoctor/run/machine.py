@@ -39,6 +39,7 @@ def describe_machine() -> Machine:
     total, available = memory(cgroups)
     return Machine(
         platform=f"{platform.system()} {platform.machine()}",
+        cpu_model=_cpu_model(),
         cpus_installed=os.cpu_count() or 1,
         cpu_mask=sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None,
         cpu_quota=cgroups.quota.cpus if cgroups.quota else None,
@@ -52,6 +53,19 @@ def describe_machine() -> Machine:
         gpus=_gpus(),
         missing=_missing(),
     )
+
+
+def _cpu_model() -> str:
+    try:
+        with open("/proc/cpuinfo", errors="replace") as facts:
+            names = (
+                line.partition(":")[2].strip()
+                for line in facts
+                if line.startswith(("model name", "CPU part"))
+            )
+            return next(names, "")
+    except OSError:
+        return platform.processor()
 
 
 def _open_files_limit() -> int | None:

@@ -13,6 +13,7 @@ from loaderdoctor.probe.protocol import AUDIT, Plan, is_user_file
 from loaderdoctor.result import GuardReport
 from loaderdoctor.run import secrets
 from loaderdoctor.run.cgroups import Cgroups
+from loaderdoctor.run.checkout import Checkout
 from loaderdoctor.run.command import Command
 from loaderdoctor.run.environment import compile_probe, complete, trial_environment
 from loaderdoctor.run.guard import Guard
@@ -24,13 +25,20 @@ from loaderdoctor.run.supervisor import Supervisor
 class ScriptRunner:
     """A live plan leaves the script running for the next one. Never are two copies of it up at once."""
 
-    def __init__(self, command: Command, config: Config, stdin: int | None = None) -> None:
+    def __init__(
+        self,
+        command: Command,
+        config: Config,
+        stdin: ReplayedInput | None = None,
+        checkout: Checkout | None = None,
+    ) -> None:
         if sys.platform == "win32":
             raise UsageError("Trials need Linux or macOS. On Windows, run loaderdoctor inside WSL.")
         compile_probe()
         self._command = command
         self._config = config
-        self._input = ReplayedInput(stdin)
+        self._input = stdin or ReplayedInput(None)
+        self._checkout = checkout
         self._cgroups = Cgroups()
         self.guard = Guard(config, command.typed)
         self._secrets = secrets.known_secrets(command.typed, os.environ)
@@ -90,13 +98,20 @@ class ScriptRunner:
         return complete(plan)
 
     def _start(self, plan: Plan) -> None:
-        self._launch = launch = Launch(self._input)
+        argv, checkout = self._command.argv, self._checkout
+        self._launch = launch = Launch(self._input, checkout.working_folder if checkout else None)
         warden = launch.wait_until_ready()
         plan = self._placed(plan, launch.folder, warden.pid)
+        if checkout:
+            checkout.link(plan.writable or [])
+            plan = plan._replace(moved=[str(checkout.repository), str(checkout.copy)])
+            argv = list(map(checkout.moved, argv))
+        environment = {
+            **trial_environment(plan),
+            **({"PWD": str(checkout.working_folder)} if checkout else {}),
+        }
         self._supervisor = Supervisor(plan, launch.channel, warden, self._config.hang_timeout, self._cgroups)
-        launch.channel.send(
-            argv=self._command.argv, env=trial_environment(plan), writable=self.guard.kernel_rules()
-        )
+        launch.channel.send(argv=argv, env=environment, writable=self.guard.kernel_rules())
 
     def _end(self, launch: Launch, supervisor: Supervisor, recording: Recording) -> None:
         launch.stop(supervisor.seen)

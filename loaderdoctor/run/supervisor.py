@@ -84,7 +84,8 @@ class Supervisor:
         if self._footprint:
             self._footprint.note(event)
         if kind == "pass":
-            self._looping.add(event["pid"])
+            if not self.plan.live or event["loop"] == self.plan.loop:
+                self._looping.add(event["pid"])
             self.loop_began = min(self.loop_began, event["time"])
             self._phase = "loading batches"
             self._surroundings = self._surroundings or Surroundings(self._warden, self._cgroups)

@@ -8,6 +8,7 @@ from loaderdoctor.analysis.diagnosis import ranks_of
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.analysis.ranks import rank_of
 from loaderdoctor.analysis.recording import Recording
+from loaderdoctor.analysis.sameness import compare
 from loaderdoctor.analysis.task_check import TaskAudit, check_tasks, read_task_audit
 from loaderdoctor.analysis.timeline import read_loops
 from loaderdoctor.analysis.trials import why_it_failed
@@ -31,6 +32,7 @@ class Auditor:
         self._timer = timer
         self._baselines: dict[int, Outcome] = {}
         self._live_baselines: dict[int, Outcome] = {}
+        self._live_start = 0
         self._may_be_live = not model.loader.stream  # a stream is compared over its whole epoch
 
     @property
@@ -63,6 +65,8 @@ class Auditor:
             audit = self._baseline(_CONTROL_SEED, live=True)
             return audit if isinstance(audit, Audit) else None
 
+        if self._live_start != self._job.result.script_starts:  # each process audits other batches
+            self._live_start, self._live_baselines = self._job.result.script_starts, {}
         baseline = self._baseline(live=True)
         if not isinstance(baseline, Audit) or not is_plain(baseline):
             self._may_be_live = False
@@ -71,9 +75,8 @@ class Auditor:
         candidate = self._audit(what, settings, 0, baseline.draws, live=True)
         if not isinstance(candidate, Audit) or not is_plain(candidate):
             return None
-        horizon = self._model.baseline.horizon
-        check = check_data(baseline, candidate, control, False, horizon, horizon.epochs_seen)
-        return None if check.hazard else check
+        check = check_data(baseline, candidate, control, False, self._model.baseline.horizon, is_live=True)
+        return None if check.hazard or not compare(baseline, candidate, False).compared else check
 
     def _baseline(self, seed: int = 0, live: bool = False) -> Outcome:
         made = self._live_baselines if live else self._baselines

@@ -10,6 +10,7 @@ from loaderdoctor.analysis.model import Model
 from loaderdoctor.probe.protocol import STEADY_ONLY
 from loaderdoctor.result import Recommendation, Trial
 from loaderdoctor.settings import Settings, changes_from, combine, describe
+from loaderdoctor.traces import Timeline
 from loaderdoctor.units import ratio
 from loaderdoctor.workflow.job import OUT_OF_BUDGET, Job
 from loaderdoctor.workflow.timer import Timer
@@ -30,12 +31,15 @@ class Confirmation:
         is_threads = self._changes.get("executor") == "thread"
         self._needed = candidates.CLEAR_WIN if is_threads else intervals.SMALLEST_GAIN
         self._again: list[Trial] = []
+        self._timeline: Timeline | None = None
         self._problem: str | None = None
         self.hazard: Hazard | None = None  # what only a fresh run could show
 
     @property
     def _conditions(self) -> Conditions:
-        return Conditions(self._model.baseline, self._job.result.trials[1:], self._again)
+        return Conditions(
+            self._model.baseline, self._job.result.trials[1:], self._again, self._best.confirmations
+        )
 
     @property
     def _is_shown(self) -> bool:
@@ -50,9 +54,11 @@ class Confirmation:
         self._add_pairs(fresh=bool(best.fresh_pairs or self._changes.keys() & _NOT_UNDONE))
         while self._may_go_on and best.asked_pairs < self._job.config.confirm:
             best.asked_pairs += self._add_pair(fresh=True)
-        if self._may_go_on and self._is_shown and not best.fresh_pairs and not self._fresh_run_agrees():
+        has_live = len(best.confirmations) > best.fresh_pairs
+        if self._may_go_on and self._is_shown and has_live and not self._fresh_run_agrees():
             self._job.note("A fresh run did not bear out the live trials, so only fresh runs were counted.")
-            best.confirmations, best.fresh_seconds_per_batch, self._again = [], None, []
+            del best.confirmations[: len(best.confirmations) - best.fresh_pairs]
+            best.fresh_seconds_per_batch = None
             self._add_pairs(fresh=True)
         if best.status == "ok" and self.hazard is None:
             self._conclude()
@@ -98,24 +104,33 @@ class Confirmation:
                 self._best.status, self._best.reason = "failed", row.reason
             self._problem = OUT_OF_BUDGET if row.status == "skipped" else row.reason
             return None
+        self._timeline = self._timer.last_timeline() if is_best else self._timeline
         changed = self._timer.changed_between_epochs if linger and not row.live else None
         if changed:
             self.hazard = frozen_hazard(changed)
         elif changed is not None:
-            self._best.data_caveats[self._best.data_caveats.index(unseen)] = unseen_changes(2)
+            self._best.data_caveats.remove(unseen)
+            horizon = self._model.baseline.horizon
+            self._best.data_caveats += (
+                [] if horizon.epochs_known and horizon.epochs <= 2 else [unseen_changes(2)]
+            )
         return row
 
     def _fresh_run_agrees(self) -> bool:
         """The very fix that is printed, in a script that was started with it."""
         best = self._best
-        if best.fresh_seconds_per_batch is None:
+        if best.fresh_seconds_per_batch is None and not best.fresh_pairs:
             row = self._time(is_best=True, fresh=True)
             if row is None:
                 return True
             best.fresh_seconds_per_batch = row.seconds_per_batch
             self._job.save()
-        fresh, live = self._fresh_gain or 0, intervals.speedup(best.confirmations).ratio
-        return self.hazard is not None or (fresh > 1 and live / _AGREES <= fresh)
+        gains, live = (
+            [before / after for before, after in best.confirmations],
+            len(best.confirmations) - best.fresh_pairs,
+        )
+        fresh = self._fresh_gain or geometric_mean(gains[live:])
+        return self.hazard is not None or (fresh > 1 and geometric_mean(gains[:live]) / _AGREES <= fresh)
 
     @property
     def _fresh_gain(self) -> float | None:
@@ -145,6 +160,7 @@ class Confirmation:
             live_pairs=pairs - best.fresh_pairs,
             data=best.data or "identical",
             verify=verify,
+            timeline=self._timeline,
             edits=edits_for(self._model, self._changes),
         )
 

@@ -1,8 +1,11 @@
 """The first run: the script as it is."""
 
+from typing import Any
+
 from loaderdoctor.analysis import failures
 from loaderdoctor.analysis.conditions import busy_note, is_busy_machine
 from loaderdoctor.analysis.diagnosis import choose_loader, list_loaders, measure_baseline
+from loaderdoctor.analysis.gate.runs import run_of
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.analysis.timeline import read_loops
 from loaderdoctor.analysis.trials import timed_trial
@@ -14,7 +17,8 @@ from loaderdoctor.workflow.job import Job
 WAVES = 3  # of a pool's tasks
 
 
-def diagnose(job: Job) -> None:
+def diagnose(job: Job, what: str = "Watching the script as it is", **options: Any) -> None:
+    """`options` change the plan."""
     result, config = job.result, job.config
     plan = Plan(
         DIAGNOSE,
@@ -24,7 +28,7 @@ def diagnose(job: Job) -> None:
         waves=WAVES,
         linger_seconds=job.linger_seconds,
     )
-    recording = job.run("Watching the script as it is", plan)
+    recording = job.run(what, plan._replace(**options))
     if failures.lost_another_machine(recording):
         recording.ending = "done"
     loops = read_loops(recording)
@@ -50,7 +54,8 @@ def diagnose(job: Job) -> None:
         )
     if loader.not_swept_because and result.kind == "profile":
         job.note(loader.not_swept_because)
-    result.verdict = Model(result.machine, loader, baseline).verdict
+    model = Model(result.machine, loader, baseline)
+    result.verdict, result.runs = model.verdict, [run_of(model, recording)]
     result.trials = [timed_trial(loader.settings, baseline.epoch, baseline.horizon)]
     result.trials[0].baseline = True
     if recording.ending == "budget":

@@ -1,17 +1,17 @@
 """One sweep or profile in progress: its result so far, its budget, and its way to run the script."""
 
+import math
 import os
 import time
 from collections.abc import Callable
-from typing import Any, Protocol
-
-from pydantic import BaseModel
+from typing import Protocol
 
 from loaderdoctor import rules
 from loaderdoctor.analysis.recording import Recording
 from loaderdoctor.config import Config
 from loaderdoctor.probe.protocol import Plan
-from loaderdoctor.result import GuardReport, Location, Result
+from loaderdoctor.records import locations_in
+from loaderdoctor.result import GuardReport, Result
 
 OUT_OF_BUDGET = "The budget ran out first. Raise --budget, and add --resume to go on from here."
 _LINGER_WINDOWS = 10
@@ -64,10 +64,10 @@ class Job:
         share = 5 if self.result.kind == "sweep" else 1
         return min(_LINGER_WINDOWS * self.config.window, self.config.budget / share)
 
-    def run(self, what: str, plan: Plan) -> Recording:
+    def run(self, what: str, plan: Plan, seconds: float = math.inf) -> Recording:
         self.progress.begin(what)
         self.result.script_starts += self.runner.would_start(plan)
-        recording = self.runner.run(plan, self.seconds_left, self.progress.alive)
+        recording = self.runner.run(plan, min(seconds, self.seconds_left), self.progress.alive)
         for fault in recording.of("fault"):
             self.note(
                 f"A measurement is missing, because of a fault in loaderdoctor's probe: {fault['message']}"
@@ -83,20 +83,6 @@ class Job:
         result.seconds = self._earlier_seconds + self._clock() - self._began
         result.guard = self.runner.guard_report()
         result.findings = rules.find(result)
-        _shorten_paths(result, os.getcwd() + os.sep)
+        for place in locations_in(result):
+            place.file = place.file.removeprefix(os.getcwd() + os.sep)
         self._store(result)
-
-
-def _shorten_paths(value: Any, folder: str) -> None:
-    if isinstance(value, Location):
-        value.file = value.file.removeprefix(folder)
-    elif isinstance(value, (BaseModel, dict, list)):
-        members = (
-            vars(value).values()
-            if isinstance(value, BaseModel)
-            else value.values()
-            if isinstance(value, dict)
-            else value
-        )
-        for member in members:
-            _shorten_paths(member, folder)

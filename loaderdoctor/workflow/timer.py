@@ -1,17 +1,23 @@
 """Times one candidate: in the live process where that is sound, and else in a fresh run."""
 
+import math
+
 from loaderdoctor.analysis import prediction, trials
-from loaderdoctor.analysis.diagnosis import changed_between_epochs
+from loaderdoctor.analysis.diagnosis import changed_between_epochs, ranks_of, slowest
+from loaderdoctor.analysis.lanes import lay_out
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.analysis.recording import Recording
-from loaderdoctor.probe.protocol import TIME, Plan
+from loaderdoctor.analysis.timeline import read_loops
+from loaderdoctor.probe.protocol import SLOW_WINDOWS, TIME, Plan
 from loaderdoctor.result import Trial
 from loaderdoctor.settings import Settings, changes_from, describe
+from loaderdoctor.traces import Timeline
 from loaderdoctor.units import duration
 from loaderdoctor.workflow.diagnose import WAVES
 from loaderdoctor.workflow.job import Job
 
 _LAUNCH_SECONDS = 0.5
+_PAUSE, _PATIENCE = 2.5, 5  # times the usual step, and times the expected length of a trial
 
 
 def why_not_live(model: Model) -> str | None:
@@ -33,6 +39,7 @@ class Timer:
         self._model = model
         self.is_live = not job.config.exhaustive
         self.changed_between_epochs: list[str] | None = None  # as the last fresh run saw it
+        self._last = Recording()
         self._slowness = 1.0  # how much longer than expected trials have taken
         if reason := why_not_live(model):
             self.give_up_live(reason)
@@ -57,7 +64,9 @@ class Timer:
         timing = window
         if model.loader.kind == "loader":
             batches = prediction.batches_to_time(model, settings, window)
-            timing = batches * prediction.pace(model, settings) + prediction.startup_seconds(model, settings)
+            pace = prediction.pace(model, settings)
+            longest = math.inf if model.baseline.ranks > 1 else 4 * pace + SLOW_WINDOWS * window
+            timing = min(batches * pace, longest) + prediction.startup_seconds(model, settings)
         starts = fresh or self._job.runner.would_start(self.plan(settings, self.is_live))
         return self._slowness * (timing + starts * (_LAUNCH_SECONDS + (model.baseline.setup_seconds or 0)))
 
@@ -75,7 +84,9 @@ class Timer:
                 self.give_up_live("the loop changes the dataset as it trains")
             # A script may run out of steps, or object to a long epoch, whatever the candidate.
             if recording.ending != "exited":
-                return row
+                return self._without_pause(row, verb, settings, plan)
+            if recording.exit_status:
+                break  # a fresh run shows whose fault it was
         plan = self.plan(settings, live=False)._replace(rival=rival, linger_seconds=linger)
         row, recording = self._run(verb, settings, plan)
         self.changed_between_epochs = changed_between_epochs(recording, self._model.loader.loop_key)
@@ -83,13 +94,32 @@ class Timer:
             self.give_up_live("the script ended before one of them was timed in a longer epoch")
         return row
 
+    def _without_pause(self, row: Trial, verb: str, settings: Settings, plan: Plan) -> Trial:
+        """The script's steps count on, so an evaluation or a checkpoint falls on whichever trial runs."""
+        step, usual = row.step_seconds or 0, self._model.baseline.step_seconds
+        paused = step > _PAUSE * usual and step - usual > (row.seconds_per_batch or 0) / 4
+        if not paused or settings["executor"] == "thread" or not self.is_live:
+            return row
+        again, _ = self._run(verb, settings, plan)
+        return again if (again.seconds_per_batch or math.inf) < (row.seconds_per_batch or 0) else row
+
+    def last_timeline(self) -> Timeline:
+        """Of the last trial that was timed."""
+        ranks = ranks_of(read_loops(self._last), self._model.loader.loop_key)
+        return lay_out(slowest(ranks, self._model.baseline.horizon))
+
     def _run(self, verb: str, settings: Settings, plan: Plan) -> tuple[Trial, Recording]:
         job, loader, expected = self._job, self._model.loader, self.seconds_for(settings, not plan.live)
-        recording = job.run(f"{verb} {describe(settings) if plan.settings else 'the script as it is'}", plan)
+        what = f"{verb} {describe(settings) if plan.settings else 'the script as it is'}"
+        # A script may leave the loop for good, and go on to something long.
+        patience = _PATIENCE * expected + 2 * job.config.hang_timeout + self._model.baseline.observed.total
+        recording = job.run(what, plan, patience if plan.live else math.inf)
+        if plan.live and recording.ending == "budget" and job.seconds_left > 0:
+            recording.ending, recording.exit_status = "exited", 0
         row = trials.read_trial(
             recording, loader, settings, self._model.baseline.horizon, job.config.hang_timeout
         )
-        row.live = plan.live
+        row.live, self._last = plan.live, recording if row.seconds_per_batch else self._last
         if plan.live and recording.ending == "exited":
             job.progress.end("the script ended, and is started again")
         elif row.seconds_per_batch:

@@ -21,7 +21,8 @@ class Lab:
         self.model = Model.of(self.result)
         self.loader, self.baseline = self.model.loader, self.model.baseline
         self._sweep = Sweep(job, self.model)
-        self._sweep.timer.is_live &= live
+        self.timer = self._sweep.timer
+        self.timer.is_live &= live
         self._sound(None)
 
     def _sound(self, outcome):

@@ -31,7 +31,8 @@ def test_a_sweep_advises_workers_and_run_applies_them(project):
     assert project.snapshot() == before
     assert result["recommendation"]["settings"]["num_workers"] == 4, result["no_recommendation_because"]
     assert "__main__" in next(trial["reason"] for trial in result["trials"] if trial["status"] == "skipped")
-    assert sorted(os.listdir("../out")) == ["report.html", "report.md", "result.json"]
+    assert {"report.html", "report.md", "result.json", "fix.patch", "trials.csv"} <= set(os.listdir("../out"))
+    subprocess.run(["git", "apply", "--check", "../out/fix.patch"], check=True)
     assert project.measure("sweep", "--resume", *axes, "train.py")["script_starts"] == result["script_starts"]
 
     real = project.start(
@@ -110,6 +111,12 @@ def test_a_script_that_shows_no_data(project, flags, message):
         (["sweep", "--python", "nowhere", "train.py"], "not a program"),
         (["sweep", "--out", ".", "train.py"], "left alone"),
         (["sweep", "--resume", "train.py"], "no sweep of this command"),
+        (["check"], "Name a script to check"),
+        (["check", "--baseline", "gone.json", "train.py"], "--update-baseline"),
+        (["check", "--baseline", "train.py", "--update-baseline", "train.py"], "left alone"),
+        (["check", "--markdown", "train.py", "train.py"], "would replace train.py"),
+        (["check", "--threshold", "1.5", "train.py"], "1.5% or 150%"),
+        (["check", "--against", "main", "train.py"], "needs a git repository"),
         (["run", "--with", "gone.json", "train.py"], "Cannot read gone.json"),
     ],
 )

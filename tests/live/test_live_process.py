@@ -73,11 +73,11 @@ def test_other_data_is_not_cleared_by_the_live_check(project):
     assert "the samples differ" in lab.hazard(**FOUR)
 
 
-def test_a_candidate_that_raises_is_a_row_and_the_process_goes_on(project):
+def test_a_candidate_that_raises_is_a_row_and_the_next_is_live_again(project):
     lab = lab_for(project, "assert not get_worker_info(), 'no workers here'; return i")
     failed, next_one = lab.trial(**FOUR), lab.trial(**THREADS)
     assert failed.status == "failed" and "no workers here" in failed.reason
-    assert (next_one.status, lab.result.script_starts) == ("ok", 2)
+    assert (next_one.status, next_one.live) == ("ok", True)
 
 
 def test_a_script_that_counts_its_own_steps_and_epochs(project):
@@ -106,3 +106,24 @@ def test_ranks_change_candidates_together(project):
     assert [(row.status, row.live) for row in rows] == [("ok", True)] * 3
     assert lab.check(**FOUR).verdict == "identical"
     assert (lab.baseline.ranks, lab.result.script_starts) == (2, 2)
+
+
+def test_the_last_run_sees_what_the_loop_changes_out_of_sight(project):
+    project.write("""
+        import math
+        class Data(Dataset):
+            def __len__(self): return 30
+            def __getitem__(self, i): return self.transform(i)
+        data = Data()
+        loader = DataLoader(data)
+        for data.transform in (math.sin, math.cos, math.tan):
+            for batch in loader: time.sleep(0.01)
+    """)
+    lab = Lab(project)
+    lab.timer.time(
+        "Confirming",
+        {**lab.model.settings, "executor": "process", "num_workers": 1, "persistent_workers": True},
+        fresh=True,
+        linger=3,
+    )
+    assert lab.timer.changed_between_epochs == ["what its samples hold"]

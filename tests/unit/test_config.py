@@ -59,6 +59,12 @@ def test_paths_are_relative_to_the_file(tmp_path):
         ("workers = true", "should be a number"),
         ("budget = nan", "budget cannot be nan"),
         ("workers = 1\nnum-workers = 2", "set twice"),
+        ("max_wait_share = 0.2", r"belongs under \[budgets\]"),
+        ("[budgets]\nmax_wait = 0.2", "nearest is max_wait_share"),
+        ('[budgets]\nmax_pickle_size = "big"', "budgets.max_pickle_size cannot be 'big'"),
+        ('[budgets]\naccept = {io-wait = ""}', "budgets.accept.io-wait"),
+        ("[scripts.a]\nmax_wait_share = 0.2", "scripts.a.command is missing"),
+        ('[scripts."../a"]\ncommand = "a.py"', "cannot be '../a'"),
         ("executor = thread", "not valid TOML"),
         (b"loader = '\xe9'", "not UTF-8"),
         ("#" * 1_000_001, "over 1 MB"),
@@ -69,3 +75,23 @@ def test_paths_are_relative_to_the_file(tmp_path):
 def test_a_mistake_is_named(tmp_path, content, message):
     with pytest.raises(UsageError, match=message):
         load(tmp_path, content)
+
+
+def test_a_scripts_budgets_go_over_the_shared_ones(tmp_path):
+    config = load(
+        tmp_path,
+        """threshold = "15%"
+        [budgets]
+        max-wait-share = 20
+        max_pickle_size = "1.5 MiB"
+        fail_on = "IO_WAIT"
+        [scripts.a]
+        command = "a.py --name 'x y'"
+        baseline = "a.json"
+        max_wait_share = 0.5
+        fail_on = ["stragglers"]""",
+    )
+    script, budgets = config.scripts["a"], config.scripts["a"].over(config.budgets)
+    assert (config.threshold, config.budgets.max_wait_share, budgets.max_wait_share) == (0.15, 0.2, 0.5)
+    assert (budgets.max_pickle_size, budgets.fail_on) == (1.5 * 2**20, ["io-wait", "stragglers"])
+    assert (script.command, script.baseline) == (["a.py", "--name", "x y"], str(tmp_path / "a.json"))

@@ -109,3 +109,18 @@ def test_trouble_is_named_and_widens_the_interval(trouble, said):
 def test_a_small_gain_on_a_busy_machine_is_inconclusive():
     result = sweep(Script(blocked=0.0015, busy_share=0.9), executor="process")
     assert result.recommendation is None and result.no_recommendation_because.startswith("Inconclusive")
+
+
+def test_a_trial_that_reaches_an_end_which_the_first_run_never_saw(monkeypatch):
+    monkeypatch.setattr(
+        "loaderdoctor.analysis.timing.find_horizon", lambda *_: Horizon(batches=5000, epochs=1)
+    )
+    assert sweep(Script(blocked=0.08, batches=100)).advised_trial.seconds_per_batch == pytest.approx(
+        0.0102, rel=0.05
+    )
+
+
+def test_a_resumed_sweep_keeps_its_wide_interval():
+    first = sweep(Script(blocked=0.08, drift=1.5))
+    interval = first.recommendation.interval
+    assert sweep(Script(blocked=0.08, drift=1.5), first).recommendation.interval == interval

@@ -2,13 +2,16 @@ import json
 import os
 from pathlib import Path
 
+import jsonschema
 import pytest
 
 from loaderdoctor.errors import UsageError
-from loaderdoctor.store import MAX_RESULT_BYTES, ResultFolder, load_result, result_json
+from loaderdoctor.report.pages import html_report, markdown_report
+from loaderdoctor.store import MAX_RESULT_BYTES, ResultFolder, load_result, result_json, result_schema
 from tests.unit.simulation import Script, sweep
 
-SAMPLE = Path(__file__).parents[2] / "reports" / "sample" / "result.json"
+ROOT = Path(__file__).parents[2]
+VERSION_1 = ROOT / "tests" / "fixtures" / "result_v1.json"  # as released: never to be changed
 
 
 @pytest.fixture(scope="module")
@@ -22,8 +25,31 @@ def test_a_result_comes_back_whole_with_fields_from_a_later_release(tmp_path, re
     assert json.loads(result_json(load_result(tmp_path))) == stored
 
 
-def test_the_committed_sample_opens():
-    assert load_result(SAMPLE).recommendation.speedup > 1
+def holds(whole, part):
+    if isinstance(part, dict):
+        return all(name in whole and holds(whole[name], value) for name, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+def test_a_version_1_file_opens_whole_and_can_be_reported():
+    loaded = load_result(VERSION_1)
+    assert holds(json.loads(result_json(loaded)), json.loads(VERSION_1.read_text()))
+    assert "num_workers=4" in html_report(loaded) and "num_workers=4" in markdown_report(loaded)
+
+
+def test_the_published_schema_is_current_and_describes_real_files(result):
+    published = json.loads((ROOT / "docs" / "result.schema.json").read_text())
+    assert published == json.loads(result_schema())
+    for text in (
+        VERSION_1.read_text(),
+        result_json(result),
+        (ROOT / "reports/sample/result.json").read_text(),
+    ):
+        jsonschema.validate(json.loads(text), published)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"verdict": "input-bound"}, published)
 
 
 def test_a_folder_with_other_files_is_left_alone(tmp_path):

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import PurePath
 
 from loaderdoctor.analysis.recording import Event, Recording, location
@@ -25,6 +26,7 @@ _NOT_THE_SCRIPT = (
     "callers.py",
     "watcher.py",
     "contents.py",
+    "calibration.py",
     "worker_log.py",
     "recorder.py",
 )
@@ -47,6 +49,15 @@ def _split(frames: tuple[Frame, ...]) -> tuple[Part | None, list[Frame]]:
     return part, own
 
 
+def stacks_by_part(recording: Recording, loop: Loop) -> Iterator[tuple[Part, list[Frame], int]]:
+    pids = {loop.pid, *loop.workers}
+    for stack in recording.sampled:
+        part, frames = _split(stack.frames)
+        is_the_loop = stack.pid == loop.pid and any(is_user_file(frame[0]) for frame in frames)
+        if part is not None and stack.pid in pids and (part != "step" or is_the_loop):
+            yield part, frames, stack.weight
+
+
 def _call_name(frame: Frame) -> str:
     installed = re.search(r"-packages/(\w+)", frame[0])
     return f"{installed[1] if installed else PurePath(frame[0]).stem}.{frame[2]}"
@@ -55,20 +66,15 @@ def _call_name(frame: Frame) -> str:
 def hot_lines(recording: Recording, loop: Loop) -> list[HotLine]:
     weights: dict[Part, Counter[object]] = defaultdict(Counter)
     beneath: dict[tuple[Part, object], Counter[tuple[str, str] | None]] = defaultdict(Counter)
-    for stack in recording.sampled:
-        part, frames = _split(stack.frames)
+    for part, frames, weight in stacks_by_part(recording, loop):
         mine = [place for place, frame in enumerate(frames) if is_user_file(frame[0])]
-        if part is None or stack.pid not in (loop.pid, *loop.workers):
-            continue
-        if part == "step" and (stack.pid != loop.pid or not mine):
-            continue
         below = [frame for frame in frames[mine[-1] + 1 if mine else 0 :] if not frame[0].endswith(_PLUMBING)]
         if not mine and not below:
             continue
         # With no line of the user's, the innermost library function stands for one.
         key = frames[mine[-1]][:2] if mine else _call_name(below[-1])
-        weights[part][key] += stack.weight
-        beneath[part, key][(_call_name(below[0]), _call_name(below[-1])) if below else None] += stack.weight
+        weights[part][key] += weight
+        beneath[part, key][(_call_name(below[0]), _call_name(below[-1])) if below else None] += weight
     lines = []
     for part, found in weights.items():
         for place, weight in found.most_common(_LINES_KEPT if found.total() >= _FEWEST_SAMPLES else 0):

@@ -70,10 +70,11 @@ class Segment:
     def begin_pass(self, iterate: Callable[[Any], Any]) -> None:
         self.iterator = iterate(self.shadow)
 
-    def leave_pass(self) -> None:
+    def leave_pass(self, keep_workers: bool) -> None:
         """As when a script leaves its loop early."""
-        if not self.shadow.persistent_workers:
+        if not (keep_workers and self.shadow.persistent_workers):
             self.stop_workers()
+            vars(self.shadow)["_iterator"] = None
         self.iterator = None
 
     def stop_workers(self) -> None:

@@ -81,8 +81,8 @@ class Session:
                 if segment.plan.mode == AUDIT or self._has_enough(segment, at_end=True):
                     self._end(segment)
             except Exception:
-                if segment.plan.batches:
-                    raise  # the other ranks would go on without this one
+                if segment.plan.mode != AUDIT:
+                    raise  # the script may expect it, as from a damaged file
                 self._end(segment, traceback.format_exc())
             else:
                 if segment.plan.mode != AUDIT:  # whose batches take no step, and so no collective call
@@ -118,13 +118,14 @@ class Session:
 
     def _cut_pass(self, segment: Segment) -> None:
         """The script ended its epoch by its own count. A pass that began in the middle of it says nothing."""
-        segment.leave_pass()
         loop = self._watch.watcher.loops[self._plan.loop or ""]
+        starts_over = not self._pass_is_the_scripts and not (loop.window and loop.window.passes_ended)
+        segment.leave_pass(keep_workers=not starts_over)
         if not self._pass_is_the_scripts and loop.current is not None:
             recorder.emit("dropped", id=loop.current.id)
             loop.current = None
-            if loop.window is not None and not loop.window.passes_ended:
-                loop.window = None
+        if starts_over:
+            loop.window = None
 
     def _has_enough(self, segment: Segment, at_end: bool = False) -> bool:
         loop = self._watch.watcher.loops[self._plan.loop or ""]

@@ -1,0 +1,54 @@
+name: loaderdoctor check
+description: Fails a pull request that slows data loading or breaks the data.
+inputs:
+  command:
+    description: The script and its arguments. Leave it out to check every script that the config names.
+    default: ""
+  against:
+    description: The commit to compare with. With no baseline, the default is the base of the pull request or the push.
+    default: ""
+  baseline:
+    description: A stored result to compare with, in place of a commit.
+    default: ""
+  options:
+    description: Further options, such as --strict or --budget 300.
+    default: ""
+  python:
+    description: The Python in which the script's own packages are installed.
+    default: python
+  working-directory:
+    description: Where the script runs.
+    default: .
+outputs:
+  reports:
+    description: The folder with check.md, junit.xml, result.json and the reports.
+    value: ${{ steps.check.outputs.reports }}
+runs:
+  using: composite
+  steps:
+    - id: check
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      # Inputs travel as variables, so that a branch's name cannot become shell code.
+      env:
+        COMMAND: ${{ inputs.command }}
+        AGAINST: ${{ inputs.against }}
+        BASE: ${{ github.event.pull_request.base.sha || github.event.merge_group.base_sha || github.event.before }}
+        BASELINE: ${{ inputs.baseline }}
+        OPTIONS: ${{ inputs.options }}
+        PYTHON: ${{ inputs.python }}
+      run: |
+        "$PYTHON" -I -c "import loaderdoctor" 2> /dev/null || "$PYTHON" -m pip install --quiet "$GITHUB_ACTION_PATH"
+        reports=$(mktemp -d "$RUNNER_TEMP/loaderdoctor.XXXXXX")
+        echo "reports=$reports" >> "$GITHUB_OUTPUT"
+        words=(--out "$reports")
+        if [ -n "$BASELINE" ]; then words+=(--baseline "$BASELINE"); else AGAINST=${AGAINST:-$BASE}; fi
+        if [ -n "${AGAINST//0/}" ]; then  # a new branch has all zeros before it
+          if ! git rev-parse --quiet --verify --end-of-options "$AGAINST^{commit}" > /dev/null; then
+            git fetch --quiet --no-tags --end-of-options origin "${AGAINST#origin/}" && AGAINST=FETCH_HEAD
+          fi
+          words+=(--against "$AGAINST")
+        fi
+        printf '%s\n' "$OPTIONS $COMMAND" | xargs -r printf '%s\0' > "$reports.words"
+        mapfile -d '' -O "${#words[@]}" words < "$reports.words"
+        "$PYTHON" -m loaderdoctor check "${words[@]}"

@@ -1,0 +1,108 @@
+"""`profile` and `sweep` for a loader in hand. They work on a copy of it, in another, guarded process."""
+
+import contextlib
+import linecache
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from loaderdoctor import random_state, workflow
+from loaderdoctor.api.interactive import InteractiveResult
+from loaderdoctor.api.parcel import pack
+from loaderdoctor.budgets import Budgets
+from loaderdoctor.cli.preparation import Kind, new_result
+from loaderdoctor.config import Config, config_of
+from loaderdoctor.errors import UsageError
+from loaderdoctor.records import Location, locations_in
+from loaderdoctor.report.progress import ConsoleProgress
+from loaderdoctor.report.terminal import new_console
+from loaderdoctor.result import Result
+from loaderdoctor.rules import check_ids
+from loaderdoctor.run import secrets
+from loaderdoctor.run.command import parse_command
+from loaderdoctor.run.excerpts import add_excerpts
+from loaderdoctor.run.runner import ScriptRunner
+from loaderdoctor.workflow.check import Gate, Side
+from loaderdoctor.workflow.job import Job
+
+Step = Callable[[Any], object] | None
+
+
+def profile(loader: Any, step: Step = None, **options: Any) -> InteractiveResult:
+    """Diagnoses `for batch in loader: step(batch)` from one short run. `options` are the config's keys."""
+    return _measure("profile", loader, step, options, sys._getframe(1))
+
+
+def sweep(loader: Any, step: Step = None, **options: Any) -> InteractiveResult:
+    """Diagnoses that loop, searches the loader's settings and confirms the best."""
+    return _measure("sweep", loader, step, options, sys._getframe(1))
+
+
+def check_budgets(loader: Any, step: Step, budgets: Budgets, config: Config, caller: FrameType) -> Result:
+    """For the pytest fixture."""
+    check_ids([*budgets.fail_on, *budgets.accept])
+    with _stand_in("profile", loader, step, config, caller) as (result, runner, progress):
+        Gate("the loader", _picking(config), budgets, progress, Side("the loader", runner, result)).run()
+    return result
+
+
+def _measure(
+    kind: Kind, loader: Any, step: Step, options: dict[str, Any], caller: FrameType
+) -> InteractiveResult:
+    config = config_of(options)
+    with _stand_in(kind, loader, step, config, caller) as (result, runner, progress):
+        workflow.carry_out(Job(result, _picking(config), runner, progress, lambda result: None))
+    if step is None and result.baseline:
+        result.notes.append(
+            "No step was given, so this is the loader at full speed, and the loop can only wait."
+        )
+    interactive = InteractiveResult.model_construct(**vars(result))
+    if config.out:
+        interactive.save(config.out)
+    return interactive
+
+
+def _picking(config: Config) -> Config:
+    """The first loop is the driver's, whatever loops the step has."""
+    return config.model_copy(update={"loader": config.loader or "1"})
+
+
+@contextlib.contextmanager
+def _stand_in(
+    kind: Kind, loader: Any, step: Step, config: Config, caller: FrameType
+) -> Iterator[tuple[Result, ScriptRunner, ConsoleProgress]]:
+    data = sys.modules.get("torch.utils.data")
+    if data is None or not isinstance(loader, data.DataLoader):
+        raise UsageError(
+            f"Give a torch DataLoader, not a {type(loader).__name__}. For a script, use the command line."
+        )
+    if step is not None and not callable(step):
+        raise UsageError("step must be a function that takes a batch, or None.")
+    progress = ConsoleProgress(new_console(stderr=True))
+    with (
+        tempfile.TemporaryDirectory(prefix="ld-") as folder,
+        contextlib.closing(progress),
+        random_state.kept(),
+    ):
+        pack(loader, step, Path(folder))
+        driver = shutil.copy(
+            Path(__file__).with_name("driver.py"), Path(folder).resolve() / "loaderdoctor_driver.py"
+        )
+        command = parse_command([str(driver)], config.python)
+        result = new_result(kind, command)
+        yield result, ScriptRunner(command, config), progress
+    result.command, result.command_digest = [], ""
+    file, line = caller.f_code.co_filename, caller.f_lineno
+    here = Location(
+        file=file, line=line, source=secrets.mask_text(linecache.getline(file, line).strip()[:200])
+    )
+    for place in locations_in(result):
+        if place.file.endswith("loaderdoctor_driver.py"):
+            vars(place).update(vars(here))
+    for edit in result.recommendation.edits if result.recommendation else ():
+        edit.location = None  # where the caller built the loader is not known
+    add_excerpts(result, [])

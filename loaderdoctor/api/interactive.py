@@ -1,0 +1,58 @@
+"""A Result that suits a prompt or a notebook."""
+
+import html
+import io
+import os
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from loaderdoctor.report import write_reports
+from loaderdoctor.report.exports import trial_rows
+from loaderdoctor.report.pages import html_report
+from loaderdoctor.report.terminal import show_result
+from loaderdoctor.result import Result
+from loaderdoctor.store import ResultFolder
+
+
+class InteractiveResult(Result):
+    """`trials` is a pandas DataFrame here. `plain()` has them as a list."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name != "trials":
+            return super().__getattribute__(name)
+        import pandas
+
+        return pandas.DataFrame(trial_rows(self.plain()))
+
+    def plain(self) -> Result:
+        return Result.model_construct(**vars(self))
+
+    @property
+    def advised_trial(self) -> Any:
+        return self.plain().advised_trial
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes result.json and the reports."""
+        claimed = ResultFolder.claim(Path(folder).expanduser())
+        try:
+            claimed.save(self.plain())
+            write_reports(self.plain(), claimed)
+        finally:
+            claimed.close()
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that the report's style and the notebook's leave each other alone."""
+        page = html.escape(html_report(self.plain()))
+        style = "width:100%;height:640px;border:0"
+        return (
+            f'<iframe sandbox="allow-scripts" title="loaderdoctor" style="{style}" srcdoc="{page}"></iframe>'
+        )
+
+    def __repr__(self) -> str:
+        text = io.StringIO()
+        show_result(Console(file=text, width=80, color_system=None, force_jupyter=False), self.plain())
+        return text.getvalue().strip()
+
+    __str__ = __repr__

@@ -1,0 +1,224 @@
+"""What `check` and `compare` share: from options to the outputs for CI and an exit code."""
+
+import contextlib
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import typer
+from rich.console import Console
+
+from loaderdoctor.analysis import gate
+from loaderdoctor.analysis.model import Model
+from loaderdoctor.checks import Check, Item
+from loaderdoctor.cli.preparation import interruptible, new_result, out_folder, read_config
+from loaderdoctor.cli.subjects import Subject, load_measured, subjects
+from loaderdoctor.config import Config
+from loaderdoctor.errors import EXIT_INTERRUPTED, EXIT_REGRESSION, EXIT_SCRIPT_FAILED, UsageError
+from loaderdoctor.report import ci, write_reports
+from loaderdoctor.report.progress import ConsoleProgress
+from loaderdoctor.report.terminal import new_console, say_code
+from loaderdoctor.result import Result
+from loaderdoctor.rules import check_ids
+from loaderdoctor.run.checkout import Checkout, checked_out, find_commit
+from loaderdoctor.run.excerpts import add_excerpts
+from loaderdoctor.run.runner import ScriptRunner
+from loaderdoctor.run.streams import ReplayedInput
+from loaderdoctor.store import (
+    CHECK_FILE,
+    CHECK_MARK,
+    RESULT_FILE,
+    ResultFolder,
+    load_result,
+    result_json,
+    write_whole,
+)
+from loaderdoctor.workflow.check import Gate, Side
+
+
+def check_scripts(words: list[str], flags: dict[str, Any]) -> None:
+    config = read_config(flags)
+    chosen = subjects(words, config, flags)
+    _check_outputs(flags)
+    commit = None if flags["against"] is None else find_commit(flags["against"])
+    folder = out_folder(config, f"check-{chosen[0].name}" if len(chosen) == 1 else "check")
+    folders = [folder] if len(chosen) == 1 else [ResultFolder.claim(folder.path / one.name) for one in chosen]
+    for subject, place in zip(chosen, folders, strict=True):
+        if (
+            subject.stored
+            and subject.baseline
+            and subject.baseline.resolve() == (place.path / RESULT_FILE).resolve()
+        ):
+            raise UsageError(
+                f"The result would replace the baseline {subject.baseline}. Give --out another folder."
+            )
+    results = [new_result("profile", subject.command) for subject in chosen]
+    progress, stdin, began = ConsoleProgress(new_console(stderr=True)), ReplayedInput(0), time.monotonic()
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        stack.callback(progress.close)
+        stack.enter_context(interruptible())
+        checkout = stack.enter_context(checked_out(*commit)) if commit else None
+        for number, (subject, result) in enumerate(zip(chosen, results, strict=True)):
+            share = {"budget": (config.budget - time.monotonic() + began) / (len(chosen) - number)}
+            own = config.model_copy(
+                update={"loader": subject.loader, **(share if "budget" in config.model_fields_set else {})}
+            )
+            _gate(subject, own, result, progress, stdin, checkout, flags).run()
+    for subject, result, place in zip(chosen, results, folders, strict=True):
+        if result.check is None or not result.finished:
+            result.check = _not_measured(subject.name, result, config)
+        add_excerpts(result, subject.command.typed)
+        place.save(result)
+        write_reports(result, place)
+        if flags["update_baseline"] and subject.baseline and result.finished and not result.failure:
+            _write(subject.baseline, result_json(_as_baseline(result)))
+            say_code(new_console(stderr=True), f"Wrote the baseline {subject.baseline}", style="")
+    _conclude(results, config, flags, folder)
+
+
+def _check_outputs(flags: dict[str, Any]) -> None:
+    """These flags are easily taken for switches, and would then swallow the script's name."""
+    for name, opening in (("markdown", CHECK_MARK), ("junit", "<?xml")):
+        if flags[name] and os.path.isfile(flags[name]) and os.access(flags[name], os.R_OK):
+            with open(flags[name], "rb") as stream:
+                if stream.read(len(opening)) not in (b"", opening.encode()):
+                    raise UsageError(
+                        f"--{name} would replace {flags[name]}, which is something else. Name a new file."
+                    )
+
+
+def _gate(
+    subject: Subject,
+    config: Config,
+    result: Result,
+    progress: ConsoleProgress,
+    stdin: ReplayedInput,
+    checkout: Checkout | None,
+    flags: dict[str, Any],
+) -> Gate:
+    command, ref = subject.command, flags["against"]
+    new = Side(
+        subject.name, ScriptRunner(command, config, stdin, checkout and checkout.working_tree()), result
+    )
+    built = Gate(subject.name, config, subject.budgets, progress, new, stored=subject.stored)
+    built.makes_baseline, built.against = (
+        flags["update_baseline"],
+        str(subject.baseline) if subject.stored else "",
+    )
+    if checkout:
+        runner = ScriptRunner(command, config, stdin, checkout)
+        built.old = Side(f"{subject.name} at {ref}", runner, new_result("profile", command))
+        built.against = (
+            checkout.commit[:9] if checkout.commit.startswith(ref) else f"{ref} ({checkout.commit[:9]})"
+        )
+        result.notes += checkout.notes
+    return built
+
+
+def _not_measured(name: str, result: Result, config: Config) -> Check:
+    item = Item(name="The script", outcome="inconclusive", message="The check was interrupted.")
+    if result.failure:
+        item.outcome, item.message = (
+            "regression",
+            " ".join([result.failure.message, *result.failure.output.splitlines()[-1:]]),
+        )
+        item.location = next((finding.location for finding in result.findings if finding.location), None)
+    return Check(
+        name=name, threshold=config.threshold, runs=0, items=[item], outcome=gate.worst([item.outcome])
+    )
+
+
+def _as_baseline(result: Result) -> Result:
+    """Without what only a report needs, since this file is committed."""
+    lean = result.model_copy(deep=True, update={"check": None})
+    assert lean.baseline is not None
+    lean.baseline.timeline = lean.baseline.stacks = None
+    return lean
+
+
+def compare_results(old_path: Path, new_path: Path, flags: dict[str, Any]) -> None:
+    config = read_config(flags)
+    check_ids([*config.budgets.fail_on, *config.budgets.accept])
+    _check_outputs(flags)
+    old, new = load_measured(old_path), load_result(new_path)
+    if new.failure is None and Model.of(new) is None:
+        load_measured(new_path)
+    name = str(new_path)
+    new.check = (
+        _not_measured(name, new, config)
+        if new.failure
+        else gate.judge(name, old, new, config.budgets, config.threshold)
+    )
+    new.check.against = str(old_path)
+    for item in new.check.items:
+        item.needs_more_runs = False  # none can be added
+    _publish([new], config, flags, None)
+    raise typer.Exit(_exit_code([new], config))
+
+
+def _conclude(results: list[Result], config: Config, flags: dict[str, Any], folder: ResultFolder) -> None:
+    _publish(results, config, flags, folder)
+    if not all(result.finished for result in results):
+        raise typer.Exit(EXIT_INTERRUPTED)
+    raise typer.Exit(
+        EXIT_SCRIPT_FAILED if any(one.failure for one in results) else _exit_code(results, config)
+    )
+
+
+def _exit_code(results: list[Result], config: Config) -> int:
+    outcome = gate.worst([result.check.outcome for result in results if result.check])
+    return EXIT_REGRESSION if ci.fails(outcome, config.strict) else 0
+
+
+def _publish(
+    results: list[Result], config: Config, flags: dict[str, Any], folder: ResultFolder | None
+) -> None:
+    checks = [result.check for result in results if result.check]
+    comment, junit = ci.markdown(checks, config.strict), ci.junit(checks, config.strict)
+    console = new_console(stderr=flags["json"])
+    with _on_github(console, checks, config.strict):
+        ci.show(console, results, config.strict)
+    if folder:
+        folder.write(CHECK_FILE, comment)
+        folder.write("junit.xml", junit)
+        say_code(console, f"Reports: {folder.path}", style="")
+    for name, text in (("markdown", comment), ("junit", junit)):
+        if flags[name]:
+            _write(Path(flags[name]), text)
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with open(summary, "a", encoding="utf-8") as stream:
+                stream.write(f"\n{comment}")
+        except OSError as error:
+            say_code(console, f"Cannot add to GITHUB_STEP_SUMMARY: {error.strerror}.", "yellow")
+    if flags["json"]:
+        several = [result.model_dump() for result in results]
+        sys.stdout.write(result_json(results[0]) if len(results) == 1 else json.dumps(several) + "\n")
+
+
+@contextlib.contextmanager
+def _on_github(console: Console, checks: list[Check], strict: bool) -> Iterator[None]:
+    """GitHub obeys commands in a job's output, so they are off while the script's own text is printed."""
+    if os.environ.get("GITHUB_ACTIONS") != "true":
+        yield
+        return
+    token = os.urandom(16).hex()
+    print(f"::stop-commands::{token}", file=console.file)
+    yield
+    lines = ci.annotations(checks, strict, os.environ.get("GITHUB_WORKSPACE") or os.getcwd())
+    print(f"::{token}::", *lines, sep="\n", file=console.file)
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+            path.write_text(text, encoding="utf-8")
+        else:
+            write_whole(path.resolve(), text)
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Name another file.") from None

@@ -1,0 +1,272 @@
+"""The geometry of each chart. Positions are percentages, so that text keeps its size at any width."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from loaderdoctor.analysis.model import Model
+from loaderdoctor.analysis.prediction import predict
+from loaderdoctor.result import Parts, Result, Trial
+from loaderdoctor.settings import combine, describe
+from loaderdoctor.units import duration, size
+
+LEFT, RIGHT, TOP, BOTTOM = 13, 97, 9, 84
+_CEILING_IN_VIEW = 2.5  # times the fastest row
+_MAX_MEMORY_LINES = 5
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    low: float
+    high: float
+    title: str
+    mark: str = ""  # advised, or unsafe
+
+
+@dataclass
+class Series:
+    name: str
+    style: str
+    points: list[Point]
+
+
+@dataclass
+class Plot:
+    label: str  # for a reader who cannot see it
+    x_title: str
+    y_title: str
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    series: list[Series]
+    ceiling: tuple[float, str] | None = None
+    caption: str = ""
+
+
+class Bar(NamedTuple):
+    label: str
+    text: str
+    parts: list[tuple[str, float]]  # style and width
+
+
+@dataclass
+class Bars:
+    title: str
+    rows: list[Bar] = field(default_factory=list)
+    caption: str = ""
+
+
+def ticks(top: float) -> list[float]:
+    """Round numbers from zero, of which the last is at least `top`."""
+    rough = max(top, 1e-9) / 4
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough)
+    return [step * number for number in range(max(1, math.ceil(top / step - 1e-9)) + 1)]
+
+
+def _x(share: float) -> float:
+    return round(LEFT + (RIGHT - LEFT) * share, 2)
+
+
+def _y(share: float) -> float:
+    return round(BOTTOM - (BOTTOM - TOP) * min(1, max(0, share)), 2)
+
+
+def _count(value: float) -> str:
+    return f"{value / 1000:g}k" if value >= 10_000 else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def before_and_after(result: Result) -> list[tuple[str, Parts]]:
+    """The parts of one batch. Those after the change are scaled to the confirmed speed-up."""
+    baseline, best = result.baseline, result.advised_trial
+    if baseline is None or baseline.epoch.total <= 0:
+        return []
+    batches, epoch = baseline.horizon.batches, baseline.epoch
+    before = Parts(
+        startup=(epoch.startup + epoch.shutdown) / batches,
+        wait=epoch.wait / batches,
+        step=epoch.step / batches,
+    )
+    if not (best and best.seconds_per_batch and result.recommendation and result.recommendation.speedup > 0):
+        return [("Now", before)]
+    scale = before.total / result.recommendation.speedup / best.seconds_per_batch
+    startup, step = (best.startup_seconds or 0) / batches, best.step_seconds or 0
+    wait = max(0, best.seconds_per_batch - startup - step)
+    return [("Now", before), ("After", Parts(startup=startup * scale, wait=wait * scale, step=step * scale))]
+
+
+def time_bars(result: Result) -> list[Bar]:
+    rows = before_and_after(result)
+    longest = max((parts.total for _, parts in rows), default=1)
+    return [
+        Bar(
+            label,
+            f"{duration(parts.total)} a {result.unit}",
+            [(name, round(100 * getattr(parts, name) / longest, 2)) for name in ("step", "wait", "startup")],
+        )
+        for label, parts in rows
+    ]
+
+
+def _family(trial: Trial) -> str:
+    executor = trial.settings.get("executor")
+    return str(trial.settings.get("start_method", "fork") if executor == "process" else executor)
+
+
+def throughput(result: Result) -> Plot | None:
+    model, timed = Model.of(result), [trial for trial in result.trials if trial.seconds_per_batch]
+    if model is None or len(timed) < 2:
+        return None
+    each = model.loader.batch_size or 1
+    noun = "samples" if model.loader.batch_size else "tasks" if result.unit == "task" else "batches"
+    shown: dict[str, dict[int, Trial]] = {}
+    # Of the rows that share a point, the script's own and the advised one stand before the merely fastest.
+    for trial in sorted(
+        timed, key=lambda t: (t.baseline or t is result.advised_trial, -(t.seconds_per_batch or 0))
+    ):
+        shown.setdefault(_family(trial), {})[trial.settings["num_workers"]] = trial
+    counts = sorted({trial.settings["num_workers"] for trial in result.trials})
+    forked = {
+        count: predict(
+            model,
+            combine(model.settings, {"executor": "process", "start_method": "fork", "num_workers": count}),
+        )
+        for count in counts
+    }
+    predicted = {count: each / seconds for count, seconds in forked.items() if seconds}
+    fastest = max([each / (trial.seconds_per_batch or 1) for trial in timed] + list(predicted.values()))
+    advised = result.advised_trial
+    steps = [model.baseline.step_seconds, advised.step_seconds if advised else None]
+    step = min(filter(None, steps), default=0)
+    ceiling = each / step if step > 0 else math.inf
+    in_view = ceiling <= _CEILING_IN_VIEW * fastest
+    marks = ticks(1.08 * max(fastest, ceiling if in_view else 0))
+    x = {count: _x((place + 0.5) / len(counts)) for place, count in enumerate(counts)}
+
+    def point(trial: Trial) -> Point:
+        rate, error = each / (trial.seconds_per_batch or 1), 1 + (trial.error or 0)
+        mark = (
+            "advised"
+            if trial is result.advised_trial
+            else "unsafe"
+            if trial.status == "unsafe"
+            else "own"
+            if trial.baseline
+            else ""
+        )
+        heights = [_y(value / marks[-1]) for value in (rate, rate / error, rate * error)]
+        return Point(
+            x[trial.settings["num_workers"]],
+            heights[0],
+            heights[1],
+            heights[2],
+            f"{describe(trial.settings)}: {_count(rate)} {noun} a second",
+            mark,
+        )
+
+    names = {"inline": "no workers", "thread": "threads"}
+    series = [
+        Series(names.get(name, name), name, [point(rows[n]) for n in sorted(rows)])
+        for name, rows in sorted(shown.items())
+    ]
+    own = next((trial for trial in timed if trial.baseline), None)
+    for one in series:
+        if own and one.style == _family(own) and point(own) not in one.points:
+            series.append(Series("", one.style, [point(own)]))
+            break
+    if advised and advised.seconds_per_batch and not any(point(advised) in one.points for one in series):
+        series.append(Series("", _family(advised), [point(advised)]))
+    if len(predicted) > 1:
+        heights = {count: _y(rate / marks[-1]) for count, rate in predicted.items()}
+        series.insert(
+            0, Series("predicted, fork", "model", [Point(x[n], y, y, y, "") for n, y in heights.items()])
+        )
+    caption = "Whiskers are 95% intervals on the noise within one trial."
+    if not in_view and step > 0:
+        caption += f" If loading were free, the loop would reach {_count(ceiling)}, far above this chart."
+    return Plot(
+        "Throughput against workers. The fastest row is "
+        f"{describe(min(timed, key=lambda t: t.seconds_per_batch or 0).settings)}.",
+        "workers or threads",
+        f"{noun} a second",
+        [(place, str(count)) for count, place in x.items()],
+        [(_y(mark / marks[-1]), _count(mark)) for mark in marks],
+        series,
+        (_y(ceiling / marks[-1]), "if loading were free") if in_view else None,
+        caption,
+    )
+
+
+def memory(result: Result) -> Plot | None:
+    workers = result.baseline.workers if result.baseline else []
+    followed = [(number, one.over_time) for number, one in enumerate(workers, 1) if len(one.over_time) > 1]
+    if not followed:
+        return None
+    samples = [sample for _, over_time in followed for sample in over_time]
+    times, sizes = (
+        ticks(max(sample[0] for sample in samples)),
+        ticks(1.1 * max(sample[1] for sample in samples) / 1e6),
+    )
+    series: list[Series] = []
+    for number, over_time in followed[:_MAX_MEMORY_LINES]:
+        heights = [
+            (_x(time / times[-1]), _y(used / 1e6 / sizes[-1]), size(used)) for time, used, _ in over_time
+        ]
+        style = ("fork", "spawn", "thread", "forkserver", "inline")[len(series)]
+        series.append(
+            Series(f"worker {number}", style, [Point(x, y, y, y, title) for x, y, title in heights])
+        )
+    return Plot(
+        "Private memory of each worker over time.",
+        "seconds",
+        "MB that a worker does not share",
+        [(_x(time / times[-1]), f"{time:g}") for time in times],
+        [(_y(mark / sizes[-1]), _count(mark)) for mark in sizes],
+        series,
+    )
+
+
+def cpus(result: Result) -> Bars | None:
+    model = Model.of(result)
+    if model is None:
+        return None
+    machine = model.machine
+    figures = [("Installed", float(machine.cpus_installed)), ("Allowed", machine.usable_cpus)]
+    if model.mask_is_narrowed:
+        figures.append(("Left to the workers by a mask", len(model.worker_cpus)))
+    if model.cpus_in_use:
+        figures.append(("Used", round(min(machine.usable_cpus, model.cpus_in_use * model.baseline.ranks), 2)))
+    widest = max(1, *(count for _, count in figures))
+    styles = {"Used": "step", "Left to the workers by a mask": "wait"}
+    return Bars(
+        "CPUs",
+        [
+            Bar(name, f"{count:g}", [(styles.get(name, "shutdown"), round(100 * count / widest, 2))])
+            for name, count in figures
+        ],
+    )
+
+
+def pickle(result: Result) -> Bars | None:
+    found = result.tuned_loader.pickle if result.tuned_loader else None
+    if found is None or not (found.parts or found.unpicklable):
+        return None
+    widest = max([1, *(part.copied + part.shared for part in found.parts)])
+    rows = [
+        Bar(
+            part.path,
+            "about " * part.estimated
+            + (f"{size(part.shared)} shared" if part.shared > part.copied else size(part.copied)),
+            [
+                ("startup", round(100 * part.copied / widest, 2)),
+                ("shutdown", round(100 * part.shared / widest, 2)),
+            ],
+        )
+        for part in found.parts[:6]
+    ]
+    rows += [Bar(part.path, "cannot be pickled", []) for part in found.unpicklable]
+    return Bars(
+        "The dataset's pickle",
+        rows,
+        f"A worker that starts by spawn is sent a copy: {size(found.copied)}. A forked one is not.",
+    )

@@ -1,0 +1,64 @@
+"use strict";
+document.body.classList.add("scripted");
+
+for (const table of document.querySelectorAll("table.sortable")) {
+  const heads = [...table.tHead.rows[0].cells];
+  heads.forEach((head, column) => head.addEventListener("click", () => {
+    const direction = head.ariaSort === "ascending" ? -1 : 1;
+    const key = (row) => row.cells[column].dataset.key;
+    const order = head.classList.contains("number")
+      ? (a, b) => a - b
+      : (a, b) => a.localeCompare(b, undefined, { numeric: true });
+    // Rows with no figure go last, whichever way it sorts.
+    const rows = [...table.tBodies[0].rows].sort(
+      (a, b) => (key(a) === "") - (key(b) === "") || direction * order(key(a), key(b)));
+    table.tBodies[0].append(...rows);
+    for (const other of heads) other.ariaSort = null;
+    head.ariaSort = direction > 0 ? "ascending" : "descending";
+  }));
+}
+
+for (const timeline of document.querySelectorAll(".timeline")) {
+  const view = timeline.querySelector(".scroll");
+  timeline.querySelector("input").addEventListener("input", (event) => {
+    const start = view.scrollLeft / view.scrollWidth;
+    view.firstElementChild.style.width = `${100 * 2 ** event.target.value}%`;
+    view.scrollLeft = start * view.scrollWidth;
+  });
+}
+
+const graphs = [...document.querySelectorAll(".flame")].map((graph) => [...graph.children].map((button) => ({
+  button, left: parseFloat(button.style.left), width: parseFloat(button.style.width),
+})));
+
+function zoom(boxes, to) {
+  const slack = 0.01;
+  for (const { button, left, width } of boxes) {
+    const start = Math.max(left, to.left);
+    const end = Math.min(left + width, to.left + to.width);
+    button.hidden = end - start < slack;
+    button.style.left = `${100 * (start - to.left) / to.width}%`;
+    button.style.width = `${100 * Math.max(0, end - start) / to.width}%`;
+  }
+}
+
+for (const boxes of graphs) {
+  for (const box of boxes) box.button.addEventListener("click", () => zoom(boxes, box));
+}
+document.getElementById("unzoom")?.addEventListener("click", () => graphs.forEach((boxes) => zoom(boxes, boxes[0])));
+document.getElementById("search")?.addEventListener("input", (event) => {
+  const wanted = event.target.value.trim().toLowerCase();
+  for (const boxes of graphs) {
+    let covered = 0;
+    let reached = 0;
+    for (const { button, left, width } of [...boxes].sort((a, b) => a.left - b.left)) {
+      const found = wanted !== "" && button.textContent.toLowerCase().includes(wanted);
+      button.classList.toggle("found", found);
+      if (found) {
+        covered += Math.max(0, left + width - Math.max(left, reached));
+        reached = Math.max(reached, left + width);
+      }
+    }
+    boxes[0].button.closest("figure").querySelector("output").value = wanted && `${Math.round(covered)}% matches`;
+  }
+});

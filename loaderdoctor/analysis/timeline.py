@@ -117,6 +117,8 @@ def read_loops(recording: Recording) -> list[Loop]:
             loop = loops[pid, event["loop"]]
             loop.passes[-1].is_over = True
             loop.epochs_begun = len(loop.passes) + 1
+        elif kind == "goes_on_at" and (pid, event["loop"]) in loops:
+            loops[pid, event["loop"]].site = event["site"]
         elif kind == "dropped" and (trip := passes.get((pid, event["id"]))):
             trip.settings = {}
         elif kind in ("settled", "warmed") and (pid, event["loop"]) in loops:

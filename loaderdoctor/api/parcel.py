@@ -2,6 +2,7 @@
 
 import io
 import linecache
+import marshal
 import mmap
 import multiprocessing
 import os
@@ -42,8 +43,9 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, (type, types.FunctionType)) and value.__module__ == "__main__":
             own = value.__name__
             self.definitions.update({own: value} if vars(sys.modules["__main__"]).get(own) is value else {})
-        if isinstance(value, types.FunctionType):
-            self.files.add(value.__code__.co_filename)
+        if isinstance(value, types.CodeType):  # cloudpickle drops its file's name, which findings need
+            self.files.add(value.co_filename)
+            return marshal.loads, (marshal.dumps(value),)
         # Only a whole map has the mmap itself as its base.
         if type(value).__name__ == "memmap" and isinstance(value.base, mmap.mmap) and value.filename:
             mode, order = "r" if value.mode == "r" else "c", "C" if value.flags.c_contiguous else "F"

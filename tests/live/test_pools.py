@@ -318,3 +318,18 @@ def test_watch_times_any_iterable_and_is_nothing_outside_a_run(project):
     import loaderdoctor
 
     assert loaderdoctor.watch(result) is result
+
+
+def test_a_first_task_sent_ahead_of_the_loop_by_the_same_words_is_part_of_it(project):
+    text = """
+        import time
+        from concurrent.futures import ProcessPoolExecutor
+        with ProcessPoolExecutor(1, initializer=time.sleep, initargs=[0.2]) as pool:
+            coming = pool.submit(abs, 1)
+            while coming.result():
+                coming = pool.submit(abs, 1)
+    """
+    project.write(text, torch=False)
+    found = Lab(project, window=0.6)
+    assert found.loader.iterated_at.line == project.line_of("while coming") + 1
+    assert found.baseline.epoch.startup <= found.baseline.observed.total  # paid once, and not for each task

@@ -11,6 +11,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..protocol import APPLY, CALL_ITER, CALL_SEND, CALL_WAIT, ITERABLE, POOL, is_machinery, is_user_file
+from ..recorder import recorder
 from ..sharding import worker_info
 from ..sites import site_key, site_of, stack
 
@@ -83,11 +84,20 @@ class Callers:
             return None
         place = frame.f_code, frame.f_lineno
         if place not in pool.sites:
-            from .call_site import CallSite
-
-            pool.sites[place] = CallSite(self.probe, pool, site_of(frame), function)
+            pool.sites[place] = self._site_at(pool, site_of(frame), function)
         site = pool.last_site = pool.sites[place]
         return site
+
+    def _site_at(self, pool: Pool, line: dict[str, Any], function: Any) -> CallSite:
+        """Lines that read alike are one loop, as when the first task is sent ahead of it."""
+        from .call_site import CallSite
+
+        key = site_key(line)
+        if key in pool.sites:
+            recorder.emit("goes_on_at", loop=pool.sites[key].current.loop.key, site=line)
+        else:
+            pool.sites[key] = CallSite(self.probe, pool, line, function)
+        return pool.sites[key]
 
     def call(self, site: CallSite | None, kind: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Time in the pool that yields no result."""

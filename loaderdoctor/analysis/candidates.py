@@ -14,27 +14,32 @@ CLEAR_WIN = 1.25
 _EXTRAS = ("main_threads", "worker_threads", "prefetch_factor")
 _EXTRA_COST = 1.04  # of several short trials that differ in nothing that matters, one is the fastest
 _OWN_GAIN = 1.15
+_WITHIN_NOISE = 1.4
 
 
-def needs_clear_win(model: Model, settings: Settings) -> bool:
-    """Threads share random state and handles. And a gain from shrinking an idle pool is likely noise."""
-    if settings["executor"] == "thread":
-        return bool(model.settings["executor"] != "thread")
-    return uses_processes(settings) and "main_threads" in settings and not is_busy(model.baseline.main)
+def needs_clear_win(model: Model, settings: Settings, may_fork: bool) -> bool:
+    """Threads share random state and handles. A gain from an idle pool, or from spawn, is likely noise."""
+    if not uses_processes(settings):
+        return bool(settings["executor"] == "thread" != model.settings["executor"])
+    leaves_fork = may_fork and settings["start_method"] not in ("fork", model.settings["start_method"])
+    return leaves_fork or ("main_threads" in settings and not is_busy(model.baseline.main))
 
 
 def rank(model: Model, trials: list[Trial]) -> list[Trial]:
     """Usable rows, best first. Among those that tie with the fastest, the cheapest comes first."""
+    may_fork = any(trial.status == "ok" and trial.settings.get("start_method") == "fork" for trial in trials)
 
     def score(trial: Trial) -> float:
         extras = any(name in _EXTRAS for name in changes_from(model.settings, trial.settings))
-        handicap = CLEAR_WIN if needs_clear_win(model, trial.settings) else _EXTRA_COST if extras else 1
+        handicap = (
+            CLEAR_WIN if needs_clear_win(model, trial.settings, may_fork) else _EXTRA_COST if extras else 1
+        )
         return (trial.seconds_per_batch or math.inf) * handicap
 
     def cost(trial: Trial) -> tuple[bool, int, int, float]:
         changes = changes_from(model.settings, trial.settings)
         return (
-            needs_clear_win(model, trial.settings),
+            needs_clear_win(model, trial.settings, may_fork),
             len(changes),
             trial.settings["num_workers"],
             score(trial),
@@ -46,6 +51,24 @@ def rank(model: Model, trials: list[Trial]) -> list[Trial]:
         ranked.append(min((t for t in left if score(t) <= SMALLEST_GAIN * score(left[0])), key=cost))
         left = [trial for trial in left if trial is not ranked[-1]]
     return ranked
+
+
+def close_call(model: Model, trials: list[Trial]) -> Trial | None:
+    """A row with fewer workers than the best, which lost narrowly although the model expects a tie."""
+    best, *others = rank(model, trials)
+    if model.loader.kind != "loader" or best.baseline:
+        return None
+
+    def is_close(row: Trial) -> bool:
+        differences = changes_from(best.settings, row.settings)
+        return (
+            differences.keys() == {"num_workers"}
+            and 0 < differences["num_workers"] < best.settings["num_workers"]
+            and pace(model, row.settings) <= SMALLEST_GAIN * pace(model, best.settings)
+            and (row.seconds_per_batch or math.inf) <= _WITHIN_NOISE * (best.seconds_per_batch or 0)
+        )
+
+    return next((row for row in others if not row.baseline and is_close(row)), None)
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,8 @@ class Conditions:
             self._first.disk_bytes or 0,
             [r.disk_bytes for r in self._again if r.disk_bytes is not None],
         )
-        return cold >= _FROM_DISK and bool(later) and fmean(later) < cold / 2 and self.drift >= _DRIFT**0.5
+        got_faster = self._first.seconds_per_batch >= self._later * _DRIFT**0.5
+        return cold >= _FROM_DISK and bool(later) and fmean(later) < cold / 2 and got_faster
 
     @property
     def noise_floor(self) -> float:

@@ -1,5 +1,6 @@
 """From the recording of one run to the loaders, the tuned loop and its figures."""
 
+import math
 from collections import defaultdict
 
 from loaderdoctor.analysis import processes, timing
@@ -114,22 +115,31 @@ def slowest(ranks: list[Loop], horizon: Horizon) -> Loop:
     return max(close, key=lambda pair: pair[0].wait_share)[1]
 
 
-def _scored(recording: Recording, loop: Loop, fingerprints: bool) -> Loop:
-    """Without the time in which stacks were sampled or samples fingerprinted, which slows the script."""
-    settled = recording.of("settled", loop=loop.key)
+def unscored_span(recording: Recording, loop_key: str | None, fingerprints: bool) -> tuple[float, float]:
+    """When stacks were sampled or samples fingerprinted, which slows the script."""
+    settled, ends = recording.of("settled", loop=loop_key), recording.of("looked")
     if not settled or not (fingerprints or recording.of("look")):
+        return math.inf, math.inf
+    end = ends[-1]["time"] / 1e9 + _TRACER_ENDS_SECONDS if ends and not fingerprints else math.inf
+    return settled[0]["time"] / 1e9, end
+
+
+def _scored(recording: Recording, loop: Loop, fingerprints: bool) -> Loop:
+    begin, end = unscored_span(recording, loop.key, fingerprints)
+    if begin == math.inf:
         return loop
-    begin, ends = settled[0]["time"] / 1e9, [event["time"] / 1e9 for event in recording.of("looked")]
-    if fingerprints or loop.is_pool or not ends:
-        return timing.cut_at(loop, begin)
-    return timing.without(loop, begin, ends[-1] + _TRACER_ENDS_SECONDS)
+    return timing.cut_at(loop, begin) if loop.is_pool or end == math.inf else timing.without(loop, begin, end)
+
+
+def takes_fingerprints(loader: Loader, world_size: int) -> bool:
+    return bool(loader.stream and max(loader.settings["num_workers"], world_size) > 1)
 
 
 def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, epochs: int | None) -> Baseline:
     ranks = ranks_of(loops, loader.loop_key)
     horizon = timing.find_horizon(ranks[0], recording.ending == "exited", epochs)
     world_size = rank_of(recording, ranks[0]).get("world", 1)
-    fingerprints = loader.stream and max(loader.settings["num_workers"], world_size) > 1
+    fingerprints = takes_fingerprints(loader, world_size)
     scored = [part for whole in ranks if (part := _scored(recording, whole, fingerprints)).passes] or ranks
     loop = slowest(scored, horizon)
     whole = next(one for one in ranks if one.pid == loop.pid)

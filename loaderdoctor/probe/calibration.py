@@ -7,7 +7,7 @@ from time import thread_time_ns
 from .recorder import recorder
 
 _SHARE = 0.04  # of a fetch's CPU time
-_EVERY_NS = 25_000_000
+_EVERY_NS = 10_000_000
 _FEWEST, _MOST, _ALONE = 1_000, 40_000, 100_000  # rounds
 _NS_A_ROUND = 200
 
@@ -35,10 +35,11 @@ class Alongside:
     """A shared CPU changes speed from second to second, and changes it for both alike."""
 
     def __init__(self) -> None:
-        self._due = 0
+        self._due = self._cpu = 0
 
     def after_fetch(self, now: int, cpu: int) -> None:
+        self._cpu += cpu
         if now >= self._due:
-            self._due = now + _EVERY_NS
-            rounds = min(_MOST, max(_FEWEST, int(cpu * _SHARE / _NS_A_ROUND)))
-            recorder.rows["calibration"].append(_timed(rounds))
+            rounds = min(_MOST, max(_FEWEST, int(self._cpu * _SHARE / _NS_A_ROUND)))
+            recorder.rows["calibration"].append((now, self._cpu, *_timed(rounds)))
+            self._due, self._cpu = now + _EVERY_NS, 0

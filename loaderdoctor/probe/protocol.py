@@ -66,7 +66,7 @@ PACK_ARGUMENTS, UNPACK_ARGUMENTS, PACK_RESULT, UNPACK_RESULT = range(4)
 # An `indices` row is [pass, when the fetch started, its indices, the slowest of them, that one's time].
 # A `sampling` row is [pass, time in the sampler]. A `pauses` row is [started, time] of a garbage collection.
 # A `fetches` row is [pass, started, then wall, CPU and run-queue time of reading, then of collating].
-# A `calibration` row is [rounds, CPU time] of the fixed workload, run beside the fetches.
+# A `calibration` row is [time, CPU time of fetches since the last, rounds of a workload, their CPU time].
 # Most very short fetches give only [pass, started, wall].
 IN_WORKER = -1  # a worker does not know its pass; its pid and the time say which it is
 

@@ -1,10 +1,22 @@
 """The change to make, as steps that every format shows alike."""
 
+import re
 import shlex
 from typing import NamedTuple
 
-from loaderdoctor.result import Recommendation, Result
-from loaderdoctor.units import plural
+from loaderdoctor.result import Loader, Recommendation, Result
+from loaderdoctor.settings import Settings, combine
+from loaderdoctor.units import duration, plural
+
+_FASTER_STEP, _SMALL_PART = 0.7, 0.15  # of the step before, and of the loop before
+_MEANINGS = {
+    "persistent_workers": "The workers will stay up between epochs.",
+    "main_threads": "The maths in your loop will use fewer CPUs, and stop fighting the loading for them.",
+    "worker_threads": "Each worker's maths library will keep to one CPU.",
+    "prefetch_factor": "More batches will be kept ready.",
+    "pin_memory": "Batches will go to memory that the GPU copies from faster.",
+    "send_once": "The large argument will be stored once, and no longer sent with each task.",
+}
 
 
 class Step(NamedTuple):
@@ -15,22 +27,19 @@ class Step(NamedTuple):
 
 def steps(advice: Recommendation) -> list[Step]:
     if not (advice.diff or advice.command):
-        places = [f" ({edit.location})" if edit.location else "" for edit in advice.edits]
         return [
-            Step(f"{e.instruction}{place}:", e.code, "python")
-            for e, place in zip(advice.edits, places, strict=True)
+            Step(edit.instruction + (f" ({edit.location}):" if edit.location else ":"), edit.code, "python")
+            for edit in advice.edits
         ]
     found = []
     if advice.diff:
         found.append(Step("Make this change:", advice.diff, "diff"))
     if advice.diff and advice.patch_file:
-        found.append(
-            Step("This command makes it for you:", shlex.join(["git", "apply", advice.patch_file]), "sh")
-        )
+        instruction = "This makes it for you, from where you ran loaderdoctor (-R undoes it):"
+        found.append(Step(instruction, shlex.join(["git", "apply", advice.patch_file]), "sh"))
     if advice.command:
-        found.append(
-            Step(f"{'Then start' if found else 'Start'} the script like this:", advice.command, "sh")
-        )
+        opening = "That is only part of the fix. Also start" if found else "Start"
+        found.append(Step(f"{opening} the script like this, every time:", advice.command, "sh"))
     return found
 
 
@@ -39,31 +48,48 @@ def in_plain_words(result: Result) -> str:
     advice, loader = result.recommendation, result.tuned_loader
     if advice is None or loader is None:
         return ""
-    changes, work = advice.settings, "run tasks" if loader.unit == "task" else "prepare batches"
-    count, executor = {**loader.settings, **changes}["num_workers"], changes.get("executor")
-    said = []
-    if "env" in changes or "cpu_affinity" in changes:
-        said.append("Loading can then use all the CPUs that the job was given.")
-    if executor == "inline" or changes.get("num_workers") == 0:
-        said.append(f"The loop will {work} itself: handing them to helpers costs more than the work.")
-    elif (executor or loader.settings.get("executor")) == "thread" and changes.keys() & {
-        "executor",
-        "num_workers",
-    }:
-        said.append(f"{plural(count, 'thread')} inside your own process will {work} while the model trains.")
-    elif executor or "num_workers" in changes:
-        said.append(f"{plural(count, 'helper process')} (workers) will {work} while the model trains.")
-    meanings = {
-        "persistent_workers": "They stay up between epochs."
-        if said or "start_method" in changes
-        else "The workers stay up between epochs.",
-        "main_threads": "The step's own maths uses fewer threads, and so stops fighting the loading for "
-        "CPUs.",
-        "worker_threads": "Each worker's maths library keeps to one CPU.",
-        "prefetch_factor": "More batches are kept ready.",
-        "pin_memory": "Batches go to memory that the GPU copies from faster.",
-        "send_once": "The large argument is stored once, and no longer sent with each task.",
-    }
+    changes = advice.settings
+    said = [_about_cpus(changes), _about_helpers(loader, changes)]
     if changes.get("start_method") == "fork":
-        said.append("Workers start by fork: they share your process's memory, and need no copy of the data.")
-    return " ".join([*said, *(text for name, text in meanings.items() if changes.get(name))])
+        said.append("With fork, the workers will share your process's memory, and need no copy of the data.")
+    said += [text for name, text in _MEANINGS.items() if changes.get(name)]
+    return " ".join(filter(None, [*said, _about_the_step(result), _about_imports(advice)]))
+
+
+def _about_cpus(changes: Settings) -> str:
+    gain = "loading can use all the CPUs that the job was given."
+    if "env" in changes:
+        return f"Without {' and '.join(changes['env'])}, {gain}"
+    return f"With this, {gain}" if "cpu_affinity" in changes else ""
+
+
+def _about_helpers(loader: Loader, changes: Settings) -> str:
+    work = "run the tasks" if loader.unit == "task" else "prepare batches"
+    after = combine(loader.settings, changes)
+    if not changes.keys() & {"executor", "num_workers"}:
+        return ""
+    if after["executor"] == "inline":
+        helpers = {"ray": "Ray", "pool": "a pool"}.get(loader.kind, "helper processes (workers)")
+        return f"The loop will {work} itself: handing them to {helpers} costs more than the work."
+    if after["executor"] == "thread":
+        helpers = f"{plural(after['num_workers'], 'helper')} inside your own process (threads)"
+    else:
+        helpers = f"{plural(after['num_workers'], 'helper process')} (workers)"
+    return f"{helpers} will {work} while the model trains."
+
+
+def _about_the_step(result: Result) -> str:
+    """Else a gain that is larger than the wait would look like a mistake."""
+    baseline, best = result.baseline, result.advised_trial
+    if baseline is None or best is None or not best.step_seconds:
+        return ""
+    before, after = baseline.step_seconds, best.step_seconds
+    if after > _FASTER_STEP * before or before - after < _SMALL_PART * baseline.seconds_per_batch:
+        return ""
+    return f"The step, your loop's own work, gets faster too: from {duration(before)} to {duration(after)}."
+
+
+def _about_imports(advice: Recommendation) -> str:
+    names = re.findall(r"(?m)^\+ (?:import|from) (threadpoolctl|loaderdoctor)", advice.diff or "")
+    unsaid = [name for name in dict.fromkeys(names) if not any(name in line for line in advice.verify)]
+    return f"The script will need {' and '.join(unsaid)} wherever it runs." if unsaid else ""

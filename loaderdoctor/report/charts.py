@@ -13,6 +13,7 @@ from loaderdoctor.units import duration, size
 LEFT, RIGHT, TOP, BOTTOM = 13, 97, 9, 84
 _CEILING_IN_VIEW = 2.5  # times the fastest row
 _MAX_MEMORY_LINES = 5
+_NOTABLE_PICKLE = 1_000_000  # so that a few bytes do not fill the width
 
 
 class Point(NamedTuple):
@@ -181,7 +182,7 @@ def throughput(result: Result) -> Plot | None:
         series.insert(
             0, Series("predicted, fork", "model", [Point(x[n], y, y, y, "") for n, y in heights.items()])
         )
-    caption = "Whiskers are 95% intervals on the noise within one trial."
+    caption = "Whiskers are 95% intervals on the noise within one trial." * any(t.error for t in timed)
     if not in_view and step > 0:
         caption += f" If loading were free, the loop would reach {_count(ceiling)}, far above this chart."
     return Plot(
@@ -193,7 +194,7 @@ def throughput(result: Result) -> Plot | None:
         [(_y(mark / marks[-1]), _count(mark)) for mark in marks],
         series,
         (_y(ceiling / marks[-1]), "if loading were free") if in_view else None,
-        caption,
+        caption.strip(),
     )
 
 
@@ -251,7 +252,7 @@ def pickle(result: Result) -> Bars | None:
     found = result.tuned_loader.pickle if result.tuned_loader else None
     if found is None or not (found.parts or found.unpicklable):
         return None
-    widest = max([1, *(part.copied + part.shared for part in found.parts)])
+    widest = max([_NOTABLE_PICKLE, *(part.copied + part.shared for part in found.parts)])
     rows = [
         Bar(
             part.path,

@@ -16,19 +16,24 @@ class Table:
     rows: list[list[str]]
     numeric: set[int] = field(default_factory=set)
     caption: str = ""
-    keys: list[list[float | str]] = field(
-        default_factory=list
-    )  # what each cell sorts by, in a sortable table
+    keys: list[list[float | str]] = field(default_factory=list)  # what each cell sorts by, if it sorts
 
 
 def _remark(result: Result, trial: Trial) -> str:
     if trial.status != "ok":
         return f"{trial.status}: {trial.reason}"
-    return "advised" if trial is result.advised_trial else "as it is" if trial.baseline else ""
+    advised = result.advised_trial
+    if trial is advised or trial.baseline:
+        return "advised" if trial is advised else "as it is"
+    if advised is None or (trial.seconds_per_batch or 0) >= (advised.seconds_per_batch or 0):
+        return ""
+    is_threads = trial.settings["executor"] == "thread" != advised.settings["executor"]
+    return "threads must win by 25%" if is_threads else "not clearly faster"
 
 
 def trials(result: Result) -> Table:
     own = result.baseline.seconds_per_batch if result.baseline else 0
+    predicts = any(trial.predicted_seconds_per_batch for trial in result.trials)
     rows = []
     keys: list[list[float | str]] = []
     for trial in result.trials:
@@ -38,23 +43,18 @@ def trials(result: Result) -> Table:
             if seconds
             else [""] * 3
         )
-        predicted = trial.predicted_seconds_per_batch
-        rows.append(
-            [
-                describe(trial.settings),
-                duration(predicted) if predicted else "",
-                *figures,
-                _remark(result, trial),
-            ]
-        )
-        numbers = [predicted, seconds, seconds and trial.wait_share, seconds and own / seconds]
+        predicted = [trial.predicted_seconds_per_batch] * predicts
+        expected = [duration(time) if time else "" for time in predicted]
+        rows.append([describe(trial.settings), *expected, *figures, _remark(result, trial)])
+        numbers = [*predicted, seconds, seconds and trial.wait_share, seconds and own / seconds]
         keys.append([rows[-1][0], *("" if n is None else round(n, 9) for n in numbers), rows[-1][-1]])
     return Table(
         "Trials",
-        ["Settings", "Predicted", f"A {result.unit}", "Waiting", "Speed", "Remark"],
+        ["Settings", *["Predicted"] * predicts, f"A {result.unit}", "Waiting", "Speed", "Remark"],
         rows,
-        {1, 2, 3, 4},
-        "Each row is one trial. The prediction is the best that the first run's figures allow.",
+        set(range(1, 4 + predicts)),
+        "Each row is one trial."
+        + " The prediction is the best that the first run's figures allow." * predicts,
         keys,
     )
 

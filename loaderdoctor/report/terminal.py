@@ -2,7 +2,7 @@
 
 import io
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich import box
 from rich.console import Console
@@ -18,9 +18,24 @@ from loaderdoctor.units import plural
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 _DIFF = {"+": "green", "-": "red", "@": "dim"}
 _STACK_FRAMES = 6
-_COLUMNS, _LINES = 80, 19  # a screen of 24, less the next commands
-# How many findings are told, how many of them in full, and whether every note is.
-_LESS_AND_LESS = [(3, 3, True), (3, 1, True), (2, 1, True), (2, 0, True), (1, 0, True), (1, 0, False)]
+_COLUMNS, _LINES = 80, 20  # a screen of 24, less the next commands
+
+
+class _Length(NamedTuple):
+    findings: int
+    in_full: int = 0  # of those
+    explains: bool = False  # the change, in plain words
+    all_notes: bool = True
+    diff_places: bool = True
+
+
+_LESS_AND_LESS = [
+    *(_Length(told, in_full, explains=True) for told, in_full in ((3, 3), (3, 1), (2, 1), (2, 0))),
+    _Length(2),
+    _Length(1),
+    _Length(1, all_notes=False),
+    _Length(1, all_notes=False, diff_places=False),
+]
 
 
 def new_console(stderr: bool = False) -> Console:
@@ -65,34 +80,34 @@ def show_result(console: Console, result: Result, verbose: bool = False) -> None
         say_code(console, wording.stack(frames[:_STACK_FRAMES]), "dim", indent=3)
     if verbose:
         _show_details(console, result)
-    for told, in_full, notes in _LESS_AND_LESS:
+    for length in _LESS_AND_LESS:
         trial = Console(file=io.StringIO(), width=_COLUMNS, color_system=None)
         with trial.capture() as answer:
-            _show_answer(trial, result, told, in_full, notes)
+            _show_answer(trial, result, length)
         if sum(1 + max(0, len(line) - 1) // _COLUMNS for line in answer.get().splitlines()) <= _LINES:
             break
-    _show_answer(console, result, told, in_full, notes)
+    _show_answer(console, result, length)
 
 
-def _show_answer(console: Console, result: Result, told: int, in_full: int, notes_in_full: bool) -> None:
+def _show_answer(console: Console, result: Result, length: _Length) -> None:
     say(console, f"\n{wording.headline(result)}", "bold red" if result.failure else "bold")
     if not result.recommendation and (ceiling := wording.ceiling(result)):
         say(console, ceiling)
     findings = wording.main_findings(result)
-    told = max(told, sum(finding.severity == "error" for finding in findings))
+    told = max(length.findings, sum(finding.severity == "error" for finding in findings))
     for number, finding in enumerate(findings[:told], 1):
         place = ", ".join(map(str, filter(None, [finding.id, finding.location])))
         say(console, f"{number}. {finding.summary} ({place})", _STYLES[finding.severity])
-        if number <= in_full:
+        if number <= length.in_full:
             say(console, finding.detail, indent=3)
         if finding.severity == "error" or not result.recommendation:
             say(console, f"Fix: {finding.fix}", indent=3)
-    _show_advice(console, result, in_full > 0)
+    _show_advice(console, result, length)
     notes = wording.notes(result)
     notes += [wording.guard_level(result.guard)] if result.guard and result.guard.level != "kernel" else []
-    for note in notes if notes_in_full else notes[:1]:
+    for note in notes if length.all_notes else notes[:1]:
         say(console, note, "yellow")
-    unseen = len(result.findings) - len(findings[:told]) + (0 if notes_in_full else len(notes[1:]))
+    unseen = len(result.findings) - len(findings[:told]) + (0 if length.all_notes else len(notes[1:]))
     if unseen:
         say(console, f"The report, and --verbose, have {plural(unseen, 'more remark')}.", "dim")
 
@@ -137,18 +152,19 @@ def _show_trials(console: Console, result: Result) -> None:
         say(console, wording.projection(result.baseline, result.unit), "dim")
 
 
-def _show_advice(console: Console, result: Result, explained: bool) -> None:
+def _show_advice(console: Console, result: Result, length: _Length) -> None:
     recommendation = result.recommendation
     if recommendation is None:
         if result.no_recommendation_because:
             say(console, f"\nNo setting to change. {result.no_recommendation_because}", "bold")
         return
     console.print()
-    if explained:
+    if length.explains:
         say(console, advice.in_plain_words(result))
     for step in advice.steps(recommendation):
         say(console, step.instruction, "bold")
-        for line in step.code.split("\n"):
+        is_brief = step.language == "diff" and recommendation.patch_file and not length.diff_places
+        for line in (line for line in step.code.split("\n") if not (is_brief and line.startswith("@@"))):
             say_code(
                 console, line, _DIFF.get(line[:1], "cyan") if step.language == "diff" else "cyan", indent=2
             )

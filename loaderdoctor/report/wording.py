@@ -14,7 +14,7 @@ PARTS = {
 SAMPLED_PARTS = {"read": "Reading samples", "collate": "Collating", "step": "The step"}
 _DATA = {
     "identical": "with identical data",
-    "same-samples": "with the same samples, but other random draws or another order",
+    "same-samples": "with the same samples. Their order or random draws differ, as with another seed",
     "different": "with different data",
 }
 _LEVELS = {
@@ -44,6 +44,8 @@ def headline(result: Result) -> str:
         return f"The step is the limit, not loading: your loop {waits}."
     if baseline.wait_share < 0.05:
         return f"Loading slows your step by taking its CPUs. The loop itself {waits}."
+    if baseline.epoch.startup > baseline.epoch.wait + baseline.epoch.shutdown:
+        return f"Your loop {waits}, mostly while workers start."
     return f"Your loop {waits}."
 
 
@@ -113,7 +115,7 @@ def measured_on(result: Result) -> str | None:
     step = (
         f"the step runs on {', '.join(baseline.step_devices)}"
         if baseline.step_devices
-        else "no backward pass was seen"
+        else "the step's device is not known, as it has no backward pass"
     )
     count = max(baseline.ranks, len(baseline.per_rank))
     ranks = f", the slowest of {count} ranks" if count > 1 else ""

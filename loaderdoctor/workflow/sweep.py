@@ -14,6 +14,7 @@ from loaderdoctor.workflow.job import OUT_OF_BUDGET, Job
 from loaderdoctor.workflow.timer import Timer
 
 _MAX_DATA_CHECKS = 6
+_REMATCHES = 2
 
 
 class Sweep:
@@ -22,6 +23,7 @@ class Sweep:
         self.model = model
         self.rows = job.result.trials
         self.hazards: list[Hazard] = known_hazards(model)
+        self._rematches_left = 0 if job.config.exhaustive else _REMATCHES
         self.timer = Timer(job, model)
         self.auditor = Auditor(job, model, self.timer)
         # What the budget cut short is tried again on --resume.
@@ -80,6 +82,17 @@ class Sweep:
         for stage in stages(self.model, self.job.config):
             for settings in stage(candidates.Search(self.model, self.rows)):
                 self._add_row(settings, may_prune=True)
+            self._settle_close_calls()
+
+    def _settle_close_calls(self) -> None:
+        """The best row owes its place partly to luck, so both are timed anew and the new figures stand."""
+        while self._rematches_left and (rival := candidates.close_call(self.model, self.rows)):
+            self._rematches_left -= 1
+            for row in (rival, self._best):
+                again = self.try_settings(combine(self.model.settings, row.settings))
+                if again.seconds_per_batch and row.data is None:
+                    again.predicted_seconds_per_batch = row.predicted_seconds_per_batch
+                    self.rows[self.rows.index(row)] = again
 
     def _add_row(self, settings: Settings, may_prune: bool) -> None:
         if all(row.settings != in_force(settings) for row in self.rows):

@@ -8,6 +8,8 @@ from typer.testing import CliRunner
 
 from loaderdoctor.analysis import gate
 from loaderdoctor.analysis.gate.figures import BATCH, CPU, FETCH, MEMORY, PICKLE, WAIT_SHARE, WAITING
+from loaderdoctor.analysis.model import Model
+from loaderdoctor.analysis.recording import Recording
 from loaderdoctor.budgets import Budgets
 from loaderdoctor.checks import Check, Item, Run
 from loaderdoctor.cli import app
@@ -66,6 +68,18 @@ def outcomes(new, old=None, is_paired=True, **budgets):
 )
 def test_what_counts_as_a_regression(figures, failing):
     assert outcomes(measured(**figures)) == dict.fromkeys(failing, "regression")
+
+
+def test_a_cpu_that_changes_speed_within_a_run_is_scaled_out():
+    slow, fast, sampled = [1, 2000, 10, 2000], [2, 1000, 10, 1000], [6e9, 9000, 10, 9000]
+    model = Model.of(measured())
+    events = [
+        {"kind": "calibration", "rows": [slow, fast, slow, fast, sampled]},
+        {"kind": "settled", "loop": model.loader.loop_key, "time": 5e9},
+        {"kind": "look"},
+    ]
+    # Each fetch did ten rounds' worth of work, in 1,500 ns on average.
+    assert gate.run_of(model, Recording(events)).calibration == pytest.approx(150e-9)
 
 
 def test_on_another_machine_only_what_travels_is_compared():

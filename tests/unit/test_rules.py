@@ -5,7 +5,10 @@ from pathlib import Path
 import pytest
 
 from loaderdoctor import rules
+from loaderdoctor.analysis.inside.lines import stacks_by_part
 from loaderdoctor.analysis.model import Model
+from loaderdoctor.analysis.recording import Recording, Stack
+from loaderdoctor.analysis.timeline import Loop
 from loaderdoctor.inside import HotLine, Inside, RepeatedGenerator, TransformStep
 from loaderdoctor.result import Duplicates, Failure, Narrowing, PickleSize, Rank, Result, TaskCosts
 from tests.unit.simulation import Script, sweep
@@ -218,3 +221,12 @@ def test_a_pools_long_task_is_no_fault():
     assert [(finding.id, finding.severity) for finding in rules.find(result)] == [
         ("slow-sample-code", "note")
     ]
+
+
+def test_starting_workers_is_no_part_of_the_step():
+    loop, torch = (
+        ("/project/train.py", 5, "main"),
+        ("/site-packages/torch/utils/data/dataloader.py", 1, "__iter__"),
+    )
+    recording = Recording(sampled=[Stack(1, (loop, torch), 90), Stack(1, (loop,), 10)])
+    assert list(stacks_by_part(recording, Loop("loop", "loader", 1, None))) == [("step", [loop], 10)]

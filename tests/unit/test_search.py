@@ -4,9 +4,12 @@ import itertools
 
 import pytest
 
+from loaderdoctor.analysis.candidates import rank
+from loaderdoctor.analysis.model import Model
 from loaderdoctor.probe.protocol import TIME
-from loaderdoctor.result import Horizon
+from loaderdoctor.result import Horizon, Trial
 from loaderdoctor.settings import combine
+from loaderdoctor.workflow.timer import Timer
 from tests.unit.simulation import Script, sweep
 
 KINDS = {
@@ -124,3 +127,41 @@ def test_a_resumed_sweep_keeps_its_wide_interval():
     first = sweep(Script(blocked=0.08, drift=1.5))
     interval = first.recommendation.interval
     assert sweep(Script(blocked=0.08, drift=1.5), first).recommendation.interval == interval
+
+
+def test_one_unlucky_trial_does_not_buy_more_workers_than_cpus(monkeypatch):
+    time, unlucky = Timer.time, [2]
+
+    def slow_once(self, verb, settings, *more):
+        row = time(self, verb, settings, *more)
+        if settings["num_workers"] in unlucky:
+            row.seconds_per_batch *= 1.2
+            unlucky.clear()
+        return row
+
+    monkeypatch.setattr(Timer, "time", slow_once)
+    assert sweep(Script(cpu=0.08, batches=2000)).recommendation.settings == {"num_workers": 2}
+
+
+def test_spawn_is_not_advised_for_a_gain_that_noise_explains(monkeypatch):
+    time = Timer.time
+
+    def lucky(self, verb, settings, *more):
+        row = time(self, verb, settings, *more)
+        row.seconds_per_batch *= 0.87 if settings["start_method"] == "spawn" else 1
+        return row
+
+    monkeypatch.setattr(Timer, "time", lucky)
+    assert sweep(Script(cpu=0.08, batches=20_000)).recommendation.settings == {"num_workers": 2}
+
+
+def test_the_page_cache_is_not_blamed_for_a_script_that_got_slower():
+    notes = " ".join(sweep(Script(blocked=0.08, drift=1.5, disk_bytes=(10**6, 0))).notes)
+    assert "drifted" in notes and "page cache" not in notes
+
+
+def test_rows_with_no_start_method_as_rays_are_ranked():
+    model = Model.of(sweep(Script(blocked=0.08), kind="profile"))
+    model.loader.settings = settings = {"executor": "process", "num_workers": 2}
+    rows = [Trial(settings=settings, status="ok", seconds_per_batch=seconds) for seconds in (2, 1)]
+    assert rank(model, rows) == rows[::-1]

@@ -109,10 +109,10 @@ class Figures:
         """What both the wait and the loop gained. A slower step is not loading; a faster one waits more."""
 
         def by_loading(old: Run, new: Run) -> float:
-            longer, waits_more = (
-                new.seconds - old.seconds,
-                (new.seconds - new.step_seconds) - (old.seconds - old.step_seconds),
-            )
+            wait = new.seconds - new.step_seconds
+            excused = wait * _share_from_a_slower_cpu(old, new)
+            longer = new.seconds - excused - old.seconds
+            waits_more = wait - excused - (old.seconds - old.step_seconds)
             return old.seconds + sorted([0, longer, waits_more])[1]
 
         after = [by_loading(*pair) for pair in zip(self.old, self.new, strict=True)]
@@ -178,6 +178,13 @@ class Figures:
             )
             item.message += "" if item.needs_more_runs else " `check --against` measures it more closely."
         return item
+
+
+def _share_from_a_slower_cpu(old: Run, new: Run) -> float:
+    """Of the new run's fetch. It is negative if the CPU was faster then."""
+    if not (old.calibrated_alongside and new.calibrated_alongside and old.calibration and new.calibration):
+        return 0
+    return new.cpu / max(_TINY, new.cpu + new.blocked) * (1 - old.calibration / new.calibration)
 
 
 def _only_if_suspect(outcome: Outcome, estimate: Estimate, limit: float) -> Outcome:

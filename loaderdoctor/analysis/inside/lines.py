@@ -30,6 +30,7 @@ _NOT_THE_SCRIPT = (
     "worker_log.py",
     "recorder.py",
 )
+_LOADER = "torch/utils/data/dataloader.py"
 _PLUMBING = ("torch/utils/data/_utils/fetch.py", "torch/utils/data/dataset.py", "torch/nn/modules/module.py")
 _LINES_KEPT = 5
 _FEWEST_SAMPLES = 20
@@ -42,6 +43,7 @@ def _split(frames: tuple[Frame, ...]) -> tuple[Part | None, list[Frame]]:
     for frame in frames:
         if _PROBE not in frame[0]:
             own.append(frame)
+            part = None if part == "step" and frame[0].endswith(_LOADER) else part  # as when workers start
         elif mark := _MARKS.get((PurePath(frame[0]).name, frame[2])):
             part, own = mark, []
         elif PurePath(frame[0]).name in _NOT_THE_SCRIPT:

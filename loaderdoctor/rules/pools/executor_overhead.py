@@ -29,11 +29,11 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         f"{loader.dataset} itself takes {duration(task)}. The loop needs {duration(pooled)} a task with the "
         "pool, "
         f"and {'took' if row else 'would need about'} {duration(inline)} inline. "
-        f"The pool would pay for tasks of about {duration(break_even)} or longer."
+        f"Only tasks of about {duration(break_even)} or longer would gain from it."
     )
     if row and row.step_seconds and costs.step_seconds > 1.1 * row.step_seconds:
         detail += (
-            f" Beside it, the step slows from {duration(row.step_seconds)} to {duration(costs.step_seconds)}."
+            f" It also slows the step from {duration(row.step_seconds)} to {duration(costs.step_seconds)}."
         )
     fix = f"Call {loader.dataset} directly, or put more work in each task."
     if (row and row.status == "unsafe") or "inline" in loader.fixed:

@@ -34,10 +34,10 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     return Finding(
         id=RULE.id,
         severity=severity_of(saves),
-        summary=f"Every task is sent {largest.name} again: {size(largest.size)}",
+        summary=f"Every task is sent the argument {largest.name} again: {size(largest.size)}",
         detail=(
-            f"It went to {model.loader.dataset} {largest.times_sent:,} times.{part} "
-            f"Sending the arguments takes {duration(costs.argument_seconds)} a task."
+            f"The function {model.loader.dataset} got it {largest.times_sent:,} times.{part} Packing and "
+            f"unpacking the arguments takes {duration(costs.argument_seconds)} a task, over all processes."
         ),
         fix=fix,
         location=model.loader.iterated_at,

@@ -172,7 +172,11 @@ def test_initializers_errors_order_and_futures_behave_under_every_executor(proje
             "seeds",
         ),
         (
-            {"top": "out = np.zeros((9000, 99))", "task": "out[n + 1] = 1; return n", "pool": THREADS},
+            {
+                "top": "out = np.zeros((9000, 99))",
+                "task": "out[n % 8999 + 1] += 1; return n",
+                "pool": THREADS,
+            },
             {"executor": "process"},
             "global out",
         ),

@@ -12,11 +12,13 @@ from probe_cost import TIGHT_LOOP, figures
 from search import FOLDER, real_run, sweep
 
 BATCHES = "40000"
+# TraceML starts torchrun, which listens on every interface. Each tool gets a network of its own.
+LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def run(command: list[object], scratch: str) -> str:
     environment = {**os.environ, "PYTHONPATH": str(FOLDER)}
-    words = list(map(str, command))
+    words = [*LOOPBACK_ONLY, *map(str, command)]
     return subprocess.run(
         words, cwd=scratch, env=environment, capture_output=True, text=True, check=True
     ).stdout

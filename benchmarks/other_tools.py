@@ -8,10 +8,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from probe_cost import TIGHT_LOOP, figures
+from probe_cost import ROUNDS, TIGHT_LOOP, figures, probed
 from search import FOLDER, real_run, sweep
 
-BATCHES = "40000"
+from loaderdoctor.probe.protocol import TIME, Plan
+
+BATCHES = 60_000
 # TraceML starts torchrun, which listens on every interface. Each tool gets a network of its own.
 LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
@@ -24,21 +26,36 @@ def run(command: list[object], scratch: str) -> str:
     ).stdout
 
 
-def profilers(programs: Path, scratch: str) -> None:
-    plain = min(
-        figures(run([programs / "python", TIGHT_LOOP, "plain", BATCHES], scratch))["microseconds"]
-        for _ in range(3)
-    )
-    commands: dict[str, list[object]] = {
-        "torch.profiler": [programs / "python", TIGHT_LOOP, "profiler", BATCHES],
-        "TraceML": [programs / "traceml", "run", TIGHT_LOOP, "--args", "traceml", BATCHES],
+def one_round(programs: Path, scratch: str, *options: str) -> dict[str, dict[str, float]]:
+    python, arguments = [programs / "python", TIGHT_LOOP], [BATCHES, *options]
+    outputs = {
+        "plain": run([*python, "plain", *arguments], scratch),
+        "loaderdoctor, in a trial": probed(Plan(TIME, {}), BATCHES, *options).stdout,
+        "torch.profiler": run([*python, "profiler", *arguments], scratch),
+        "TraceML": run([programs / "traceml", "run", TIGHT_LOOP, "--args", "traceml", *arguments], scratch),
     }
-    for name, command in commands.items():
-        seen = figures(run(command, scratch))
+    return {name: figures(output) for name, output in outputs.items()}
+
+
+def profilers(programs: Path, scratch: str) -> None:
+    bare, tensors = (
+        [one_round(programs, scratch, *options) for _ in range(ROUNDS)] for options in ((), ("tensors",))
+    )
+    print(f"| Over {BATCHES:,} batches | Per batch, no tensor | One tensor | Memory | Then, in the script |")
+    print("|---|--:|--:|--:|--:|")
+    for name in list(bare[0])[1:]:
+        costs = [
+            least(runs, name, "microseconds") - least(runs, "plain", "microseconds")
+            for runs in (bare, tensors)
+        ]
         print(
-            f"| {name} | {seen['microseconds'] - plain:.0f} µs a batch. Over {int(BATCHES):,} batches, "
-            f"{seen['megabytes']:.0f} MB more, and {seen['afterwards']:.0f} s of processing in the script. |"
+            f"| {name} | {costs[0]:.1f} µs | {costs[1]:.1f} µs | {least(tensors, name, 'megabytes'):.0f} MB | "
+            f"{least(tensors, name, 'afterwards'):.0f} s |"
         )
+
+
+def least(rounds: list[dict[str, dict[str, float]]], tool: str, figure: str) -> float:
+    return min(one[tool][figure] for one in rounds)
 
 
 def loadtune(programs: Path, scratch: str) -> None:
@@ -54,13 +71,12 @@ def loadtune(programs: Path, scratch: str) -> None:
         for changes in ({"num_workers": workers}, result["recommendation"]["settings"])
     )
     print(
-        f"| loadtune | {seconds:.0f} s on `blocked`, against {our_seconds:.0f} s. "
-        f"Its {workers} workers take {theirs:.1f} s in a real run, against {ours:.1f} s. |"
+        f"\nOn `blocked`, loadtune takes {seconds:.0f} s and loaderdoctor {our_seconds:.0f} s. "
+        f"A real run takes {theirs:.1f} s with loadtune's {workers} workers, and {ours:.1f} s with our fix."
     )
 
 
 if __name__ == "__main__":
-    print("| Tool | Measured |\n|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        for part in (loadtune, profilers):
+        for part in (profilers, loadtune):
             part(Path(sys.argv[1]).absolute() / "bin", folder)

@@ -39,8 +39,8 @@ def figures(output: str) -> dict[str, float]:
     return json.loads(next(line for line in output.splitlines() if line.startswith('{"micro')))
 
 
-def probed(plan: Plan, batches: int) -> Recording:
-    runner = ScriptRunner(parse_command([str(TIGHT_LOOP), "plain", str(batches)], None), Config())
+def probed(plan: Plan, batches: int, *options: str) -> Recording:
+    runner = ScriptRunner(parse_command([str(TIGHT_LOOP), "plain", str(batches), *options], None), Config())
     return runner.run(plan._replace(window_seconds=1e6, linger_seconds=0), 1e6, lambda phase: None)
 
 

@@ -1,4 +1,7 @@
-"""A loop that does next to nothing, so that all added time is a tool's. Usage: tight_loop.py TOOL BATCHES"""
+"""A loop that does next to nothing, so that all added time is a tool's.
+
+Usage: tight_loop.py TOOL BATCHES [tensors]. With `tensors`, each batch is collated into one.
+"""
 
 import contextlib
 import itertools
@@ -13,7 +16,7 @@ from torch.utils.data import DataLoader
 BLOCK = 20_000  # longer than the tools take between their writes
 
 tool, batches = sys.argv[1], int(sys.argv[2])
-loader = DataLoader(range(batches * 4), batch_size=4, collate_fn=len)
+loader = DataLoader(range(batches * 4), batch_size=4, collate_fn=None if "tensors" in sys.argv else len)
 whole, each_step = contextlib.nullcontext(), contextlib.nullcontext
 if tool == "profiler":
     whole = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU])

@@ -49,8 +49,8 @@ def profilers(programs: Path, scratch: str) -> None:
             for runs in (bare, tensors)
         ]
         print(
-            f"| {name} | {costs[0]:.1f} µs | {costs[1]:.1f} µs | {least(tensors, name, 'megabytes'):.0f} MB | "
-            f"{least(tensors, name, 'afterwards'):.0f} s |"
+            f"| {name} | {costs[0]:.1f} µs | {costs[1]:.1f} µs | "
+            f"{least(tensors, name, 'megabytes'):.0f} MB | {least(tensors, name, 'afterwards'):.0f} s |"
         )
 
 

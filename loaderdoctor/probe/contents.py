@@ -17,7 +17,8 @@ from .sharding import worker_info
 _HEAD_SAMPLES = 16
 _MAX_SAMPLES = 50_000
 _FINGERPRINTED_PASSES = 12
-_STATE_LOOKS = (1, 8, 64, 512)  # fetches
+# After so many fetches. A cache shows only between two looks, so those are taken whatever they cost.
+_NEEDED_LOOKS, _LOOKS_IF_CHEAP = (1, 8), (64, 512)
 _CHEAP_LOOK_NS = 2_000_000
 _COUNT = "_loaderdoctor_fingerprinted"
 
@@ -81,10 +82,9 @@ class Contents:
         stream, info = hasattr(fetcher, "dataset_iter"), worker_info()
         if not stream and self._indices.get(pass_id, 0) < _MAX_SAMPLES:
             self._record_indices(pass_id, started, indices)
-        if (
-            info
-            and self._fetches in _STATE_LOOKS
-            and (self._fetches == 1 or self._look_took < _CHEAP_LOOK_NS)
+        if info and (
+            self._fetches in _NEEDED_LOOKS
+            or (self._fetches in _LOOKS_IF_CHEAP and self._look_took < _CHEAP_LOOK_NS)
         ):
             self._record_state(fetcher)
         if stream or self._has_ranks:

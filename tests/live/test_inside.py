@@ -64,6 +64,22 @@ def test_a_look_alike_is_left_alone(run, finding, form):
     assert run(finding, form).finding(finding) is None
 
 
+def test_a_lost_cache_is_found_in_a_dataset_that_is_slow_to_look_through(project):
+    project.write("""
+        class Data(Dataset):
+            def __init__(self):
+                self.seen = {}
+                self.tables = [[torch.rand(300) for _ in range(32)] for _ in range(32)]
+            def __len__(self): return 80
+            def __getitem__(self, index):
+                if index not in self.seen: self.seen[index] = time.sleep(0.005) or index
+                return self.seen[index]
+        loader = DataLoader(Data(), 4, num_workers=1)
+        for epoch in range(3): list(loader)
+    """)
+    assert Lab(project).finding("lost-cache").evidence["attribute"] == "Data.seen"
+
+
 def test_stragglers_come_with_their_indices(run):
     slowest = max(
         run("stragglers", "workers").baseline.inside.stragglers.slowest.items(), key=lambda pair: pair[1]

@@ -67,6 +67,7 @@ class Config(BaseModel):
     python: _Path | None = None
     out: _Path | None = None
     guard: Annotated[bool, BeforeValidator(_word)] = True
+    overlay: Annotated[bool, BeforeValidator(_word)] = True
     allow_write: Annotated[list[_Path], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
     threshold: Annotated[float, BeforeValidator(share), Field(gt=0, allow_inf_nan=False)] = 0.1
     strict: Annotated[bool, BeforeValidator(_word)] = False

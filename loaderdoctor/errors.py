@@ -3,6 +3,7 @@
 EXIT_REGRESSION = 1
 EXIT_USAGE = 2
 EXIT_SCRIPT_FAILED = 3
+EXIT_OWN_FAULT = 4
 EXIT_INTERRUPTED = 130
 
 
@@ -10,3 +11,9 @@ class UsageError(Exception):
     """Wrong usage, config or input file. Nothing was run."""
 
     exit_code = EXIT_USAGE
+
+
+class OwnFault(Exception):
+    """loaderdoctor itself could not go on. The user's script is not to blame."""
+
+    exit_code = EXIT_OWN_FAULT

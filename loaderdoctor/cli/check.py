@@ -36,6 +36,7 @@ def check(
     hang_timeout: options.HangTimeout = None,
     allow_write: options.AllowWrite = None,
     no_guard: options.NoGuard = False,
+    no_overlay: options.NoOverlay = False,
     json: options.Json = False,
 ) -> None:
     """Fail if loading got slower, the data broke, or a budget is exceeded.

@@ -43,6 +43,9 @@ AllowWrite = Annotated[
 NoGuard = Annotated[
     bool, typer.Option("--no-guard", help="Let trials write anywhere, over your checkpoints too.")
 ]
+NoOverlay = Annotated[
+    bool, typer.Option("--no-overlay", help="Guard files without an overlay, as on a host that refuses one.")
+]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Also print every finding and trial.")]
 Threshold = Annotated[
     str | None, _option("--threshold", "SHARE", "How much worse counts as a regression. Default: 10%.")

@@ -39,6 +39,7 @@ def sweep(
     hang_timeout: options.HangTimeout = None,
     allow_write: options.AllowWrite = None,
     no_guard: options.NoGuard = False,
+    no_overlay: options.NoOverlay = False,
     json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from loaderdoctor import __version__
 from loaderdoctor.checks import Check, Run
+from loaderdoctor.hangs import Hang, UnevenRanks
 from loaderdoctor.inside import Inside
 from loaderdoctor.records import Location as Location
 from loaderdoctor.records import Record
@@ -224,6 +225,7 @@ class Baseline(Record):
     ranks: int = 1  # on this machine
     world_size: int = 1
     per_rank: list[Rank] = []
+    uneven: UnevenRanks | None = None
     narrowings: list[Narrowing] = []
     throttled_share: float = 0  # of the quota's periods
     throttled_seconds: float = 0
@@ -303,10 +305,12 @@ class Recommendation(Record):
 
 
 class Failure(Record):
-    kind: Literal["crash", "hang", "no-data", "not-watched", "memory", "budget"]
+    kind: Literal["crash", "hang", "no-data", "not-watched", "memory", "budget", "guard"]
     message: str
     output: str = ""  # the end of what the script printed
     stacks: dict[str, list[Location]] = {}  # by process, innermost line first
+    hang: Hang | None = None
+    uneven: UnevenRanks | None = None
 
 
 class Write(Record):
@@ -318,10 +322,13 @@ class Write(Record):
 
 class GuardReport(Record):
     level: GuardLevel
+    overlaid: list[str] = []  # folders in which all code saw the trial's own writes
+    no_overlay_because: str | None = None  # for the working folder
     allowed: list[str] = []
     diverted: list[Write] = []
     diverted_count: int = 0
     refused: list[str] = []
+    unseen: list[str] = []  # diverted, and then named to a program that could not see that
     suggest_allow: list[str] = []
 
 

@@ -72,8 +72,12 @@ class Project:
     def snapshot(self):
         def state(path):
             status = path.lstat()
-            content = os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes()
-            return content, status.st_mode, status.st_mtime_ns
+            content = os.readlink(path) if path.is_symlink() else path.is_file() and start_of(path)
+            return content, status.st_size, status.st_mode, status.st_mtime_ns
+
+        def start_of(path):
+            with path.open("rb") as stream:
+                return stream.read(1 << 20)
 
         return {str(path): state(path) for path in [self.path, *self.path.rglob("*")]}
 

@@ -9,7 +9,7 @@ from loaderdoctor.analysis.audits import Audit
 from loaderdoctor.analysis.duplicates import find_duplicates
 from loaderdoctor.analysis.sameness import Difference, compare, splits
 from loaderdoctor.probe.protocol import REBUILT
-from loaderdoctor.result import DataVerdict, Duplicates, Horizon
+from loaderdoctor.result import DataVerdict, Duplicates, Horizon, Trial
 from loaderdoctor.settings import Settings, uses_processes
 
 BUILT_ANEW = "The loader is built anew for each epoch, so its workers cannot persist."
@@ -20,11 +20,16 @@ _COUNT_NOISE = 3  # times the difference between two baselines
 class Hazard:
     reason: str
     applies: Callable[[Settings], bool]  # so that other candidates with the same fault need no audit
+    is_seen: bool = True  # False where the check itself failed, which says nothing of the data
+
+    def rule_out(self, row: Trial) -> None:
+        row.reason = self.reason
+        row.status, row.data = ("unsafe", "different") if self.is_seen else ("failed", None)
 
 
 @dataclass(frozen=True)
 class DataCheck:
-    verdict: DataVerdict
+    verdict: DataVerdict | None
     hazard: Hazard | None = None
     verify: list[str] = field(default_factory=list)
 

@@ -13,6 +13,8 @@ from loaderdoctor.analysis.ranks import describe_ranks, in_first_pass, rank_of
 from loaderdoctor.analysis.recording import Recording, location
 from loaderdoctor.analysis.task_costs import task_costs
 from loaderdoctor.analysis.timeline import Loop
+from loaderdoctor.analysis.uneven import uneven_ranks
+from loaderdoctor.hangs import UnevenRanks
 from loaderdoctor.probe.protocol import REBUILT, is_picked
 from loaderdoctor.result import Baseline, Duplicates, Horizon, Loader
 
@@ -162,6 +164,7 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         ranks=max(len(ranks), len({event["pid"] for event in recording.of("joined")})),
         world_size=world_size,
         per_rank=describe_ranks(recording, scored, loader, horizon) if world_size > 1 else [],
+        uneven=_uneven(recording),
         narrowings=processes.narrowings(recording, loop),
         throttled_share=recording.throttled_share,
         throttled_seconds=recording.throttled_seconds,
@@ -178,6 +181,15 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         timeline=lay_out(whole),
         stacks=kept_stacks(recording, whole),
     )
+
+
+def _uneven(recording: Recording) -> UnevenRanks | None:
+    """Ranks that were seen to go through a whole epoch, and on, have their own way to deal with it."""
+    uneven = uneven_ranks(recording)
+    went_on = {event["pid"] for event in recording.of("again")}
+    if uneven is None or uneven.allows_for_it or recording.ending == "exited":
+        return None
+    return None if len(went_on) >= len(uneven.batches) and uneven.unfinished else uneven
 
 
 def _duplicates(recording: Recording, loop: Loop) -> Duplicates | None:

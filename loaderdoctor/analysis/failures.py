@@ -1,16 +1,25 @@
 """Says why a run gave no measurement."""
 
+import os
 import re
+import shlex
 import signal
 
-from loaderdoctor.analysis.recording import Recording
+from loaderdoctor.analysis import tracebacks
+from loaderdoctor.analysis.recording import Obstruction, Recording
+from loaderdoctor.analysis.tracebacks import last_error as last_error
+from loaderdoctor.analysis.uneven import in_words, uneven_ranks
+from loaderdoctor.hangs import Death, Hang, UnevenRanks
+from loaderdoctor.probe.protocol import OUT_OF_REACH
 from loaderdoctor.result import Failure, Loader
-from loaderdoctor.units import duration
+from loaderdoctor.units import duration, plural
 
 _OUTPUT_LINES = 60
-_EXCEPTION = re.compile(r"^(?:\[\w+\]:\s*)?([\w.]*(?:Error|Exception|Exit|Interrupt)\b.*)$", re.MULTILINE)
+_MAX_DEATHS = 5
 _LOST_PEER = re.compile(r"Connection (closed|reset) by|remote process exited|Broken pipe")
+_BROKEN_COLLECTIVE = re.compile(f"{_LOST_PEER.pattern}|gloo|NCCL|Timed out")
 _PROBE_FRAME = re.compile(r'^ *File "[^"\n]*loaderdoctor/probe/[^\n]*\n(?: {4}[^\n]*\n){0,4}', re.MULTILINE)
+_NOT_INSIDE = "loaderdoctor could not get inside the command's Python."
 
 
 def script_output(recording: Recording) -> str:
@@ -19,31 +28,95 @@ def script_output(recording: Recording) -> str:
     return "\n".join(line[:500] for line in text.splitlines()[-_OUTPUT_LINES:])
 
 
-def last_error(output: str) -> str:
-    errors = _EXCEPTION.findall(output) or output.splitlines()
-    return str(errors[-1]).strip()[:200] if errors else ""
+def allow_write(path: str) -> str:
+    return f"--allow-write {'~/' + shlex.quote(path[2:]) if path.startswith('~/') else shlex.quote(path)}"
 
 
-def abnormal_end(recording: Recording, hang_timeout: float) -> Failure | None:
-    output = script_output(recording)
+def guard_message(obstruction: Obstruction) -> str:
+    where = "anywhere in this folder, over your files too," if obstruction.allow == "." else "there for real,"
+    cure = f"To let trials write {where} add {allow_write(obstruction.allow)}"
+    if obstruction.is_certain:
+        return f"loaderdoctor's write guard stopped the script: it {obstruction.deed}. {cure}"
+    return f"That may be the doing of loaderdoctor's write guard, which {obstruction.deed}. {cure}"
+
+
+def abnormal_end(recording: Recording) -> Failure | None:
+    output, obstruction = script_output(recording), recording.obstruction
     if recording.ending == "hang":
-        message = f"The loop waited {duration(hang_timeout)} on its loader, and no worker made progress."
-        return Failure(kind="hang", message=message, output=output, stacks=recording.stacks)
+        return _hang(recording, output)
     if recording.ending == "memory":
         return Failure(kind="memory", message=f"The script was stopped because {recording.shortage}.")
+    if not recording.of("pass") and (message := _why_not_watched(recording)):
+        return Failure(kind="not-watched", message=message, output=output)
+    if recording.ending == "exited" and obstruction and obstruction.is_certain:
+        return Failure(kind="guard", message=guard_message(obstruction), output=output)
     if recording.ending != "exited" or not recording.exit_status:
         return None
-    message = f"The script {_how_it_ended(recording.exit_status)}."
-    if recording.refused:
-        message += (
-            f" The write guard may have refused its write to {recording.refused[-1]}."
-            f" To let trials write there for real, add --allow-write {recording.refused[-1]}"
-        )
+    message = f"The script {how_it_ended(recording.exit_status)}."
+    if obstruction:
+        message += f" {guard_message(obstruction)}"
     elif "EOFError: EOF when reading a line" in output:
         message += (
             " It asked for input, and trials have no keyboard. Pipe the answers in: yes | loaderdoctor ..."
         )
-    return Failure(kind="crash", message=message, output=output)
+    uneven = _fatally_uneven(recording) if _BROKEN_COLLECTIVE.search(recording.stderr) else None
+    return Failure(kind="crash", message=message, output=output, uneven=uneven)
+
+
+def _why_not_watched(recording: Recording) -> str | None:
+    for line in f"{recording.stderr}\n{recording.stdout}".splitlines():
+        if OUT_OF_REACH in line:
+            return line[line.index(OUT_OF_REACH) :]
+    is_the_end = recording.ending == "unwatched" or not recording.of("torch_imported")
+    return f"{_NOT_INSIDE} {recording.unwatched}" if recording.unwatched and is_the_end else None
+
+
+def _fatally_uneven(recording: Recording) -> UnevenRanks | None:
+    uneven = uneven_ranks(recording)
+    return uneven if uneven and uneven.has_parted and not uneven.allows_for_it else None
+
+
+def _hang(recording: Recording, output: str) -> Failure:
+    hang = recording.hang
+    assert hang is not None
+    hang.deaths = [*_recorded_deaths(recording), *hang.deaths][:_MAX_DEATHS]
+    uneven = None if hang.in_loader or hang.deaths else _fatally_uneven(recording)
+    lasted = duration(hang.seconds)
+    if hang.in_loader:
+        symptom = f"The loop waited {lasted} on its loader, and no worker made progress."
+    else:
+        what = f" for {hang.waits_for}" if hang.waits_for else ""
+        symptom = f"The script waited {lasted}{what}, with no progress."
+    message = " ".join(filter(None, [in_words(uneven) if uneven else _cause(hang), symptom]))
+    return Failure(
+        kind="hang", message=message, output=output, stacks=recording.stacks, hang=hang, uneven=uneven
+    )
+
+
+def _recorded_deaths(recording: Recording) -> list[Death]:
+    children = [
+        Death(who=f"Process {event['child']}", error=how_it_ended(event["status"]))
+        for event in recording.of("child_died")
+    ]
+    tasks = [
+        Death(
+            who="A task",
+            error=f"died of {event['error']}",
+            location=tracebacks.last_user_line(event["output"]),
+        )
+        for event in recording.of("task_failed")
+    ]
+    return [*tracebacks.deaths(recording.stderr + "\n" + recording.stdout), *children, *tasks]
+
+
+def _cause(hang: Hang) -> str | None:
+    if hang.forked_after_openmp:
+        return "A process that was forked after OpenMP had started waits for threads that it does not have."
+    if hang.retries_after is not None:
+        return "A loop retries without end" + (
+            f", after {hang.retries_after}." if hang.retries_after else "."
+        )
+    return f"{hang.deaths[0].who} {hang.deaths[0].error.rstrip('.')}." if hang.deaths else None
 
 
 def lost_another_machine(recording: Recording) -> bool:
@@ -54,7 +127,7 @@ def lost_another_machine(recording: Recording) -> bool:
     return spans_machines and recording.ending == "exited" and bool(recording.exit_status and broke)
 
 
-def _how_it_ended(status: int) -> str:
+def how_it_ended(status: int) -> str:
     if status > 0:
         return f"ended with exit status {status}"
     name = signal.Signals(-status).name if -status in set(signal.Signals) else f"signal {-status}"
@@ -67,15 +140,21 @@ def nothing_to_measure(recording: Recording, loaders: list[Loader], pick: str | 
     if pick is not None and running:
         seen = "; ".join(f"{one.number}: {one.dataset} at {one.iterated_at}" for one in running)
         return Failure(kind="no-data", message=f"--loader {pick} matched no loop. Pick one of these. {seen}.")
-    if recording.ending == "budget":
+    if steps := recording.of("trains_without_loop"):
         message = (
-            f"The budget ran out after {duration(recording.seconds)}, before the first batch. Raise --budget."
+            f"The script trained for {plural(steps[-1]['steps'], 'step')}, and took no batch "
+            "from a DataLoader or a pool. To measure its own loading, write: "
+            "for batch in loaderdoctor.watch(batches)"
         )
-        return Failure(kind="budget", message=message, output=output)
+        return Failure(kind="no-data", message=message, output=output)
+    if recording.ending == "budget":
+        return Failure(
+            kind="budget", message=_out_of_budget(recording), output=output, stacks=recording.stacks
+        )
     if not recording.of("hello"):
         message = (
-            "loaderdoctor could not get inside the command's Python. It needs Python 3.9 or later, started "
-            "without -I, -E or -S, with PYTHONPATH passed on (a container or ssh drops it)."
+            f"{_NOT_INSIDE} It needs Python 3.9 or later, started without -I, -E or -S, "
+            'with PYTHONPATH passed on. In a wrapper, add to it: export PYTHONPATH="$PYTHONPATH:your/folder"'
         )
         return Failure(kind="not-watched", message=message, output=output)
     if not loaders:
@@ -84,7 +163,23 @@ def nothing_to_measure(recording: Recording, loaders: list[Loader], pick: str | 
         what = "its DataLoader was empty"
     else:
         what = f"it never iterated the DataLoader that it built at {loaders[0].created_at}"
-    message = f"The script loaded no data: {what}. Give it the arguments that make it train."
-    if not loaders:
-        message += " For any other loop, write: for batch in loaderdoctor.watch(batches)"
-    return Failure(kind="no-data", message=message, output=output)
+    if recording.obstruction:
+        advice = guard_message(recording.obstruction)
+    else:
+        advice = "Give it the arguments that make it train."
+        advice += "" if loaders else " For any other loop, write: for batch in loaderdoctor.watch(batches)"
+    return Failure(kind="no-data", message=f"The script loaded no data: {what}. {advice}", output=output)
+
+
+def _out_of_budget(recording: Recording) -> str:
+    hang, ran_out = recording.hang, f"The budget ran out after {duration(recording.seconds)}"
+    if not recording.of("hello"):
+        return f"{ran_out}, and no Python had started that loaderdoctor could see. Check the command."
+    line = next(iter(hang.stands_at.values()), None) if hang else None
+    where = f" at `{line.source}` ({os.path.basename(str(line))})" if line else ""
+    if hang and hang.seconds >= recording.seconds / 3:
+        return (
+            f"{ran_out}, before the first batch. "
+            f"The script had stood still for {duration(hang.seconds)}{where}. Check what it waits for."
+        )
+    return f"{ran_out}, before the first batch. The script was still at work{where}. Raise --budget."

@@ -3,17 +3,34 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from loaderdoctor.hangs import Hang
 from loaderdoctor.result import Location
 
 Event = dict[str, Any]
 # "done": it had run for long enough. "exited": the script ended by itself.
-Ending = Literal["done", "exited", "hang", "memory", "budget"]
+Ending = Literal["done", "exited", "hang", "memory", "budget", "unwatched"]
 
 
 class Stack(NamedTuple):
     pid: int
     frames: tuple[tuple[str, int, str], ...]  # file, line and function, outermost first
     weight: int
+
+
+class Position(NamedTuple):
+    since: int  # when the process entered a call that must not hang, or 0
+    pass_id: int
+    batches: int
+    in_loader: int
+
+
+class Obstruction(NamedTuple):
+    """The write guard's part in a failure."""
+
+    deed: str  # such as "refused a write to logs"
+    allow: str  # the path for --allow-write
+    is_certain: bool = True
+    is_lifted: bool = False  # the path is allowed, and the next start will find it open
 
 
 @dataclass
@@ -26,7 +43,11 @@ class Recording:
     stderr: str = ""
     shortage: str = ""
     stacks: dict[str, list[Location]] = field(default_factory=dict)
-    refused: list[str] = field(default_factory=list)
+    obstruction: Obstruction | None = None
+    hang: Hang | None = None  # also where the budget ran out before the first batch
+    positions: dict[int, Position] = field(default_factory=dict)  # by pid, at the end
+    restarts: int = 0
+    unwatched: str = ""  # why a Python of the trial had no probe in it
     footprints: dict[int, list[tuple[float, int, int]]] = field(default_factory=dict)  # by pid
     copied: dict[tuple[str, str], float] = field(default_factory=dict)  # by loader and attribute, in a worker
     sampled: list[Stack] = field(default_factory=list)

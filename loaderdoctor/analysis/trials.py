@@ -25,19 +25,19 @@ def untimed_trial(settings: Settings, reason: str, skipped: bool = False) -> Tri
     return Trial(settings=in_force(settings), status="skipped" if skipped else "failed", reason=reason)
 
 
-def why_it_failed(recording: Recording, hang_timeout: float) -> str | None:
-    failure = failures.abnormal_end(recording, hang_timeout)
+def why_it_failed(recording: Recording) -> str | None:
+    failure, obstruction = failures.abnormal_end(recording), recording.obstruction
+    if failure is None and recording.ending == "done" and obstruction and obstruction.is_certain:
+        return failures.guard_message(obstruction)
     if failure is None:
         errors = [event["error"] for event in recording.of("done") if event.get("error")]
         return f"The loader raised an error. {failures.last_error(errors[0])}" if errors else None
-    error = failures.last_error(failure.output) if failure.kind == "crash" and not recording.refused else ""
+    error = failures.last_error(failure.output) if failure.kind == "crash" and not obstruction else ""
     return f"{failure.message} {error}".strip()
 
 
-def read_trial(
-    recording: Recording, loader: Loader, settings: Settings, horizon: Horizon, hang_timeout: float
-) -> Trial:
-    if reason := why_it_failed(recording, hang_timeout):
+def read_trial(recording: Recording, loader: Loader, settings: Settings, horizon: Horizon) -> Trial:
+    if reason := why_it_failed(recording):
         return untimed_trial(settings, reason)
     if recording.ending == "budget":
         return untimed_trial(settings, "The budget ran out during this trial.", skipped=True)

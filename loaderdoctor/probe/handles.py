@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import graph
+from .protocol import OVERLAY_SOURCE
 
 
 def _positions() -> dict[tuple[int, int], int]:
@@ -93,6 +94,7 @@ def file_systems(roots: dict[str, Any]) -> list[str]:
     if not paths or not os.path.exists("/proc/self/mounts"):
         return []
     with open("/proc/self/mounts", errors="replace") as table:
-        mounts = {fields[1].rstrip("/") + "/": fields[2] for fields in map(str.split, table)}
+        own = (fields for fields in map(str.split, table) if fields[0] != OVERLAY_SOURCE)
+        mounts = {fields[1].rstrip("/") + "/": fields[2] for fields in own}
     tops = (max((top for top in mounts if f"{path}/".startswith(top)), key=len, default="") for path in paths)
     return sorted({mounts[top] for top in tops if top})

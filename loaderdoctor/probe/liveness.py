@@ -8,22 +8,22 @@ import mmap
 import os
 from typing import Any
 
-from .protocol import STACK_SIGNAL, STACKS_FOLDER, WAITING_FOLDER
+from .protocol import POSITION_NUMBERS, STACK_SIGNAL, STACKS_FOLDER, WAITING_FOLDER
 from .recorder import on_fork, open_descriptor
 
 
-def shared_number(path: str) -> Any:
-    """One 64-bit number in a mapped file: reading or setting `[0]` needs no system call."""
+def shared_number(path: str, count: int = 1) -> Any:
+    """64-bit numbers in a mapped file: reading or setting `[0]` needs no system call."""
     descriptor = open_descriptor(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        os.ftruncate(descriptor, 8)
-        return memoryview(mmap.mmap(descriptor, 8)).cast("q")
+        os.ftruncate(descriptor, 8 * count)
+        return memoryview(mmap.mmap(descriptor, 8 * count)).cast("q")
     finally:
         os.close(descriptor)
 
 
 def waiting_slot(folder: str) -> Any:
-    return shared_number(f"{folder}/{WAITING_FOLDER}/{os.getpid()}")
+    return shared_number(f"{folder}/{WAITING_FOLDER}/{os.getpid()}", POSITION_NUMBERS)
 
 
 def dump_stacks_on_signal(folder: str) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .loaders import KnownLoader
+from .protocol import LOADER
 from .window import Window
 
 _BACKWARD_PASSES_TO_TRAIN = 2
@@ -40,5 +41,6 @@ class Pass:
         self.started = False  # whether iter() has returned
         self.in_processes = False
         self.may_hang = True  # whether a long wait with no progress is a hang
+        self.is_a_loaders = loop.loader.kind == LOADER
         self.calls = self.batches = 0
         self.ended = False

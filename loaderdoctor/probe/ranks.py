@@ -31,8 +31,17 @@ def install(imports: ImportWatch) -> None:
     for name in _MODELS:
         imports.after(name, note)
     imports.after(
+        "torch.distributed.algorithms.join", lambda module: around(module.Join, "__enter__", _allow_uneven)
+    )
+    imports.after(
         "torch.distributed.distributed_c10d", lambda module: around(module, "_update_default_pg", _join)
     )
+
+
+def _allow_uneven(original: Any, join: Any) -> Any:
+    if getattr(join, "_enable", True):
+        recorder.emit("allows_uneven")
+    return original(join)
 
 
 def _join(original: Any, group: Any) -> None:

@@ -1,4 +1,4 @@
-"""Two questions that only the text of the running script can answer."""
+"""Questions that only the text of the running script can answer."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ from .sites import stack
 
 _TRAINING_CALL = re.compile(r"^[^#\n]*(\.backward|\.fit|rainer\.train)\(", re.MULTILINE)
 _LOADER_CALL = re.compile(r"^[^#\n]*DataLoader\(", re.MULTILINE)
+_ANY_LOADING = re.compile(
+    r"^[^#\n]*(Loader|_(data)?loaders?|Pool|Executor|Trainer|\.fit|\.watch)\(", re.MULTILINE
+)
 
 
 def _text(file: str) -> str:
@@ -20,7 +23,15 @@ def _text(file: str) -> str:
 
 def expects_later_loop(kind: str) -> bool:
     """Whether the user's code has a backward pass still to come, or a DataLoader that a pool prepares for."""
-    patterns = [_TRAINING_CALL, _LOADER_CALL] if kind in (POOL, RAY) else [_TRAINING_CALL]
+    return _is_in_user_code([_TRAINING_CALL, _LOADER_CALL] if kind in (POOL, RAY) else [_TRAINING_CALL])
+
+
+def mentions_loading() -> bool:
+    """Whether a loop that can be watched may still come, as after a warm-up on made-up batches."""
+    return _is_in_user_code([_ANY_LOADING])
+
+
+def _is_in_user_code(patterns: list[re.Pattern[str]]) -> bool:
     files = {getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())}
     return any(
         pattern.search(_text(file))

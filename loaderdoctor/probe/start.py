@@ -7,7 +7,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from . import liveness, protocol
+from . import liveness, protocol, stalls, whereabouts
 from .affinity import MaskWatch, current_mask
 from .imports import ImportWatch
 from .recorder import recorder
@@ -54,7 +54,7 @@ def start() -> None:
     text = os.environ.get(protocol.PLAN_VARIABLE)
     if not text:
         return
-    probe = Probe(protocol.Plan.decode(text))
+    probe = Probe(whereabouts.as_seen_from_here(protocol.Plan.decode(text)))
     if probe.plan.moved:
         from .relocation import Relocation
 
@@ -73,10 +73,11 @@ def _begin_trial(probe: Probe) -> None:
     recorder.emit("hello", python=sys.version.split()[0], mask=current_mask())
     probe.masks.install(imports)
     liveness.dump_stacks_on_signal(plan.folder)
+    stalls.install(imports)
     if plan.writable is not None:
         from . import guard
 
-        guard.install(plan.folder, plan.writable, imports)
+        guard.install(plan, imports)
     if plan.live or plan.mode in (protocol.DIAGNOSE, protocol.AUDIT):
         from . import sharding
 

@@ -9,11 +9,13 @@ from collections.abc import Collection, Iterable
 from typing import Callable, NoReturn
 
 from .loops import Loop
-from .protocol import AUDIT, AUDITED_BATCHES, DIAGNOSE, ITERABLE, LOADER, POOL, RAY, TIME, Plan
+from .protocol import AUDIT, AUDITED_BATCHES, DIAGNOSE, ITERABLE, LOADER, POOL, RANKS_FILE, RAY, TIME, Plan
+from .recorder import is_touched, recorder
 
 # How long a loop that shows no backward pass may delay the search for the training loop.
 _PATIENCE_SECONDS = 120
 _EPOCHS_TO_GIVE_UP = 3
+_FEWEST_STEPS = 10
 
 
 class StopRule:
@@ -79,6 +81,28 @@ class StopRule:
         if loop.full_at is None or loop.window is None:
             return False
         return self.plan.mode == TIME or loop.window.passes_ended >= 2
+
+
+class LooplessTraining:
+    """A script that trains with no loader and no pool would do so until the budget ends."""
+
+    def __init__(self, plan: Plan, may_load_later: Callable[[], bool]) -> None:
+        self._plan = plan
+        self._may_load_later = functools.cache(may_load_later)
+        self._steps = 0
+        self._began = self._report_due = 0.0
+
+    def is_hopeless(self) -> bool:
+        """Called at each backward pass."""
+        now, self._steps = time.monotonic(), self._steps + 1
+        self._began = self._began or now
+        if self._plan.mode != DIAGNOSE or self._steps < _FEWEST_STEPS or now < self._report_due:
+            return False
+        self._report_due = now + 1
+        recorder.emit("trains_without_loop", steps=self._steps)
+        # Another rank may load for all of them.
+        waited = now - self._began >= self._plan.linger_seconds / 2
+        return waited and not self._may_load_later() and not is_touched(RANKS_FILE)
 
 
 def _outweighs(other: Loop, loop: Loop) -> bool:

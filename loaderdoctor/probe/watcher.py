@@ -15,10 +15,10 @@ from .loaders import KnownLoader
 from .loops import Loop, Pass
 from .native_pools import native_pools
 from .pickles import measure_pickle
-from .protocol import CALL_BATCH, CALL_END, CALL_ITER
+from .protocol import BATCHES, CALL_BATCH, CALL_END, CALL_ITER, IN_LOADER, PASS, SINCE
 from .recorder import observer, on_exit, on_fork, recorder
 from .sites import site_key
-from .stopping import StopRule, park, warden_is_gone
+from .stopping import LooplessTraining, StopRule, park, warden_is_gone
 from .window import Window
 
 _WORTH_A_LOOK = 0.03  # wait share
@@ -39,6 +39,7 @@ class Watcher:
 
     def reset(self) -> None:
         self.loops: dict[str, Loop] = {}
+        self.loopless = LooplessTraining(self.plan, source.mentions_loading)
         self.passes = 0
         self.waiting: Any = None  # None in a process that has begun no loop
         self.inside: Pass | None = None  # the pass whose call is under way
@@ -53,7 +54,7 @@ class Watcher:
             if not self.loops:
                 on_exit(self.finish)
                 looking.allow_tracing(self.plan)
-                self.waiting = liveness.waiting_slot(self.plan.folder)
+                self.waiting = liveness.waiting_slot(recorder.folder)
             sites = [place for place in (known.created, site) if place]
             pick, number = self.plan.pick, len(self.loops) + 1
             picked = pick is not None and protocol.is_picked(pick, number, known.dataset, sites)
@@ -80,6 +81,7 @@ class Watcher:
         self.passes += 1
         current = loop.current = Pass(self.passes, loop, length)
         known = loop.loader
+        self.waiting[PASS], self.waiting[BATCHES] = current.id, 0
         recorder.emit(
             "pass",
             id=current.id,
@@ -96,13 +98,13 @@ class Watcher:
         self.inside = current
         current.entered = perf_counter_ns()
         if current.may_hang:
-            self.waiting[0] = current.entered
+            self.waiting[SINCE], self.waiting[IN_LOADER] = current.entered, current.is_a_loaders
 
     def leave(self) -> None:
         """Also after a call that raised, which the script may survive."""
         self.inside = None
         if self.waiting is not None:
-            self.waiting[0] = 0
+            self.waiting[SINCE] = 0
 
     def started(self, current: Pass, settings: dict[str, Any], workers: list[int]) -> None:
         current.started, current.in_processes = True, bool(workers)
@@ -129,6 +131,7 @@ class Watcher:
     def after_batch(self, current: Pass, batch: Any, count: int = 1, iterator: Any = None) -> None:
         now, loop = self.record(current, CALL_BATCH, count), current.loop
         current.batches += count
+        self.waiting[PASS], self.waiting[BATCHES] = current.id, current.batches
         loop.awaits_backward = True
         if loop.window is None:
             return
@@ -165,6 +168,9 @@ class Watcher:
 
     @observer
     def backward(self, tensors: Any) -> None:
+        if not self.loops and self.loopless.is_hopeless():
+            recorder.emit("done")
+            park(self.plan)
         for loop in self.loops.values():
             if loop.awaits_backward and not loop.trains:
                 loop.awaits_backward = False

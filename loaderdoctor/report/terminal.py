@@ -18,6 +18,7 @@ from loaderdoctor.units import plural
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 _DIFF = {"+": "green", "-": "red", "@": "dim"}
 _STACK_FRAMES = 6
+_LAST_LINES = 1  # of the output, where the cause is known
 _COLUMNS, _LINES = 80, 20  # a screen of 24, less the next commands
 
 
@@ -74,8 +75,14 @@ def show_table(console: Console, table: tables.Table, header: bool = True) -> No
 def show_result(console: Console, result: Result, verbose: bool = False) -> None:
     """The answer comes last, and is cut to one screen: the report holds the rest."""
     if result.failure and result.failure.output:
-        say_code(console, f"\n{result.failure.output}", style="")
-    for name, frames in (result.failure.stacks if result.failure else {}).items():
+        lines = result.failure.output.splitlines()
+        is_the_scripts_own = result.failure.kind in ("crash", "no-data") and not result.failure.uneven
+        say_code(
+            console,
+            "\n".join(["", *(lines if verbose or is_the_scripts_own else lines[-_LAST_LINES:])]),
+            style="",
+        )
+    for name, frames in (result.failure.stacks if result.failure and verbose else {}).items():
         say(console, f"\nStack of the {name}, innermost first:")
         say_code(console, wording.stack(frames[:_STACK_FRAMES]), "dim", indent=3)
     if verbose:

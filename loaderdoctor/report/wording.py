@@ -1,5 +1,6 @@
 """The sentences that every format shares."""
 
+from loaderdoctor.analysis.failures import allow_write
 from loaderdoctor.result import Baseline, Finding, GuardReport, Location, Recommendation, Result
 from loaderdoctor.traces import Timeline
 from loaderdoctor.units import duration, percent, plural, ratio
@@ -23,6 +24,10 @@ _LEVELS = {
         "Writes were diverted in Python only. Compiled code and other programs could write freely here."
     ),
     "off": "The write guard was off: trials wrote to your files.",
+}
+_OVERLAID = {
+    "kernel": "Writes went to an overlay that was thrown away, and the kernel refused any others.",
+    "python": "Writes went to an overlay that was thrown away. Outside it, only Python's were diverted.",
 }
 
 
@@ -157,16 +162,26 @@ def interval_method(recommendation: Recommendation) -> str:
 
 
 def guard_level(guard: GuardReport) -> str:
-    return f"{_LEVELS[guard.level]} Experiment trackers were switched off. The network is not guarded."
+    level = _LEVELS[guard.level]
+    if guard.overlaid and not guard.no_overlay_because:
+        level = _OVERLAID[guard.level]
+    elif guard.no_overlay_because and guard.level != "off":
+        level += f" There was no overlay, because {guard.no_overlay_because}."
+    return f"{level} Experiment trackers were switched off. The network is not guarded."
 
 
 def guard_advice(guard: GuardReport) -> list[str]:
     lines = [
-        f"A write to {path} was refused. To let trials write there for real: --allow-write {path}"
+        f"The write guard refused a write to {path}. To let trials write there: {allow_write(path)}"
         for path in guard.refused[:3]
     ]
+    lines += [
+        f"The write guard diverted a write to {path}, which a program that the script ran could not see. "
+        f"To let trials write there: {allow_write(path)}"
+        for path in guard.unseen[:3]
+    ]
     return lines + [
-        f"Every trial made {path} again. If that is a download or a cache, keep it: --allow-write {path}"
+        f"Every trial made {path} again. If that is a download or a cache, keep it: {allow_write(path)}"
         for path in guard.suggest_allow[:3]
     ]
 
@@ -175,7 +190,8 @@ def notes(result: Result) -> list[str]:
     unfinished = (
         [] if result.finished else ["This run was interrupted. Add --resume, with the same --out, to go on."]
     )
-    return [*unfinished, *result.notes, *(guard_advice(result.guard) if result.guard else [])]
+    is_told = result.failure is not None and result.failure.kind == "guard"
+    return [*unfinished, *result.notes, *(guard_advice(result.guard) if result.guard and not is_told else [])]
 
 
 def stack(frames: list[Location]) -> str:

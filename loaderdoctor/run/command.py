@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loaderdoctor.errors import UsageError
+from loaderdoctor.run import launchers
 from loaderdoctor.run.secrets import mask_arguments
 
 
@@ -31,10 +32,12 @@ class Command:
         return digest.hexdigest()[:16]
 
 
-def parse_command(typed: list[str], python: str | None) -> Command:
+def parse_command(typed: list[str], python: str | None, for_trials: bool = True) -> Command:
     if not typed or typed in (["-m"], ["--"]):
         raise UsageError("Name what to run: script.py, -m package.module, or -- and a launcher command.")
     if typed[0] == "--" and not _is_plain_script(typed[1]):
+        if for_trials:
+            launchers.refuse_if_out_of_reach(typed[1:])
         return _launcher(typed, python)
     words = typed[1:] if typed[0] == "--" else typed
     if words[0] == "-m":

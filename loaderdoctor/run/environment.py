@@ -4,9 +4,19 @@ import compileall
 import importlib.util
 import os
 import sys
+import tempfile
 
-from loaderdoctor.probe.protocol import BOOT_FOLDER, PLAN_VARIABLE, PROBE_FOLDER, TEMPORARY_FOLDER, Plan
-from loaderdoctor.run.guard import inductor_cache
+from loaderdoctor.probe.protocol import (
+    BARRIERS_FOLDER,
+    BOOT_FOLDER,
+    PLAN_VARIABLE,
+    PROBE_FOLDER,
+    TEMPORARY_FOLDER,
+    Plan,
+    door_to,
+)
+from loaderdoctor.run import launchers, staged
+from loaderdoctor.run.guard import Guard, inductor_cache
 
 # Twenty short trials must not show up as twenty runs on the user's dashboard.
 TRACKERS_OFF = {
@@ -43,12 +53,18 @@ def probed_environment(plan: Plan) -> dict[str, str]:
     return environment
 
 
-def trial_environment(plan: Plan) -> dict[str, str]:
-    temporary = os.path.join(plan.folder, TEMPORARY_FOLDER)
-    environment = {**probed_environment(plan), **TRACKERS_OFF, "TMPDIR": temporary}
-    environment["MLFLOW_TRACKING_URI"] = f"sqlite:///{temporary}/mlflow.db"
+def trial_environment(plan: Plan, guard: Guard) -> dict[str, str]:
+    folder = door_to(plan.folder) if plan.overlays else plan.folder  # as the script reaches it
+    environment = {**probed_environment(plan), **TRACKERS_OFF}
+    if not guard.lets_trials_use(tempfile.gettempdir()):
+        mirrors = "TMPDIR" in environment and plan.writable is not None
+        staged.show_in(os.path.join(plan.folder, TEMPORARY_FOLDER), mirrors)
+        environment["TMPDIR"] = os.path.join(folder, TEMPORARY_FOLDER)
+    if launchers.write_barriers(os.path.join(plan.folder, BARRIERS_FOLDER)):
+        environment["PATH"] = os.pathsep.join([os.path.join(folder, BARRIERS_FOLDER), *os.get_exec_path()])
+    environment["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
     environment.pop("MLFLOW_RUN_ID", None)
-    environment.pop("RAY_TMPDIR", None)  # Ray then follows TMPDIR, where it may write
+    environment["RAY_TMPDIR"] = folder  # in the usual one, Ray would find and join a running cluster
     environment.setdefault("TORCHINDUCTOR_CACHE_DIR", inductor_cache())  # or it would follow TMPDIR
     environment["GIT_OPTIONAL_LOCKS"] = "0"  # a script's `git status` would rewrite the index
     environment["PYTHONDONTWRITEBYTECODE"] = "1"  # no __pycache__ beside the user's modules

@@ -2,18 +2,18 @@
 
 import contextlib
 import getpass
-import json
 import os
-import re
-import shutil
 import tempfile
-from collections import defaultdict
 from pathlib import Path
 
+from loaderdoctor.analysis.recording import Obstruction
 from loaderdoctor.config import Config
-from loaderdoctor.probe import protocol
-from loaderdoctor.result import GuardLevel, GuardReport, Write
-from loaderdoctor.run import landlock
+from loaderdoctor.probe.protocol import SHADOW_FOLDER
+from loaderdoctor.result import GuardLevel, GuardReport
+from loaderdoctor.run import blame, landlock, launchers, overlay_places, writes
+from loaderdoctor.run.allowed import Allowed
+from loaderdoctor.run.confinement import Confinement
+from loaderdoctor.run.writes import shown
 
 # The NVIDIA driver opens /dev/nvidia* for writing, and names its threads through /proc.
 _KERNEL_PATHS = ["/dev", "/proc"]
@@ -32,8 +32,7 @@ _CACHE_VARIABLES = [
     "MPLCONFIGDIR",
 ]
 _LISTED_WRITES = 50
-_COSTLY_BYTES, _COSTLY_FILES = 1_000_000, 50
-_DENIED = re.compile(r"[Pp]ermission denied")
+_OUTSIDE = "the script's processes are started by another program, such as srun"
 
 
 def inductor_cache() -> str:
@@ -48,21 +47,19 @@ def _cache_folders(protected: list[Path]) -> list[str]:
     named = [os.environ[name] for name in _CACHE_VARIABLES if os.environ.get(name)]
     usual = ["~/.cache", inductor_cache()]
     if os.path.exists("/dev/nvidiactl"):
-        usual += ["~/.nv", "~/.triton"]
+        usual += ["~/.nv", os.path.join(os.environ.get("TRITON_HOME", "~"), ".triton")]
     folders = [Path(os.path.realpath(os.path.expanduser(folder))) for folder in (*named, *usual)]
     return [str(folder) for folder in folders if not any(path.is_relative_to(folder) for path in protected)]
 
 
-def _shown(path: str) -> str:
-    for top, prefix in ((os.getcwd(), ""), (os.path.expanduser("~"), "~/")):
-        if top != "/" and path.startswith(top + "/"):
-            return prefix + path[len(top) + 1 :]
-    return path
+def _is_within(path: str, tops: list[str]) -> bool:
+    return any(Path(path).is_relative_to(top) for top in tops)
 
 
 class Guard:
     def __init__(self, config: Config, words: list[str]) -> None:
-        self._allowed = [os.path.realpath(os.path.expanduser(path)) for path in config.allow_write]
+        self.allowed = Allowed(config.allow_write)
+        self._words = words
         project = [Path.cwd(), *(Path(word).resolve() for word in words if word.endswith(".py"))]
         self._caches = _cache_folders(project) if config.guard else []
         for folder in self._caches:
@@ -74,96 +71,79 @@ class Guard:
         self.level: GuardLevel = "kernel" if self._uses_kernel and not in_kernel_path else "python"
         if not config.guard:
             self.level = "off"
-        self._writes: dict[str, Write] = {}
-        self._in_setup: set[str] = set()
+        self.overlays, self._no_overlay_because = self._choose_overlays(config)
+        self._log = writes.WriteLog()
         self._refused: dict[str, None] = {}
+        self._unseen: dict[str, None] = {}
+
+    def _choose_overlays(self, config: Config) -> overlay_places.Choice:
+        if not config.guard or not config.overlay:
+            return overlay_places.Choice([], "it was turned off")
+        if launchers.starts_tasks_outside(self._words):
+            return overlay_places.Choice([], _OUTSIDE)
+        return overlay_places.choose(self._words, self.writable() or [])
+
+    def note_outsiders(self) -> None:
+        """The kernel confines only what the trial itself has started."""
+        if self.level != "off":
+            self.level, self.overlays, self._no_overlay_because = "python", [], _OUTSIDE
 
     def writable(self) -> list[str] | None:
-        return None if self.level == "off" else list(filter(os.path.exists, self._allowed + self._caches))
+        if self.level == "off":
+            return None
+        return list(filter(os.path.exists, self.allowed.paths + self._caches))
 
-    def kernel_rules(self) -> list[str] | None:
-        return [*_KERNEL_PATHS, *(self.writable() or [])] if self._uses_kernel else None
+    def lets_trials_use(self, folder: str) -> bool:
+        """Whether any code can write there."""
+        return _is_within(os.path.realpath(folder), self.overlays + (self.writable() or []))
 
-    def collect(self, folder: str, loop_began: float) -> list[str]:
-        """After a trial has stopped, and before its folder is removed. Gives the paths that were refused."""
-        refused = []
-        shadow = os.path.join(folder, protocol.SHADOW_FOLDER)
-        self._keep_allowed(shadow)
-        for path, (action, time) in _read_journal(folder).items():
-            if action == protocol.REFUSED:
-                refused.append(_shown(path))
-                self._refused[_shown(path)] = None
-            elif not any(Path(path).is_relative_to(allowed) for allowed in self._allowed):
-                write = self._writes.setdefault(path, Write(path=_shown(path), action=action, runs=0))
-                write.runs += 1
-                with contextlib.suppress(OSError):
-                    write.size = os.path.getsize(shadow + path) if os.path.isfile(shadow + path) else 0
-                if time < loop_began:
-                    self._in_setup.add(path)
-        return refused
+    def confinement(self) -> Confinement:
+        writable = self.writable() or []
+        through = writable + overlay_places.meeting_points(self._words) if self.overlays else []
+        return Confinement([*_KERNEL_PATHS, *writable] if self._uses_kernel else None, self.overlays, through)
 
-    def _keep_allowed(self, shadow: str) -> None:
-        """An allowed path that did not exist yet was diverted like any other. Put it where it belongs."""
-        for path in self._allowed:
-            if os.path.lexists(shadow + path) and not os.path.lexists(path):
-                with contextlib.suppress(OSError):
-                    os.makedirs(os.path.dirname(path), exist_ok=True)
-                    shutil.move(shadow + path, path)
+    def scene(self, folder: str, working_folder: Path) -> blame.Scene:
+        open_paths = [folder, *_KERNEL_PATHS, *self.overlays, *(self.writable() or [])]
+        return blame.Scene(
+            str(working_folder),
+            os.path.join(folder, SHADOW_FOLDER),
+            writes.read_journal(folder),
+            is_closed=lambda path: self._uses_kernel and not _is_within(path, open_paths),
+            is_overlaid=lambda path: _is_within(path, self.overlays),
+        )
 
-    def collect_refusals(self, stderr: str) -> list[str]:
-        """The kernel tells no one but the caller, so these come from the script's own error messages."""
-        lines = [line for line in stderr.splitlines() if _DENIED.search(line)] if self._uses_kernel else []
-        paths = list(dict.fromkeys(_shown(path) for line in lines if (path := _path_in(line))))
-        self._refused.update(dict.fromkeys(paths))
-        return paths
+    def obstruction(self, scene: blame.Scene, cause: blame.Suspicion) -> Obstruction:
+        return Obstruction(
+            cause.deed.format(shown(cause.path)), self._advice(scene, cause), is_certain=cause.is_certain
+        )
+
+    def can_make_room(self, scene: blame.Scene, suspicions: list[blame.Suspicion]) -> bool:
+        """Whether the trial ran into an allowed path that the next one will find open."""
+        curable = [one for one in suspicions if not one.needs_its_parent]
+        news = [self.allowed.wants_placeholder(one.path, scene.is_folder(one)) for one in curable]
+        return any(news)
+
+    def collect(self, folder: str, scene: blame.Scene, output: str, loop_began: float) -> None:
+        """After a trial has stopped, and before its folder is removed."""
+        entries = [*writes.diverted(folder, scene.journal), *writes.overlaid(folder, self.overlays)]
+        self._log.add_trial([entry for entry in entries if not self.allowed.around(entry.path)], loop_began)
+        for listed, suspicions in ((self._refused, scene.refusals(output)), (self._unseen, scene.unseen())):
+            listed.update({self._advice(scene, one): None for one in suspicions[:_LISTED_WRITES]})
+        self.allowed.keep_new(folder, self.overlays)
+
+    def _advice(self, scene: blame.Scene, suspicion: blame.Suspicion) -> str:
+        return shown(blame.path_to_allow(suspicion, scene.is_folder(suspicion), self.allowed.paths))
 
     def report(self) -> GuardReport:
-        writes = sorted(
-            self._writes.values(), key=lambda write: (write.action == protocol.CREATED, -write.size)
-        )
+        diverted = self._log.gravest_first()
         return GuardReport(
             level=self.level,
-            allowed=[_shown(path) for path in self._allowed],
-            diverted=writes[:_LISTED_WRITES],
-            diverted_count=len(writes),
+            overlaid=[shown(top) for top in self.overlays],
+            no_overlay_because=self._no_overlay_because,
+            allowed=[shown(path) for path in self.allowed.paths],
+            diverted=diverted[:_LISTED_WRITES],
+            diverted_count=len(diverted),
             refused=list(self._refused)[:_LISTED_WRITES],
-            suggest_allow=self._repeated_preparation(),
+            unseen=list(self._unseen)[:_LISTED_WRITES],
+            suggest_allow=self._log.repeated_preparation(),
         )
-
-    def _repeated_preparation(self) -> list[str]:
-        """Where each trial made the same new files again: many of them, or large ones before the loop."""
-        groups = defaultdict(list)
-        for path, write in self._writes.items():
-            if write.action == protocol.CREATED and write.runs > 1:
-                new = [parent for parent in Path(path).parents if not parent.exists()]
-                top = new[-1] if new else Path(path) if not write.size else Path(path).parent
-                # Never suggest opening the project's own folder.
-                groups[path if Path.cwd().is_relative_to(top) else str(top)].append(path)
-        return [
-            _shown(top)
-            for top, paths in groups.items()
-            if len(paths) >= _COSTLY_FILES
-            or sum(self._writes[path].size for path in paths if path in self._in_setup) >= _COSTLY_BYTES
-        ]
-
-
-def _read_journal(folder: str) -> dict[str, tuple[str, int]]:
-    """The first thing that happened to each path."""
-    first: dict[str, tuple[str, int]] = {}
-    with contextlib.suppress(FileNotFoundError), open(os.path.join(folder, protocol.JOURNAL_FILE)) as journal:
-        for line in journal:
-            with contextlib.suppress(ValueError):
-                action, path, time = json.loads(line)
-                if action in (protocol.CREATED, protocol.CHANGED, protocol.REMOVED, protocol.REFUSED):
-                    first.setdefault(path, (action, time))
-    return first
-
-
-def _path_in(line: str) -> str | None:
-    """As Python, the shell and the usual programs word it."""
-    quoted = re.findall("['\"\u2018]([^'\"\u2018\u2019]+)['\"\u2019]", line)
-    paths = [text for text in quoted if not _DENIED.search(text)]
-    if paths:
-        return str(paths[-1])
-    plain = re.search(r"(?:cannot create |: |^)([^:]+?): Permission denied", line)
-    return plain[1].removeprefix("cannot create ") if plain else None

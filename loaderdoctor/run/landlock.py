@@ -4,7 +4,6 @@ import ctypes
 import os
 import struct
 import sys
-from collections.abc import Callable
 
 # These system calls have the same numbers on every architecture that torch supports.
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
@@ -34,8 +33,7 @@ def is_available() -> bool:
     return _version() >= _OLDEST_USABLE
 
 
-def confiner(writable: list[str]) -> Callable[[], None]:
-    """A function that confines the process that calls it."""
+def confine(writable: list[str]) -> None:
     on_files = _WRITE_FILE | (_TRUNCATE if _version() >= 3 else 0)
     on_folders = on_files | _REMOVE_AND_MAKE | _REFER
     ruleset = _call(_CREATE_RULESET, struct.pack("Q", on_folders), 8, 0)
@@ -46,9 +44,6 @@ def confiner(writable: list[str]) -> Callable[[], None]:
             _call(_ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, descriptor), 0)
         finally:
             os.close(descriptor)
-
-    def confine() -> None:
-        ctypes.CDLL(None).prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-        _call(_RESTRICT_SELF, ruleset, 0)
-
-    return confine
+    ctypes.CDLL(None).prctl(_PR_SET_NO_NEW_PRIVS, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    _call(_RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)

@@ -1,27 +1,18 @@
 """One start of the user's command, under a warden, from its launch to its clean-up."""
 
-import os
 import socket
 import subprocess
-import sys
 import threading
 from pathlib import Path
 
 import psutil
 
-import loaderdoctor
 from loaderdoctor.errors import UsageError
 from loaderdoctor.probe.protocol import PLANS_FOLDER, Plan
-from loaderdoctor.run import tree
+from loaderdoctor.run import tree, trial_folder
 from loaderdoctor.run.streams import ReplayedInput, Tail
 from loaderdoctor.run.warden import Channel
 
-# The working folder comes off the path: a user's random.py must not stand in for the library's.
-_START_WARDEN = (
-    "import sys; sys.path[:] = [p for p in sys.path if p] + [sys.argv[2]]; "
-    "from loaderdoctor.run.warden import main; main()"
-)
-_PACKAGE_PARENT = os.path.dirname(os.path.dirname(loaderdoctor.__file__))
 _WARDEN_SECONDS = 60
 
 
@@ -34,7 +25,7 @@ class Launch:
         self.channel = Channel(ours)
         with theirs:
             self._warden = warden = subprocess.Popen(
-                [sys.executable, "-c", _START_WARDEN, str(theirs.fileno()), _PACKAGE_PARENT],
+                trial_folder.helper_command(Channel.__module__, str(theirs.fileno())),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

@@ -5,11 +5,13 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from loaderdoctor.analysis.recording import Recording, Stack
 from loaderdoctor.config import Config
-from loaderdoctor.errors import UsageError
-from loaderdoctor.probe.protocol import AUDIT, Plan, is_user_file
+from loaderdoctor.errors import OwnFault, UsageError
+from loaderdoctor.probe.protocol import AUDIT, OWN_FAULT, Plan, is_user_file
+from loaderdoctor.records import locations_in
 from loaderdoctor.result import GuardReport
 from loaderdoctor.run import secrets
 from loaderdoctor.run.cgroups import Cgroups
@@ -39,6 +41,7 @@ class ScriptRunner:
         self._config = config
         self._input = stdin or ReplayedInput(None)
         self._checkout = checkout
+        self._working_folder = checkout.working_folder if checkout else Path.cwd()
         self._cgroups = Cgroups()
         self.guard = Guard(config, command.typed)
         self._secrets = secrets.known_secrets(command.typed, os.environ)
@@ -55,6 +58,10 @@ class ScriptRunner:
         began = time.monotonic()
         try:
             recording = self._supervise(plan, began + seconds, alive)
+            restarts = 0
+            while recording.obstruction and recording.obstruction.is_lifted:
+                recording, restarts = self._supervise(plan, began + seconds, alive), restarts + 1
+            recording.restarts = restarts
         except BaseException:
             self._abandon()
             raise
@@ -89,42 +96,73 @@ class ScriptRunner:
             recording.events = supervisor.reader.take()
             is_spoilt = any(event.get("changed_by") for event in recording.of("done"))
             if supervisor.all_are_done and not supervisor.has_exited and not is_spoilt:
+                for error in filter(None, (event.get("error") for event in recording.of("done"))):
+                    scene = self.guard.scene(launch.folder, self._working_folder)
+                    if cause := scene.cause(error, None, []):
+                        recording.obstruction = self.guard.obstruction(scene, cause)
                 return recording
         self._end(launch, supervisor, recording)
         return recording
 
     def _placed(self, plan: Plan, folder: str, warden: int) -> Plan:
-        plan = plan._replace(folder=folder, warden=warden, tracer=os.getpid(), writable=self.guard.writable())
-        return complete(plan)
+        guard = self.guard
+        plan = plan._replace(folder=folder, host=os.uname().nodename, warden=warden, tracer=os.getpid())
+        placeholders = guard.allowed.placeholders
+        return complete(
+            plan._replace(writable=guard.writable(), overlays=guard.overlays, placeholders=placeholders)
+        )
 
     def _start(self, plan: Plan) -> None:
         argv, checkout = self._command.argv, self._checkout
         self._launch = launch = Launch(self._input, checkout.working_folder if checkout else None)
         warden = launch.wait_until_ready()
+        self.guard.allowed.make_placeholders()
         plan = self._placed(plan, launch.folder, warden.pid)
         if checkout:
             checkout.link(plan.writable or [])
             plan = plan._replace(moved=[str(checkout.repository), str(checkout.copy)])
             argv = list(map(checkout.moved, argv))
         environment = {
-            **trial_environment(plan),
+            **trial_environment(plan, self.guard),
             **({"PWD": str(checkout.working_folder)} if checkout else {}),
         }
         self._supervisor = Supervisor(plan, launch.channel, warden, self._config.hang_timeout, self._cgroups)
-        launch.channel.send(argv=argv, env=environment, writable=self.guard.kernel_rules())
+        launch.channel.send(argv=argv, env=environment, confinement=self.guard.confinement())
 
     def _end(self, launch: Launch, supervisor: Supervisor, recording: Recording) -> None:
         launch.stop(supervisor.seen)
         recording.events += supervisor.reader.take()
-        recording.refused += self.guard.collect(launch.folder, supervisor.loop_began)
+        stdout, stderr = launch.stdout.text(), launch.stderr.text()
+        recording.stdout, recording.stderr = self._mask(stdout), self._mask(stderr)
+        # A wrapper may have sent the script's errors to stdout.
+        self._settle_writes(launch, supervisor, recording, stderr if stderr.strip() else stdout)
+        if supervisor.trial.outsiders:
+            self.guard.note_outsiders()
         self._abandon()
-        recording.stdout, recording.stderr = (self._mask(t.text()) for t in (launch.stdout, launch.stderr))
-        recording.refused += self.guard.collect_refusals(recording.stderr)
+        for line in f"{stderr}\n{stdout}".splitlines():
+            if line.startswith(OWN_FAULT):
+                raise OwnFault(line)
+
+    def _settle_writes(
+        self, launch: Launch, supervisor: Supervisor, recording: Recording, output: str
+    ) -> None:
+        guard = self.guard
+        scene = guard.scene(launch.folder, self._working_folder)
+        # A wrapper's own status is often that of its last command, so no loop at all is a failure too.
+        failed = recording.ending == "exited" and (recording.exit_status or not recording.of("pass"))
+        suspects = [path for event in recording.of("suspects") for path in event["paths"]]
+        cause = scene.cause(output, recording.exit_status, suspects) if failed else None
+        made_room = guard.can_make_room(scene, [*filter(None, [cause]), *scene.refusals(output)])
+        if cause:
+            recording.obstruction = guard.obstruction(scene, cause)._replace(is_lifted=made_room)
+        if not (cause and made_room):
+            guard.collect(launch.folder, scene, output, supervisor.loop_began)
 
     def _abandon(self) -> None:
         launch, self._launch, self._supervisor = self._launch, None, None
         if launch is not None:
             launch.close()
+            self.guard.allowed.remove_empty_placeholders()
 
     def _mask(self, text: str) -> str:
         return secrets.mask_text(text, self._secrets)
@@ -141,12 +179,13 @@ class ScriptRunner:
 
     def _mask_sources(self, recording: Recording) -> None:
         for event in recording.events:
-            if event.get("error"):
-                event["error"] = self._mask(event["error"])
+            for name in filter(event.get, ("error", "output")):
+                event[name] = self._mask(event[name])
             named = [event.get(name) for name in ("site", "created", "fetch", "collate_site", "sampler_site")]
             for site in (*named, *(step["site"] for step in event.get("steps", []))):
                 if site:
                     site["source"] = self._mask(site["source"])
-        for frames in recording.stacks.values():
-            for frame in frames:
-                frame.source = self._mask(frame.source)
+        for place in locations_in([recording.stacks, recording.hang]):
+            place.source = self._mask(place.source)
+        if recording.hang and recording.hang.retries_after:
+            recording.hang.retries_after = self._mask(recording.hang.retries_after)

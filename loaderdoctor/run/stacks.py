@@ -5,15 +5,18 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 import time
+from pathlib import Path
 from typing import Any
 
 import psutil
 
-from loaderdoctor.probe.protocol import STACK_SIGNAL, STACKS_FOLDER
+from loaderdoctor.probe.protocol import CAUGHT_SIGNAL, CAUGHT_SUFFIX, STACK_SIGNAL, STACKS_FOLDER
 
 Frame = dict[str, Any]  # filename, line, name, and from py-spy, locals
+_ANSWER_SECONDS = 0.15
 
 
 def program() -> str | None:
@@ -51,15 +54,39 @@ def spy(pid: int) -> list[list[Frame]] | None:
     return [thread["frames"] for thread in threads]
 
 
+def is_probed(pid: int, folder: str) -> bool:
+    return os.path.exists(os.path.join(folder, STACKS_FOLDER, str(pid)))
+
+
+def _signal(process: psutil.Process, number: int) -> None:
+    """A process that has become another program no longer handles it, and would die."""
+    with contextlib.suppress(psutil.Error, OSError):
+        if sys.platform == "linux":
+            handled = Path(f"/proc/{process.pid}/status").read_text().partition("SigCgt:")[2].split()[0]
+            if not int(handled, 16) >> (number - 1) & 1:
+                return
+        process.send_signal(number)
+        time.sleep(_ANSWER_SECONDS)
+
+
+def caught_error(process: psutil.Process, folder: str) -> str | None:
+    """One that the process has swallowed just now, or just after it was last asked."""
+    path = Path(folder, STACKS_FOLDER, f"{process.pid}{CAUGHT_SUFFIX}")
+    _signal(process, CAUGHT_SIGNAL)
+    if not path.exists():
+        return None
+    error = path.read_text(errors="replace")
+    path.unlink()
+    return error or None
+
+
 def ask(process: psutil.Process, folder: str) -> list[list[Frame]]:
     """Has the probe's faulthandler write the stack, which needs neither tracing nor the interpreter lock."""
-    path = os.path.join(folder, STACKS_FOLDER, str(process.pid))
-    if not os.path.exists(path):
+    if not is_probed(process.pid, folder):
         return []
-    with contextlib.suppress(psutil.Error):
-        process.send_signal(STACK_SIGNAL)
-    time.sleep(0.2)
-    with open(path, errors="replace") as stream:
+    with open(os.path.join(folder, STACKS_FOLDER, str(process.pid)), errors="replace") as stream:
+        stream.seek(0, os.SEEK_END)
+        _signal(process, STACK_SIGNAL)
         blocks = stream.read().split("(most recent call first):")[1:]
     return [[_frame(line) for line in block.splitlines() if _is_frame(line)] for block in reversed(blocks)]
 

@@ -1,5 +1,6 @@
 """Watches a running trial from outside, and decides when it is over."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -8,19 +9,22 @@ import psutil
 
 from loaderdoctor.analysis.recording import Ending, Recording
 from loaderdoctor.probe.protocol import DIAGNOSE, Plan
-from loaderdoctor.run import tree
+from loaderdoctor.run import positions
 from loaderdoctor.run.cgroups import Cgroups
 from loaderdoctor.run.events import EventReader
 from loaderdoctor.run.footprint import Footprint
-from loaderdoctor.run.hangs import HangWatch
+from loaderdoctor.run.hangs import Cast, HangWatch
 from loaderdoctor.run.headroom import Headroom, system_gauges
 from loaderdoctor.run.sampler import Sampler
 from loaderdoctor.run.surroundings import Surroundings
+from loaderdoctor.run.tree import Tree
+from loaderdoctor.run.unwatched import UnwatchedPythons
 from loaderdoctor.run.warden import Channel
 
 _TICK_SECONDS = 0.05
 _OTHER_RANKS_SECONDS = 0.5  # they may be blocked in a collective call with the rank that has stopped
 _STOPPING_SECONDS = 15  # torch gives each stuck worker 5 s to end
+_SHORTEST_HANG_SECONDS = 10  # where the budget ends before --hang-timeout does
 
 
 class Supervisor:
@@ -29,9 +33,11 @@ class Supervisor:
     ) -> None:
         self.plan = plan
         self._channel = channel
-        self._warden = warden
+        self.trial = Tree(warden, plan.folder)
         self._cgroups = cgroups
-        self._hangs = HangWatch(plan.folder, warden, hang_timeout)
+        self._cast = Cast()
+        self._hangs = HangWatch(plan.folder, self.trial, self._cast, hang_timeout)
+        self._unwatched = UnwatchedPythons(plan.folder, self.trial)
         self._headroom = Headroom(system_gauges(cgroups, plan.folder))
         self.reader = EventReader(plan.folder)
         self.recording = Recording()
@@ -43,7 +49,6 @@ class Supervisor:
         self._phase = "starting the script"
         self._looping: set[int] = set()
         self._done: set[int] = set()
-        self._workers: set[int] = set()
         self._end_at: float | None = None
         self._surroundings: Surroundings | None = None
 
@@ -52,6 +57,8 @@ class Supervisor:
         return bool(self._done) and self._done >= self._looping
 
     def watch(self, deadline: float, alive: Callable[[str], None]) -> None:
+        # A first run that the budget ends must still say where the script stood.
+        self._hangs.begin(deadline - time.monotonic() if self.plan.mode == DIAGNOSE else math.inf)
         try:
             self._follow(deadline, alive)
         finally:
@@ -75,7 +82,8 @@ class Supervisor:
                 alive(self._phase)
                 if self._footprint and ending is None:
                     self._footprint.sample_if_due()
-        self.recording.ending = ending
+        self.recording.ending, self.recording.unwatched = ending, self._unwatched.reason
+        self.recording.positions = positions.read(self.plan.folder)
         if self._surroundings is not None:
             self._surroundings.record(self.recording)
 
@@ -83,17 +91,22 @@ class Supervisor:
         kind, now = event["kind"], time.monotonic()
         if self._footprint:
             self._footprint.note(event)
-        if kind == "pass":
+        if kind == "hello":
+            self._cast.started.add(event["pid"])
+            self.trial.adopt(event["pid"])
+        elif kind == "rank":
+            self._cast.ranks[event["pid"]] = event["rank"]
+        elif kind == "pass":
             if not self.plan.live or event["loop"] == self.plan.loop:
                 self._looping.add(event["pid"])
             self.loop_began = min(self.loop_began, event["time"])
             self._phase = "loading batches"
-            self._surroundings = self._surroundings or Surroundings(self._warden, self._cgroups)
+            self._surroundings = self._surroundings or Surroundings(self.trial, self._cgroups)
         elif kind == "started":
-            self._workers.update(event["workers"])
+            self._cast.workers.update(event["workers"])
         elif kind == "settled":
             self._end_at = self._end_at or now + self.plan.linger_seconds + _STOPPING_SECONDS
-            self.seen.update(tree.descendants(self._warden))
+            self.seen.update(self.trial.members())
             if self._footprint:
                 self._footprint.sample()
         elif kind == "look":
@@ -107,14 +120,23 @@ class Supervisor:
 
     def _reason_to_stop(self, deadline: float) -> Ending | None:
         now = time.monotonic()
-        if self.all_are_done or (self._end_at and now >= self._end_at):
+        # A script that has been measured, and then stands still, would hang in a real run too.
+        may_be_stuck = not self._done and self._hangs.still_seconds > 0 and self._hangs.is_sure
+        if self.all_are_done or (self._end_at and now >= self._end_at and not may_be_stuck):
             return "done"
         if shortage := self._headroom.shortage():
             self.recording.shortage = shortage
             return "memory"
-        if not self._done and self._hangs.is_hung(self.reader.bytes_read):
-            self.recording.stacks = self._hangs.stuck_stacks(self._workers)
+        if self.loop_began == math.inf and self._unwatched.is_training_unwatched():
+            return "unwatched"
+        is_hung = not self._done and self._hangs.is_hung(self.reader.bytes_read)
+        if is_hung or (
+            now >= deadline and may_be_stuck and self._hangs.still_seconds >= _SHORTEST_HANG_SECONDS
+        ):
+            self._hangs.describe(self.recording)
             return "hang"
-        if now >= deadline:
-            return "done" if self._end_at else "budget"
-        return None
+        if now < deadline:
+            return None
+        if self.plan.mode == DIAGNOSE and not self._end_at:
+            self._hangs.describe(self.recording)
+        return "done" if self._end_at else "budget"

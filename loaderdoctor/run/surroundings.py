@@ -24,8 +24,8 @@ class _Totals(NamedTuple):
 
 
 class Surroundings:
-    def __init__(self, root: psutil.Process, cgroups: Cgroups) -> None:
-        self._root = root
+    def __init__(self, trial: tree.Tree, cgroups: Cgroups) -> None:
+        self._trial = trial
         self._cgroups = cgroups
         self._mask = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
         self._throttling = cgroups.throttling()
@@ -34,7 +34,7 @@ class Surroundings:
     def _totals(self) -> _Totals:
         cpus = [t for n, t in enumerate(psutil.cpu_times(percpu=True)) if not self._mask or n in self._mask]
         ours, disk = sum(psutil.Process().cpu_times()[:4]), 0
-        for process in (self._root, *tree.descendants(self._root)):
+        for process in (self._trial.warden, *self._trial.members()):
             with contextlib.suppress(psutil.Error, AttributeError):
                 ours += sum(process.cpu_times()[:4])  # with the children that it has reaped
                 disk += process.io_counters().read_bytes

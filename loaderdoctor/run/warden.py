@@ -7,22 +7,22 @@ folder and leaves.
 
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import select
-import shutil
 import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from typing import Any
 
 import psutil
 
 from loaderdoctor.probe import protocol
-from loaderdoctor.run import landlock, shm, tree
+from loaderdoctor.run import shm, tree, trial_folder
+from loaderdoctor.run.confinement import Confinement
 
 _PR_SET_CHILD_SUBREAPER = 36
 _TRACKER_GRACE_SECONDS = 0.5
@@ -63,25 +63,22 @@ def main() -> None:
         signal.signal(number, lambda *_: None)
     if sys.platform == "linux":  # so that a process that detaches itself stays in this tree
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    folder = os.path.realpath(tempfile.mkdtemp(prefix="ld"))  # short: sockets live under it
-    try:
-        for name in protocol.TRIAL_FOLDERS:
-            os.mkdir(os.path.join(folder, name))
+    with trial_folder.made() as folder:
         channel.send(folder=folder)
         launch = channel.receive(None)
         if launch is not None and "argv" in launch:
             _run(channel, launch, folder)
+        for stream in (1, 2):  # so that the script's output can be read to its end
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         channel.send(stopped=True)
         while not channel.closed:
             channel.receive(None)
-    finally:
-        _remove(folder)
 
 
 def _run(channel: Channel, launch: dict[str, Any], folder: str) -> None:
     myself, names_before = psutil.Process(), shm.names()
+    confine = functools.partial(Confinement(*launch["confinement"]).enter, folder)
     try:
-        confine = None if launch["writable"] is None else landlock.confiner([folder, *launch["writable"]])
         script = subprocess.Popen(
             launch["argv"], env=launch["env"], start_new_session=True, preexec_fn=confine
         )
@@ -96,10 +93,11 @@ def _run(channel: Channel, launch: dict[str, Any], folder: str) -> None:
                 channel.send(exit=script.returncode)
                 break
     finally:
-        frozen = tree.freeze(myself)
+        trial = tree.Tree(myself, folder)
+        frozen = trial.freeze()
         pids = {process.pid for process in frozen}
         held = shm.held_inodes(pids)
-        tree.kill(frozen)
+        tree.end(frozen)
         _reap()
         pids |= {int(name.partition(".")[0]) for name in os.listdir(f"{folder}/{protocol.EVENTS_FOLDER}")}
         shm.remove_leftovers(
@@ -119,12 +117,3 @@ def _reap() -> None:
     with contextlib.suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
-
-
-def _remove(folder: str) -> None:
-    for parent, folders, _ in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in folders):
-            if not os.path.islink(path):
-                with contextlib.suppress(OSError):
-                    os.chmod(path, 0o700)  # the script may have made a folder read-only
-    shutil.rmtree(folder, ignore_errors=True)

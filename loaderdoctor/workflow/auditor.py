@@ -55,9 +55,8 @@ class Auditor:
             check = check_tasks(baseline, candidate, lambda: self._control(TaskAudit))
         else:
             reason = f"Its data could not be checked. {candidate}"
-            check = DataCheck(
-                "different", Hazard(reason, lambda other: other == settings or baseline is candidate)
-            )
+            hazard = Hazard(reason, lambda other: other == settings or baseline is candidate, is_seen=False)
+            check = DataCheck(None, hazard)
         return check if check.hazard is None or self._job.seconds_left > 0 else None
 
     def _check_live(self, settings: Settings) -> DataCheck | None:
@@ -113,7 +112,7 @@ class Auditor:
             if job.runner.would_start(plan):
                 return "The live process has ended."
         recording = job.run(what, plan)
-        problem = why_it_failed(recording, job.config.hang_timeout)
+        problem = why_it_failed(recording)
         job.progress.end("failed" if problem else "done")
         return problem or self._read(recording, settings) or "The tuned loop did not run."
 

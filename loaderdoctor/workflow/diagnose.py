@@ -36,7 +36,7 @@ def diagnose(job: Job, what: str = "Watching the script as it is", **options: An
     result.torch = next((event["torch"] for event in recording.of("process") if event.get("torch")), None)
     result.loaders = list_loaders(recording, loops)
     loader = choose_loader(recording, result.loaders, config.loader)
-    result.failure = failures.abnormal_end(recording, config.hang_timeout)
+    result.failure = failures.abnormal_end(recording)
     if result.failure is not None or loader is None:
         result.failure = result.failure or failures.nothing_to_measure(
             recording, result.loaders, config.loader

@@ -68,6 +68,7 @@ class Job:
         self.progress.begin(what)
         self.result.script_starts += self.runner.would_start(plan)
         recording = self.runner.run(plan, min(seconds, self.seconds_left), self.progress.alive)
+        self.result.script_starts += recording.restarts
         for fault in recording.of("fault"):
             self.note(
                 f"A measurement is missing, because of a fault in loaderdoctor's probe: {fault['message']}"

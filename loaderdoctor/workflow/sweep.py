@@ -67,13 +67,23 @@ class Sweep:
                 self._rule_out(best, confirmation.hazard)
             if best.status == "ok":
                 return
-        result.no_recommendation_because = "Each of the faster settings would change the data, or failed."
+        result.no_recommendation_because = (
+            self._why_unchecked() or "Each of the faster settings would change the data, or failed."
+        )
+
+    def _why_unchecked(self) -> str | None:
+        unchecked = [hazard.reason for hazard in self.hazards if not hazard.is_seen]
+        return f"A faster setting was found, and is not advised. {unchecked[0]}" if unchecked else None
 
     def _why_nothing_won(self) -> str:
+        if unchecked := self._why_unchecked():
+            return unchecked
         if any("budget" in (row.reason or "") for row in self.rows):
             return f"Not every setting was tried. {OUT_OF_BUDGET}"
         if any(row.status == "unsafe" for row in self.rows):
             return "The faster settings would change the data. No safe one was measurably faster."
+        if stopped := [row.reason for row in self.rows if "--allow-write" in (row.reason or "")]:
+            return f"Not every setting could be tried. {stopped[0]}"
         return "No setting was measurably faster."
 
     def _search(self) -> None:
@@ -104,9 +114,9 @@ class Sweep:
     def try_settings(self, settings: Settings, may_prune: bool = False) -> Trial:
         for hazard in self.hazards:
             if hazard.applies(settings):
-                return Trial(
-                    settings=in_force(settings), status="unsafe", reason=hazard.reason, data="different"
-                )
+                row = Trial(settings=in_force(settings), status="skipped")
+                hazard.rule_out(row)
+                return row
         best, reason = self._best, obstacle(self.model, settings)
         if reason is None and may_prune:
             reason = known_to_start_slowly(settings, self.rows) or prediction.why_it_cannot_win(
@@ -148,6 +158,6 @@ class Sweep:
         for row in self.rows:
             shares_it = row.status == "ok" and hazard.applies(combine(self.model.settings, row.settings))
             if row is best or (shares_it and not row.baseline):
-                row.status, row.reason, row.data = "unsafe", hazard.reason, "different"
+                hazard.rule_out(row)
         # They were judged against a row that no longer counts.
         self.rows[:] = [row for row in self.rows if not (row.reason or "").startswith(prediction.CANNOT_WIN)]

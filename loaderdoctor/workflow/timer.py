@@ -116,9 +116,7 @@ class Timer:
         recording = job.run(what, plan, patience if plan.live else math.inf)
         if plan.live and recording.ending == "budget" and job.seconds_left > 0:
             recording.ending, recording.exit_status = "exited", 0
-        row = trials.read_trial(
-            recording, loader, settings, self._model.baseline.horizon, job.config.hang_timeout
-        )
+        row = trials.read_trial(recording, loader, settings, self._model.baseline.horizon)
         row.live, self._last = plan.live, recording if row.seconds_per_batch else self._last
         if plan.live and recording.ending == "exited":
             job.progress.end("the script ended, and is started again")

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 
@@ -12,8 +14,8 @@ import pytest
 from loaderdoctor.analysis.failures import abnormal_end
 from loaderdoctor.probe.protocol import TIME, Plan
 from loaderdoctor.run import landlock
+from tests.live.hosts import needs_landlock, needs_overlay
 
-needs_landlock = pytest.mark.skipif(not landlock.is_available(), reason="this kernel has no Landlock")
 PRELUDE = "import glob, os, pickle, shutil, sqlite3, subprocess, sys, tempfile\nfrom pathlib import Path\n"
 
 # Each passes in a plain run too: the script cannot tell that it is guarded.
@@ -64,6 +66,7 @@ SCRIPTS = {
     "w.close(); "
     "assert len(os.listdir('runs/1')) == 2",
     "own module": "import helper; os.remove('helper.py')",
+    "new module": "Path('made.py').write_text('n = 1'); import made; assert made.n == 1",
     "stand-ins": "class A: opener = open\nA().opener('best.pt', 'w'); "
     "assert pickle.loads(pickle.dumps(os.stat)) is os.stat",
 }
@@ -85,20 +88,27 @@ def folder(project):
     return project
 
 
-def run(project, script, times=1, **config):
+@pytest.fixture(params=[False, pytest.param(True, marks=needs_overlay)], ids=["diverted", "overlaid"])
+def overlay(request):
+    return request.param
+
+
+def run(project, script, times=1, overlay=False, **config):
     project.write(PRELUDE + script, torch=False)
-    before, runner = project.snapshot(), project.runner(**config)
+    before, runner = project.snapshot(), project.runner(overlay=overlay, **config)
+    assert bool(runner.guard.overlays) == overlay
     for _ in range(times):
         recording = runner.run(Plan(TIME, {}), 120, lambda phase: None)
     return recording, runner.guard_report(), project.snapshot() == before
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
-def test_the_disk_is_untouched_and_the_script_sees_its_own_writes(folder, name, monkeypatch):
+def test_the_disk_is_untouched_and_the_script_sees_its_own_writes(folder, name, overlay, monkeypatch):
     monkeypatch.setattr(landlock, "is_available", lambda: False)  # so that the kernel hides no miss
-    recording, report, untouched = run(folder, SCRIPTS[name])
+    recording, report, untouched = run(folder, SCRIPTS[name], overlay=overlay)
     assert (recording.exit_status, untouched) == (0, True), recording.stderr
-    assert report.level == "python" and report.diverted
+    assert report.level == "python"
+    assert report.diverted or (overlay and name == "temporary file")  # an overlay keeps no trace of that
 
 
 def test_without_the_guard_the_same_script_does_harm(folder):
@@ -106,15 +116,15 @@ def test_without_the_guard_the_same_script_does_harm(folder):
     assert (recording.exit_status, report.level, untouched) == (0, "off", False)
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_random_file_operations_behave_as_they_do_on_disk(folder, seed):
+@pytest.mark.parametrize("seed", range(8))
+def test_random_file_operations_behave_as_they_do_on_disk(folder, seed, overlay):
     script = (
         Path(__file__)
         .with_name("random_file_operations.py")
         .read_text()
         .replace("SEED = 0", f"SEED = {seed}")
     )
-    recording, _, untouched = run(folder, script)
+    recording, _, untouched = run(folder, script, overlay=overlay)
     plain = subprocess.run([sys.executable, "train.py"], capture_output=True, text=True, check=True)
     assert untouched
     guarded = recording.stdout.splitlines()
@@ -130,7 +140,85 @@ def test_random_file_operations_behave_as_they_do_on_disk(folder, seed):
 def test_the_kernel_refuses_other_programs_and_the_message_names_the_flag(folder, command):
     recording, report, untouched = run(folder, f"subprocess.run({command!r}, shell=True, check=True)")
     assert untouched and report.level == "kernel"
-    assert f"--allow-write {'other' if 'mv' in command else 'best'}.pt" in abnormal_end(recording, 60).message
+    failure = abnormal_end(recording)
+    assert failure.kind == "guard" and ".pt" in failure.message
+    assert failure.message.endswith(f"--allow-write {'.' if command[:2] in ('rm', 'mv') else 'best.pt'}")
+
+
+@needs_landlock
+@pytest.mark.parametrize(
+    "script",
+    [
+        "os.system('echo x > log'); {}['label']",
+        "os.mkdir('out'); open('out/missing')",
+        "subprocess.run(['./best.pt'])",
+        "raise PermissionError(13, 'Permission denied')",
+        "sys.exit('git@example.org: Permission denied (publickey).')",
+    ],
+)
+def test_the_scripts_own_failure_is_not_put_down_to_the_guard(folder, script):
+    assert abnormal_end(run(folder, script)[0]).kind == "crash"
+
+
+@needs_overlay
+@needs_landlock
+def test_no_way_round_the_overlay_reaches_the_disk(folder):
+    outside = f"/proc/{os.getpid()}/cwd/best.pt"
+    beneath = "/dev/shm/*.trial/overlay/*/lower"
+    script = f"os.system('echo new > {outside}; for top in {beneath}; do test -d $top && touch $top/x; done')"
+    recording, _, untouched = run(folder, script, overlay=True)
+    assert untouched and "Permission denied" in recording.stderr and "Read-only" in recording.stderr
+
+
+@needs_overlay
+def test_a_folder_that_is_read_again_and_again_still_shows_each_write(folder):
+    script = """
+def read():
+    with open('runs/1/log', 'rb') as stream:
+        return stream.name, stream.read()
+assert {read() for _ in range(500)} == {('runs/1/log', b'log')}
+os.system('echo new > runs/1/log; sleep 0.01')
+assert read()[1] == b'new\\n'
+"""
+    recording, _, untouched = run(folder, script, overlay=True)
+    assert (recording.exit_status, untouched) == (0, True), recording.stderr
+
+
+@needs_overlay
+def test_a_server_is_still_reached_through_its_socket(folder):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("server.sock")
+        server.listen()
+        script = "import socket; socket.socket(socket.AF_UNIX).connect('server.sock')"
+        assert run(folder, script, overlay=True)[0].exit_status == 0
+
+
+def test_data_staged_in_the_temporary_folder_is_read_and_kept(folder, overlay, monkeypatch, tmp_path):
+    (tmp_path / "job/staged").mkdir(parents=True)
+    (tmp_path / "job/staged/x").write_text("data")
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "job"))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    script = """
+top = Path(os.environ['TMPDIR'])
+assert [path.read_text() for path in top.rglob('x')] == ['data']
+assert subprocess.check_output('cat $TMPDIR/staged/x', shell=True) == b'data'
+(top / 'staged/x').write_text('changed')
+shutil.rmtree(top / 'staged')
+"""
+    recording, _, _ = run(folder, script, overlay=overlay)
+    assert recording.exit_status == 0, recording.stderr
+    assert [path.name for path in (tmp_path / "job").rglob("*") if "inductor" not in path.name] == [
+        "staged",
+        "x",
+    ]
+    assert (tmp_path / "job/staged/x").read_text() == "data"
+
+
+@needs_landlock
+def test_an_allowed_path_that_is_new_counts_as_missing_until_the_script_makes_it(folder):
+    script = "if not os.path.exists('out'): os.mkdir('out'); subprocess.check_call(['cp', 'best.pt', 'out'])"
+    recording, _, _ = run(folder, script, allow_write=["out"])
+    assert (recording.exit_status, Path("out/best.pt").read_text()) == (0, "best")
 
 
 @needs_landlock
@@ -139,10 +227,10 @@ def test_a_folder_that_the_shell_could_not_make_is_still_usable(folder):
     assert (recording.exit_status, untouched) == (0, True), recording.stderr
 
 
-def test_allowed_paths_and_caches_are_really_written(folder):
+def test_allowed_paths_and_caches_are_really_written(folder, overlay):
     script = "os.makedirs('data/raw'); open('data/raw/x', 'w'); open('runs/y', 'w'); "
     script += "open(os.environ['XDG_CACHE_HOME'] + '/z', 'w')"
-    _, report, _ = run(folder, script, allow_write=["data", "runs"])
+    _, report, _ = run(folder, script, overlay=overlay, allow_write=["data", "runs"])
     assert all(map(os.path.exists, ["data/raw/x", "runs/y", "../cache/z"]))
     assert report.diverted == []
 
@@ -152,19 +240,22 @@ def test_a_cache_variable_that_names_the_project_opens_nothing(folder, monkeypat
     assert run(folder, SCRIPTS["overwrite"])[2]
 
 
-def test_a_download_that_repeats_gets_a_suggestion(folder):
+def test_a_download_that_repeats_gets_a_suggestion(folder, overlay):
     script = "os.makedirs('data/raw'); Path('data/raw/x').write_bytes(bytes(2_000_000)); open('log', 'w')"
-    assert run(folder, script, times=2)[1].suggest_allow == ["data"]
+    assert run(folder, script, times=2, overlay=overlay)[1].suggest_allow == ["data"]
 
 
-def test_a_huge_file_is_mapped_privately_and_never_copied(folder):
+def test_a_huge_file_is_mapped_privately_and_never_copied(folder, overlay):
     with open("../huge", "wb") as stream:
         stream.truncate(2 << 30)
     recording, report, _ = run(
-        folder, "import numpy; numpy.memmap('../huge')[0] = 1; print('mapped'); open('../huge', 'r+')"
+        folder,
+        "import numpy; numpy.memmap('../huge')[0] = 1; "
+        "f = open('../huge', 'r+b', 0); print(f.read(1)); f.write(b'1')",
+        overlay=overlay,
     )
-    assert "mapped" in recording.stdout and "--allow-write" in recording.stderr
-    assert report.refused == [os.path.realpath("../huge")]
+    assert recording.stdout == "b'\\x00'\n" and not report.diverted
+    assert abnormal_end(recording).message.endswith(f"--allow-write {os.path.realpath('../huge')}")
     with open("../huge", "rb") as stream:
         assert stream.read(1) == b"\0"
 

@@ -6,19 +6,22 @@ import os
 import sys
 
 from ..imports import ImportWatch
+from ..protocol import OWN_FAULT, Plan
 
 
-def install(folder: str, writable: list[str], imports: ImportWatch) -> None:
+def install(plan: Plan, imports: ImportWatch) -> None:
     try:
-        from . import hooks, libraries
+        from . import hooks, libraries, modules, suspects
         from .changes import Changes
         from .journal import Journal
         from .view import View
 
-        changes = Changes(View(folder, writable, Journal(folder)))
+        changes = Changes(View(plan, Journal(plan.folder)))
         hooks.install(changes)
         libraries.install(changes, imports)
+        modules.install(changes.view)
+        suspects.install()
     except BaseException as error:
         # Python would report a failed sitecustomize and go on, unguarded.
-        print(f"loaderdoctor: the write guard could not start: {error!r}", file=sys.stderr, flush=True)
+        print(f"{OWN_FAULT} the write guard could not start: {error!r}", file=sys.stderr, flush=True)
         os._exit(1)

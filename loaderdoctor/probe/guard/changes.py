@@ -10,11 +10,11 @@ import posix
 import stat
 from typing import Any
 
-from ..protocol import CHANGED, CREATED, REFUSED, REMOVED, SHM_FOLDER
-from .journal import ALIAS, FOLDER
+from ..protocol import CHANGED, CREATED, LOWER, MAX_COPY_BYTES, READ_ONLY, REFUSED, REMOVED, SHM_FOLDER
+from .journal import ALIAS, CLAIMED, FOLDER
 from .view import MOVED, Place, View, error, mode_of
 
-MAX_COPY_BYTES = 1 << 30
+_LARGE_MOVE_BYTES = 64 << 20
 _MAX_SIBLINGS = 5000
 
 
@@ -25,8 +25,42 @@ class Changes:
         self.ran_mkdir = False
         self._searched: set[str] = set()  # for links; those on the disk never change
 
+    def divert(self, path: Any, flags: int) -> Any:
+        """What to hand a library in place of `path`, which may also be a stream or an address."""
+        if not isinstance(path, (str, bytes, os.PathLike)) or "://" in os.fsdecode(path):
+            return path
+        if flags != os.O_RDONLY:
+            stored = self.for_writing(path, flags)
+            return stored if stored.startswith(self.view.shadow) else path
+        if not self.journal.version[0] or (not self.view.may_differ(path) and mode_of(os.fsdecode(path))):
+            return path
+        try:
+            place = self.view.find(path)
+        except OSError:
+            return path  # the library words its own error
+        if place.stored is None:
+            return self.view.shadow + place.path if mode_of(place.path) else path
+        return path if place.stored == place.path and mode_of(os.fsdecode(path)) else place.stored
+
+    def bytes_to_copy(self, path: Any) -> int:
+        """Before it could be changed."""
+        if not isinstance(path, (str, bytes, os.PathLike)):
+            return 0
+        place = self.view.find(path)
+        if place.stored is None or not stat.S_ISREG(place.mode) or not self.view.is_original(place):
+            return 0
+        return posix.stat(place.stored).st_size
+
+    def stays_read_only(self, path: Any) -> bool:
+        """Opening for update is not yet a write, so a huge file is opened for reading and never copied."""
+        if self.bytes_to_copy(path) <= MAX_COPY_BYTES:
+            return False
+        self.journal.add(READ_ONLY, self.view.find(path).path)
+        return True
+
     def for_writing(self, path: Any, flags: int, dir_fd: int | None = None, follow: bool = True) -> str:
         """The file to open in place of `path`, with `flags` as for os.open."""
+        self.view.shortcuts.distrust()
         place = self.view.find(path, follow, dir_fd)
         upper = self.view.shadow + place.path
         if place.stored is None:
@@ -68,8 +102,7 @@ class Changes:
         source, target = self._existing(old, old_fd), self.view.find(new, False, new_fd)
         if source.path == target.path:
             return
-        if source.is_open and target.is_open:
-            posix.rename(source.path, self._new(target, new))
+        if source.is_open and target.is_open and self._rename_in_place(source, target, new):
             return
         is_folder = stat.S_ISDIR(source.mode)
         if target.path.startswith(source.path + "/"):
@@ -80,6 +113,23 @@ class Changes:
             self.remove(new, new_fd, folder=True)
             target = self.view.entry(target.path)
         self._move(source, target, new)
+
+    def _rename_in_place(self, source: Place, target: Place, typed: Any) -> bool:
+        """An overlay renames no folder of the user's, and nothing to or from another overlay."""
+        if self._is_large_original(source):
+            return False
+        try:
+            posix.rename(source.path, self._new(target, typed))
+        except OSError as failure:
+            overlaid = any(self.view.overlays.in_layer(LOWER, place.path) for place in (source, target))
+            if not overlaid or failure.errno not in (errno.EXDEV, errno.EBUSY):
+                raise
+            return False
+        return True
+
+    def _is_large_original(self, place: Place) -> bool:
+        is_overlaid_file = place.is_open and stat.S_ISREG(place.mode)
+        return is_overlaid_file and self.bytes_to_copy(place.path) > _LARGE_MOVE_BYTES
 
     def _move(self, source: Place, target: Place, typed: Any) -> None:
         assert source.stored is not None
@@ -93,10 +143,12 @@ class Changes:
                 self.journal.add(FOLDER, target.path)
         upper = self.view.shadow + source.path
         if stat.S_ISDIR(source.mode):
-            posix.mkdir(destination)
+            posix.mkdir(destination, stat.S_IMODE(source.mode) | stat.S_IRWXU)
             for name in posix.listdir(source.path) if source.is_open else self.view.listing(source):
                 inner = self.view.entry(f"{source.path}/{name}"), self.view.entry(f"{target.path}/{name}")
                 self._move(*inner, typed)
+        elif self._is_large_original(source) and not self.view.is_allowed(target.path):
+            _replace_with_link(destination, str(self.view.overlays.in_layer(LOWER, source.path)))
         elif source.is_open or source.stored == upper:
             _move_file(source.stored, destination)
         elif target.is_open or stat.S_ISLNK(source.mode):
@@ -110,6 +162,7 @@ class Changes:
             (posix.rmdir if stat.S_ISDIR(source.mode) else posix.unlink)(leftover)
 
     def _existing(self, path: Any, dir_fd: int | None) -> Place:
+        self.view.shortcuts.distrust()
         place = self.view.find(os.fsdecode(path).rstrip("/") or path, False, dir_fd)
         if place.stored is None:
             raise error(errno.ENOENT, path)
@@ -117,6 +170,8 @@ class Changes:
 
     def _new(self, place: Place, typed: Any) -> str:
         if place.is_open:
+            if place.path in self.view.placeholders:
+                self.journal.add(CLAIMED, place.path)
             if place.path.startswith(SHM_FOLDER + "/"):
                 with contextlib.suppress(FileExistsError):
                     posix.mkdir(f"{self.view.shm_names}/{place.path.split('/')[3]}")

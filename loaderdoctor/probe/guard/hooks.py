@@ -7,15 +7,18 @@ import errno
 import os
 import posix
 import sys
+from time import monotonic
 from typing import Any, Callable
 
 from ..stand_ins import as_built_in, stand_in
 from .changes import Changes
+from .libraries import note_program
 from .listings import Entries
 from .view import error
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _READ_MODES = frozenset(("r", "rb", "rt", "br", "tr"))
+_ARGUMENTS_TO_OPENER = 6  # after the file and the mode
 _UNPATCHED = ("posix", "_io", "_frozen_importlib_external", "importlib._bootstrap_external", "zipimport")
 _PROBE = __name__.partition(".")[0]
 
@@ -57,6 +60,9 @@ class _Hooks:
 
     def open(self, original: Any, path: Any, flags: int, mode: int = 0o777, *, dir_fd: Any = None) -> Any:
         follow = not flags & (os.O_NOFOLLOW | os.O_EXCL)
+        updates = flags & os.O_RDWR and not flags & (os.O_TRUNC | os.O_EXCL)
+        if updates and dir_fd is None and self.changes.stays_read_only(path):
+            flags &= ~_WRITING
         if flags & _WRITING:
             return original(self.changes.for_writing(path, flags, dir_fd, follow), flags, mode)
         return self._read(lambda at: original(at, flags, mode, dir_fd=dir_fd), path, follow, dir_fd)
@@ -78,6 +84,7 @@ class _Hooks:
         return entries if original is posix.scandir else [entry.name for entry in entries]
 
     def chdir(self, original: Any, path: Any) -> None:
+        self.view.shortcuts.clear()
         original(path if isinstance(path, int) else self.stored(path))
 
     def getcwd(self, original: Any) -> Any:
@@ -85,7 +92,9 @@ class _Hooks:
         return folder if original is posix.getcwd else os.fsencode(folder)
 
     def create(self, original: Any, path: Any, *args: Any, dir_fd: Any = None, **options: Any) -> None:
-        original(self.changes.for_creating(path, dir_fd), *args, **options)
+        stored = self.changes.for_creating(path, dir_fd)
+        if stored not in self.view.placeholders:
+            original(stored, *args, **options)
 
     def symlink(
         self, original: Any, src: Any, dst: Any, target_is_directory: bool = False, *, dir_fd: Any = None
@@ -117,7 +126,7 @@ class _Hooks:
             original(fd, *args, **options)
 
     def system(self, original: Any, command: Any) -> Any:
-        self.changes.ran_mkdir |= "mkdir" in str(command)
+        note_program(self.changes, command)
         return original(command)
 
 
@@ -139,10 +148,17 @@ _HOOKS = {
 }
 
 
+def _named(stream: Any, name: str) -> Any:
+    binary = getattr(stream, "buffer", stream)
+    getattr(binary, "raw", binary).name = name
+    return stream
+
+
 def _guarded_open(hooks: _Hooks) -> Any:
     original, journal = builtins.open, hooks.view.journal
     version, names, plain_folders = journal.version, journal.names, journal.plain_folders
-    fspath, may_differ = os.fspath, hooks.view.may_differ
+    fspath, may_differ, shortcuts = os.fspath, hooks.view.may_differ, hooks.view.shortcuts
+    is_overlaid = bool(hooks.view.overlays.tops)
 
     def divert(path: Any, flags: int) -> int:
         descriptor: int = hooks.open(posix.open, path, flags, 0o666)
@@ -170,6 +186,18 @@ def _guarded_open(hooks: _Hooks) -> Any:
                 is_plain = folder in plain_folders and name not in names and version[0] == journal.seen
             except TypeError:  # a descriptor, or bytes
                 is_plain = False
+            if is_overlaid and is_plain and (shortcut := shortcuts[folder]):
+                prefix, tree = shortcut
+                if monotonic() < tree.trusted_until or tree.is_still_unwritten():
+                    try:
+                        if mode == "rb" and not args and not kwargs:
+                            stream: Any = original(prefix + name, mode)
+                            stream.raw.name = file
+                            return stream
+                        if len(args) < _ARGUMENTS_TO_OPENER and "opener" not in kwargs:
+                            return _named(original(prefix + name, mode, *args, **kwargs), file)
+                    except OSError:
+                        pass  # the overlay has the last word
             if is_plain or not may_differ(file):
                 try:
                     return original(file, mode, *args, **kwargs) if args or kwargs else original(file, mode)

@@ -14,6 +14,7 @@ from ..recorder import on_fork
 
 ALIAS = "alias"  # another name for a changed file
 FOLDER = "folder"  # paths through this name no longer lead where they do on disk
+CLAIMED = "claimed"  # the script has made a path that only a placeholder stood for
 _MAX_PLAIN_FOLDERS = 50_000
 
 
@@ -28,6 +29,7 @@ class Journal:
         self.plain_folders: set[str] = set()  # as typed, and known to pass through none of those
         self.hidden: set[str] = set()  # real entries that count as removed, with all beneath them
         self.thinned: set[str] = set()  # their parents
+        self.claimed: set[str] = set()
         self._new_lock()
         on_fork(self._new_lock)
 
@@ -72,6 +74,8 @@ class Journal:
                 if action == FOLDER:
                     self.folders.add(name)
                     self.plain_folders.clear()
+                elif action == CLAIMED:
+                    self.claimed.add(path)
                 elif action == REMOVED:
                     self.hidden.add(path)
                     self.thinned.add(parent)

@@ -11,8 +11,9 @@ import posix
 import stat
 from typing import Any, NamedTuple
 
-from ..protocol import SHADOW_FOLDER, SHM_FOLDER, SHM_NAMES_FOLDER
+from ..protocol import SHADOW_FOLDER, SHM_FOLDER, SHM_NAMES_FOLDER, Plan
 from .journal import Journal
+from .overlays import Overlays, Shortcuts
 
 # A link in the shadow folder that starts with this is a real file that was renamed, and so never copied.
 MOVED = "/./././"
@@ -24,7 +25,7 @@ class Place(NamedTuple):
     path: str  # absolute and without links, as the script would name it
     stored: str | None  # where its content is, if it exists
     mode: int
-    is_open: bool  # whether writes go to the disk
+    is_open: bool  # whether writes go to that very path: it is allowed, or an overlay catches them
 
 
 def mode_of(path: str) -> int:
@@ -39,11 +40,17 @@ def error(number: int, path: Any) -> OSError:
 
 
 class View:
-    def __init__(self, folder: str, writable: list[str], journal: Journal) -> None:
+    def __init__(self, plan: Plan, journal: Journal) -> None:
+        folder, writable, overlays = plan.folder, plan.writable or [], plan.overlays or []
+        self.placeholders = set(plan.placeholders or []) & set(writable)
+        journal.names.update(path.rpartition("/")[2] for path in self.placeholders)
         self.shadow = f"{folder}/{SHADOW_FOLDER}"
         self.shm_names = f"{folder}/{SHM_NAMES_FOLDER}"
         self.journal = journal
-        self._open = tuple(path.rstrip("/") + "/" for path in (folder, *writable))
+        self.overlays = Overlays(folder, overlays)
+        self.shortcuts = Shortcuts(self.overlays, writable)
+        self._allowed = tuple(path.rstrip("/") + "/" for path in (folder, *writable))
+        self._open = (*self._allowed, *(top + "/" for top in overlays))
 
     def may_differ(self, path: Any) -> bool:
         """Cheap. False means that the disk has the right answer, unless that answer is "no such file"."""
@@ -106,7 +113,7 @@ class View:
     def entry(self, path: str) -> Place:
         """For a path that is already absolute and has no link before its last name."""
         if self._is_open(path):
-            mode = mode_of(path)
+            mode = 0 if self.is_unclaimed(path) else mode_of(path)
             return Place(path, path if mode else None, mode, is_open=True)
         upper = self.shadow + path
         upper_mode, mode = mode_of(upper), self.mode_on_disk(path)
@@ -116,6 +123,13 @@ class View:
             return Place(path, upper, upper_mode, is_open=False)
         return Place(path, (path or "/") if mode else None, mode, is_open=False)
 
+    def is_unclaimed(self, path: str) -> bool:
+        """A placeholder counts as missing until something makes it: the script may test for it first."""
+        if path not in self.placeholders or path in self.journal.claimed:
+            return False
+        status = posix.stat(path)
+        return not (posix.listdir(path) if stat.S_ISDIR(status.st_mode) else status.st_size)
+
     def mode_on_disk(self, path: str) -> int:
         hidden, part = self.journal.hidden, path
         while hidden and part:
@@ -123,6 +137,15 @@ class View:
                 return 0
             part = part.rpartition("/")[0]
         return mode_of(path)
+
+    def is_original(self, place: Place) -> bool:
+        """Whether its content is the user's own file, which must be copied before it is changed."""
+        if not place.is_open:
+            return place.stored is not None and not place.stored.startswith(self.shadow + "/")
+        return not self.is_allowed(place.path) and self.overlays.is_unwritten(place.path)
+
+    def is_allowed(self, path: str) -> bool:
+        return (path + "/").startswith(self._allowed)
 
     def _is_open(self, path: str) -> bool:
         if (path + "/").startswith(self._open):

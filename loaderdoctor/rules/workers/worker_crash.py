@@ -1,8 +1,7 @@
 import re
 
-from loaderdoctor.analysis.failures import last_error
-from loaderdoctor.probe.protocol import is_user_file
-from loaderdoctor.result import Failure, Finding, Location, Result
+from loaderdoctor.analysis.tracebacks import last_error, last_user_line
+from loaderdoctor.result import Failure, Finding, Result
 from loaderdoctor.rules.rule import FailureRule
 
 EXPLANATION = """A worker died, or raised an error that ended the script.
@@ -39,7 +38,6 @@ _EXITED = re.compile(
     r"DataLoader worker \(pid[^)]*\)?[\d, ]*\) exited unexpectedly(?: with exit code (\d+))?"
 )
 _RAISED = re.compile(r"Caught \w+ in DataLoader worker process")
-_FRAME = re.compile(r'File "([^"]+)", line (\d+), in .*\n(?: {4}(.*))?')
 
 
 def check(failure: Failure, result: Result) -> Finding | None:
@@ -61,12 +59,7 @@ def check(failure: Failure, result: Result) -> Finding | None:
             last_error(output),
             "Mend the error at this line.",
         )
-        frames = [frame for frame in _FRAME.findall(output[raised.end() :]) if is_user_file(frame[0])]
-        location = (
-            Location(file=frames[-1][0], line=int(frames[-1][1]), source=frames[-1][2])
-            if frames
-            else location
-        )
+        location = last_user_line(output[raised.end() :]) or location
     else:
         return None
     return Finding(

@@ -1,0 +1,96 @@
+"""Reads the loops around a line, to tell values that move the work on from a counter that only counts."""
+
+import ast
+import functools
+import linecache
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_LOOPS = (ast.For, ast.AsyncFor, ast.While)
+_SUCCESS = (ast.Break, ast.Return, ast.Yield)
+_ORDER = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_Loop = ast.For | ast.AsyncFor | ast.While
+
+
+class Loops(NamedTuple):
+    advancing: frozenset[str] | None = None  # the names that say how far the work is; None for all
+    retries: bool = False
+    polls: bool = False  # it only waits for something else to change
+    spins: bool = False  # and its use of the CPU means nothing
+
+
+@functools.lru_cache(maxsize=1024)
+def around(file: str, line: int) -> Loops:
+    loops = _enclosing(_tree(file), line)
+    if not loops:
+        return Loops()
+    names = frozenset(name for loop in loops if not _retries(loop) for name in _steering_names(loop))
+    inner = loops[-1]
+    spins = isinstance(inner, ast.While) and all(_does_nothing(statement) for statement in inner.body)
+    polls = spins or (isinstance(inner, ast.While) and any(map(_is_sleep, _own_nodes(inner))))
+    return Loops(names, any(map(_retries, loops)), polls, spins)
+
+
+@functools.lru_cache(maxsize=64)
+def _tree(file: str) -> ast.AST:
+    try:
+        return ast.parse("".join(linecache.getlines(file)))
+    except (SyntaxError, ValueError):  # the script's Python may be newer than this one
+        return ast.parse("")
+
+
+def _enclosing(node: ast.AST, line: int) -> list[_Loop]:
+    """Within the line's own function, outermost first."""
+    loops: list[_Loop] = []
+    while inner := next((child for child in ast.iter_child_nodes(node) if _spans(child, line)), None):
+        node = inner
+        loops = [] if isinstance(node, _SCOPES) else [*loops, node] if isinstance(node, _LOOPS) else loops
+    return loops
+
+
+def _spans(node: ast.AST, line: int) -> bool:
+    return bool(getattr(node, "lineno", 0) <= line <= getattr(node, "end_lineno", 0))
+
+
+def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, (*_SCOPES, *_LOOPS)):
+            yield child
+            yield from _own_nodes(child)
+
+
+def _holds(node: ast.AST, kinds: tuple[type, ...]) -> bool:
+    return isinstance(node, kinds) or any(isinstance(inner, kinds) for inner in _own_nodes(node))
+
+
+def _retries(loop: _Loop) -> bool:
+    """It swallows an error and goes round again, and is left once the attempt succeeds."""
+    for attempt in (node for node in _own_nodes(loop) if isinstance(node, ast.Try)):
+        if all(isinstance(handler.body[-1], (ast.Raise, *_SUCCESS)) for handler in attempt.handlers):
+            continue
+        if isinstance(loop, ast.While) and not _holds(loop.test, _ORDER):
+            return True
+        later = [statement for statement in loop.body if statement.lineno > attempt.lineno]
+        leaves = (*attempt.body, *attempt.orelse, *later)
+        if any(isinstance(statement, (ast.Break, ast.Return)) for statement in leaves):
+            return True
+    return False
+
+
+def _steering_names(loop: _Loop) -> Iterator[str]:
+    tests = [node.test for node in _own_nodes(loop) if isinstance(node, ast.If) and _holds(node, _SUCCESS)]
+    for part in (loop.test if isinstance(loop, ast.While) else loop.target, *tests):
+        yield from (node.id for node in ast.walk(part) if isinstance(node, ast.Name))
+
+
+def _is_sleep(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and ast.unparse(node.func).endswith("sleep")
+
+
+def _does_nothing(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.AugAssign):
+        return isinstance(statement.value, ast.Constant)
+    if isinstance(statement, ast.Expr):
+        return _is_sleep(statement.value)
+    return isinstance(statement, (ast.Pass, ast.Continue))

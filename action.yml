@@ -51,4 +51,9 @@ runs:
         fi
         printf '%s\n' "$OPTIONS $COMMAND" | xargs -r printf '%s\0' > "$reports.words"
         mapfile -d '' -O "${#words[@]}" words < "$reports.words"
-        "$PYTHON" -m loaderdoctor check "${words[@]}"
+        status=0
+        "$PYTHON" -m loaderdoctor check "${words[@]}" || status=$?
+        if [ "$status" = 4 ]; then
+          echo "::error title=loaderdoctor::A fault in loaderdoctor stopped the check. That is no verdict on this change."
+        fi
+        exit "$status"

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from loaderdoctor import input_limits
 from loaderdoctor.budgets import Budgets, NamedScript, nearest, no_truth_value, share
 from loaderdoctor.errors import UsageError
 from loaderdoctor.settings import MAX_WORKERS, Executor, StartMethod
@@ -129,17 +130,26 @@ def _parse(file: Path) -> dict[str, Any]:
     except OSError as error:
         raise UsageError(f"Cannot read the config {file}: {error.strerror}. Check its path.") from None
     if len(content) > MAX_CONFIG_BYTES:
-        raise UsageError(f"{file} is over 1 MB, the limit for a config. Check that it is the right file.")
+        raise _over_a_limit(file, "is over 1 MB")
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = content.decode("utf-16" if wide else "utf-8-sig")
-        return tomllib.loads(re.sub(r"\r\n?", "\n", text))
+        text = re.sub(r"\r\n?", "\n", content.decode("utf-16" if wide else "utf-8-sig"))
+        if excess := input_limits.excess_in_toml_text(text):
+            raise _over_a_limit(file, excess)
+        return tomllib.loads(text)
     except UnicodeDecodeError:
         raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError, ValueError) as error:
+    except ValueError as error:
         raise UsageError(
             f'{file} is not valid TOML: {error}. Text needs quotes: executor = "thread".'
         ) from None
+
+
+def _over_a_limit(file: Path, excess: str) -> UsageError:
+    return UsageError(
+        f"{file} {excess}, the limit for a config. Check that it is the right file, "
+        "or name another with --config."
+    )
 
 
 def _read_table(file: Path) -> dict[str, Any]:
@@ -151,6 +161,8 @@ def _read_table(file: Path) -> dict[str, Any]:
         table = table["loaderdoctor"]
     if not isinstance(table, dict):
         raise UsageError(f"{file}: loaderdoctor's options must be a table. Write [tool.loaderdoctor].")
+    if excess := input_limits.excess_in_options(table):
+        raise _over_a_limit(file, excess)
     values: dict[str, Any] = {}
     for typed, value in table.items():
         key = _known_key(file, typed)

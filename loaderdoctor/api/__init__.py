@@ -14,9 +14,10 @@ from loaderdoctor import random_state, workflow
 from loaderdoctor.api.interactive import InteractiveResult
 from loaderdoctor.api.parcel import pack
 from loaderdoctor.budgets import Budgets
+from loaderdoctor.cli.faults import describe_fault
 from loaderdoctor.cli.preparation import Kind, new_result
 from loaderdoctor.config import Config, config_of
-from loaderdoctor.errors import UsageError
+from loaderdoctor.errors import OwnFault, UsageError
 from loaderdoctor.records import Location, locations_in
 from loaderdoctor.report.progress import ConsoleProgress
 from loaderdoctor.report.terminal import new_console
@@ -26,6 +27,7 @@ from loaderdoctor.run import secrets
 from loaderdoctor.run.command import parse_command
 from loaderdoctor.run.excerpts import add_excerpts
 from loaderdoctor.run.runner import ScriptRunner
+from loaderdoctor.store import ResultFolder
 from loaderdoctor.workflow.check import Gate, Side
 from loaderdoctor.workflow.job import Job
 
@@ -53,9 +55,15 @@ def check_budgets(loader: Any, step: Step, budgets: Budgets, config: Config, cal
 def _measure(
     kind: Kind, loader: Any, step: Step, options: dict[str, Any], caller: FrameType
 ) -> InteractiveResult:
-    config = config_of(options)
+    config, fault = config_of(options), None
     with _stand_in(kind, loader, step, config, caller) as (result, runner, progress):
-        workflow.carry_out(Job(result, _picking(config), runner, progress, lambda result: None))
+        if config.out:  # a refusal should not cost the measurement
+            ResultFolder.claim(Path(config.out).expanduser()).close()
+        try:
+            workflow.carry_out(Job(result, _picking(config), runner, progress, lambda result: None))
+        except OwnFault as error:
+            result.notes.append(describe_fault(error, []))
+            fault = error
     if step is None and result.baseline:
         result.notes.append(
             "No step was given, so this is the loader at full speed, and the loop can only wait."
@@ -63,6 +71,8 @@ def _measure(
     interactive = InteractiveResult.model_construct(**vars(result))
     if config.out:
         interactive.save(config.out)
+    if fault:
+        raise fault
     return interactive
 
 

@@ -7,10 +7,11 @@ import typer
 
 from loaderdoctor import __version__
 from loaderdoctor.cli import check, compare, demo, explain, machine, profile, report, run, schema, sweep
+from loaderdoctor.cli.exit_codes import Commands, exit_code_of
 from loaderdoctor.cli.target import ScriptCommand
-from loaderdoctor.errors import UsageError
 
 app = typer.Typer(
+    cls=Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -48,10 +49,4 @@ def _top(
 
 
 def main() -> None:
-    try:
-        app(prog_name="loaderdoctor")
-    except UsageError as error:
-        from loaderdoctor.report.text import printable
-
-        print(f"loaderdoctor: {printable(error)}", file=sys.stderr)
-        sys.exit(error.exit_code)
+    sys.exit(exit_code_of(lambda: app(prog_name="loaderdoctor")))

@@ -15,10 +15,13 @@ from rich.console import Console
 from loaderdoctor.analysis import gate
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.checks import Check, Item
+from loaderdoctor.cli.faults import describe_fault
+from loaderdoctor.cli.named_files import check_named_files, write_named_file
 from loaderdoctor.cli.preparation import interruptible, new_result, out_folder, read_config
 from loaderdoctor.cli.subjects import Subject, load_measured, subjects
 from loaderdoctor.config import Config
 from loaderdoctor.errors import EXIT_INTERRUPTED, EXIT_REGRESSION, EXIT_SCRIPT_FAILED, UsageError
+from loaderdoctor.own_files import CHECK_FILE, CHECK_FILES, JUNIT_FILE, RESULT_AND_REPORTS, RESULT_FILE
 from loaderdoctor.report import ci, write_reports
 from loaderdoctor.report.progress import ConsoleProgress
 from loaderdoctor.report.terminal import new_console, say_code
@@ -28,25 +31,50 @@ from loaderdoctor.run.checkout import Checkout, checked_out, find_commit
 from loaderdoctor.run.excerpts import add_excerpts
 from loaderdoctor.run.runner import ScriptRunner
 from loaderdoctor.run.streams import ReplayedInput
-from loaderdoctor.store import (
-    CHECK_FILE,
-    CHECK_MARK,
-    RESULT_FILE,
-    ResultFolder,
-    load_result,
-    result_json,
-    write_whole,
-)
+from loaderdoctor.store import ResultFolder, load_result, result_json
 from loaderdoctor.workflow.check import Gate, Side
 
 
 def check_scripts(words: list[str], flags: dict[str, Any]) -> None:
     config = read_config(flags)
     chosen = subjects(words, config, flags)
-    _check_outputs(flags)
+    check_named_files(flags)
     commit = None if flags["against"] is None else find_commit(flags["against"])
-    folder = out_folder(config, f"check-{chosen[0].name}" if len(chosen) == 1 else "check")
-    folders = [folder] if len(chosen) == 1 else [ResultFolder.claim(folder.path / one.name) for one in chosen]
+    folder, folders = _claim_folders(chosen, config)
+    results = [new_result("profile", subject.command) for subject in chosen]
+    try:
+        _measure(chosen, results, commit, config, flags)
+    except UsageError:
+        raise
+    except Exception as fault:
+        said = describe_fault(fault, [word for subject in chosen for word in subject.command.typed])
+        for subject, result in zip(chosen, results, strict=True):
+            if not result.finished:
+                item = Item(name=ci.OWN_FAULT, outcome="inconclusive", message=said)
+                result.check = _check_of(subject.name, item, config)
+        # The same fault may strike again here. The first is the one to report.
+        with contextlib.suppress(Exception):
+            _conclude(chosen, results, folders, folder, config, flags)
+        raise
+    for subject, result in zip(chosen, results, strict=True):
+        if not result.finished:
+            result.check = _not_measured(subject.name, result, config)
+    _conclude(chosen, results, folders, folder, config, flags)
+    if not all(result.finished for result in results):
+        raise typer.Exit(EXIT_INTERRUPTED)
+    raise typer.Exit(
+        EXIT_SCRIPT_FAILED if any(one.failure for one in results) else _exit_code(results, config)
+    )
+
+
+def _claim_folders(chosen: list[Subject], config: Config) -> tuple[ResultFolder, list[ResultFolder]]:
+    """The check's own folder, and that of each script."""
+    if len(chosen) == 1:
+        folder = out_folder(config, f"check-{chosen[0].name}", (*CHECK_FILES, *RESULT_AND_REPORTS))
+        folders = [folder]
+    else:
+        folder = out_folder(config, "check", CHECK_FILES)
+        folders = [ResultFolder.claim(folder.path / one.name) for one in chosen]
     for subject, place in zip(chosen, folders, strict=True):
         if (
             subject.stored
@@ -56,7 +84,16 @@ def check_scripts(words: list[str], flags: dict[str, Any]) -> None:
             raise UsageError(
                 f"The result would replace the baseline {subject.baseline}. Give --out another folder."
             )
-    results = [new_result("profile", subject.command) for subject in chosen]
+    return folder, folders
+
+
+def _measure(
+    chosen: list[Subject],
+    results: list[Result],
+    commit: tuple[Path, str] | None,
+    config: Config,
+    flags: dict[str, Any],
+) -> None:
     progress, stdin, began = ConsoleProgress(new_console(stderr=True)), ReplayedInput(0), time.monotonic()
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         stack.callback(progress.close)
@@ -68,27 +105,29 @@ def check_scripts(words: list[str], flags: dict[str, Any]) -> None:
                 update={"loader": subject.loader, **(share if "budget" in config.model_fields_set else {})}
             )
             _gate(subject, own, result, progress, stdin, checkout, flags).run()
+
+
+def _conclude(
+    chosen: list[Subject],
+    results: list[Result],
+    folders: list[ResultFolder],
+    folder: ResultFolder,
+    config: Config,
+    flags: dict[str, Any],
+) -> None:
     for subject, result, place in zip(chosen, results, folders, strict=True):
-        if result.check is None or not result.finished:
-            result.check = _not_measured(subject.name, result, config)
+        result.check = result.check or _not_measured(subject.name, result, config)
         add_excerpts(result, subject.command.typed)
         place.save(result)
+    written = []
+    for subject, result, place in zip(chosen, results, folders, strict=True):
         write_reports(result, place)
         if flags["update_baseline"] and subject.baseline and result.finished and not result.failure:
-            _write(subject.baseline, result_json(_as_baseline(result)))
-            say_code(new_console(stderr=True), f"Wrote the baseline {subject.baseline}", style="")
-    _conclude(results, config, flags, folder)
-
-
-def _check_outputs(flags: dict[str, Any]) -> None:
-    """These flags are easily taken for switches, and would then swallow the script's name."""
-    for name, opening in (("markdown", CHECK_MARK), ("junit", "<?xml")):
-        if flags[name] and os.path.isfile(flags[name]) and os.access(flags[name], os.R_OK):
-            with open(flags[name], "rb") as stream:
-                if stream.read(len(opening)) not in (b"", opening.encode()):
-                    raise UsageError(
-                        f"--{name} would replace {flags[name]}, which is something else. Name a new file."
-                    )
+            write_named_file("baseline", subject.baseline, result_json(_as_baseline(result)))
+            written.append(subject.baseline)
+    _publish(results, config, flags, folder)
+    for baseline in written:
+        say_code(new_console(stderr=True), f"Wrote the baseline {baseline}", style="")
 
 
 def _gate(
@@ -127,6 +166,10 @@ def _not_measured(name: str, result: Result, config: Config) -> Check:
             " ".join([result.failure.message, *result.failure.output.splitlines()[-1:]]),
         )
         item.location = next((finding.location for finding in result.findings if finding.location), None)
+    return _check_of(name, item, config)
+
+
+def _check_of(name: str, item: Item, config: Config) -> Check:
     return Check(
         name=name, threshold=config.threshold, runs=0, items=[item], outcome=gate.worst([item.outcome])
     )
@@ -143,7 +186,7 @@ def _as_baseline(result: Result) -> Result:
 def compare_results(old_path: Path, new_path: Path, flags: dict[str, Any]) -> None:
     config = read_config(flags)
     check_ids([*config.budgets.fail_on, *config.budgets.accept])
-    _check_outputs(flags)
+    check_named_files(flags)
     old, new = load_measured(old_path), load_result(new_path)
     if new.failure is None and Model.of(new) is None:
         load_measured(new_path)
@@ -160,15 +203,6 @@ def compare_results(old_path: Path, new_path: Path, flags: dict[str, Any]) -> No
     raise typer.Exit(_exit_code([new], config))
 
 
-def _conclude(results: list[Result], config: Config, flags: dict[str, Any], folder: ResultFolder) -> None:
-    _publish(results, config, flags, folder)
-    if not all(result.finished for result in results):
-        raise typer.Exit(EXIT_INTERRUPTED)
-    raise typer.Exit(
-        EXIT_SCRIPT_FAILED if any(one.failure for one in results) else _exit_code(results, config)
-    )
-
-
 def _exit_code(results: list[Result], config: Config) -> int:
     outcome = gate.worst([result.check.outcome for result in results if result.check])
     return EXIT_REGRESSION if ci.fails(outcome, config.strict) else 0
@@ -179,25 +213,35 @@ def _publish(
 ) -> None:
     checks = [result.check for result in results if result.check]
     comment, junit = ci.markdown(checks, config.strict), ci.junit(checks, config.strict)
-    console = new_console(stderr=flags["json"])
-    with _on_github(console, checks, config.strict):
-        ci.show(console, results, config.strict)
     if folder:
         folder.write(CHECK_FILE, comment)
-        folder.write("junit.xml", junit)
-        say_code(console, f"Reports: {folder.path}", style="")
-    for name, text in (("markdown", comment), ("junit", junit)):
-        if flags[name]:
-            _write(Path(flags[name]), text)
+        folder.write(JUNIT_FILE, junit)
+    summary_trouble = _add_to_step_summary(comment)
+    try:
+        for flag, text in (("markdown", comment), ("junit", junit)):
+            if flags[flag]:
+                write_named_file(flag, Path(flags[flag]), text)
+    finally:  # a file that cannot be written does not hide the answer
+        console = new_console(stderr=flags["json"])
+        with _on_github(console, checks, config.strict):
+            ci.show(console, results, config.strict)
+        if folder:
+            say_code(console, f"Reports: {folder.path}", style="")
+        say_code(console, summary_trouble, "yellow")
+    if flags["json"]:
+        several = [result.model_dump() for result in results]
+        sys.stdout.write(result_json(results[0]) if len(results) == 1 else json.dumps(several) + "\n")
+
+
+def _add_to_step_summary(comment: str) -> str:
+    """Returns what went wrong, if anything."""
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         try:
             with open(summary, "a", encoding="utf-8") as stream:
                 stream.write(f"\n{comment}")
         except OSError as error:
-            say_code(console, f"Cannot add to GITHUB_STEP_SUMMARY: {error.strerror}.", "yellow")
-    if flags["json"]:
-        several = [result.model_dump() for result in results]
-        sys.stdout.write(result_json(results[0]) if len(results) == 1 else json.dumps(several) + "\n")
+            return f"Cannot add to GITHUB_STEP_SUMMARY: {error.strerror}."
+    return ""
 
 
 @contextlib.contextmanager
@@ -211,14 +255,3 @@ def _on_github(console: Console, checks: list[Check], strict: bool) -> Iterator[
     yield
     lines = ci.annotations(checks, strict, os.environ.get("GITHUB_WORKSPACE") or os.getcwd())
     print(f"::{token}::", *lines, sep="\n", file=console.file)
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
-            path.write_text(text, encoding="utf-8")
-        else:
-            write_whole(path.resolve(), text)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}. Name another file.") from None

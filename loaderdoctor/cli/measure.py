@@ -1,11 +1,15 @@
 """What `sweep`, `profile` and `demo` share: from options to a saved result and an exit code."""
 
+import contextlib
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
 import typer
 
-from loaderdoctor import workflow
+from loaderdoctor import own_files, workflow
+from loaderdoctor.cli.faults import FAULT_OPENING, describe_fault
 from loaderdoctor.cli.output import present
 from loaderdoctor.cli.preparation import (
     DEFAULT_PARENT,
@@ -17,16 +21,20 @@ from loaderdoctor.cli.preparation import (
 )
 from loaderdoctor.config import Config
 from loaderdoctor.errors import EXIT_INTERRUPTED, EXIT_SCRIPT_FAILED, UsageError
+from loaderdoctor.own_files import PATCH_FILE, RESULT_AND_REPORTS, RESULT_FILE
+from loaderdoctor.report import write_reports
 from loaderdoctor.report.progress import ConsoleProgress
-from loaderdoctor.report.terminal import new_console
+from loaderdoctor.report.terminal import new_console, say_code
 from loaderdoctor.result import Result
 from loaderdoctor.run.command import Command, parse_command
 from loaderdoctor.run.excerpts import add_excerpts
 from loaderdoctor.run.machine import describe_machine
 from loaderdoctor.run.runner import ScriptRunner
 from loaderdoctor.run.streams import ReplayedInput
-from loaderdoctor.store import PATCH_FILE, RESULT_FILE, ResultFolder, load_result
+from loaderdoctor.store import ResultFolder, load_result, result_json, would_replace
 from loaderdoctor.workflow.job import Job
+
+_FILES = {"profile": RESULT_AND_REPORTS, "sweep": (*RESULT_AND_REPORTS, PATCH_FILE)}
 
 
 def measure(kind: Kind, words: list[str], flags: dict[str, Any]) -> None:
@@ -35,7 +43,7 @@ def measure(kind: Kind, words: list[str], flags: dict[str, Any]) -> None:
     if flags.get("resume"):
         folder, result = _resumed(command, config)
     else:
-        folder, result = out_folder(config, command.name), new_result(kind, command)
+        folder, result = out_folder(config, command.name, _FILES[kind]), new_result(kind, command)
     _carry_out(result, command, config, folder, flags)
 
 
@@ -43,9 +51,13 @@ def measure_example(example: Path, flags: dict[str, Any]) -> None:
     """A copy goes beside the result, where the reader can open it and try the fix."""
     config = Config.model_validate({k: v for k, v in read_config(flags).model_dump().items() if k in flags})
     parse_command([str(example)], config.python)
-    folder = out_folder(config, "demo")
-    folder.write(example.name, example.read_text())
-    command = parse_command([str(folder.path / example.name)], config.python)
+    folder = out_folder(config, "demo", _FILES["sweep"])
+    copy, text = folder.path / example.name, example.read_bytes()
+    if not os.path.lexists(copy):
+        folder.write(copy.name, text)
+    elif own_files.head(copy) != text:  # an edited copy is the reader's own work
+        raise would_replace(folder.path, [copy.name])
+    command = parse_command([str(copy)], config.python)
     _carry_out(new_result("sweep", command), command, config, folder, flags)
 
 
@@ -60,7 +72,8 @@ def _resumed(command: Command, config: Config) -> tuple[ResultFolder, Result]:
     if changed := [name for name in compared if getattr(machine, name) != getattr(result.machine, name)]:
         raise UsageError(f"This machine differs from that of {path} in {changed[0]}. Sweep without --resume.")
     result.kind, result.finished = "sweep", False
-    return ResultFolder.claim(path), result
+    result.notes = [note for note in result.notes if not note.startswith(FAULT_OPENING)]
+    return ResultFolder.claim(path, _FILES["sweep"]), result
 
 
 def _latest_result(command: Command) -> Path:
@@ -81,6 +94,23 @@ def _carry_out(
     progress = ConsoleProgress(new_console(stderr=True))
     job = Job(result, config, ScriptRunner(command, config, ReplayedInput(0)), progress, folder.save)
     try:
+        _run(job, progress)
+        add_excerpts(result, command.typed)
+        patch = _patch(result, command, config, folder)
+    except UsageError:
+        raise
+    except Exception as fault:
+        _keep_what_was_measured(job, describe_fault(fault, command.typed), folder, flags["json"])
+        raise
+    folder.save(result)
+    folder.write(PATCH_FILE, patch)
+    present(result, folder, flags["json"], config.python, flags["verbose"])
+    if not result.finished or result.failure:
+        raise typer.Exit(EXIT_SCRIPT_FAILED if result.finished else EXIT_INTERRUPTED)
+
+
+def _run(job: Job, progress: ConsoleProgress) -> None:
+    try:
         with interruptible():
             job.save()
             workflow.carry_out(job)
@@ -88,19 +118,27 @@ def _carry_out(
         job.save()
     finally:
         progress.close()
-    add_excerpts(result, command.typed)
-    _write_patch(result, command, config, folder)
-    folder.save(result)
-    present(result, folder, flags["json"], config.python, flags["verbose"])
-    if not result.finished or result.failure:
-        raise typer.Exit(EXIT_SCRIPT_FAILED if result.finished else EXIT_INTERRUPTED)
 
 
-def _write_patch(result: Result, command: Command, config: Config, folder: ResultFolder) -> None:
-    patch = None
-    if result.recommendation:
-        from loaderdoctor.patch import make_patch
+def _keep_what_was_measured(job: Job, note: str, folder: ResultFolder, as_json: bool) -> None:
+    job.result.finished = False
+    job.note(note)
+    # The same fault may strike again here. The first is the one to report.
+    with contextlib.suppress(Exception):
+        folder.save(job.result)
+        with contextlib.suppress(Exception):
+            job.save()
+            write_reports(job.result, folder)
+        say_code(new_console(stderr=True), f"What was measured is in {folder.path}", style="")
+        if as_json:
+            sys.stdout.write(result_json(job.result))
 
-        patch = make_patch(result, command.typed, config.python or "python")
-        result.recommendation.patch_file = str(folder.path / PATCH_FILE) if patch else None
-    folder.write(PATCH_FILE, patch)
+
+def _patch(result: Result, command: Command, config: Config, folder: ResultFolder) -> bytes | None:
+    if result.recommendation is None:
+        return None
+    from loaderdoctor.patch import make_patch
+
+    patch = make_patch(result, command.typed, config.python or "python")
+    result.recommendation.patch_file = str(folder.path / PATCH_FILE) if patch else None
+    return patch

@@ -3,19 +3,25 @@
 import shlex
 import sys
 
+from loaderdoctor.own_files import RESULT_FILE
 from loaderdoctor.report import write_reports
 from loaderdoctor.report.terminal import new_console, say_code, show_result
 from loaderdoctor.result import Result
-from loaderdoctor.store import RESULT_FILE, ResultFolder, result_json
+from loaderdoctor.store import ResultFolder, result_json
 
 
 def present(
-    result: Result, folder: ResultFolder, as_json: bool, python: str | None = None, verbose: bool = False
+    result: Result,
+    folder: ResultFolder,
+    as_json: bool,
+    python: str | None = None,
+    verbose: bool = False,
+    remark: str = "",
 ) -> None:
     write_reports(result, folder)
     console = new_console(stderr=as_json)
     show_result(console, result, verbose)
-    say_code(console, f"\nReport: {folder.path / 'report.html'}", style="")
+    say_code(console, f"\n{remark}Report: {folder.path / 'report.html'}", style="")
     shared = [*(["--python", python] if python else []), *result.command]
     loader = result.tuned_loader
     if result.recommendation:

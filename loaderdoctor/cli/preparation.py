@@ -3,7 +3,7 @@
 import contextlib
 import datetime
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -26,9 +26,9 @@ def read_config(flags: dict[str, Any]) -> Config:
     return load_config(Path(flags["config"]) if flags.get("config") else None, given, Path())
 
 
-def out_folder(config: Config, name: str) -> ResultFolder:
+def out_folder(config: Config, name: str, files: Iterable[str]) -> ResultFolder:
     return (
-        ResultFolder.claim(Path(config.out).expanduser())
+        ResultFolder.claim(Path(config.out).expanduser(), files)
         if config.out
         else ResultFolder.new(DEFAULT_PARENT, name)
     )

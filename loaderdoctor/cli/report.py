@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +21,8 @@ def report(
 ) -> None:
     """Write the reports again from a saved result, or merge the profiles of several machines."""
     from loaderdoctor.cli.output import present
-    from loaderdoctor.store import RESULT_FILE, ResultFolder, load_result
+    from loaderdoctor.own_files import REPORT_FILES, RESULT_AND_REPORTS, RESULT_FILE
+    from loaderdoctor.store import ResultFolder, foreign_files, load_result
 
     if len(results) > 1:
         _report_merged(results, out, json, verbose)
@@ -28,13 +30,18 @@ def report(
     (result,) = results
     saved = load_result(result)
     source = result / RESULT_FILE if result.is_dir() else result
-    if out is None and source.name != RESULT_FILE:
+    place, remark = out or (source.parent if source.name == RESULT_FILE else None), ""
+    if place and not out and (foreign := foreign_files(place, REPORT_FILES)):
+        remark = f"Written to a new folder, so as not to replace your {', '.join(foreign)}.\n"
+        place = None
+    is_in_place = place is not None and os.path.realpath(place / RESULT_FILE) == os.path.realpath(source)
+    if place is None:
         folder = ResultFolder.new(Path("reports"), source.stem)
     else:
-        folder = ResultFolder.claim(out or source.parent)
-    if (folder.path / RESULT_FILE).resolve() != source.resolve():
+        folder = ResultFolder.claim(place, REPORT_FILES if is_in_place else RESULT_AND_REPORTS)
+    if not is_in_place:
         folder.save(saved)
-    present(saved, folder, json, verbose=verbose)
+    present(saved, folder, json, verbose=verbose, remark=remark)
 
 
 def _report_merged(paths: list[Path], out: Path | None, json: bool, verbose: bool) -> None:

@@ -9,10 +9,11 @@ from loaderdoctor.analysis.model import Model
 from loaderdoctor.budgets import Budgets, NamedScript, nearest
 from loaderdoctor.config import Config
 from loaderdoctor.errors import UsageError
+from loaderdoctor.own_files import RESULT_FILE
 from loaderdoctor.result import Result
 from loaderdoctor.rules import check_ids
 from loaderdoctor.run.command import Command, parse_command
-from loaderdoctor.store import RESULT_FILE, load_result
+from loaderdoctor.store import load_result
 
 
 @dataclass(frozen=True)

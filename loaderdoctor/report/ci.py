@@ -6,14 +6,15 @@ from xml.etree import ElementTree
 from rich.console import Console
 
 from loaderdoctor.checks import Check, Item
+from loaderdoctor.own_files import CHECK_MARK
 from loaderdoctor.report.pages import markdown_page
 from loaderdoctor.report.tables import Table
 from loaderdoctor.report.terminal import say, say_code, show_table
 from loaderdoctor.report.text import printable
 from loaderdoctor.result import Result
-from loaderdoctor.store import CHECK_MARK
 from loaderdoctor.units import plural
 
+OWN_FAULT = "loaderdoctor itself"  # the name of the item for a check that such a fault stopped
 _STYLES = {"pass": "bold green", "regression": "bold red", "inconclusive": "bold yellow"}
 
 
@@ -24,7 +25,9 @@ def fails(outcome: str, strict: bool) -> bool:
 def headline(check: Check, strict: bool) -> str:
     against = f" against {check.against}" if check.against else ""
     ending = ""
-    if check.outcome == "inconclusive":
+    if any(item.name == OWN_FAULT for item in check.items):
+        ending = " The check did not finish."
+    elif check.outcome == "inconclusive":
         ending = " That fails under --strict." if strict else " That passes, with this warning."
         ending += (
             " More runs may settle it: raise --budget." if any(i.needs_more_runs for i in check.items) else ""
@@ -103,9 +106,8 @@ def annotations(checks: list[Check], strict: bool, workspace: str) -> list[str]:
                     **facts,
                 }
             listed = ",".join(f"{name}={escaped(value, True)}" for name, value in facts.items())
-            lines.append(
-                f"::{'error' if fails(item.outcome, strict) else 'warning'} {listed}::{escaped(item.message)}"
-            )
+            level = "error" if fails(item.outcome, strict) or item.name == OWN_FAULT else "warning"
+            lines.append(f"::{level} {listed}::{escaped(item.message)}")
     return lines
 
 
@@ -121,6 +123,7 @@ def junit(checks: list[Check], strict: bool) -> str:
                 case.attrib.update(file=printable(item.location.file), line=str(item.location.line))
             if item.outcome in ("regression", "inconclusive", "left out"):
                 tag = "failure" if fails(item.outcome, strict) else "skipped"
+                tag = "error" if item.name == OWN_FAULT else tag
                 place = f"\n{item.location}  {item.location.source}" if item.location else ""
                 ElementTree.SubElement(case, tag, message=printable(item.message)).text = printable(
                     item.message + place

@@ -21,12 +21,13 @@ _FIGURES = (
 
 
 def trial_rows(result: Result) -> list[dict[str, Any]]:
+    advised = result.advised_trial
     return [
         {
             "settings": describe(trial.settings),
             **{name: trial.settings.get(name) for name in _SETTINGS},
             **{name: getattr(trial, name) for name in _FIGURES},
-            "advised": trial is result.advised_trial,
+            "advised": trial is advised,
         }
         for trial in result.trials
     ]

@@ -1,12 +1,14 @@
 """Shows that a run is alive: a spinner in a terminal, plain lines elsewhere."""
 
 import time
+from typing import IO, cast
 
 from rich.console import Console
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from loaderdoctor.forgiving_stream import ForgivingStream
 from loaderdoctor.report.terminal import say_code
 from loaderdoctor.units import duration
 
@@ -16,6 +18,8 @@ _REDRAW_EVERY_SECONDS = 0.3  # drawing takes CPU time from the trial
 
 class ConsoleProgress:
     def __init__(self, console: Console) -> None:
+        # On a closed pipe, rich would end the process, which may be a caller's own.
+        console.file = cast(IO[str], ForgivingStream(console.file))
         self._console = console
         self._spinner = Spinner("line")
         self._live: Live | None = None

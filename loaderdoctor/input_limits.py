@@ -9,11 +9,14 @@ from itertools import accumulate
 from typing import Any
 
 MAX_LEVELS = 32
+MAX_NAME_LENGTH = 100
 MAX_CONFIG_TABLES = 50_000
 MAX_OPTION_VALUES = 20_000
 MAX_RESULT_VALUES = 1_000_000
+MAX_RESULT_LISTS = 200_000
 MAX_RESULT_RECORDS = 50_000
 MAX_TRIALS = 5_000
+_CHECKSUMS_A_LIST = 500
 
 TOO_DEEP = f"is nested over {MAX_LEVELS} levels deep"
 # Every closing quote is optional, so that an unclosed string is read once and not from each quote on.
@@ -40,7 +43,7 @@ def excess_in_toml_text(text: str) -> str | None:
 
 
 def excess_in_options(table: dict[str, Any]) -> str | None:
-    return _excess(table, MAX_OPTION_VALUES, MAX_OPTION_VALUES)
+    return _excess(table, MAX_OPTION_VALUES)
 
 
 def excess_in_json_text(content: bytes) -> str | None:
@@ -54,7 +57,7 @@ def excess_in_result(stored: dict[str, Any]) -> str | None:
     trials = stored.get("trials")
     if isinstance(trials, list) and len(trials) > MAX_TRIALS:
         return f"has over {MAX_TRIALS:,} trials"
-    return _excess(stored, MAX_RESULT_VALUES, MAX_RESULT_RECORDS, _checksum_lists(stored))
+    return _excess(stored, MAX_RESULT_VALUES, _checksum_lists(stored))
 
 
 def _checksum_lists(stored: dict[str, Any]) -> set[int]:
@@ -65,19 +68,35 @@ def _checksum_lists(stored: dict[str, Any]) -> set[int]:
         id(rank[name])
         for rank in (ranks[:MAX_RESULT_RECORDS] if isinstance(ranks, list) else ())
         for name in ("samples", "indices")
-        if isinstance(rank, dict) and isinstance(rank.get(name), list) and set(map(type, rank[name])) <= {int}
+        if isinstance(rank, dict) and _holds_checksums(rank.get(name))
     }
 
 
-def _excess(top: Any, most_values: int, most_records: int, uncounted: Collection[int] = ()) -> str | None:
-    level, values, records = [top], 0, 0
+def _holds_checksums(value: Any) -> bool:
+    return isinstance(value, list) and len(value) <= _CHECKSUMS_A_LIST and set(map(type, value)) <= {int}
+
+
+def _has_a_long_name(record: dict[str, Any]) -> bool:
+    """pydantic copies such a name into the error of each value beneath it."""
+    return any(len(name) > MAX_NAME_LENGTH and isinstance(one, (dict, list)) for name, one in record.items())
+
+
+def _excess(top: Any, most_values: int, uncounted: Collection[int] = ()) -> str | None:
+    """Lists and records have lower limits, because pydantic keeps an error for each part that one lacks."""
+    level, values, lists, records = [top], 0, 0, 0
     for _ in range(MAX_LEVELS):
         values += sum(map(len, level))
+        lists += sum(isinstance(holder, list) for holder in level)
         records += sum(isinstance(holder, dict) for holder in level)
-        if values > most_values:
-            return f"has over {most_values:,} values"
-        if records > most_records:
-            return f"has over {most_records:,} records"
+        for noun, found, most in (
+            ("values", values, most_values),
+            ("lists", lists, MAX_RESULT_LISTS),
+            ("records", records, MAX_RESULT_RECORDS),
+        ):
+            if found > most:
+                return f"has over {most:,} {noun}"
+        if any(_has_a_long_name(holder) for holder in level if isinstance(holder, dict)):
+            return f"gives a list or table a name of over {MAX_NAME_LENGTH} characters"
         level = [
             member
             for holder in level

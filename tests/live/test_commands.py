@@ -7,6 +7,7 @@ import venv
 from pathlib import Path
 
 import pytest
+import yaml
 
 SAMPLE = Path(__file__).parents[2] / "reports" / "sample"
 
@@ -164,3 +165,32 @@ def test_a_lifted_mask_is_that_of_the_job_that_trains(project):
     Path("result.json").write_text(json.dumps(result))
     real = project.start("run", "--with", "result.json", "train.py", env={**os.environ, "NARROW": "1"})
     assert real.communicate() == (f"{sorted(os.sched_getaffinity(0))}\n", "")
+
+
+def test_a_closed_pipe_keeps_the_verdict(project):
+    reader, writer = os.pipe()
+    os.close(reader)
+    results = [str(SAMPLE / "result.json")] * 2
+    done = project.start("compare", "--junit", "j.xml", "--markdown", "/dev/stdout", *results, stdout=writer)
+    os.close(writer)
+    assert (done.communicate()[1], done.returncode) == ("", 0) and Path("j.xml").exists()
+
+
+def test_a_script_is_measured_with_every_standard_stream_closed(project):
+    project.write("raise SystemExit('its own crash')", torch=False)
+    words = [sys.executable, "-m", "loaderdoctor", "sweep", "--json", "--out", "../out", "train.py"]
+    assert subprocess.run(["sh", "-c", '"$@" <&- >&- 2>&-', "sh", *words]).returncode == 3
+    assert "its own crash" in json.loads(Path("../out/result.json").read_text())["failure"]["output"]
+
+
+def test_the_action_says_that_a_fault_is_no_verdict(project, tmp_path):
+    python = tmp_path / "python"
+    python.write_text('#!/bin/sh\n[ "$1" = -I ] || exit 4\n')
+    python.chmod(0o755)
+    (step,) = yaml.safe_load((SAMPLE.parents[1] / "action.yml").read_text())["runs"]["steps"]
+    given = {"PYTHON": str(python), "RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": os.devnull}
+    environment = {**os.environ, **dict.fromkeys(step["env"], ""), **given}
+    done = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", step["run"]], env=environment, capture_output=True
+    )
+    assert done.returncode == 4 and b"::error title=loaderdoctor::A fault" in done.stdout

@@ -45,6 +45,24 @@ def test_a_pyproject_about_something_else_is_ignored(tmp_path):
     assert load(tmp_path, "not = toml = at all", "pyproject.toml") == Config()
 
 
+def test_dots_and_brackets_in_a_pyprojects_text_are_no_nesting(tmp_path):
+    noise = "a.[{" * 20_000
+    content = f"""
+        # it's {noise}
+        [project]
+        description = "\\" {noise}"
+        readme = {{ text = \"\"\"one " two ""
+            {noise}\"\"\"\" }}
+        [tool.other."{noise}".a.b.c.d]
+        patterns = ['{noise}\\', '''it's
+            {noise}''']
+        weights = {[0.5] * 1000}
+        rows = {[[1, 2]] * 1000}
+        [tool.loaderdoctor]
+        budget = 5"""
+    assert load(tmp_path, content, "pyproject.toml").budget == 5
+
+
 def test_paths_are_relative_to_the_file(tmp_path):
     config = load(tmp_path, 'allow_write = "data"\npython = "python3"')
     assert (config.allow_write, config.python) == ([str(tmp_path / "data")], "python3")
@@ -68,6 +86,15 @@ def test_paths_are_relative_to_the_file(tmp_path):
         ("executor = thread", "not valid TOML"),
         (b"loader = '\xe9'", "not UTF-8"),
         ("#" * 1_000_001, "over 1 MB"),
+        ("a." * 2000 + "a = 1", "over 32 levels deep, the limit for a config. Check"),
+        ('"=".' * 2000 + "a = 1", "over 32 levels"),
+        ("[" + "a . " * 2000 + "a]", "over 32 levels"),
+        ("x = '\\' # \"\n[[" + "a." * 2000 + "a]]", "over 32 levels"),
+        ("workers = " + "[" * 2000, "over 32 levels"),
+        ("budget = " + "{a = " * 2000, "over 32 levels"),
+        ("budget = " + "{a.a.a.a = " * 20 + "1" + "}" * 20, "over 32 levels"),
+        ("[a.b.c]\n" * 20_000, "over 50,000 tables"),
+        ("allow_write = [" + "1," * 20_001 + "]", "over 20,000 values"),
         (f"workers = {list(range(100))}\nomp_threads = {list(range(1, 100))}", "9,900 candidates"),
     ],
     ids=lambda value: str(value)[:20],

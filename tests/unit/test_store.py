@@ -100,6 +100,38 @@ def test_a_huge_file_is_refused(tmp_path):
         load_result(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("field", "opening", "row", "rows", "closing", "message"),
+    [
+        ("trials", "[", "{},", 3_000_000, "{}]", "over 1,000,000 values"),
+        ("trials", "[", "{},", 5_000, "{}]", "over 5,000 trials"),
+        ("loaders", "[", "{},", 50_000, "{}]", "over 50,000 records"),
+        ("later", "[", "[],", 200_000, "[]]", "over 200,000 lists"),
+        ("notes", "[", "0,", 1_000_000, "0]", "over 1,000,000 values"),
+        ("baseline", '{"per_rank": [{"samples": [', "0,", 1_000_000, "0]}]}", "over 1,000,000 values"),
+        ("later", '{"', "k", 101, '": []}', "name of over 100 characters"),
+        ("later", "", "[", 100_000, "", "over 32 levels"),
+        ("later", "", '{"a":', 40, "1" + "}" * 40, "over 32 levels"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_an_absurd_result_is_refused(tmp_path, field, opening, row, rows, closing, message):
+    text = f'{{"schema_version": 1, "verdict": "failed", "{field}": {opening}{row * rows}{closing}}}'
+    (tmp_path / "result.json").write_text(text)
+    with pytest.raises(UsageError, match=f"{message}.*the limit for a result. Check"):
+        load_result(tmp_path)
+
+
+def test_a_full_grid_and_a_thousand_merged_ranks_open_whole(tmp_path):
+    stored = json.loads((ROOT / "reports/sample/result.json").read_text())
+    stored["trials"] *= 100
+    rank = {"wait_share": 0.5, "seconds_per_batch": 1, "fetch_seconds": 1, "samples": [7] * 500}
+    stored["baseline"]["per_rank"] = [{**rank, "rank": n, "indices": [n] * 500} for n in range(1024)]
+    (tmp_path / "result.json").write_text(json.dumps(stored))
+    loaded = load_result(tmp_path)
+    assert (len(loaded.trials), loaded.baseline.per_rank[-1].indices) == (len(stored["trials"]), [1023] * 500)
+
+
 def test_a_result_cannot_set_any_variable_it_likes(tmp_path, result):
     stored = json.loads(result_json(result))
     stored["recommendation"]["settings"] = {"env": {"LD_PRELOAD": "x.so"}}

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install lint test test-with demo docs reports bench bench-probe bench-safety bench-gate bench-findings
+.PHONY: install lint test test-gpu test-with demo docs reports bench bench-probe bench-safety bench-gate bench-findings
 
 install: $(VENV)/.installed
 
@@ -19,6 +19,10 @@ lint: install
 
 test: lint
 	$(BIN)/python -m pytest -n 2 --dist loadgroup
+
+test-gpu: install
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no CUDA device.')"
+	$(BIN)/python -m pytest -m gpu tests/live/test_gpu.py
 
 demo: install
 	$(BIN)/loaderdoctor demo

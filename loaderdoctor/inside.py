@@ -83,9 +83,20 @@ class Descriptors(Record):
     outlive_epochs: bool | None = None  # None if no second epoch was seen
 
 
+class DeviceLine(Record):
+    """Means over the steps that were watched line by line."""
+
+    location: Location | None = None
+    seconds: float
+    size: int = 0
+    steps: int
+
+
 class Inside(Record):
     sampled_by: Literal["py-spy", "in-process"] | None = None
     hot_lines: list[HotLine] = []
+    device_waits: list[DeviceLine] = []
+    pageable_copies: list[DeviceLine] = []
     transforms: list[TransformStep] = []
     stores: list[ChunkedStore] = []
     file_systems: list[str] = []  # of the paths that the dataset holds

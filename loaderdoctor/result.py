@@ -216,6 +216,7 @@ class Baseline(Record):
     batches_seen: int = 0
     observed: Parts = Parts()
     epoch: Parts = Parts()  # the mean epoch of the horizon
+    one_off_pauses: list[float] = []  # steps that are left out of `epoch`
     horizon: Horizon = Horizon(batches=1, epochs=1)
     read: Split = Split()
     collate: Split = Split()

@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 import textwrap
@@ -80,6 +81,31 @@ class Project:
                 return stream.read(1 << 20)
 
         return {str(path): state(path) for path in [self.path, *self.path.rglob("*")]}
+
+
+@pytest.fixture
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+def pytest_terminal_summary(terminalreporter):
+    """What the GPU tests measured, as the docs have it."""
+    reports = [report for outcome in ("passed", "failed") for report in terminalreporter.getreports(outcome)]
+    rows = [
+        (*row, report.outcome) for report in reports for name, row in report.user_properties if name == "gpu"
+    ]
+    if not rows or not terminalreporter.config.option.keyword + terminalreporter.config.option.markexpr:
+        return
+    import torch
+
+    is_real = terminalreporter.config.option.markexpr == "gpu"
+    device = f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}" if is_real else "Simulated device"
+    terminalreporter.section("to paste into docs/gpu.md")
+    terminalreporter.line(f"{device}, torch {torch.__version__}, {os.cpu_count()} CPUs:\n")
+    head = ("Loop", "loaderdoctor", "torch.profiler" if is_real else "The device's account", "Test")
+    for row in (head, ["---"] * len(head), *rows):
+        terminalreporter.line(f"| {' | '.join(row)} |")
 
 
 @pytest.fixture

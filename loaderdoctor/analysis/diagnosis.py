@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 
-from loaderdoctor.analysis import processes, timing
+from loaderdoctor.analysis import one_offs, processes, timing
 from loaderdoctor.analysis.data_check import BUILT_ANEW
 from loaderdoctor.analysis.duplicates import Sample, find_duplicates
 from loaderdoctor.analysis.inside import look_inside
@@ -56,7 +56,8 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
             if REBUILT in changed and not loader.settings.get("persistent_workers"):
                 loader.fixed["persistent_workers"] = BUILT_ANEW
             if loop.passes:
-                loader.wait_share = timing.weighted((1, timing.observed(t)) for t in loop.passes).wait_share
+                trips = one_offs.left_out(loop).passes
+                loader.wait_share = timing.weighted((1, timing.observed(trip)) for trip in trips).wait_share
             if loop.passes and loop.task:
                 loader.dataset, loader.fetched_at = loop.task["name"], location(loop.task["fetch"])
                 loader.tasks = task_costs(
@@ -120,7 +121,7 @@ def slowest(ranks: list[Loop], horizon: Horizon) -> Loop:
 def unscored_span(recording: Recording, loop_key: str | None, fingerprints: bool) -> tuple[float, float]:
     """When stacks were sampled or samples fingerprinted, which slows the script."""
     settled, ends = recording.of("settled", loop=loop_key), recording.of("looked")
-    if not settled or not (fingerprints or recording.of("look")):
+    if not settled or not (fingerprints or recording.of("look") or recording.of("stretches")):
         return math.inf, math.inf
     end = ends[-1]["time"] / 1e9 + _TRACER_ENDS_SECONDS if ends and not fingerprints else math.inf
     return settled[0]["time"] / 1e9, end
@@ -155,6 +156,7 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         batches_seen=whole.batches,
         observed=timing.weighted((1, timing.observed(trip)) for trip in whole.passes),
         epoch=epoch,
+        one_off_pauses=[pause.seconds for pause in one_offs.find(loop)],
         horizon=horizon,
         read=read,
         collate=collate,

@@ -9,6 +9,9 @@ from loaderdoctor.analysis.recording import Event, Recording
 from loaderdoctor.probe.protocol import CALL_BATCH, CALL_END, CALL_SHUTDOWN, IN_WORKER, POOL, RAY
 from loaderdoctor.settings import Settings
 
+Stamps = dict[int, tuple[float, float]]  # on the CUDA stream, by the call's number
+_FEWEST_STAMPS = 4
+
 
 class Call(NamedTuple):
     """`entered` and `left` are on the loop's clock; `host_entered` is comparable across processes."""
@@ -99,7 +102,7 @@ def read_loops(recording: Recording) -> list[Loop]:
     """Each process's loops, in the order in which they began."""
     loops: dict[tuple[int, str], Loop] = {}
     passes: dict[tuple[int, int], Pass] = {}
-    on_cuda: dict[int, dict[int, tuple[float, float]]] = defaultdict(dict)
+    on_cuda: dict[tuple[int, int], Stamps] = defaultdict(dict)
     fetches: dict[tuple[int, int], list[Fetch]] = defaultdict(list)
     tasks: dict[tuple[int, int | str], list[TaskRow]] = defaultdict(list)
     indices: dict[tuple[int, int], list[tuple[float, list[int]]]] = defaultdict(list)
@@ -134,7 +137,7 @@ def read_loops(recording: Recording) -> list[Loop]:
                     trip.is_over |= call_kind == CALL_END
         elif kind == "cuda":
             for pass_id, number, entered, left in event["rows"]:
-                on_cuda[id(passes.get((pid, pass_id)))][number] = entered / 1e9, left / 1e9
+                on_cuda[pid, pass_id][number] = entered / 1e9, left / 1e9
         elif kind == "fetches":
             for pass_id, *times in event["rows"]:
                 _add_fetch(fetches[pid, pass_id], pid, times)
@@ -154,8 +157,10 @@ def read_loops(recording: Recording) -> list[Loop]:
             _add_indices(loop, [row for source in _sources(loop) for row in indices[source]])
         for trip in loop.passes:
             trip.is_over |= recording.ending == "exited" and recording.exit_status == 0
-            if trip.calls and _use_cuda_times(trip, on_cuda[id(trip)]):
-                loop.clock = "cuda"
+    for key in {loop.key for loop in loops.values()}:
+        _put_on_one_clock([loop for loop in loops.values() if loop.key == key and loop.batches], on_cuda)
+    for loop in loops.values():
+        for trip in loop.passes:
             while loop.is_pool and trip.calls and trip.calls[-1].kind != CALL_BATCH:
                 trip.calls.pop()  # closing the pool may come long after the loop
         loop.passes = [trip for trip in loop.passes if trip.settings and trip.batches]
@@ -201,19 +206,41 @@ def _add_fetches(loop: Loop, fetches: dict[tuple[int, int], list[Fetch]]) -> Non
                 trip.workers_ready = max(trip.workers_ready, starts[pid][first])
 
 
-def _use_cuda_times(trip: Pass, stamps: dict[int, tuple[float, float]]) -> bool:
-    """The script may start CUDA only in its first step. From then on every call must have its events."""
+def _stamped(trip: Pass, stamps: Stamps) -> range:
+    """CUDA may start only in the first step, and the stream may never get to the last calls."""
     count = sum(call.kind != CALL_SHUTDOWN for call in trip.calls)
     first = min(stamps, default=count)
-    if not stamps or first > count / 2 or any(number not in stamps for number in range(first, count)):
-        return False
-    offset = trip.calls[first].entered - stamps[first][0]
-    for number, call in enumerate(trip.calls[first:], first):
-        if call.kind == CALL_SHUTDOWN:
-            entered = max(call.entered, trip.calls[number - 1].left)
-            trip.calls[number] = call._replace(entered=entered, left=entered + call.left - call.entered)
-        else:
-            trip.calls[number] = call._replace(
-                entered=stamps[number][0] + offset, left=stamps[number][1] + offset
-            )
-    return True
+    end = next((number for number in range(first, count) if number not in stamps), count)
+    return (
+        range(first, end)
+        if end - first >= min(_FEWEST_STAMPS, count - first) and first <= end / 2
+        else range(0)
+    )
+
+
+def _put_on_one_clock(ranks: list[Loop], on_cuda: dict[tuple[int, int], Stamps]) -> None:
+    """The host overstates a wait, so a rank on that clock would look the slowest."""
+    if not all(any(_stamped(trip, on_cuda[loop.pid, trip.id]) for trip in loop.passes) for loop in ranks):
+        return
+    for loop in ranks:
+        for trip in loop.passes:
+            stamps = on_cuda[loop.pid, trip.id]
+            if numbers := _stamped(trip, stamps):
+                _use_cuda_times(trip, stamps, numbers)
+                loop.clock = "cuda"
+            elif loop.clock == "cuda":
+                trip.calls = []  # the host ran ahead into it
+
+
+def _use_cuda_times(trip: Pass, stamps: Stamps, numbers: range) -> None:
+    offset = trip.calls[numbers.start].entered - stamps[numbers.start][0]
+    shutdowns = [call for call in trip.calls if call.kind == CALL_SHUTDOWN]
+    calls = [call for call in trip.calls if call.kind != CALL_SHUTDOWN]
+    trip.is_over &= numbers.stop == len(calls)
+    trip.calls = calls[: numbers.start] + [
+        calls[number]._replace(entered=stamps[number][0] + offset, left=stamps[number][1] + offset)
+        for number in numbers
+    ]
+    for call in shutdowns:  # these have no events
+        entered = trip.calls[-1].left + max(0, call.entered - calls[-1].left)
+        trip.calls.append(call._replace(entered=entered, left=entered + call.left - call.entered))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import pairwise
 from statistics import fmean, stdev
 
+from loaderdoctor.analysis import one_offs
 from loaderdoctor.analysis.timeline import Call, Loop, Pass
 from loaderdoctor.probe.protocol import (
     CALL_BATCH,
@@ -139,6 +140,7 @@ def _projected(trip: Pass, batches: int, is_first: bool, fetch_seconds: float) -
 
 def mean_epoch(loop: Loop, horizon: Horizon) -> Parts:
     """The first epoch and the later ones, in their proportions. Persistent workers start only once."""
+    loop = one_offs.left_out(loop)
     if loop.is_pool:
         pace, once = pool_pace(loop.passes[0])
         return weighted([(horizon.batches, pace), (1, Parts(startup=once))])
@@ -203,7 +205,11 @@ def without(loop: Loop, begin: float, end: float) -> Loop:
             else:
                 calls.append(call._replace(entered=call.entered - shift, left=call.left - shift))
             previous = call.left
-        passes.append(replace(trip, calls=calls))
+        rest = replace(trip, calls=calls)
+        # A pass that has lost all but its start would be projected at the pace of that start.
+        head = head_batches(trip.settings["num_workers"], trip.settings.get("prefetch_factor", 1))
+        if trip is loop.passes[0] or len(rest.batches) >= min(len(trip.batches), 3 * head):
+            passes.append(rest)
     fetches = [fetch for fetch in loop.fetches if not begin < fetch.started <= end]
     return replace(loop, passes=[trip for trip in passes if trip.batches], fetches=fetches)
 

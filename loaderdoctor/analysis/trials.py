@@ -1,6 +1,6 @@
 """From the recording of a candidate to its row in the table."""
 
-from loaderdoctor.analysis import failures, processes, timing
+from loaderdoctor.analysis import failures, one_offs, processes, timing
 from loaderdoctor.analysis.diagnosis import disk_bytes, ranks_of, slowest
 from loaderdoctor.analysis.recording import Recording
 from loaderdoctor.analysis.timeline import Loop, read_loops
@@ -49,7 +49,7 @@ def read_trial(recording: Recording, loader: Loader, settings: Settings, horizon
             return untimed_trial(settings, f"The setting did not take effect: {problem}.")
     loop = slowest(ranks, horizon)
     row = timed_trial(settings, timing.mean_epoch(loop, horizon), horizon)
-    row.error = None if loop.is_pool else timing.pace_error(loop.passes[0])
+    row.error = None if loop.is_pool else timing.pace_error(one_offs.left_out(loop).passes[0])
     row.busy_share, row.disk_bytes = recording.busy_share, disk_bytes(recording, ranks)
     return row
 

@@ -23,4 +23,4 @@ def run(
     from loaderdoctor.store import load_result
 
     chosen = load_config(config, {"python": python}, Path())
-    become_script(parse_command(target(context), chosen.python), load_result(result))
+    become_script(parse_command(target(context), chosen.python, for_trials=False), load_result(result))

@@ -6,36 +6,59 @@ the time that the stream stood idle for the loader; the host's own wait overstat
 
 from __future__ import annotations
 
+import ctypes
+import time
 from collections import deque
 from typing import Any, Callable
 
 _MAX_PENDING = 4096
+_DRAIN_SECONDS, _STALLED_SECONDS, _POLL_SECONDS = 5, 0.3, 0.001
+_keep_for_ever = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
 
 
 class CudaClock:
     def __init__(self, cuda: Any, record: Callable[[tuple[int, ...]], None]) -> None:
-        self._cuda = cuda
+        self.cuda = cuda
         self._record = record
         self.device: int | None = None
+        self._stream: Any = None
         self._pending: deque[tuple[int, int, Any, Any]] = deque()
-        self._spare: list[Any] = []
+        self.spare: list[Any] = []
         self._previous: Any = None
-        self._now = 0
+        self._now = self._longest_step = 0
 
-    def mark(self) -> Any:
-        """An event on the script's stream, or None where recording one would disturb the script."""
-        cuda = self._cuda
-        if not cuda.is_initialized() or len(self._pending) >= _MAX_PENDING:
-            return None
+    def _may_record(self) -> bool:
+        cuda = self.cuda
+        if not cuda.is_initialized():
+            return False
         if self.device is None:
             self.device = self._device_in_use()
-            if self.device is None:
-                return None
         # Asking about capture on any other device could create a context there.
-        if cuda.current_device() == self.device and cuda.is_current_stream_capturing():
+        is_capturing = cuda.current_device() == self.device and cuda.is_current_stream_capturing()
+        return self.device is not None and not is_capturing
+
+    def note_compute(self) -> None:
+        """At a backward pass. A prefetcher calls `next` on a side stream, which is idle by design."""
+        if self._may_record():
+            self._stream = self.cuda.current_stream(self.device)
+
+    def mark(self) -> Any:
+        """An event on the stream that computes, or None where recording one would disturb the script."""
+        if len(self._pending) >= _MAX_PENDING or not self._may_record():
             return None
-        event = self._spare.pop() if self._spare else cuda.Event(enable_timing=True)
-        event.record(cuda.current_stream(self.device))
+        if self._stream is None:
+            current = self.cuda.current_stream(self.device)
+            self._stream = (
+                self.cuda.default_stream(self.device) if getattr(current, "cuda_stream", 0) else current
+            )
+        event = self.spare.pop() if self.spare else self._new_event()
+        event.record(self._stream)
+        return event
+
+    def _new_event(self) -> Any:
+        """A forked child that frees a CUDA event aborts. No process can free this one, so they are reused."""
+        event = self.cuda.Event(enable_timing=True)
+        _keep_for_ever(event)
         return event
 
     def finish_call(self, pass_id: int, number: int, entered: Any) -> None:
@@ -50,21 +73,33 @@ class CudaClock:
             pass_id, number, entered, left = self._pending.popleft()
             # Summed from neighbours: one elapsed time is a 32-bit float, too coarse over minutes.
             if self._previous is not None:
-                self._now += round(self._previous.elapsed_time(entered) * 1e6)
-                self._spare.append(self._previous)
+                step = nanoseconds_between(self._previous, entered)
+                self._now, self._longest_step = self._now + step, max(self._longest_step, step)
+                self.spare.append(self._previous)
             began = self._now
-            self._now += round(entered.elapsed_time(left) * 1e6)
+            self._now += nanoseconds_between(entered, left)
             self._record((pass_id, number, began, self._now))
-            self._spare.append(entered)
+            self.spare.append(entered)
             self._previous = left
 
     def drain(self) -> None:
-        """Wait for the last events. Only for use after the timed window."""
-        if self._pending:
-            self._pending[-1][3].synchronize()
+        """After the timed window. The stream may be stuck for good, behind a rank that has stopped."""
+        began = moved = time.monotonic()
+        while self._pending:
+            waiting = len(self._pending)
             self.collect()
+            now = time.monotonic()
+            moved = now if len(self._pending) < waiting else moved
+            if now - began > _DRAIN_SECONDS or now - moved > _STALLED_SECONDS + 2 * self._longest_step / 1e9:
+                return
+            time.sleep(_POLL_SECONDS)
 
     def _device_in_use(self) -> int | None:
-        cuda = self._cuda
+        cuda = self.cuda
         devices = [cuda.current_device(), *range(cuda.device_count())]
         return next((device for device in devices if cuda.memory_allocated(device) > 0), None)
+
+
+def nanoseconds_between(earlier: Any, later: Any) -> int:
+    """Where the script has changed streams, the later event may have come first."""
+    return max(0, round(float(earlier.elapsed_time(later)) * 1e6))

@@ -108,6 +108,7 @@ def _in_throwaway_process(*jobs: Callable[[], None]) -> None:
         warnings.simplefilter("ignore")
         pid = os.fork()
     if pid == 0:
+        gc.disable()  # the script's garbage may hold CUDA objects, which a forked child must not free
         try:
             for job in jobs:
                 job()

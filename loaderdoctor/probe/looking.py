@@ -9,12 +9,15 @@ import time
 from collections import Counter
 from typing import Any
 
+from .cuda_clock import CudaClock
 from .liveness import shared_number
 from .protocol import LOOKED, LOOKING, LOOKING_IN_PROCESS, PHASE_FILE, TIMING, Plan
 from .recorder import observer, on_fork, recorder
+from .step_watch import StepWatch
 
 _FEWEST_SECONDS = 1.0
 _FEWEST_BATCHES = 4
+_FEWEST_WATCHED, _MOST_WATCHED = 3, 6
 _SAMPLE_EVERY, _EMIT_EVERY = 0.004, 0.1
 _PR_SET_PTRACER = 0x59616D61
 _sampling = False
@@ -59,6 +62,24 @@ class Look:
         self._began = self._last = self._flowing = 0.0
         self._batches = 0
         self.is_open = False
+        self.step_watch: StepWatch | None = None
+        self._watches_steps = False
+
+    def begin_on_gpu(self, now: float, clock: CudaClock) -> None:
+        """Steps are watched first, since a sampler that stops the process would spoil their times."""
+        self.step_watch, self._began = StepWatch(clock), now
+        self.is_open = self._watches_steps = True
+        self.step_watch.report()
+
+    def _watch_step(self, step_watch: StepWatch, now: float) -> None:
+        is_slow = self._batches >= _FEWEST_WATCHED and now - self._began >= self._needed
+        if is_slow or self._batches >= _MOST_WATCHED:
+            self._watches_steps, self._batches = False, 0
+            step_watch.report()
+            self.begin(now, is_worth_it=True)
+        else:
+            self._batches += 1
+            step_watch.begin_step()
 
     def begin(self, now: float, is_worth_it: bool) -> None:
         self.is_open, self._began, self._last = is_worth_it, now, now
@@ -68,6 +89,9 @@ class Look:
             phase()[0] = LOOKING if is_worth_it else LOOKED
 
     def add_batch(self, now: float, opens_pass: bool) -> None:
+        if self._watches_steps and self.step_watch is not None:
+            self._watch_step(self.step_watch, now)
+            return
         is_looking()
         self._batches += 1
         self._flowing += 0 if opens_pass else now - self._last  # starting workers shows no fetch

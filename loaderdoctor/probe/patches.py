@@ -43,8 +43,9 @@ def install(probe: Probe) -> None:
         _STATEFUL,
         lambda own: _watch_loader(own.StatefulDataLoader, own._StatefulMultiProcessingDataLoaderIter, watch),
     )
+    imports.after("torch.autograd", lambda autograd: _watch_backward(autograd, probe))
+    imports.after("torch.cuda.graphs", lambda graphs: _watch_replays(graphs, probe))
     if plan.mode == protocol.DIAGNOSE:
-        imports.after("torch.autograd", lambda autograd: _watch_backward(autograd, probe))
         ranks.install(imports)
     fetch = audit.fetch if audit else FetchTimer(plan, probe.masks).fetch
     if plan.live:
@@ -169,7 +170,17 @@ def _watch_loader(loader_class: Any, multiprocess_iterator: Any, watch: LoaderWa
 
 def _watch_backward(autograd: Any, probe: Probe) -> None:
     def backward(original: Any, tensors: Any, *args: Any, **kwargs: Any) -> Any:
-        probe.watcher.backward(tensors)
+        probe.watcher.note_compute()
+        if probe.plan.mode == protocol.DIAGNOSE:
+            probe.watcher.backward(tensors)
         return original(tensors, *args, **kwargs)
 
     around(autograd, "backward", backward)
+
+
+def _watch_replays(graphs: Any, probe: Probe) -> None:
+    def replay(original: Any, graph: Any) -> Any:
+        probe.watcher.note_compute()
+        return original(graph)
+
+    around(graphs.CUDAGraph, "replay", replay)

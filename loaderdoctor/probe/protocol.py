@@ -65,6 +65,8 @@ AUDITED_BATCHES = 48  # of each pass over map-style data, or tasks of each proce
 
 REBUILT = "the loader itself"  # among what has changed between two epochs
 SLOW_WINDOWS = 15  # after which a trial of very slow batches settles for fewer of them
+SHORTEST_PAUSE_SECONDS = 0.15
+MOST_PAUSES = 3  # that can each be a one-off
 STEADY_ONLY = float("inf")  # as a plan's rival: the trial ends early only if its pace is steady
 
 LOADER, POOL, RAY, ITERABLE = "loader", "pool", "ray", "iterable"  # what a loop gets its batches from
@@ -135,7 +137,7 @@ class Plan(NamedTuple):
 
 
 def door_to(folder: str) -> str:
-    """Where a trial's folder is under the overlays. They hide its own path from a script that walks TMPDIR."""
+    """Where a trial's folder is under the overlays. They hide its own path from a walk of TMPDIR."""
     return f"{SHM_FOLDER}/{os.path.basename(folder)}.trial"
 
 
@@ -157,6 +159,10 @@ def is_user_file(file: str) -> bool:
 def head_batches(workers: int, prefetch_factor: int) -> int:
     """Batches at the start of a pass that were fetched ahead, and so say nothing of the pace."""
     return max(2, workers * prefetch_factor)
+
+
+def is_pause(step_seconds: float, usual_period: float) -> bool:
+    return step_seconds > max(SHORTEST_PAUSE_SECONDS, 5 * usual_period)
 
 
 def is_picked(pick: str, number: int, dataset: str, sites: list[dict[str, Any]]) -> bool:

@@ -28,17 +28,17 @@ def user_site() -> dict[str, Any] | None:
 
 
 def site_of(frame: FrameType) -> dict[str, Any]:
-    return _site(frame.f_code, frame.f_lineno)
+    return site_at(frame.f_code, frame.f_lineno)
 
 
 def definition_site(function: Any) -> dict[str, Any] | None:
     code = getattr(getattr(function, "__wrapped__", function), "__code__", function)
     if not isinstance(code, CodeType) or not is_user_file(code.co_filename):
         return None
-    return _site(code, code.co_firstlineno)
+    return site_at(code, code.co_firstlineno)
 
 
-def _site(code: CodeType, line: int) -> dict[str, Any]:
+def site_at(code: CodeType, line: int) -> dict[str, Any]:
     import linecache
 
     source = linecache.getline(code.co_filename, line).strip()[:_SOURCE_LIMIT]

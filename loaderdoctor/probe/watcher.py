@@ -15,7 +15,7 @@ from .loaders import KnownLoader
 from .loops import Loop, Pass
 from .native_pools import native_pools
 from .pickles import measure_pickle
-from .protocol import BATCHES, CALL_BATCH, CALL_END, CALL_ITER, IN_LOADER, PASS, SINCE
+from .protocol import BATCHES, CALL_BATCH, CALL_END, CALL_ITER, IN_LOADER, PASS, SHORTEST_PAUSE_SECONDS, SINCE
 from .recorder import observer, on_exit, on_fork, recorder
 from .sites import site_key
 from .stopping import LooplessTraining, StopRule, park, warden_is_gone
@@ -35,7 +35,12 @@ class Watcher:
         self.reset()
         if plan.mode == protocol.DIAGNOSE:
             pauses.install()
-        on_fork(self.reset)
+        on_fork(self._forget_parent)
+
+    def _forget_parent(self) -> None:
+        if self.look.step_watch is not None:
+            self.look.step_watch.end_step()
+        self.reset()
 
     def reset(self) -> None:
         self.loops: dict[str, Loop] = {}
@@ -135,6 +140,9 @@ class Watcher:
         loop.awaits_backward = True
         if loop.window is None:
             return
+        step = current.entered / 1e9 - loop.window.now
+        if step > SHORTEST_PAUSE_SECONDS and current.batches > count and loop.full_at is None:
+            loop.window.note_long_step(step)
         loop.window.add_batch(now / 1e9, count)
         if now < loop.check_due and current.batches > _CHECKED_BATCHES:
             return
@@ -178,7 +186,16 @@ class Watcher:
                 if loop.trains:
                     recorder.emit("trains", loop=loop.key, devices=devices(tensors))
 
+    @observer
+    def note_compute(self) -> None:
+        if self.cuda is not None:
+            self.cuda.note_compute()
+
     def _cuda_mark(self) -> Any:
+        if self.plan.mode == protocol.AUDIT:  # it is never timed
+            return None
+        if self.look.step_watch is not None:
+            self.look.step_watch.end_step()
         if self.cuda is None:
             if "torch.cuda" not in sys.modules:
                 return None
@@ -228,9 +245,10 @@ class Watcher:
             recorder.emit("settled", loop=loop.key, warm_up=loop.window.warm_up)
             if self.plan.mode == protocol.DIAGNOSE:
                 waits = loop.waited / 1e9 >= _WORTH_A_LOOK * (loop.window.now - loop.window.began)
-                on_gpu = bool(self.cuda and self.cuda.device is not None)
-                # A gate wants the lines of a fetch even where the step hides it.
-                self.look.begin(loop.full_at, self.plan.looks and (waits or on_gpu or self.plan.calibrates))
+                if self.plan.looks and self.cuda and self.cuda.device is not None:
+                    self.look.begin_on_gpu(loop.full_at, self.cuda)
+                else:  # a gate wants the lines of a fetch even where the step hides it
+                    self.look.begin(loop.full_at, self.plan.looks and (waits or self.plan.calibrates))
 
     def _stop_if_enough(self, current: Pass, iterator: Any) -> None:
         loop = current.loop
@@ -258,6 +276,9 @@ class Watcher:
         self._record_process()
         if self.cuda is not None:
             self.cuda.drain()
+        if self.look.step_watch is not None:
+            self.look.step_watch.end_step()
+            self.look.step_watch.report()
         if self.plan.mode == protocol.DIAGNOSE:
             calibration.once()
         for callback in self.at_finish:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .protocol import SLOW_WINDOWS
+from .protocol import MOST_PAUSES, SLOW_WINDOWS, is_pause
 
 _MIN_ROUNDS = 3
 _MIN_BATCHES = 8
@@ -28,14 +28,35 @@ class Window:
         self.began = self.warm = self.opened = self.now = 0.0
         self._marks: list[tuple[int, float]] = []  # at the ends of whole rounds, since waits come in bursts
         self._next_mark, self._stride, self._warm_ups = head, self.round, 0
+        self._pauses = self._paused_at = self._resumed_at = 0
+        self._second_step = 0.0
 
     def begin(self, now: float) -> None:
         self.began = self.now = now
 
+    def note_long_step(self, seconds: float) -> None:
+        """Before the batch that follows it. After a pause, timing starts again."""
+        if self.batches == 2:  # there is no pace to compare with yet, and the next step will tell
+            self._second_step = seconds
+        if self.batches > 2 and self._pauses < MOST_PAUSES and is_pause(seconds, self.time_for(1)):
+            self._restart(seconds)
+
+    def _restart(self, seconds: float) -> None:
+        self._pauses += 1
+        # A pause that comes at every so many steps must get the chance to come again.
+        self.needed = max(self.needed, self.batches - self._paused_at + 2)
+        self.began, self.warm = self.began + seconds, self.warm + seconds
+        self._paused_at, self._marks = self.batches, []
+        self._resumed_at = self._next_mark = self.batches + self.head
+
     def add_batch(self, now: float, count: int = 1) -> None:
+        if self._second_step and self.batches > 2:
+            if is_pause(self._second_step, now - self.now):
+                self._restart(self._second_step)
+            self._second_step = 0
         before, self.now = self.batches, now
         self.batches += count
-        if before < self.head:
+        if before < max(self.head, self._resumed_at):
             self.opened = now
             if before < 2:
                 self.warm = now  # the first step may compile or tune for minutes
@@ -55,7 +76,7 @@ class Window:
             return self.now - self.began >= self.seconds * (2 * _EARLIEST if self.rival else 1)
         if self.now - self.warm >= SLOW_WINDOWS * self.seconds:
             return self.batches >= _SLOW_MIN_BATCHES
-        timed, count = self.now - self.opened, self.batches - max(self.head, self.warm_up)
+        timed, count = self.now - self.opened, self.batches - max(self.head, self.warm_up, self._resumed_at)
         if timed < self.seconds * (_EARLIEST if self.rival else 1):
             return False
         if self.rival and count >= _SLOW_MIN_BATCHES and min(self._paces(2), default=0) > _LOST * self.rival:

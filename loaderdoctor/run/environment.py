@@ -56,8 +56,9 @@ def probed_environment(plan: Plan) -> dict[str, str]:
 def trial_environment(plan: Plan, guard: Guard) -> dict[str, str]:
     folder = door_to(plan.folder) if plan.overlays else plan.folder  # as the script reaches it
     environment = {**probed_environment(plan), **TRACKERS_OFF}
+    environment["TMPDIR"] = tempfile.gettempdir()
     if not guard.lets_trials_use(tempfile.gettempdir()):
-        mirrors = "TMPDIR" in environment and plan.writable is not None
+        mirrors = "TMPDIR" in os.environ and plan.writable is not None
         staged.show_in(os.path.join(plan.folder, TEMPORARY_FOLDER), mirrors)
         environment["TMPDIR"] = os.path.join(folder, TEMPORARY_FOLDER)
     if launchers.write_barriers(os.path.join(plan.folder, BARRIERS_FOLDER)):

@@ -11,7 +11,7 @@ from loaderdoctor.analysis.timeline import read_loops
 from loaderdoctor.analysis.trials import timed_trial
 from loaderdoctor.probe.protocol import DIAGNOSE, Plan
 from loaderdoctor.result import WORTH_A_WARNING
-from loaderdoctor.units import duration, percent
+from loaderdoctor.units import duration, percent, plural
 from loaderdoctor.workflow.job import Job
 
 WAVES = 3  # of a pool's tasks
@@ -60,6 +60,11 @@ def diagnose(job: Job, what: str = "Watching the script as it is", **options: An
     result.trials[0].baseline = True
     if recording.ending == "budget":
         job.note("The budget ended the first run early, so its figures rest on few batches.")
+    if pauses := baseline.one_off_pauses:
+        job.note(
+            f"The figures leave out {plural(len(pauses), 'long step')} ({duration(sum(pauses))}), as for a "
+            f"recompile. Nothing like it came again in {plural(baseline.batches_seen, 'batch')}."
+        )
     if baseline.stolen_share >= 2 * WORTH_A_WARNING:
         job.note(
             f"This virtual machine's host held its CPUs back for {percent(baseline.stolen_share)} of "

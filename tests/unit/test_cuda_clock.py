@@ -1,14 +1,36 @@
+import gc
+import weakref
+
+import pytest
+
+from loaderdoctor.probe import cuda_clock
 from loaderdoctor.probe.cuda_clock import CudaClock
+
+
+@pytest.fixture(autouse=True)
+def fake_time(monkeypatch):
+    monkeypatch.setattr(cuda_clock, "time", FakeCuda)
 
 
 class FakeCuda:
     """A stream that runs behind the host. Times are milliseconds."""
 
+    latest = None
+
+    @classmethod
+    def monotonic(cls):
+        return cls.latest.host / 1e3
+
+    @classmethod
+    def sleep(cls, seconds):
+        cls.latest.host += seconds * 1e3
+
     def __init__(self, initialised=True, used_device=0):
+        FakeCuda.latest = self
         self.initialised, self.used_device = initialised, used_device
         self.host = self.busy_until = 0.0
         self.capturing = False
-        self.synchronised = self.events_made = 0
+        self.events_made = 0
         self.recorded_on = set()
 
     def launch(self, duration):
@@ -48,10 +70,6 @@ class FakeEvent:
     def query(self):
         return self.at <= self.cuda.host
 
-    def synchronize(self):
-        self.cuda.synchronised += 1
-        self.cuda.host = max(self.cuda.host, self.at)
-
     def elapsed_time(self, other):
         assert self.query() and other.query()
         return other.at - self.at
@@ -65,7 +83,7 @@ def train(cuda, load, step, batches=50):
         cuda.host += load
         clock.finish_call(1, number, entered)
         cuda.launch(step)
-    assert cuda.synchronised == 0
+    assert cuda.host == batches * load  # it never waited
     clock.drain()
     return [(left - entered) / 1e6 for _, _, entered, left in rows]
 
@@ -96,3 +114,17 @@ def test_it_records_nothing_during_graph_capture():
     cuda = FakeCuda()
     cuda.capturing = True
     assert train(cuda, load=1, step=1) == []
+
+
+def test_no_process_can_free_its_events():
+    clock = CudaClock(FakeCuda(), lambda row: None)
+    event = weakref.ref(clock.mark())
+    del clock
+    gc.collect()
+    assert event() is not None
+
+
+def test_it_does_not_wait_for_a_stream_that_is_stuck():
+    cuda = FakeCuda()
+    assert train(cuda, load=1, step=1e9) == [1]
+    assert cuda.host < 1000

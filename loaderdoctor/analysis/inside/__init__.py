@@ -1,6 +1,6 @@
 """From the first run's events to what happened inside the tuned loop."""
 
-from loaderdoctor.analysis.inside import delays, growth, lines, repeats
+from loaderdoctor.analysis.inside import delays, device, growth, lines, repeats
 from loaderdoctor.analysis.recording import Recording, location
 from loaderdoctor.analysis.timeline import Loop
 from loaderdoctor.inside import Inside, Order
@@ -11,6 +11,7 @@ def look_inside(recording: Recording, loader: Loader, whole: Loop, scored: Loop,
     """Times come from the `scored` part of the loop, and all else from the `whole` of it."""
     hot_lines = lines.hot_lines(recording, whole)
     inside = Inside(hot_lines=hot_lines, descriptors=growth.descriptors(recording, whole))
+    inside.device_waits, inside.pageable_copies = device.device_lines(recording, whole)
     if hot_lines:
         inside.sampled_by = "in-process" if recording.tracing_refused else "py-spy"
     if loader.kind != "loader":

@@ -1,5 +1,3 @@
-import re
-
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.analysis.spelling import argument
 from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
@@ -8,39 +6,30 @@ from loaderdoctor.units import duration, size
 
 EXPLANATION = """Batches are copied to the GPU from ordinary memory, and the loop stands still meanwhile.
 
-Stack samples give the time at the line that copies. That time may include waiting for earlier GPU work,
-so no more is counted than the batch's bytes would take at 5 GB/s. Set `pin_memory=True`, and copy with
+CUDA events around each such copy give its time on the stream that computes, without any wait for earlier
+work. A copy that a side stream hides costs nothing. Set `pin_memory=True`, and copy with
 `non_blocking=True`."""
-_COPIES = re.compile(r"\.(to|cuda)\(")
-_PAGEABLE_BYTES_PER_SECOND = 5e9
 
 
 def check(model: Model, trials: list[Trial]) -> Finding | None:
-    baseline = model.baseline
-    if baseline.clock != "cuda" or baseline.batch_devices != ["cpu"] or model.settings["pin_memory"]:
+    copies = model.baseline.inside.pageable_copies
+    seconds, copied = sum(copy.seconds for copy in copies), sum(copy.size for copy in copies)
+    if model.baseline.clock != "cuda" or seconds < WORTH_A_WARNING * model.period:
         return None
-    lines = [
-        one
-        for one in baseline.inside.hot_lines
-        if one.part == "step" and one.location and _COPIES.search(one.location.source)
-    ]
-    seconds = min(
-        sum(line.share for line in lines) * baseline.step_seconds,
-        baseline.batch_bytes / _PAGEABLE_BYTES_PER_SECOND,
-    )
-    if seconds < WORTH_A_WARNING * model.period:
-        return None
+    if model.settings["pin_memory"]:
+        pin = "The loader pins its batches, but not this tensor. Copy the batch itself before you change it"
+    else:
+        pin = f"Set {argument(model.loader, 'pin_memory', True)}"
     return Finding(
         id=RULE.id,
         severity="warning",
-        summary=f"Copying a batch to the GPU stops the loop for about {duration(seconds)}",
-        detail=f"Its {size(baseline.batch_bytes)} lie in pageable memory, so the copy cannot overlap with "
-        "the step.",
-        fix=f"Set {argument(model.loader, 'pin_memory', True)}, and copy with .to(device, "
-        "non_blocking=True).",
-        location=lines[0].location,
-        saves_share=seconds / model.period,
-        evidence={"copy_seconds": seconds, "batch_bytes": baseline.batch_bytes},
+        summary=f"Copying a batch to the GPU stops the loop for {duration(seconds)}",
+        detail=f"Its {size(copied)} lie in pageable memory, so the copy cannot overlap with the step. "
+        f"That is the mean of {copies[0].steps} steps.",
+        fix=f"{pin}, and copy with .to(device, non_blocking=True).",
+        location=copies[0].location,
+        saves_share=min(1, seconds / model.period),
+        evidence={"copy_seconds": seconds, "batch_bytes": copied},
     )
 
 

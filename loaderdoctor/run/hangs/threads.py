@@ -46,7 +46,7 @@ class Thread:
 
     @property
     def _since_fork(self) -> list[Frame]:
-        return list(takewhile(lambda frame: frame["name"] != "_bootstrap", self.frames))
+        return list(takewhile(lambda frame: not frame["name"].endswith("_bootstrap"), self.frames))
 
     @property
     def _beneath(self) -> list[Frame]:

@@ -108,11 +108,11 @@ class Audit:
         if key is not None:
             randomness.seed_globals(key)
         before = randomness.global_states()
-        collate, reseeds = fetcher.collate_fn, randomness.reseeds
+        collate, is_batched, reseeds = fetcher.collate_fn, fetcher.auto_collation, randomness.reseeds
         prints: list[Any] = []
 
         def look_then_collate(samples: Any) -> Any:
-            several = fetcher.auto_collation and isinstance(samples, (list, tuple))
+            several = is_batched and isinstance(samples, (list, tuple))
             _add_fingerprints(prints, samples if several else [samples])
             return collate(samples)
 

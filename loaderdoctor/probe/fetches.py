@@ -10,7 +10,7 @@ from . import calibration, clocks
 from .affinity import MaskWatch
 from .contents import Contents
 from .protocol import DIAGNOSE, IN_WORKER, Plan
-from .recorder import recorder
+from .recorder import observer, recorder
 from .sharding import worker_info
 from .worker_log import WorkerLog
 
@@ -35,9 +35,13 @@ class _StampedCollate:
 
     def __call__(self, samples: Any) -> Any:
         if self.is_splitting:
-            self.samples = samples
-            self.began = clocks.stamp()
+            self._stamp(samples)
         return self.collate(samples)
+
+    @observer  # it runs beneath the original fetch, where an error would pass for the script's
+    def _stamp(self, samples: Any) -> None:
+        self.samples = samples
+        self.began = clocks.stamp()
 
 
 class FetchTimer:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from . import clocks
+from .hooks import routed
 from .loaders import KnownLoader, length
+from .loops import Pass
 from .protocol import ITERABLE
-from .recorder import recorder
+from .recorder import Fuse, observer, recorder
 from .sites import definition_site, site_key, user_site
 from .watcher import Watcher
 
@@ -28,11 +31,23 @@ class Watched:
         self._known = KnownLoader(f"{site_key(site)}:{name}", site, name, None, ITERABLE)
         self._known.call = "watch"
         self._own: Iterator[Any] | None = None
+        self._fuse = Fuse()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_iterable"), name)
 
     def __iter__(self) -> Iterator[Any]:
+        current = self._fuse.observer(self._begin_pass)()
+        iterator = routed(iter, functools.partial(self._timed_iter, current), self._fuse)(self._iterable)
+        take = routed(next, functools.partial(self._timed_next, current), self._fuse)
+        while True:
+            try:
+                batch = take(iterator)
+            except StopIteration:
+                return
+            yield batch
+
+    def _begin_pass(self) -> Pass:
         watcher, known = self._watcher, self._known
         loop = watcher.loop_for(known, known.created)
         if loop.current is None:
@@ -40,26 +55,32 @@ class Watched:
             known.describe(settings=_SETTINGS, fetch=definition_site(code), not_swept_because=_NOT_SWEPT)
         current = watcher.begin_pass(loop, length(self._iterable))
         current.may_hang = False  # it may be waiting for a simulator or a person
+        return current
+
+    def _timed_iter(self, current: Any, original: Any, iterable: Iterable[Any]) -> Any:
+        self._watcher.enter(current)
+        try:
+            iterator = original(iterable)
+        finally:
+            self._watcher.leave()
+        self._watcher.started(current, _SETTINGS, [])
+        return iterator
+
+    def _timed_next(self, current: Any, original: Any, iterator: Iterator[Any]) -> Any:
+        watcher = self._watcher
         watcher.enter(current)
         try:
-            iterator = iter(self._iterable)
+            began = clocks.stamp()
+            batch = original(iterator)
+        except StopIteration:
+            watcher.after_end(current)
+            raise
         finally:
             watcher.leave()
-        watcher.started(current, _SETTINGS, [])
-        while True:
-            watcher.enter(current)
-            began = clocks.stamp()
-            try:
-                batch = next(iterator)
-            except StopIteration:
-                watcher.after_end(current)
-                return
-            finally:
-                watcher.leave()
-            spent = [after - before for before, after in zip(began, clocks.stamp())]
-            recorder.rows["fetches"].append((current.id, began[0], *spent, 0, 0, 0))
-            watcher.after_batch(current, batch)
-            yield batch
+        spent = [after - before for before, after in zip(began, clocks.stamp())]
+        recorder.rows["fetches"].append((current.id, began[0], *spent, 0, 0, 0))
+        watcher.after_batch(current, batch)
+        return batch
 
 
 class _WatchedIterator(Watched):
@@ -82,6 +103,12 @@ class _WatchedSizedIterator(_WatchedIterator, _WatchedCollection):
 
 
 def watch(iterable: Iterable[Any], watcher: Watcher) -> Iterable[Any]:
+    watched = _wrap(iterable, watcher)
+    return iterable if watched is None else watched
+
+
+@observer
+def _wrap(iterable: Iterable[Any], watcher: Watcher) -> Watched:
     kinds = (
         (_WatchedIterator, _WatchedSizedIterator)
         if hasattr(iterable, "__next__")

@@ -10,9 +10,10 @@ from typing import Any, Callable
 
 from .native_pools import native_pools
 from .protocol import APPLY, AUDIT, Plan
-from .recorder import on_exit
+from .recorder import Fuse, on_exit
 
 _LOADER_ATTRIBUTES = ("num_workers", "persistent_workers", "prefetch_factor", "pin_memory")
+_IN_WORKERS = Fuse(voids_trial=True)
 
 
 class WorkerSetup:
@@ -27,8 +28,12 @@ class WorkerSetup:
     def __call__(self, *args: Any) -> None:
         if self.inner is not None:
             self.inner(*args)
-        apply_to_process(self.plan, in_worker=True)
         WorkerSetup.audited = self.plan.mode == AUDIT
+        self._apply()
+
+    @_IN_WORKERS.observer
+    def _apply(self) -> None:
+        apply_to_process(self.plan, in_worker=True)
 
 
 def apply_to_process(plan: Plan, in_worker: bool) -> None:

@@ -9,14 +9,21 @@ import json
 import os
 import sys
 from collections import deque
+from collections.abc import Iterator
 from os import close, getpid, write  # private references, safe from the script's patches
 from time import perf_counter_ns
-from typing import Any, Callable, TypeVar, cast
+from types import CodeType
+from typing import TYPE_CHECKING, Any, Callable, TypeVar
 
 from .protocol import EVENTS_FOLDER, ROW_KINDS
 
+if TYPE_CHECKING:
+    from typing import ParamSpec
+
+    Arguments = ParamSpec("Arguments")
+
 open_descriptor = os.open
-Observer = TypeVar("Observer", bound=Callable[..., None])
+Value = TypeVar("Value")
 FLUSH_EVERY_NS = 250_000_000
 
 
@@ -83,22 +90,57 @@ def on_exit(callback: Callable[[], object]) -> None:
     multiprocessing.util.Finalize(None, callback, exitpriority=100)
 
 
-def observer(function: Observer) -> Observer:
+class Fuse:
+    """Turns off the probe's code that it protects, at the first error in it, and reports that error."""
+
+    def __init__(self, voids_trial: bool = False) -> None:
+        self.voids_trial = voids_trial
+        self.is_blown = False
+
+    def blow(self, function: Any, error: Exception) -> None:
+        self.is_blown = True
+        name = getattr(getattr(function, "func", function), "__qualname__", "a hook")
+        message = f"{name}: {type(error).__name__}"
+        with contextlib.suppress(Exception):
+            message += f": {error}"
+        recorder.emit("fault", message=message, voids_trial=self.voids_trial)
+        if not recorder.folder:  # a real run, whose only hooks are there for its settings
+            said = "the script goes on, but a fault in loaderdoctor may have left the tuned settings out"
+            with contextlib.suppress(Exception):  # the script may have closed it
+                print(f"loaderdoctor: {said}. {message}", file=sys.stderr)
+
+    def observer(self, function: Callable[Arguments, Value]) -> Callable[Arguments, Value | None]:
+        @functools.wraps(function)
+        def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Value | None:
+            if self.is_blown:
+                return None
+            try:
+                return function(*args, **kwargs)
+            except Exception as error:
+                if is_from_signal_handler(error):
+                    raise
+                self.blow(function, error)
+                return None
+
+        return guarded
+
+
+def observer(function: Callable[Arguments, Value]) -> Callable[Arguments, Value | None]:
     """A bug in an observing hook turns that hook off and is reported. The script goes on."""
-    broken = False
+    return Fuse().observer(function)
 
-    @functools.wraps(function)
-    def guarded(*args: Any, **kwargs: Any) -> None:
-        nonlocal broken
-        if broken:
-            return
-        try:
-            function(*args, **kwargs)
-        except Exception as error:
-            broken = True
-            message = f"{getattr(function, '__qualname__', function)}: {type(error).__name__}: {error}"
-            recorder.emit("fault", message=message)
-            if not recorder.folder:
-                print(f"loaderdoctor: {message}", file=sys.stderr)
 
-    return cast(Observer, guarded)
+def codes_in(error: BaseException) -> Iterator[CodeType]:
+    step = error.__traceback__
+    while step is not None:
+        yield step.tb_frame.f_code
+        step = step.tb_next
+
+
+def is_from_signal_handler(error: BaseException) -> bool:
+    """A handler runs wherever the signal finds the script, and so also inside the probe's code."""
+    import signal
+
+    handlers = (signal.getsignal(number) for number in signal.valid_signals())
+    functions = (getattr(handler, "func", handler) for handler in handlers)
+    return not {getattr(function, "__code__", None) for function in functions}.isdisjoint(codes_in(error))

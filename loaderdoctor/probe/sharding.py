@@ -7,22 +7,26 @@ import os
 import sys
 from typing import Any
 
-from .recorder import recorder
+from .recorder import observer, recorder
 
 
 def install(worker_module: Any) -> None:
     original = worker_module.get_worker_info
     told_by = 0
 
+    @observer
+    def note_caller() -> None:
+        nonlocal told_by
+        caller = sys._getframe(3).f_globals.get("__name__", "")
+        if not caller.startswith("torch.utils.data._utils"):  # collation asks too
+            told_by = os.getpid()
+            recorder.emit("asked_worker")
+
     @functools.wraps(original)
     def get_worker_info() -> Any:
-        nonlocal told_by
         info = original()
         if info is not None and told_by != os.getpid():
-            caller = sys._getframe(1).f_globals.get("__name__", "")
-            if not caller.startswith("torch.utils.data._utils"):  # collation asks too
-                told_by = os.getpid()
-                recorder.emit("asked_worker")
+            note_caller()
         return info
 
     worker_module.get_worker_info = get_worker_info

@@ -7,6 +7,9 @@ import importlib
 import types
 from typing import Any, Callable
 
+from .hooks import routed
+from .recorder import Fuse
+
 
 class _Owner:
     def __init__(self, module: str) -> None:
@@ -29,4 +32,5 @@ def as_built_in(module: str, name: str, original: Any, function: Callable[..., A
 
 def stand_in(module: str, name: str, original: Any, hook: Callable[..., Any]) -> Any:
     """Routes calls through `hook(original, ...)`."""
-    return as_built_in(module, name, original, lambda _, /, *args, **kwargs: hook(original, *args, **kwargs))
+    patched = routed(original, hook, Fuse())
+    return as_built_in(module, name, original, lambda _, /, *args, **kwargs: patched(*args, **kwargs))

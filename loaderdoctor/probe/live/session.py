@@ -10,10 +10,11 @@ from typing import Any, Callable
 
 from .. import clocks, randomness
 from ..audit import Audit
+from ..hooks import for_later
 from ..loader_watch import LoaderWatch
 from ..overrides import WorkerSetup
 from ..protocol import AUDIT, PLANS_FOLDER, Plan
-from ..recorder import recorder
+from ..recorder import Fuse, is_from_signal_handler, recorder
 from ..sharding import worker_info
 from ..sites import site_key, user_site
 from ..stopping import park, warden_is_gone
@@ -53,12 +54,13 @@ class Session:
         self._plans = 0
         self._at_start = self._pass_is_the_scripts = False
         self._check_due = 0.0
+        self._is_in_loader = False  # where an error is the script's own
 
     def iterate(self, original: Callable[[Any], Any], loader: Any) -> Any:
         site = None if worker_info() else user_site()
         if site is None or f"{self._watch.registry.know(loader).key}@{site_key(site)}" != self._plan.loop:
             return original(loader)
-        self._iterate, self._site, self._at_start = original, site, True
+        self._iterate, self._site, self._at_start = for_later(original), site, True
         if self._segment is not None and self._segment.iterator is not None:
             self._cut_pass(self._segment)
         return Feed(self, loader)
@@ -70,19 +72,39 @@ class Session:
         return (audit.fetch if audit else self._timed_fetch)(original, fetcher, indices)
 
     def next_batch(self, loader: Any) -> Any:
+        try:
+            return self._next_batch(loader)
+        except Exception as error:
+            if self._is_in_loader or is_from_signal_handler(error):
+                raise
+            Fuse(voids_trial=True).blow(self._next_batch, error)
+            # The script's own iterator was never made, so there is nothing to go on with.
+            recorder.emit("done", error=None, changed_by="fault")
+            park(self._plan)
+
+    def _in_loader(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        self._is_in_loader = True
+        value = function(argument)
+        self._is_in_loader = False
+        return value
+
+    def _next_batch(self, loader: Any) -> Any:
         while True:
+            self._is_in_loader = False
             segment = self._segment or self._next_segment(loader)
             try:
                 if segment.iterator is None:
                     self._begin_pass(segment)
-                batch = next(segment.iterator)
+                batch = self._in_loader(next, segment.iterator)
             except StopIteration:
+                self._is_in_loader = False
                 segment.iterator = None
                 if segment.plan.mode == AUDIT or self._has_enough(segment, at_end=True):
                     self._end(segment)
             except Exception:
-                if segment.plan.mode != AUDIT:
+                if segment.plan.mode != AUDIT or not self._is_in_loader:
                     raise  # the script may expect it, as from a damaged file
+                self._is_in_loader = False
                 self._end(segment, traceback.format_exc())
             else:
                 if segment.plan.mode != AUDIT:  # whose batches take no step, and so no collective call
@@ -112,7 +134,7 @@ class Session:
             if self._watch.audit is not None:
                 with randomness.pinned(0):
                     self._watch.audit.before_pass(segment.shadow)
-            segment.begin_pass(self._iterate)
+            self._in_loader(segment.begin_pass, self._iterate)
         finally:
             self._watch.site = None
 

@@ -72,8 +72,7 @@ class CallSite:
         self.current.may_hang = self.current.loop.trains or self.current.loop.chosen
         self._watcher.enter(self.current)
 
-    def leave(self, kind: int, sent: int, taken: int | None, value: Any) -> None:
-        self._watcher.leave()
+    def record(self, kind: int, sent: int, taken: int | None, value: Any) -> None:
         if taken:
             self._took_last = True
             self._watcher.after_batch(self.current, value if self.current.batches == 0 else None, taken)

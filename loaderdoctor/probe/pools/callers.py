@@ -11,7 +11,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, Callable
 
 from ..protocol import APPLY, CALL_ITER, CALL_SEND, CALL_WAIT, ITERABLE, POOL, is_machinery, is_user_file
-from ..recorder import recorder
+from ..recorder import Fuse, recorder
 from ..sharding import worker_info
 from ..sites import site_key, site_of, stack
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 SITE_ATTRIBUTE = "_loaderdoctor_site"
 RESULTS_ATTRIBUTE = "_loaderdoctor_results"
 _POOL_ATTRIBUTE = "_loaderdoctor_pool"
+_RECORDING = Fuse()  # one for both ends of a call: a call that is entered and never left looks like a hang
 
 
 class Pool:
@@ -104,7 +105,6 @@ class Callers:
         return self.take(site, lambda _: None, function, *args, _kind=kind, **kwargs)
 
     def send(self, site: CallSite, count: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        site.sending()
         return self.take(site, lambda _: None, function, *args, _kind=CALL_SEND, _sent=count, **kwargs)
 
     def take(
@@ -118,23 +118,37 @@ class Callers:
         _sent: int = 0,
         **kwargs: Any,
     ) -> Any:
-        """Records the call, with the number of results that `results_in` finds in its value."""
-        if site is None or site.pid != os.getpid() or not self.is_the_loop():
-            if _kind != CALL_ITER:
-                return function(*args, **kwargs)
-            site = None
-        count = value = None
-        self.busy = True
-        if site is not None:
-            site.enter()
+        """Records the call, with the number of results that `results_in` finds in its value.
+
+        It raises only what `function` does, since the script also gets here from outside any hook.
+        """
+        is_recorded = site is not None and self._enter(site, _kind)
+        if not is_recorded and _kind != CALL_ITER:
+            return function(*args, **kwargs)
+        value, has_returned, self.busy = None, False, True
         try:
-            value = function(*args, **kwargs)
-            count = results_in(value)
+            value, has_returned = function(*args, **kwargs), True
             return value
         finally:
             self.busy = False
-            if site is not None:
-                site.leave(_kind, _sent, count, value)
+            if site is not None and is_recorded:
+                self._leave(site, _kind, _sent, results_in if has_returned else None, value)
+
+    @_RECORDING.observer
+    def _enter(self, site: CallSite, kind: int) -> bool:
+        if site.pid != os.getpid() or not self.is_the_loop():
+            return False
+        if kind == CALL_SEND:
+            site.sending()
+        site.enter()
+        return True
+
+    @_RECORDING.observer
+    def _leave(
+        self, site: CallSite, kind: int, sent: int, results_in: Callable[[Any], int | None] | None, value: Any
+    ) -> None:
+        self.probe.watcher.leave()
+        site.record(kind, sent, results_in(value) if results_in else None, value)
 
     def close(self, original: Any, instance: Any, *args: Any, **kwargs: Any) -> Any:
         pool = getattr(instance, _POOL_ATTRIBUTE, None)

@@ -7,8 +7,9 @@ import operator
 import sys
 from typing import Any
 
-from ..hooks import around
+from ..hooks import around, instead, our_own_instead, steer
 from ..protocol import CALL_WAIT
+from ..recorder import observer
 from .callers import SITE_ATTRIBUTE, Callers, Pool, claim, tag
 
 _PARAMETERS = ("processes", "initializer", "initargs", "maxtasksperchild", "context")
@@ -17,7 +18,7 @@ _LAZY = ("imap", "imap_unordered")
 
 
 def install(callers: Callers, module: Any) -> None:
-    around(module.Pool, "__init__", functools.partial(_initialise, callers, module))
+    steer(module.Pool, "__init__", functools.partial(_initialise, callers, module))
     if not callers.watches:
         return
     for name in (*_BLOCKING, *_BLOCKING.values(), *_LAZY):
@@ -52,7 +53,7 @@ def _initialise(
         if pool is None:
             original(instance, *args, **kwargs)
             return
-        from .swaps import Recipe, note_live
+        from .swaps import Recipe, as_class, note_live
 
         given = {**dict(zip(_PARAMETERS, args)), **kwargs}
         executor = "thread" if isinstance(instance, module.ThreadPool) else "process"
@@ -69,17 +70,13 @@ def _initialise(
         if not tuned:
             original(instance, *args, **kwargs)
         elif recipe.executor == "inline":
-            instance.__class__ = _inline_class(callers)
-            type(instance).__init__(instance, *arguments)
+            with as_class(instance, _inline_class(callers)):
+                our_own_instead(original, type(instance).__init__)(instance, *arguments)
         else:
-            if recipe.executor != executor:
-                instance.__class__ = module.ThreadPool if recipe.executor == "thread" else module.Pool
-            in_processes = recipe.executor == "process"
-            original(
-                instance,
-                *arguments,
-                *((given.get("maxtasksperchild"), recipe.context) if in_processes else ()),
-            )
+            other = module.ThreadPool if recipe.executor == "thread" else module.Pool
+            more = (given.get("maxtasksperchild"), recipe.context) if recipe.executor == "process" else ()
+            with as_class(instance, type(instance) if recipe.executor == executor else other):
+                original(instance, *arguments, *more)
         note_live(pool, recipe, 0 if recipe.executor == "inline" else len(instance._pool), can_swap)
 
     callers.build(instance, construct)
@@ -93,12 +90,17 @@ def _send(
         return original(instance, func, *args, **kwargs)
     items = kwargs.get("iterable", args[0] if args else ())
     count = 1 if name.startswith("apply") else operator.length_hint(items)
-    send = getattr(type(instance), _BLOCKING[name]) if name in _BLOCKING else original
+    send = instead(original, getattr(type(instance), _BLOCKING[name])) if name in _BLOCKING else original
     # imap hands its tasks over in the background, so their number says nothing about this call.
     promise = callers.send(
         site, 0 if name in _LAZY else count, send, instance, site.task(func), *args, **kwargs
     )
     if name in _LAZY:
         return callers.results(site, promise)
+    _tag_with_count(promise, site, name)
+    return instead(original, promise.get)() if name in _BLOCKING else promise
+
+
+@observer  # a blocking call is half done here, and must go on to its result
+def _tag_with_count(promise: Any, site: Any, name: str) -> None:
     tag(promise, site, len(promise._value) if "map" in name and type(promise._value) is list else 1)
-    return promise.get() if name in _BLOCKING else promise

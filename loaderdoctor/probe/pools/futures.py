@@ -8,7 +8,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from ..hooks import around
+from ..hooks import around, instead, our_own_instead, steer
+from ..recorder import observer
 from .callers import RESULTS_ATTRIBUTE, SITE_ATTRIBUTE, Callers, Pool, claim, tag
 
 _PARAMETERS = {
@@ -20,7 +21,7 @@ _PARAMETERS = {
 def install(callers: Callers, module: Any) -> None:
     executor = module.__name__.rpartition(".")[2]
     if executor in _PARAMETERS:
-        around(_class_of(executor), "__init__", functools.partial(_initialise, callers, executor))
+        steer(_class_of(executor), "__init__", functools.partial(_initialise, callers, executor))
         _watch_executor(callers, _class_of(executor))
     elif callers.watches:
         _watch_results(callers, module)
@@ -44,7 +45,7 @@ def _initialise(
         if pool is None:
             original(instance, *args, **kwargs)
             return
-        from .swaps import Recipe, note_live
+        from .swaps import Recipe, as_class, note_live
 
         given = {**dict(zip(_PARAMETERS[executor], args)), **kwargs}
         own = (
@@ -70,8 +71,8 @@ def _initialise(
             if recipe.executor == executor:
                 original(instance, **{**given, **options})
             else:
-                instance.__class__ = _watch_executor(callers, _class_of(recipe.executor))
-                type(instance).__init__(instance, **options)
+                with as_class(instance, _watch_executor(callers, _class_of(recipe.executor))):
+                    our_own_instead(original, type(instance).__init__)(instance, **options)
         note_live(pool, recipe, 0 if recipe.executor == "inline" else instance._max_workers, can_swap)
 
     callers.build(instance, construct)
@@ -101,6 +102,7 @@ def _watch_executor(callers: Callers, kind: Any) -> Any:
     return kind
 
 
+@observer
 def _site_of(futures: Any) -> Any:
     return next(filter(None, (getattr(future, SITE_ATTRIBUTE, None) for future in futures)), None)
 
@@ -112,10 +114,13 @@ def _watch_results(callers: Callers, module: Any) -> None:
         return callers.take(_site_of([future]), lambda _: claim(future), original, future, timeout)
 
     def wait(original: Any, fs: Any, *args: Any, **kwargs: Any) -> Any:
-        fs = list(fs)
-        return callers.take(
-            _site_of(fs), lambda sets: sum(map(claim, sets.done)), original, fs, *args, **kwargs
-        )
+        def recorded() -> Any:
+            listed = list(fs)  # a generator of the script's may raise, and cannot be read again
+            return callers.take(
+                _site_of(listed), lambda sets: sum(map(claim, sets.done)), original, listed, *args, **kwargs
+            )
+
+        return instead(original, recorded)()
 
     def as_completed(original: Any, fs: Any, timeout: float | None = None) -> Iterator[Any]:
         fs = list(fs)

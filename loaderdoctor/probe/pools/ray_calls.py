@@ -8,10 +8,11 @@ from time import perf_counter_ns
 from typing import Any
 
 from .. import protocol
-from ..hooks import around
+from ..hooks import around, instead, steer
 from ..sites import site_of, stack
-from . import ray_workers, signatures, transfers
+from . import ray_clusters, ray_inline, ray_workers, signatures, transfers
 from .callers import Callers, Pool
+from .ray_inline import Ready
 from .tasks import Task
 
 _PLUMBING = (
@@ -21,33 +22,22 @@ _PLUMBING = (
     "ray.util.tracing.tracing_helper",
 )
 _MAX_PENDING = 100_000
-_ON_A_CLUSTER = (
-    "The script joined a Ray cluster that was already running. Its workers are not loaderdoctor's to "
-    'probe or stop, so only the driver\'s side was measured. To sweep, use ray.init(address="local").'
-)
-
-
-class _Ready:
-    """Stands in for the ObjectRef of a task that ran in the caller."""
-
-    def __init__(self, value: Any, error: Exception | None) -> None:
-        self.value = value
-        self.error = error
-
-    def get(self) -> Any:
-        if self.error is not None:
-            raise self.error
-        return self.value
+_CALL = "Ray"
 
 
 def install(callers: Callers, module: Any) -> None:
-    ray = module
-    driver = _Driver(callers, ray)
-    around(ray.remote_function.RemoteFunction, "_remote", driver.task)
-    around(ray.actor.ActorMethod, "_remote", driver.actor_call)
-    around(ray, "get", driver.get)
-    around(ray, "wait", driver.wait)
+    ray, plan = module, callers.plan
     if callers.watches:
+        ray_clusters.install(callers.probe.imports)
+    is_tuned = (plan.loader or "").endswith(f":{_CALL}")
+    if is_tuned and plan.settings.get("num_workers") == 0:
+        ray_inline.install(ray)
+    driver, route = _Driver(callers, ray), steer if is_tuned else around
+    route(ray.remote_function.RemoteFunction, "_remote", driver.task)
+    route(ray.actor.ActorMethod, "_remote", driver.actor_call)
+    if callers.watches:
+        around(ray, "get", driver.get)
+        around(ray, "wait", driver.wait)
         ray_workers.install(ray)
 
 
@@ -65,28 +55,33 @@ class _Driver:
         plain = options.get("num_returns") in (None, 1) and not options.get("num_gpus")
         plain = plain and not (options.get("runtime_env") or ray_workers.is_special(remote._function))
         why_remote = None if plain else "This task needs Ray's GPUs, environment or several results."
-        return self._send(
-            functools.partial(original, remote, **options), remote._function, args, kwargs, why_remote
-        )
+        send = functools.partial(original, remote, **options)
+        return self._send(original, send, remote._function, args, kwargs, why_remote)
 
     def actor_call(
         self, original: Any, method: Any, args: Any = None, kwargs: Any = None, *more: Any, **options: Any
     ) -> Any:
         def function() -> None: ...
 
-        described = method._actor._ray_actor_creation_function_descriptor
+        actor = _actor_of(method)
+        if actor is None:  # the script has let go of it, and Ray says so
+            return original(method, args, kwargs, *more, **options)
+        described = actor._ray_actor_creation_function_descriptor
         function.__qualname__ = f"{described.class_name}.{method._method_name}"
-        signature = method._actor._ray_method_signatures.get(method._method_name, ())
+        signature = actor._ray_method_signatures.get(method._method_name, ())
         vars(function)["parameters"] = [parameter.name for parameter in signature]
 
         def send(args: Any, kwargs: Any) -> Any:
             return original(method, args, kwargs, *more, **options)
 
-        return self._send(send, function, args, kwargs, "An actor's state lives in its own process.")
+        return self._send(
+            original, send, function, args, kwargs, "An actor's state lives in its own process."
+        )
 
-    def _send(self, send: Any, function: Any, args: Any, kwargs: Any, why_remote: str | None) -> Any:
-        args = [_value(arg) for arg in args or ()]
-        kwargs = {name: _value(arg) for name, arg in (kwargs or {}).items()}
+    def _send(
+        self, original: Any, send: Any, function: Any, args: Any, kwargs: Any, why_remote: str | None
+    ) -> Any:
+        args, kwargs = list(args or ()), kwargs or {}
         callers, frame = self.callers, _calling_frame()
         in_driver = self.ray._private.worker.global_worker.mode != self.ray.WORKER_MODE
         if not (in_driver and protocol.is_user_file(frame.f_code.co_filename) and callers.is_the_loop()):
@@ -102,7 +97,7 @@ class _Driver:
         def hand_over() -> Any:
             if pool.settings["executor"] == "inline":
                 task = Task(function, site.tag) if site and callers.plan.mode == protocol.AUDIT else function
-                return self._run_here(task, args, kwargs)
+                return instead(original, self._run_here)(task, args, kwargs)
             named = [self._once(pool, name, arg) for name, arg in zip(names, args)] + args[len(names) :]
             return send(
                 args=named, kwargs={name: self._once(pool, name, arg) for name, arg in kwargs.items()}
@@ -121,16 +116,13 @@ class _Driver:
     def _pool(self, frame: Any, function: Any, why_remote: str | None) -> Pool:
         place = frame.f_code, frame.f_lineno
         if place not in self._pools:
-            pool = self._pools[place] = self.callers.pool_at(site_of(frame), "Ray", protocol.RAY)
+            pool = self._pools[place] = self.callers.pool_at(site_of(frame), _CALL, protocol.RAY)
             self.ray._private.auto_init_hook.auto_init_ray()
-            node = self.ray._private.worker._global_node
             size = (
                 int(self.ray.cluster_resources().get("CPU", 1)) if not hasattr(function, "parameters") else 1
             )
             pool.settings = {"executor": "process", "num_workers": max(1, size)}
             pool.known.fixed = {"inline": why_remote} if why_remote else {}
-            if node is None or not node.is_head():
-                pool.facts = {"not_swept_because": _ON_A_CLUSTER}
             if self.callers.probe.tuning.claims(pool.known.key):
                 asked = self.callers.plan.settings
                 if asked.get("num_workers") == 0 and not why_remote:
@@ -146,24 +138,24 @@ class _Driver:
             self._stored[pool.known.key, name] = value, self.ray.put(value)
         return self._stored[pool.known.key, name][1]
 
-    def _run_here(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> _Ready:
+    def _run_here(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Ready:
         def fetched(place: Any, value: Any) -> Any:
             if not isinstance(value, self.ray.ObjectRef):
-                return value
+                return ray_inline.value_of(value)
             if self._fetched.get(place, (None,))[0] != value:  # a stored object never changes
                 self._fetched[place] = value, self._get(value)
             return self._fetched[place][1]
 
         try:
             values = [fetched(place, value) for place, value in enumerate(args)]
-            return _Ready(function(*values, **{name: fetched(name, v) for name, v in kwargs.items()}), None)
+            return Ready(function(*values, **{name: fetched(name, v) for name, v in kwargs.items()}), None)
         except Exception as error:
             import traceback
 
             wrapped = self.ray.exceptions.RayTaskError(
                 signatures.name_of(function), traceback.format_exc(), error
             )
-            return _Ready(None, wrapped.as_instanceof_cause())
+            return Ready(None, wrapped.as_instanceof_cause())
 
     def _key(self, reference: Any) -> Any:
         return reference.binary() if isinstance(reference, self.ray.ObjectRef) else id(reference)
@@ -176,33 +168,20 @@ class _Driver:
 
     def get(self, original: Any, object_refs: Any, **options: Any) -> Any:
         references = object_refs if isinstance(object_refs, list) else [object_refs]
+        return self.callers.take(
+            self._site(references), lambda _: self._claim(references), original, object_refs, **options
+        )
 
-        def fetch() -> Any:
-            if not any(isinstance(one, _Ready) for one in references):
-                return original(object_refs, **options)
-            values = [
-                one.get() if isinstance(one, _Ready) else original(one, **options) for one in references
-            ]
-            return values if references is object_refs else values[0]
-
-        return self.callers.take(self._site(references), lambda _: self._claim(references), fetch)
-
-    def wait(self, original: Any, ray_waitables: Any, *, num_returns: int = 1, **options: Any) -> Any:
-        def split() -> Any:
-            ready = [one for one in ray_waitables if isinstance(one, _Ready)][:num_returns]
-            if not ready:
-                return original(ray_waitables, num_returns=num_returns, **options)
-            remote = [one for one in ray_waitables if not isinstance(one, _Ready)]
-            if len(ready) < num_returns:
-                ready += original(remote, num_returns=num_returns - len(ready), **options)[0]
-            taken = set(map(self._key, ready))
-            return ready, [one for one in ray_waitables if self._key(one) not in taken]
-
-        return self.callers.take(self._site(ray_waitables), lambda lists: self._claim(lists[0]), split)
+    def wait(self, original: Any, ray_waitables: Any, **options: Any) -> Any:
+        site = self._site(ray_waitables) if isinstance(ray_waitables, list) else None
+        return self.callers.take(
+            site, lambda lists: self._claim(lists[0]), original, ray_waitables, **options
+        )
 
 
-def _value(argument: Any) -> Any:
-    return argument.get() if isinstance(argument, _Ready) else argument
+def _actor_of(method: Any) -> Any:
+    """Up to Ray 2.47 a method holds its actor by a weak reference."""
+    return method._actor if hasattr(method, "_actor") else method._actor_ref()
 
 
 def _calling_frame() -> Any:

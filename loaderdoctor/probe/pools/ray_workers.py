@@ -8,13 +8,15 @@ import threading
 from time import perf_counter_ns
 from typing import Any
 
-from ..hooks import around
+from ..hooks import around, instead, routed
 from ..protocol import PACK_RESULT, UNPACK_ARGUMENTS
+from ..recorder import Fuse
 from ..sites import definition_site
 from . import signatures, transfers
 from .tasks import Task
 
 _local = threading.local()
+_WRAPPING = Fuse()
 
 
 def is_special(function: Any) -> bool:
@@ -34,16 +36,15 @@ def _wrapped(function: Any, own: Any) -> Any:
     tag = 0, signatures.name_of(own)
     is_method = function is not own and hasattr(function, "method")
 
-    @functools.wraps(function)
-    def run(*args: Any, **kwargs: Any) -> Any:
+    def run(original: Any, /, *args: Any, **kwargs: Any) -> Any:
         transfers.record(tag, UNPACK_ARGUMENTS, vars(_local).pop("unpacking", 0))
         # An actor's own state is not among what is sent.
         task = Task(functools.partial(function, args[0]) if is_method else function, tag, sent=0)
-        result = task(*args[is_method:], **kwargs)
+        result = instead(original, task)(*args[is_method:], **kwargs)
         _local.returning = tag
         return result
 
-    return run
+    return functools.wraps(function)(routed(function, run, _WRAPPING))
 
 
 def install(ray: Any) -> None:

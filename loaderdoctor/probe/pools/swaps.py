@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import multiprocessing
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..protocol import AUDIT, Plan
@@ -30,6 +32,17 @@ class Recipe(NamedTuple):
         method = settings.get("start_method")
         context = multiprocessing.get_context(method) if method else self.context
         return Recipe(executor, settings.get("num_workers", self.size), context, initializer, self.initargs)
+
+
+@contextlib.contextmanager
+def as_class(instance: Any, kind: type) -> Iterator[None]:
+    """Changes the class of a pool for good, unless building it fails: then the script's own is built."""
+    own, instance.__class__ = type(instance), kind
+    try:
+        yield
+    except Exception:
+        instance.__class__ = own
+        raise
 
 
 def note_live(pool: Pool, recipe: Recipe, size: int, can_swap: bool) -> None:

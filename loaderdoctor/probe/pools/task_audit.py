@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import signal
 import threading
@@ -12,8 +13,9 @@ from typing import Any
 from .. import randomness, state
 from ..affinity import current_mask
 from ..fingerprint import fingerprint, sketch
+from ..hooks import routed
 from ..protocol import AUDITED_BATCHES
-from ..recorder import observer, recorder
+from ..recorder import Fuse, observer, recorder
 from . import signatures
 
 _counts: dict[tuple[int, str], int] = {}  # by pid and function
@@ -43,11 +45,14 @@ class _Look:
         self.prints = {name: fingerprint(value) for name, value in named.items()}
 
 
-def run(function: Any, args: Any, kwargs: dict[str, Any], tag: tuple[Any, ...], in_worker: bool) -> Any:
+def run(
+    call: Any, function: Any, args: Any, kwargs: dict[str, Any], tag: tuple[Any, ...], in_worker: bool
+) -> Any:
+    """`call` runs the task, and `function` is the task itself, to look into."""
     name = signatures.name_of(signatures.unwrap(function)[0])
     number = _counts[os.getpid(), name] = _counts.get((os.getpid(), name), 0) + 1
     if number > AUDITED_BATCHES:
-        return function(*args, **kwargs)
+        return call(*args, **kwargs)
     named = signatures.named_arguments(function, args, kwargs)
     before, as_found = _Look(function, named, number <= _THOROUGH_TASKS), randomness.global_states()
     key, process = zlib.crc32(repr((name, before.prints)).encode()), _process_state()
@@ -55,7 +60,7 @@ def run(function: Any, args: Any, kwargs: dict[str, Any], tag: tuple[Any, ...], 
     pinned = in_worker or threading.current_thread() is threading.main_thread()
     with randomness.pinned(key) if pinned else contextlib.nullcontext():
         states, reseeds = randomness.global_states(), randomness.reseeds
-        result = function(*args, **kwargs)
+        result = call(*args, **kwargs)
         drew = [name for name, value in randomness.global_states().items() if states.get(name) != value]
     facts = {"tag": tag, "number": number, "key": key, "pinned": pinned, "drew": drew}
     facts.update(name=name, returns_nothing=result is None, changes_process=_process_state() != process)
@@ -93,9 +98,13 @@ def _process_state() -> list[Any]:
 
 
 def audited_initializer(initializer: Any, *args: Any) -> None:
+    routed(initializer, functools.partial(_audit_initializer, initializer), Fuse(voids_trial=True))(*args)
+
+
+def _audit_initializer(initializer: Any, call: Any, *args: Any) -> None:
     roots = {"initializer": initializer}
     before, reseeds, process = state.summarise_all(roots), randomness.reseeds, _process_state()
-    initializer(*args)
+    call(*args)
     recorder.emit(
         "initializer",
         reseeded=randomness.reseeds != reseeds,

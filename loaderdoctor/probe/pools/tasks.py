@@ -8,14 +8,16 @@ from time import perf_counter_ns
 from typing import Any
 
 from .. import clocks, protocol, start
+from ..hooks import routed
 from ..pickles import measure_pickle
-from ..recorder import observer, recorder
+from ..recorder import Fuse, observer, recorder
 from ..worker_log import WorkerLog
 from . import task_audit, transfers
 
 # Timing costs a few microseconds, so only some of the shortest tasks are timed.
 _SHORT_NS, _ONE_IN = 100_000, 32
 _sized: set[tuple[Any, ...]] = set()
+_TIMING, _AUDITING = Fuse(), Fuse(voids_trial=True)
 
 
 @functools.cache
@@ -43,11 +45,15 @@ class Task:
         if self.skipped < self.to_skip:
             self.skipped += 1
             return self.function(*args, **kwargs)
-        in_worker = self.tag[0] != os.getpid()
-        if self.mode == protocol.AUDIT:
-            return task_audit.run(self.function, args, kwargs, self.tag, in_worker)
+        hook, fuse = (self._audit, _AUDITING) if self.mode == protocol.AUDIT else (self._time, _TIMING)
+        return routed(self.function, hook, fuse)(*args, **kwargs)
+
+    def _audit(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return task_audit.run(original, self.function, args, kwargs, self.tag, self.tag[0] != os.getpid())
+
+    def _time(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         began = clocks.stamp()
-        result = self.function(*args, **kwargs)
+        result = original(*args, **kwargs)
         ended = clocks.stamp()
         spent = [after - before for before, after in zip(began, ended)]
         opens_message = self.timed == 0
@@ -56,7 +62,7 @@ class Task:
         )
         self.timed, self.skipped = self.timed + 1, 0
         self.to_skip = min(self.timed, _ONE_IN) if spent[0] < _SHORT_NS else 0
-        if in_worker:
+        if self.tag[0] != os.getpid():
             if self.mode == protocol.DIAGNOSE and self.tag not in _sized:
                 _record_sizes(self.tag, (self.function if self.pickled else None, args, kwargs), result)
             _worker_log().after_work(ended[0])
@@ -75,10 +81,13 @@ class _Result:
         return _result_arrives, (self.tag, self.value)
 
 
+_time_transfers = observer(transfers.install)
+
+
 def _task_arrives(function: Any, tag: tuple[Any, ...], sent: int) -> Task:
     task = Task(function, tag, sent, pickled=True)
     if task.mode == protocol.DIAGNOSE:
-        transfers.install()
+        _time_transfers()
         transfers.mark(tag, protocol.UNPACK_ARGUMENTS)
     return task
 

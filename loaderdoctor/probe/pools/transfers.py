@@ -7,8 +7,9 @@ import threading
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
 
+from ..hooks import routed
 from ..protocol import PACK_ARGUMENTS
-from ..recorder import observer, recorder
+from ..recorder import Fuse, observer, recorder
 from . import signatures
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def install() -> None:
     from multiprocessing.reduction import ForkingPickler
 
     for name in ("dumps", "loads"):
-        setattr(ForkingPickler, name, staticmethod(functools.partial(_timed, getattr(ForkingPickler, name))))
+        setattr(ForkingPickler, name, staticmethod(routed(getattr(ForkingPickler, name), _timed, Fuse())))
 
 
 def _timed(original: Any, message: Any, *args: Any, **kwargs: Any) -> Any:

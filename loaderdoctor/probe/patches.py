@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from . import frameworks, inspection, protocol, ranks
 from .audit import Audit
 from .fetches import FetchTimer
-from .hooks import around
+from .hooks import around, our_own_instead, steer
 from .loader_watch import LoaderWatch
 from .loaders import LoaderRegistry
 from .overrides import Overrides
@@ -51,10 +51,11 @@ def install(probe: Probe) -> None:
         from .live.session import Session
 
         session = Session(plan, watch, fetch)
-        around(module.DataLoader, "__iter__", session.iterate)
+        steer(module.DataLoader, "__iter__", session.iterate)
         fetch = session.fetch
-    around(module._utils.fetch._MapDatasetFetcher, "fetch", fetch)
-    around(module._utils.fetch._IterableDatasetFetcher, "fetch", fetch)
+    route = steer if audit or plan.live else around
+    route(module._utils.fetch._MapDatasetFetcher, "fetch", fetch)
+    route(module._utils.fetch._IterableDatasetFetcher, "fetch", fetch)
 
 
 def _know_loaders(module: Any, plan: protocol.Plan, registry: LoaderRegistry) -> None:
@@ -108,16 +109,16 @@ def _override(module: Any, probe: Probe, registry: LoaderRegistry, audit: Audit 
         return original(loader)
 
     def override_stateful(own: Any) -> None:
-        around(own.StatefulDataLoader, "_get_iterator", in_place)  # `state_dict()` makes an iterator too
-        around(own.StatefulDataLoader, "__iter__", reuse)
+        steer(own.StatefulDataLoader, "_get_iterator", in_place)  # `state_dict()` makes an iterator too
+        steer(own.StatefulDataLoader, "__iter__", reuse)
 
     def get_iterator(original: Any, loader: Any) -> Any:
-        return ThreadedIterator(loader) if is_tuned(loader) else original(loader)
+        return our_own_instead(original, ThreadedIterator)(loader) if is_tuned(loader) else original(loader)
 
-    around(module.DataLoader, "__iter__", iterate)
+    steer(module.DataLoader, "__iter__", iterate)
     probe.imports.after(_STATEFUL, override_stateful)
     if probe.plan.settings.get("executor") == "thread":
-        around(module.DataLoader, "_get_iterator", get_iterator)
+        steer(module.DataLoader, "_get_iterator", get_iterator)
 
 
 def _watch_iterators(module: Any, watch: LoaderWatch) -> None:

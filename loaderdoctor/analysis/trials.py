@@ -26,6 +26,8 @@ def untimed_trial(settings: Settings, reason: str, skipped: bool = False) -> Tri
 
 
 def why_it_failed(recording: Recording, hang_timeout: float) -> str | None:
+    if faults := recording.of("fault", voids_trial=True):
+        return f"A fault in loaderdoctor spoilt this run, and not your script: {faults[0]['message']}"
     failure = failures.abnormal_end(recording, hang_timeout)
     if failure is None:
         errors = [event["error"] for event in recording.of("done") if event.get("error")]

@@ -80,6 +80,9 @@ class Timer:
             plan = self.plan(settings, live=True)._replace(rival=rival)
             failed_live = self._job.runner.would_start(plan)
             row, recording = self._run(verb, settings, plan)
+            if recording.of("fault", voids_trial=True):
+                self.give_up_live("of a fault in loaderdoctor")
+                break
             if any(event.get("changed_by") == "loop" for event in recording.of("done")):
                 self.give_up_live("the loop changes the dataset as it trains")
             # A script may run out of steps, or object to a long epoch, whatever the candidate.

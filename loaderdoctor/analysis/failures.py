@@ -64,6 +64,9 @@ def _how_it_ended(status: int) -> str:
 def nothing_to_measure(recording: Recording, loaders: list[Loader], pick: str | None) -> Failure:
     output = script_output(recording)
     running = [loader for loader in loaders if loader.batches_seen]
+    if not running and (faults := recording.of("fault")):
+        message = f"A fault in loaderdoctor kept it from seeing the script's loop: {faults[0]['message']}"
+        return Failure(kind="not-watched", message=message, output=output)
     if pick is not None and running:
         seen = "; ".join(f"{one.number}: {one.dataset} at {one.iterated_at}" for one in running)
         return Failure(kind="no-data", message=f"--loader {pick} matched no loop. Pick one of these. {seen}.")

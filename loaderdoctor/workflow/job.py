@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from loaderdoctor import rules
+from loaderdoctor.analysis import clusters
 from loaderdoctor.analysis.recording import Recording
 from loaderdoctor.config import Config
 from loaderdoctor.probe.protocol import Plan
@@ -15,6 +16,10 @@ from loaderdoctor.result import GuardReport, Result
 
 OUT_OF_BUDGET = "The budget ran out first. Raise --budget, and add --resume to go on from here."
 _LINGER_WINDOWS = 10
+
+
+class NoMoreRuns(Exception):
+    """The script has joined a running Ray cluster."""
 
 
 class Runner(Protocol):
@@ -49,6 +54,7 @@ class Job:
         self.config = config
         self.progress = progress
         self.runner = runner
+        self.once_because: str | None = None
         self._store = store
         self._clock = clock
         self._began = clock()
@@ -65,6 +71,8 @@ class Job:
         return min(_LINGER_WINDOWS * self.config.window, self.config.budget / share)
 
     def run(self, what: str, plan: Plan, seconds: float = math.inf) -> Recording:
+        if self.once_because:
+            raise NoMoreRuns
         self.progress.begin(what)
         self.result.script_starts += self.runner.would_start(plan)
         recording = self.runner.run(plan, min(seconds, self.seconds_left), self.progress.alive)
@@ -72,6 +80,9 @@ class Job:
             self.note(
                 f"A measurement is missing, because of a fault in loaderdoctor's probe: {fault['message']}"
             )
+        if reason := clusters.why_run_once(recording):
+            self.once_because = reason
+            self.note(reason)
         return recording
 
     def note(self, text: str) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from loaderdoctor import rules
-from loaderdoctor.analysis import failures, gate
+from loaderdoctor.analysis import clusters, failures, gate
+from loaderdoctor.analysis.gate import cut_short
 from loaderdoctor.analysis.gate.statistics import FEWEST_RUNS
 from loaderdoctor.budgets import Budgets
 from loaderdoctor.checks import Item
@@ -40,6 +41,7 @@ class Gate:
     makes_baseline: bool = False
     no_old_because: str | None = None
     clock: Callable[[], float] = time.monotonic
+    _is_cut_short: bool = False  # a side has joined a running Ray cluster
 
     def run(self) -> None:
         """Leaves the answer in the new side's result, unless that script fails."""
@@ -53,17 +55,21 @@ class Gate:
             now, runs = self.clock(), number + 1
             longest = max(longest, now - started) if number > 1 else now - started
             wanted = BASELINE_RUNS if self.makes_baseline else FEWEST_RUNS
-            if runs >= wanted and not gate.needs_more_runs(result.check):
+            if self._is_cut_short or (runs >= wanted and not gate.needs_more_runs(result.check)):
                 break
             is_usual = "budget" not in self.config.model_fields_set and runs >= _USUAL_RUNS
             if number and now + longest - began > (_USUAL_SECONDS if is_usual else self.config.budget):
                 break
+        if self._is_cut_short and result.check and (loader := result.tuned_loader):
+            cut_short.for_a_cluster(result.check, tasks_ran_there=loader.kind == "ray")
         result.seconds, result.finished = self.clock() - began, True
 
     def _add_round(self, number: int, deadline: float) -> bool:
         """In the order BA, AB, BA: drift and the page cache then favour neither."""
         sides = [self.new, self.old] if self.old else [self.new]
         for side in reversed(sides) if number % 2 else sides:
+            if self._is_cut_short:  # the other side would most likely join the cluster too
+                return self._without(side, number, sides)
             seen = self._measure(side, deadline)
             ran_out = self.clock() >= deadline
             if seen.failure is None and not (ran_out and number):
@@ -83,6 +89,26 @@ class Gate:
             return False
         return True
 
+    def _without(self, side: Side, number: int, sides: list[Side]) -> bool:
+        """Ends a round that lacks this side's run. Whether the other's is still to be judged."""
+        if number:
+            for one in sides:
+                del one.result.runs[number:]
+            return False
+        self.old, self.no_old_because = (
+            None,
+            f"{side.name} was not run, since the script joins a running Ray cluster and is started only "
+            "once. Check it against a stored baseline instead: --baseline.",
+        )
+        return True
+
+    def _note_cluster(self, job: Job) -> None:
+        if job.once_because:
+            self._is_cut_short, result = True, self.new.result
+            result.notes += [job.once_because] if job.once_because not in result.notes else []
+            if job.result is result and result.tuned_loader:
+                result.tuned_loader.not_swept_because = clusters.NOT_SWEPT
+
     def _measure(self, side: Side, deadline: float) -> Result:
         first, loader = side.result, side.result.tuned_loader
         seen = (
@@ -93,12 +119,14 @@ class Gate:
         if loader is None:
             linger = min(job.linger_seconds, self.config.budget / 6)
             diagnose(job, f"Watching {side.name}", calibrates=True, linger_seconds=linger)
+            self._note_cluster(job)
             job.save()
             seen.findings = rules.find(seen, always=self.budgets.fail_on)
             return seen
         diagnose(
             job, f"Timing {side.name}", calibrates=True, looks=False, linger_seconds=0, loop=loader.loop_key
         )
+        self._note_cluster(job)
         first.runs += seen.runs
         first.script_starts += 1
         return seen

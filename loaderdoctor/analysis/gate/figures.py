@@ -18,6 +18,7 @@ FETCH, CPU, WAITING, WAIT_SHARE = (
     "Wait share",
 )
 PICKLE, BATCH, MEMORY = "Dataset pickle", "Batch bytes a sample", "Memory a worker"
+CLOSER_LOOK = " `check --against` measures it more closely."
 # How far the calibration may misjudge a dataset: at another time, and on another CPU.
 _LATER, _ELSEWHERE = 0.03, 0.15
 _SINGLE_RUN, _SINGLE_RUN_OF_CPU = 0.02, 0.06
@@ -176,7 +177,7 @@ class Figures:
             item.message = (
                 f"{name} changed by {item.change}, which is not clearly over or under {self.threshold:.0%}."
             )
-            item.message += "" if item.needs_more_runs else " `check --against` measures it more closely."
+            item.message += "" if item.needs_more_runs else CLOSER_LOOK
         return item
 
 

@@ -7,9 +7,6 @@ import importlib
 import types
 from typing import Any, Callable
 
-from .hooks import routed
-from .recorder import Fuse
-
 
 class _Owner:
     def __init__(self, module: str) -> None:
@@ -32,5 +29,4 @@ def as_built_in(module: str, name: str, original: Any, function: Callable[..., A
 
 def stand_in(module: str, name: str, original: Any, hook: Callable[..., Any]) -> Any:
     """Routes calls through `hook(original, ...)`."""
-    patched = routed(original, hook, Fuse())
-    return as_built_in(module, name, original, lambda _, /, *args, **kwargs: patched(*args, **kwargs))
+    return as_built_in(module, name, original, lambda _, /, *args, **kwargs: hook(original, *args, **kwargs))

@@ -113,6 +113,12 @@ def our_own_instead(original: Any, function: Function) -> Function:
     return functools.partial(original.__self__.run_instead, function, True)
 
 
+def ahead_of(original: Any, function: Callable[[], object]) -> None:
+    """Does early what the original would do first. What it raises is the script's."""
+    instead(original, function)()
+    del original.__self__.result
+
+
 def for_later(original: Any) -> Function:
     """The library's function itself. What a hook is handed holds on to its last result."""
     function: Function = original.__self__.original

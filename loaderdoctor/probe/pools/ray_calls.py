@@ -8,7 +8,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from .. import protocol
-from ..hooks import around, instead, steer
+from ..hooks import ahead_of, around, instead, steer
 from ..sites import site_of, stack
 from . import ray_clusters, ray_inline, ray_workers, signatures, transfers
 from .callers import Callers, Pool
@@ -86,6 +86,8 @@ class _Driver:
         in_driver = self.ray._private.worker.global_worker.mode != self.ray.WORKER_MODE
         if not (in_driver and protocol.is_user_file(frame.f_code.co_filename) and callers.is_the_loop()):
             return send(args=args, kwargs=kwargs)
+        if not self.ray.is_initialized():
+            ahead_of(original, self.ray._private.auto_init_hook.auto_init_ray)
         pool = self._pool(frame, function, why_remote)
         names = getattr(function, "parameters", None) or signatures.parameter_names(function, len(args))
         site = callers.site_for(pool, function, frame)
@@ -117,7 +119,6 @@ class _Driver:
         place = frame.f_code, frame.f_lineno
         if place not in self._pools:
             pool = self._pools[place] = self.callers.pool_at(site_of(frame), _CALL, protocol.RAY)
-            self.ray._private.auto_init_hook.auto_init_ray()
             size = (
                 int(self.ray.cluster_resources().get("CPU", 1)) if not hasattr(function, "parameters") else 1
             )

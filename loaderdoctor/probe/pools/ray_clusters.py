@@ -8,7 +8,8 @@ from typing import Any
 
 from ..hooks import around
 from ..imports import ImportWatch
-from ..recorder import is_touched, recorder, touch
+from ..protocol import TEMPORARY_FOLDER
+from ..recorder import is_touched, observer, recorder, touch
 
 
 def install(imports: ImportWatch) -> None:
@@ -30,8 +31,9 @@ def _doubt_counts() -> Iterator[None]:
 def _watch_drivers(worker: Any) -> None:
     def connect(original: Any, *args: Any, **kwargs: Any) -> Any:
         with _doubt_counts():
+            node = args[0] if args else kwargs["node"]
             if kwargs.get("mode") in (None, worker.SCRIPT_MODE):
-                _note(args[0] if args else kwargs["node"])
+                _note(node)
         return original(*args, **kwargs)
 
     with _doubt_counts():
@@ -44,6 +46,13 @@ def _note(node: Any) -> None:
         touch(sign)
     elif not is_touched(sign):
         recorder.emit("cluster", is_sure=True)
+        _keep_logs_in_the_trial(node)
+
+
+@observer
+def _keep_logs_in_the_trial(node: Any) -> None:
+    """Ray's C++ would open the driver's log in the cluster's folder, and aborts when the guard refuses."""
+    node._logs_dir = f"{recorder.folder}/{TEMPORARY_FOLDER}"
 
 
 def _watch_clients(client: Any) -> None:

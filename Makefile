@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install lint test test-gpu test-with demo docs reports bench bench-probe bench-safety bench-gate bench-findings
+.PHONY: install lint test test-gpu test-oldest test-with demo docs reports bench bench-probe bench-safety bench-gate bench-findings
 
 install: $(VENV)/.installed
 
@@ -48,6 +48,22 @@ test-with:
 	$(PYTHON) -m venv .venv-$(TORCH)
 	.venv-$(TORCH)/bin/python -m pip install --quiet --editable . torch==$(TORCH) pytest pytest-xdist hypothesis $(ALSO)
 	.venv-$(TORCH)/bin/python -m pytest -n 2 $(TORCH_ONLY)
+
+# Outside CI: the oldest version that pyproject.toml allows of each dependency, on the oldest Python.
+# `make test-oldest RAY=2.46.0` takes another Ray. The tests get a network with only loopback in it.
+OLDEST_PYTHON ?= python3.10
+FLOORS := $(shell sed -n '/^dependencies/,/^dev/s/.*"\([a-z0-9-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml)
+OLDEST_TESTS := tests/unit \
+	$(addprefix tests/live/test_,watching.py pools.py broken_hooks.py inside.py commands.py api.py patch.py ray.py)
+# An older pydantic spells the same schema in other words.
+OLDEST_TESTS += --deselect tests/unit/test_store.py::test_the_published_schema_is_current_and_describes_real_files
+LOOPBACK_ONLY := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh
+
+test-oldest:
+	$(OLDEST_PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet --editable . pytest hypothesis jsonschema pyyaml markdown-it-py \
+		$(if $(RAY),$(filter-out ray==%,$(FLOORS)) ray==$(RAY),$(FLOORS))
+	$(LOOPBACK_ONLY) .venv-oldest/bin/python -m pytest $(OLDEST_TESTS)
 
 # `make bench WORKLOAD=jpeg` runs the search on that one alone.
 bench: install

@@ -26,6 +26,8 @@ def untimed_trial(settings: Settings, reason: str, skipped: bool = False) -> Tri
 
 
 def why_it_failed(recording: Recording) -> str | None:
+    if faults := recording.of("fault", voids_trial=True):
+        return f"A fault in loaderdoctor spoilt this run, and not your script: {faults[0]['message']}"
     failure, obstruction = failures.abnormal_end(recording), recording.obstruction
     if failure is None and recording.ending == "done" and obstruction and obstruction.is_certain:
         return failures.guard_message(obstruction)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from loaderdoctor.api import profile, sweep
-    from loaderdoctor.errors import UsageError
+    from loaderdoctor.errors import OwnFault, UsageError
     from loaderdoctor.result import Result
 
 __version__ = "0.1.0"
-__all__ = ["Result", "UsageError", "profile", "sweep", "watch"]
-_LATE = {"profile": "api", "sweep": "api", "Result": "result", "UsageError": "errors"}
+__all__ = ["OwnFault", "Result", "UsageError", "profile", "sweep", "watch"]
+_LATE = {"profile": "api", "sweep": "api", "Result": "result", "UsageError": "errors", "OwnFault": "errors"}
 
 _Batch = TypeVar("_Batch")
 

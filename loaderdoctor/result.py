@@ -6,6 +6,7 @@ from pydantic import Field
 
 from loaderdoctor import __version__
 from loaderdoctor.checks import Check, Run
+from loaderdoctor.errors import EXIT_OWN_FAULT, EXIT_SCRIPT_FAILED
 from loaderdoctor.hangs import Hang, UnevenRanks
 from loaderdoctor.inside import Inside
 from loaderdoctor.records import Location as Location
@@ -306,12 +307,20 @@ class Recommendation(Record):
 
 
 class Failure(Record):
-    kind: Literal["crash", "hang", "no-data", "not-watched", "memory", "budget", "guard"]
+    kind: Literal["crash", "hang", "no-data", "not-watched", "memory", "budget", "guard", "own-fault"]
     message: str
     output: str = ""  # the end of what the script printed
     stacks: dict[str, list[Location]] = {}  # by process, innermost line first
     hang: Hang | None = None
     uneven: UnevenRanks | None = None
+
+    @property
+    def is_the_scripts(self) -> bool:
+        return self.kind not in ("guard", "not-watched", "own-fault")
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_OWN_FAULT if self.kind == "own-fault" else EXIT_SCRIPT_FAILED
 
 
 class Write(Record):

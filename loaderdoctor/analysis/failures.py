@@ -139,13 +139,13 @@ def nothing_to_measure(recording: Recording, loaders: list[Loader], pick: str | 
     running = [loader for loader in loaders if loader.batches_seen]
     if not running and (faults := recording.of("fault")):
         message = f"A fault in loaderdoctor kept it from seeing the script's loop: {faults[0]['message']}"
-        return Failure(kind="not-watched", message=message, output=output)
+        return Failure(kind="own-fault", message=message, output=output)
     if pick is not None and running:
         seen = "; ".join(f"{one.number}: {one.dataset} at {one.iterated_at}" for one in running)
         return Failure(kind="no-data", message=f"--loader {pick} matched no loop. Pick one of these. {seen}.")
     if steps := recording.of("trains_without_loop"):
         message = (
-            f"The script trained for {plural(steps[-1]['steps'], 'step')}, and took no batch "
+            f"The script trained for {plural(steps[-1]['step_count'], 'step')}, and took no batch "
             "from a DataLoader or a pool. To measure its own loading, write: "
             "for batch in loaderdoctor.watch(batches)"
         )

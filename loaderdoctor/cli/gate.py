@@ -20,7 +20,7 @@ from loaderdoctor.cli.named_files import check_named_files, write_named_file
 from loaderdoctor.cli.preparation import interruptible, new_result, out_folder, read_config
 from loaderdoctor.cli.subjects import Subject, load_measured, subjects
 from loaderdoctor.config import Config
-from loaderdoctor.errors import EXIT_INTERRUPTED, EXIT_REGRESSION, EXIT_SCRIPT_FAILED, UsageError
+from loaderdoctor.errors import EXIT_INTERRUPTED, EXIT_REGRESSION, UsageError
 from loaderdoctor.own_files import CHECK_FILE, CHECK_FILES, JUNIT_FILE, RESULT_AND_REPORTS, RESULT_FILE
 from loaderdoctor.report import ci, write_reports
 from loaderdoctor.report.progress import ConsoleProgress
@@ -62,9 +62,8 @@ def check_scripts(words: list[str], flags: dict[str, Any]) -> None:
     _conclude(chosen, results, folders, folder, config, flags)
     if not all(result.finished for result in results):
         raise typer.Exit(EXIT_INTERRUPTED)
-    raise typer.Exit(
-        EXIT_SCRIPT_FAILED if any(one.failure for one in results) else _exit_code(results, config)
-    )
+    failed = [result.failure.exit_code for result in results if result.failure]
+    raise typer.Exit(max(failed) if failed else _exit_code(results, config))
 
 
 def _claim_folders(chosen: list[Subject], config: Config) -> tuple[ResultFolder, list[ResultFolder]]:
@@ -160,7 +159,9 @@ def _gate(
 
 def _not_measured(name: str, result: Result, config: Config) -> Check:
     item = Item(name="The script", outcome="inconclusive", message="The check was interrupted.")
-    if result.failure:
+    if result.failure and not result.failure.is_the_scripts:
+        item.message = result.failure.message
+    elif result.failure:
         item.outcome, item.message = (
             "regression",
             " ".join([result.failure.message, *result.failure.output.splitlines()[-1:]]),

@@ -20,7 +20,7 @@ from loaderdoctor.cli.preparation import (
     read_config,
 )
 from loaderdoctor.config import Config
-from loaderdoctor.errors import EXIT_INTERRUPTED, EXIT_SCRIPT_FAILED, UsageError
+from loaderdoctor.errors import EXIT_INTERRUPTED, UsageError
 from loaderdoctor.own_files import PATCH_FILE, RESULT_AND_REPORTS, RESULT_FILE
 from loaderdoctor.report import write_reports
 from loaderdoctor.report.progress import ConsoleProgress
@@ -105,8 +105,10 @@ def _carry_out(
     folder.save(result)
     folder.write(PATCH_FILE, patch)
     present(result, folder, flags["json"], config.python, flags["verbose"])
-    if not result.finished or result.failure:
-        raise typer.Exit(EXIT_SCRIPT_FAILED if result.finished else EXIT_INTERRUPTED)
+    if not result.finished:
+        raise typer.Exit(EXIT_INTERRUPTED)
+    if result.failure:
+        raise typer.Exit(result.failure.exit_code)
 
 
 def _run(job: Job, progress: ConsoleProgress) -> None:

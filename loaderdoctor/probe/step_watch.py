@@ -133,7 +133,7 @@ class StepWatch:
             else:
                 waiting.append(stretch)
         self._stretches = waiting
-        recorder.emit("stretches", step_count=self.steps, steps=ready)
+        recorder.emit("stretches", step_count=self.steps, stretches=ready)
 
 
 def _pageable_bytes(source: Any) -> int:

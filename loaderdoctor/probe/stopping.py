@@ -99,7 +99,7 @@ class LooplessTraining:
         if self._plan.mode != DIAGNOSE or self._steps < _FEWEST_STEPS or now < self._report_due:
             return False
         self._report_due = now + 1
-        recorder.emit("trains_without_loop", steps=self._steps)
+        recorder.emit("trains_without_loop", step_count=self._steps)
         # Another rank may load for all of them.
         waited = now - self._began >= self._plan.linger_seconds / 2
         return waited and not self._may_load_later() and not is_touched(RANKS_FILE)

@@ -153,6 +153,7 @@ class ScriptRunner:
         suspects = [path for event in recording.of("suspects") for path in event["paths"]]
         cause = scene.cause(output, recording.exit_status, suspects) if failed else None
         made_room = guard.can_make_room(scene, [*filter(None, [cause]), *scene.refusals(output)])
+        made_room &= not recording.of("cluster")  # such a script is started only once
         if cause:
             recording.obstruction = guard.obstruction(scene, cause)._replace(is_lifted=made_room)
         if not (cause and made_room):
@@ -182,7 +183,8 @@ class ScriptRunner:
             for name in filter(event.get, ("error", "output")):
                 event[name] = self._mask(event[name])
             named = [event.get(name) for name in ("site", "created", "fetch", "collate_site", "sampler_site")]
-            for site in (*named, *(step["site"] for step in event.get("steps", []))):
+            parts = (*event.get("steps", []), *event.get("stretches", []))
+            for site in (*named, *(part["site"] for part in parts)):
                 if site:
                     site["source"] = self._mask(site["source"])
         for place in locations_in([recording.stacks, recording.hang]):

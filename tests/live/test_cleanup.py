@@ -19,7 +19,8 @@ LITTERS = """
     block = shared_memory.SharedMemory(create=True, size=100)
     lock = multiprocessing.get_context("spawn").Lock()
     detached = subprocess.check_output("setsid sleep 600 >/dev/null 2>&1 & echo $!", shell=True)
-    names = ["/dev/shm/" + block.name, "/dev/shm/sem." + lock._semlock.name[1:], os.environ["TMPDIR"]]
+    folder = json.loads(os.environ["LOADERDOCTOR_PLAN"])["folder"]
+    names = ["/dev/shm/" + block.name, "/dev/shm/sem." + lock._semlock.name[1:], folder]
     with open("../notes/part", "w") as notes:
         json.dump({"pids": [os.getpid(), int(detached)], "paths": names}, notes)
     os.rename("../notes/part", "../notes/litter")

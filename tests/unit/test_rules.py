@@ -9,7 +9,7 @@ from loaderdoctor.analysis.inside.lines import stacks_by_part
 from loaderdoctor.analysis.model import Model
 from loaderdoctor.analysis.recording import Recording, Stack
 from loaderdoctor.analysis.timeline import Loop
-from loaderdoctor.inside import HotLine, Inside, RepeatedGenerator, TransformStep
+from loaderdoctor.inside import DeviceLine, HotLine, Inside, RepeatedGenerator, TransformStep
 from loaderdoctor.result import Duplicates, Failure, Narrowing, PickleSize, Rank, Result, TaskCosts
 from tests.unit.simulation import Script, sweep
 
@@ -87,16 +87,18 @@ def threaded(cpu, blocked):
     return result
 
 
-def on_gpu(source, clock="cuda", size=1000):
+def on_gpu(source, **measured):
     result = profiled(cpu=0.01, step=0.02)
     baseline, place = result.baseline, {"file": "train.py", "line": 9, "source": source}
-    baseline.clock, baseline.batch_devices, baseline.batch_bytes = clock, ["cpu"], size
+    baseline.clock, baseline.batch_devices, baseline.batch_bytes = "cuda", ["cpu"], 10**8
     baseline.inside.hot_lines = [HotLine(part="step", share=0.8, location=place)]
+    for name, seconds in measured.items():
+        setattr(baseline.inside, name, [DeviceLine(location=place, seconds=seconds, steps=6)])
     return result
 
 
-def failed(kind, output=""):
-    return Result(verdict="failed", failure=Failure(kind=kind, message="It ended.", output=output))
+def failed(kind, output="", **facts):
+    return Result(verdict="failed", failure=Failure(kind=kind, message="It ended.", output=output, **facts))
 
 
 CASES = {
@@ -122,8 +124,16 @@ CASES = {
     "resent-argument": (lambda: pooled(0.0001, [TABLE]), lambda: pooled(0.0001)),
     "gil-bound": (lambda: threaded(0.02, 0), lambda: threaded(0.002, 0.05)),
     "rank-imbalance": (lambda: ranked(0.6, 0.05), lambda: ranked(0.6, 0.01)),
-    "host-sync": (lambda: on_gpu("total += loss.item()"), lambda: on_gpu("total += loss.item()", "host")),
-    "pageable-transfer": (lambda: on_gpu("x = x.to(device)", size=10**8), lambda: on_gpu("x = x.to(device)")),
+    "host-sync": (
+        lambda: on_gpu("log(loss)", device_waits=0.015),
+        lambda: on_gpu("total += x.float().item()"),
+    ),
+    "pageable-transfer": (
+        lambda: on_gpu("move(x)", pageable_copies=0.01),
+        lambda: on_gpu("x = x.to(device)", pageable_copies=1e-4),
+    ),
+    "loop-hang": (lambda: failed("hang", hang={"seconds": 60, "in_loader": False}), lambda: failed("hang")),
+    "uneven-ranks": (lambda: failed("hang", uneven={"batches": {"0": 3, "1": 2}}), lambda: failed("hang")),
     "worker-hang": (lambda: failed("hang"), lambda: failed("budget")),
     "worker-crash": (
         lambda: failed("crash", "RuntimeError: DataLoader worker (pid 7) is killed by signal: Bus error. "),

@@ -65,6 +65,21 @@ def test_a_fetch_is_split_into_cpu_queue_and_blocked():
     assert (read.cpu, read.queued, read.blocked) == pytest.approx((0.02, 0.01, 0.01))
 
 
+@given(at=st.integers(1, 70), seconds=st.floats(0.3, 600), workers=st.integers(0, 4))
+def test_one_long_step_and_the_free_batches_after_it_are_left_out(at, seconds, workers):
+    waits, steps = [0.03] * 100, [0.01] * 100
+    steps[at], waits[at + 1 : at + 1 + 2 * workers] = seconds, [0] * (2 * workers)
+    loop = Loop("loop", "L", MAIN, None, [pass_of(waits, steps, workers)])
+    assert timing.mean_epoch(loop, Horizon(batches=1000, epochs=1)).wait_share == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize("every", [10, 30, 45])
+def test_long_steps_that_come_back_count(every):
+    steps = [1.0 if number % every == 0 < number else 0.01 for number in range(100)]
+    loop = Loop("loop", "L", MAIN, None, [pass_of([0.03] * 100, steps)])
+    assert timing.mean_epoch(loop, Horizon(batches=1000, epochs=1)).wait_share < 0.55
+
+
 def cuda_recording(stamped):
     """The host waits 9 ms a batch, while the stream still works on the last step and idles for 1 ms."""
     script = Script(blocked=0.009, step=0.001, batches=20)
@@ -84,6 +99,23 @@ def test_cuda_events_with_gaps_fall_back_to_the_host_clock():
     loop = read_loops(cuda_recording([2, 3, 4, 20, 21]))[0]
     assert loop.clock == "host"
     assert timing.steady(loop.passes[0]).wait_share == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize(("stamped", "clock"), [(range(2, 12), "cuda"), ((), "host")])
+def test_ranks_share_one_clock_and_a_series_ends_at_its_last_stamp(stamped, clock):
+    stuck = [{**event, "pid": MAIN + 1} for event in cuda_recording(stamped).events]
+    ranks = read_loops(Recording(cuda_recording(range(2, 22)).events + stuck))
+    assert [loop.clock for loop in ranks] == [clock, clock]
+    shares = [timing.steady(loop.passes[0]).wait_share for loop in ranks]
+    assert shares == pytest.approx([0.1 if clock == "cuda" else 0.9] * 2)
+
+
+def test_a_pass_that_the_look_leaves_only_the_start_of_is_not_projected():
+    first, second = pass_of([0.01] * 30, [0.01] * 30), pass_of([1] + [0.01] * 29, [0.01] * 30)
+    second.calls = [call._replace(host_entered=call.host_entered + 10) for call in second.calls]
+    first.is_over = second.is_over = True
+    scored = timing.without(Loop("loop", "L", MAIN, None, [first, second]), 10.5, 20)
+    assert timing.mean_epoch(scored, Horizon(batches=30, epochs=5)).wait_share == pytest.approx(0.5, abs=0.01)
 
 
 def test_the_time_of_the_look_is_left_out_of_the_score():

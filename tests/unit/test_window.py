@@ -48,5 +48,26 @@ def test_a_slow_start_is_left_out():
     assert window.warm_up >= 12 and window.now - window.opened >= 1.5
 
 
+def with_long_steps(long_steps):
+    window, now = Window(1.5, 0, 2), 0
+    while not window.is_full():
+        if seconds := long_steps(window.batches):
+            window.note_long_step(seconds)
+        now += 0.01 + seconds
+        window.add_batch(now)
+    return window
+
+
+@pytest.mark.parametrize("step", [2, 3, 24, 140])
+@pytest.mark.parametrize("seconds", [2, 600])
+def test_a_pause_starts_the_window_again(step, seconds):
+    window = with_long_steps(lambda batches: seconds * (batches == step))
+    assert 150 <= window.batches - step <= 160
+
+
+def test_pauses_that_come_back_are_seen_again_and_end_the_window_all_the_same():
+    assert 400 <= with_long_steps(lambda batches: 1.0 * (batches % 100 == 0 < batches)).batches <= 500
+
+
 def test_memory_stays_level():
     assert len(fill(itertools.repeat(1e-5))._marks) <= 256

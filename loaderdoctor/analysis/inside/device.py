@@ -13,7 +13,7 @@ _MOSTLY = 0.8
 
 def device_lines(recording: Recording, loop: Loop) -> tuple[list[DeviceLine], list[DeviceLine]]:
     events = recording.of("stretches", pid=loop.pid)
-    stretches = [stretch for event in events for stretch in event["steps"]]
+    stretches = [stretch for event in events for stretch in event["stretches"]]
     steps = max((event["step_count"] for event in events), default=0)
     copies = [one for one in stretches if one.get("copied")]
     waits = [one for one in stretches if _is_a_wait(one) and not any(_holds(one, copy) for copy in copies)]

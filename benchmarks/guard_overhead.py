@@ -1,7 +1,8 @@
 """What the write guard adds to a dataset that opens one small file per sample. Target: under 5%.
 
 One guarded process alternates between the guard's `open` and Python's own, so that both see the same
-machine. The script has already written files, which is the slower case for the guard.
+machine. Python's own reads an allowed folder, which no overlay covers. The script has already written
+files, which is the slower case for the guard.
 """
 
 import os
@@ -20,6 +21,7 @@ import _io, builtins, io, os, pathlib, statistics, time
 import numpy as np, torch
 from torch.utils.data import default_collate
 
+TOPS = "disk", "data"
 guarded = open
 assert guarded is not _io.open
 os.makedirs("runs/1")
@@ -34,6 +36,7 @@ READERS = {{
     "open and read 1 KB": (from_bytes, str),
     "the same, by pathlib.Path": (from_bytes, pathlib.Path),
     "numpy.load of 1 KB": (lambda path: torch.from_numpy(np.load(path)), str),
+    "torch.from_file of 1 KB": (lambda path: torch.from_file(path, size=1024, dtype=torch.uint8), str),
 }}
 
 def epoch(reader, paths, opener):
@@ -44,10 +47,11 @@ def epoch(reader, paths, opener):
     return time.thread_time() - began
 
 for name, (reader, kind) in READERS.items():
-    paths = [kind(os.path.abspath(f"data/{{number}}.npy")) for number in range({FILES})]
-    rounds = [[epoch(reader, paths, o) for o in (_io.open, guarded, guarded, _io.open)] for _ in range(150)]
+    disk, data = ([kind(f"{{os.getcwd()}}/{{top}}/{{n}}.npy") for n in range({FILES})] for top in TOPS)
+    turns = [(disk, _io.open), (data, guarded), (data, guarded), (disk, _io.open)]
+    rounds = [[epoch(reader, *turn) for turn in turns] for _ in range(150)]
     added = statistics.median((b + c) / (a + d) - 1 for a, b, c, d in rounds)
-    plain = statistics.median(row[0] for row in rounds) / len(paths)
+    plain = statistics.median(row[0] for row in rounds) / {FILES}
     print(f"{{name}}: {{plain * 1e6:.1f}} us a sample, and the guard adds {{added:.1%}}")
 """
 
@@ -57,15 +61,20 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        os.mkdir("data")
         os.mkdir("old_run")
-        for number in range(FILES):
-            np.save(f"data/{number}.npy", np.zeros(1024, dtype=np.uint8))
+        for top in ("disk", "data"):
+            os.mkdir(top)
+            for number in range(FILES):
+                np.save(f"{top}/{number}.npy", np.zeros(1024, dtype=np.uint8))
         Path("read.py").write_text(SCRIPT)
-        runner = ScriptRunner(parse_command(["read.py"], None), Config())
-        recording = runner.run(Plan(DIAGNOSE, {}), 600, lambda phase: None)
-    print(recording.stdout, recording.stderr, sep="", end="")
-    sys.exit(recording.exit_status)
+        for overlay in (True, False):
+            config = Config(overlay=overlay, allow_write=["disk"])
+            runner = ScriptRunner(parse_command(["read.py"], None), config)
+            recording = runner.run(Plan(DIAGNOSE, {}), 600, lambda phase: None)
+            print("With an overlay" if runner.guard.overlays else "Without an overlay")
+            print(recording.stdout, recording.stderr, sep="")
+            if recording.exit_status:
+                sys.exit(recording.exit_status)
 
 
 if __name__ == "__main__":

@@ -177,6 +177,14 @@ def read():
     with open('runs/1/log', 'rb') as stream:
         return stream.name, stream.read()
 assert {read() for _ in range(500)} == {('runs/1/log', b'log')}
+text = open('runs/1/log')
+assert (text.name, text.read()) == ('runs/1/log', 'log')
+held = len(os.listdir('/proc/self/fd'))
+for _ in range(200):
+    for mode in ('r', 'rb'):
+        try: open('runs/1', mode)
+        except IsADirectoryError as error: assert error.filename == 'runs/1'
+assert len(os.listdir('/proc/self/fd')) == held
 os.system('echo new > runs/1/log; sleep 0.01')
 assert read()[1] == b'new\\n'
 """

@@ -7,6 +7,7 @@ import errno
 import os
 import posix
 import sys
+from io import DEFAULT_BUFFER_SIZE, BufferedReader, FileIO
 from time import monotonic
 from typing import Any, Callable
 
@@ -19,6 +20,7 @@ from .view import error
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _READ_MODES = frozenset(("r", "rb", "rt", "br", "tr"))
 _ARGUMENTS_TO_OPENER = 6  # after the file and the mode
+_FIXED_BUFFER = DEFAULT_BUFFER_SIZE if sys.version_info >= (3, 14) else 0  # as `open` would choose
 _UNPATCHED = ("posix", "_io", "_frozen_importlib_external", "importlib._bootstrap_external", "zipimport")
 _PROBE = __name__.partition(".")[0]
 
@@ -148,17 +150,12 @@ _HOOKS = {
 }
 
 
-def _named(stream: Any, name: str) -> Any:
-    binary = getattr(stream, "buffer", stream)
-    getattr(binary, "raw", binary).name = name
-    return stream
-
-
 def _guarded_open(hooks: _Hooks) -> Any:
-    original, journal = builtins.open, hooks.view.journal
+    original: Any = builtins.open
+    journal = hooks.view.journal
     version, names, plain_folders = journal.version, journal.names, journal.plain_folders
     fspath, may_differ, shortcuts = os.fspath, hooks.view.may_differ, hooks.view.shortcuts
-    is_overlaid = bool(hooks.view.overlays.tops)
+    is_overlaid, open_at = bool(hooks.view.overlays.tops), posix.open
 
     def divert(path: Any, flags: int) -> int:
         descriptor: int = hooks.open(posix.open, path, flags, 0o666)
@@ -188,14 +185,17 @@ def _guarded_open(hooks: _Hooks) -> Any:
                 is_plain = False
             if is_overlaid and is_plain and (shortcut := shortcuts[folder]):
                 prefix, tree = shortcut
-                if monotonic() < tree.trusted_until or tree.is_still_unwritten():
+                if name and (monotonic() < tree.trusted_until or tree.is_still_unwritten()):
                     try:
                         if mode == "rb" and not args and not kwargs:
-                            stream: Any = original(prefix + name, mode)
-                            stream.raw.name = file
-                            return stream
+                            raw: Any = FileIO(descriptor := open_at(prefix + name, 0, dir_fd=tree.descriptor))
+                            raw.name = file
+                            return BufferedReader(raw, _FIXED_BUFFER or raw._blksize)
                         if len(args) < _ARGUMENTS_TO_OPENER and "opener" not in kwargs:
-                            return _named(original(prefix + name, mode, *args, **kwargs), file)
+                            return original(file, mode, *args, **kwargs, opener=tree.opener(prefix + name))
+                    except IsADirectoryError as failure:
+                        if failure.filename != file:  # FileIO has not taken the descriptor over
+                            posix.close(descriptor)
                     except OSError:
                         pass  # the overlay has the last word
             if is_plain or not may_differ(file):

@@ -9,13 +9,14 @@ from __future__ import annotations
 import os
 import posix
 from time import monotonic
-from typing import NamedTuple
+from typing import Any, Callable, NamedTuple
 
 from ..protocol import LOWER, OVERLAY_FOLDER, UPPER
 
 _READS_BEFORE_SHORTCUT = 64
 _TRUSTED_SECONDS = 0.002  # after which a tree is looked at again: compiled code writes without telling us
 _MAX_FOLDERS = 50_000
+_MAX_TREES = 32  # each that is read often holds a descriptor
 
 
 def _exists(path: str) -> bool:
@@ -50,23 +51,34 @@ class Overlays:
 class _Tree:
     def __init__(self, overlays: Overlays, tops: tuple[str, ...]) -> None:
         self._checks = [(top, str(overlays.in_layer(UPPER, top))) for top in tops]
-        self._reads = 0
+        self._on_disk = str(overlays.in_layer(LOWER, tops[0]))
+        self._reads = self._inode = 0
+        self.descriptor = -1  # of that folder: a short path from it makes up for the guard's own time
         self.trusted_until = 0.0
 
     def is_still_unwritten(self) -> bool:
         self._reads += 1
         if self._reads < _READS_BEFORE_SHORTCUT or not self._checks:
             return False
-        for top, upper in self._checks:
-            if _exists(upper) or not _exists(top):
-                self._checks = []
-                return False
+        try:
+            if self.descriptor < 0:
+                self.descriptor = posix.open(self._on_disk, os.O_PATH)
+                self._inode = posix.fstat(self.descriptor).st_ino
+            is_ours = posix.fstat(self.descriptor).st_ino == self._inode  # a script may close all it finds
+        except OSError:
+            is_ours = False
+        if not is_ours or any(_exists(upper) or not _exists(top) for top, upper in self._checks):
+            self._checks = []
+            return False
         self.trusted_until = monotonic() + _TRUSTED_SECONDS
         return True
 
+    def opener(self, path: str) -> Callable[[Any, int], int]:
+        return lambda _, flags: posix.open(path, flags, dir_fd=self.descriptor)
+
 
 class Shortcut(NamedTuple):
-    prefix: str  # of the folder's files, on the disk beneath the overlay
+    prefix: str  # of the folder's files, from the top of the tree
     tree: _Tree
 
 
@@ -105,8 +117,10 @@ class Shortcuts(dict):  # type: ignore[type-arg]
                 return None
             tops = (top, link)
         if tops not in self._trees:
+            if len(self._trees) >= _MAX_TREES:
+                return None
             self._trees[tops] = _Tree(overlays, tops)
-        return Shortcut(f"{overlays.in_layer(LOWER, real)}/", self._trees[tops])
+        return Shortcut(f"{real}/"[len(top) + 1 :], self._trees[tops])
 
     def distrust(self) -> None:
         """This process is about to write."""

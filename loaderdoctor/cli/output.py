@@ -33,8 +33,15 @@ def present(
         and loader
         and not loader.not_swept_because
     ):
-        say_code(
-            console, f"Find and measure a fix: {shlex.join(['loaderdoctor', 'sweep', *shared])}", style=""
-        )
+        words = ["loaderdoctor", "sweep", *_guard_flags(result), *shared]
+        say_code(console, f"Find and measure a fix: {shlex.join(words)}", style="")
     if as_json:
         sys.stdout.write(result_json(result))
+
+
+def _guard_flags(result: Result) -> list[str]:
+    """The script may not run without them."""
+    guard = result.guard
+    if guard is not None and guard.level == "off":
+        return ["--no-guard"]
+    return [word for path in (guard.allowed if guard else []) for word in ("--allow-write", path)]

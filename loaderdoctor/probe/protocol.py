@@ -55,6 +55,8 @@ JOURNAL_FILE = "writes"  # JSON lines of [action, path, time]
 CREATED, CHANGED, REMOVED, REFUSED = "created", "changed", "removed", "refused"
 READ_ONLY = "read only"  # too large to copy, so it was opened for reading in place of update
 UNSEEN = "unseen"  # diverted, and then named to a program that cannot see that
+# The kernel lets no one make or remove an allowed path itself, so an empty one stands for one that is gone.
+CLAIMED, RELEASED = "claimed", "released"
 MAX_COPY_BYTES = 1 << 30
 
 DIAGNOSE = "diagnose"  # watch every loader, and find the training loop

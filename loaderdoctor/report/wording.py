@@ -1,6 +1,7 @@
 """The sentences that every format shares."""
 
 from loaderdoctor.analysis.failures import allow_write
+from loaderdoctor.analysis.model import Model
 from loaderdoctor.result import Baseline, Finding, GuardReport, Location, Recommendation, Result
 from loaderdoctor.traces import Timeline
 from loaderdoctor.units import duration, percent, plural, ratio
@@ -48,7 +49,9 @@ def headline(result: Result) -> str:
     if result.verdict == "compute-bound":
         return f"The step is the limit, not loading: your loop {waits}."
     if baseline.wait_share < 0.05:
-        return f"Loading slows your step by taking its CPUs. The loop itself {waits}."
+        model = Model.of(result)
+        share = f", for about {percent(model.step_slowdown)} of the time" if model else ""
+        return f"Loading takes CPUs that your step could use{share}. The loop itself {waits}."
     if baseline.epoch.startup > baseline.epoch.wait + baseline.epoch.shutdown:
         return f"Your loop {waits}, mostly while workers start."
     return f"Your loop {waits}."
@@ -190,7 +193,7 @@ def notes(result: Result) -> list[str]:
     unfinished = (
         [] if result.finished else ["This run was interrupted. Add --resume, with the same --out, to go on."]
     )
-    is_told = result.failure is not None and result.failure.kind == "guard"
+    is_told = result.failure is not None and "--allow-write" in result.failure.message
     return [*unfinished, *result.notes, *(guard_advice(result.guard) if result.guard and not is_told else [])]
 
 

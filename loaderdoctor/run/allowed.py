@@ -5,8 +5,8 @@ import os
 import shutil
 from pathlib import Path
 
-from loaderdoctor.probe.protocol import OVERLAY_FOLDER, SHADOW_FOLDER, UPPER
-from loaderdoctor.run.writes import outermost_missing
+from loaderdoctor.probe.protocol import CLAIMED, OVERLAY_FOLDER, RELEASED, SHADOW_FOLDER, UPPER
+from loaderdoctor.run.writes import Entry, outermost_missing
 
 _SQLITE_LOGS = ("-journal", "-wal")  # a database that was stopped midway is whole only with these
 
@@ -36,6 +36,11 @@ class Allowed:
                 while missing := outermost_missing(path):
                     Path(missing).mkdir() if is_folder or missing != path else Path(missing).touch()
                     self.placeholders.append(missing)
+
+    def note_removed(self, journal: list[Entry]) -> None:
+        """The script could only empty an allowed path that it meant to remove."""
+        last = {entry.path: entry.action for entry in journal if entry.action in (CLAIMED, RELEASED)}
+        self.placeholders += [path for path in self.paths if last.get(path) == RELEASED]
 
     def remove_empty_placeholders(self) -> None:
         while self.placeholders:

@@ -17,11 +17,14 @@ _MISSING = re.compile(r"(?i)no such file|not found|not exist|nonexistent|(cannot
 _SEEN_BY_THE_GUARD = re.compile(r"FileNotFoundError: \[Errno 2\] No such file or directory: ")
 _COULD_NOT_OPEN = re.compile(r"(?i)(error|failed|cannot|can't|could not|unable)( \w+)? (open|creat|writ)")
 _WRITING = re.compile(r"(?i)writ|sav(e|ing)|output|dump|export")
-_COPIES_A_FOLDER = re.compile(
-    r"^(cp|mv): cannot create directory"
-)  # into a placeholder, it would go a level deeper
+# These cannot use a placeholder. Into one, `cp -r` would go a level deeper.
+_MAKES_IT_ANEW = re.compile(
+    r"^(cp|mv): cannot create directory|^(gzip|pigz|xz|zstd|bzip2|bunzip2|ln|tar|sed): "
+)
+_WILL_BE_RENAMED = re.compile(r"\.(tmp|temp|part|partial|incomplete)$")
 _NAMES_NO_FILE = "PermissionError: [Errno 13] Permission denied"  # as for a port
 _CHANGES_ITS_FOLDER = re.compile(r"(?i)remove|move|rename|unlink|busy|cross-device|database|temporary")
+_IS_IN_THE_WAY = re.compile(r"File exists|already exists")
 _MAKES_A_FOLDER = re.compile(r"(?i)mkdir|create directory|create leading dir|work tree dir")
 _HAS_A_REASON = re.compile(r"(?i)errno|os error|no such file|not exist|not found|no space")
 _CANNOT_EXECUTE = 126
@@ -30,6 +33,7 @@ _CALLER_LINES = 10
 _REFUSAL = "refused a write to {}"
 _TOO_LARGE = "copies no file over 1 GiB, so it refused a write to {}"
 _HIDDEN = "diverted {}, and compiled code or another program could not see it"
+_PINNED = "had to make {} beforehand, and that was in a program's way"
 _BEYOND_THE_OVERLAY = "could not catch a change to {}"
 
 
@@ -41,7 +45,7 @@ class Suspicion(NamedTuple):
 
     @property
     def needs_its_parent(self) -> bool:
-        return _COPIES_A_FOLDER.search(self.line) is not None
+        return bool(_MAKES_IT_ANEW.search(self.line) or _WILL_BE_RENAMED.search(os.path.basename(self.path)))
 
 
 @dataclass
@@ -51,6 +55,7 @@ class Scene:
     working_folder: str
     shadow: str
     journal: list[Entry]
+    allowed: list[str]
     is_closed: Callable[[str], bool]  # whether the kernel refuses writes there
     is_overlaid: Callable[[str], bool]
 
@@ -92,11 +97,14 @@ class Scene:
                     yield one._replace(line=line)
         if _MISSING.search(line):
             for path in paths:
-                yield from (one for one in refusals if _are_in_line(one.path, path) and _is_missing(path))
+                yield from (one for one in refusals if _are_in_line(one.path, path) and _is_void(path))
                 if not _SEEN_BY_THE_GUARD.search(line) and self._is_hidden(path):
                     yield Suspicion(path, _HIDDEN, line)
         if complaints.DENIED.search(line) and (refusal := self._refusal(line, paths)):
             yield refusal
+        for path in paths if _IS_IN_THE_WAY.search(line) and not line.startswith("FileExistsError") else ():
+            if path in self.allowed and self.is_closed(os.path.dirname(path)):
+                yield Suspicion(path, _PINNED, line)
         if _OVERLAY_ERRORS.search(line):
             for path in filter(self.is_overlaid, paths):
                 if _user_could_write(path):
@@ -104,7 +112,9 @@ class Scene:
 
     def _refusal(self, line: str, paths: list[str]) -> Suspicion | None:
         for path in paths:
-            place = os.path.dirname(path) if _CHANGES_ITS_FOLDER.search(line) else path
+            place = (
+                os.path.dirname(path) if _CHANGES_ITS_FOLDER.search(line) or path in self.allowed else path
+            )
             is_within_reach = _MAKES_A_FOLDER.search(line) or os.path.isdir(os.path.dirname(path))
             if self.is_closed(place) and is_within_reach and _user_could_write(path):
                 return Suspicion(path, _REFUSAL, line)
@@ -124,6 +134,11 @@ class Scene:
 
 def _is_missing(path: str) -> bool:
     return not os.path.lexists(path)
+
+
+def _is_void(path: str) -> bool:
+    """A placeholder too."""
+    return _is_missing(path) or (os.path.isfile(path) and not os.path.getsize(path))
 
 
 def _are_in_line(one: str, other: str) -> bool:

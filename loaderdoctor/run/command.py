@@ -38,6 +38,7 @@ def parse_command(typed: list[str], python: str | None, for_trials: bool = True)
     if typed[0] == "--" and not _is_plain_script(typed[1]):
         if for_trials:
             launchers.refuse_if_out_of_reach(typed[1:])
+            launchers.refuse_wrapper_that_hands_over(typed[1:])
         return _launcher(typed, python)
     words = typed[1:] if typed[0] == "--" else typed
     if words[0] == "-m":

@@ -61,7 +61,10 @@ def trial_environment(plan: Plan, guard: Guard) -> dict[str, str]:
         mirrors = "TMPDIR" in os.environ and plan.writable is not None
         staged.show_in(os.path.join(plan.folder, TEMPORARY_FOLDER), mirrors)
         environment["TMPDIR"] = os.path.join(folder, TEMPORARY_FOLDER)
-    if launchers.write_barriers(os.path.join(plan.folder, BARRIERS_FOLDER)):
+    programs = os.path.join(plan.folder, BARRIERS_FOLDER)
+    launchers.write_barriers(programs)
+    launchers.write_lenient_mkdir(programs, plan.placeholders or [])
+    if os.listdir(programs):
         environment["PATH"] = os.pathsep.join([os.path.join(folder, BARRIERS_FOLDER), *os.get_exec_path()])
     environment["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
     environment.pop("MLFLOW_RUN_ID", None)

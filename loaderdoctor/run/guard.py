@@ -108,6 +108,7 @@ class Guard:
             str(working_folder),
             os.path.join(folder, SHADOW_FOLDER),
             writes.read_journal(folder),
+            allowed=self.allowed.paths,
             is_closed=lambda path: self._uses_kernel and not _is_within(path, open_paths),
             is_overlaid=lambda path: _is_within(path, self.overlays),
         )
@@ -129,6 +130,7 @@ class Guard:
         self._log.add_trial([entry for entry in entries if not self.allowed.around(entry.path)], loop_began)
         for listed, suspicions in ((self._refused, scene.refusals(output)), (self._unseen, scene.unseen())):
             listed.update({self._advice(scene, one): None for one in suspicions[:_LISTED_WRITES]})
+        self.allowed.note_removed(scene.journal)
         self.allowed.keep_new(folder, self.overlays)
 
     def _advice(self, scene: blame.Scene, suspicion: blame.Suspicion) -> str:

@@ -17,6 +17,7 @@ _REMOTE = ("ssh", "kubectl", "sky", "modal", "runai")
 _RAY_REMOTE = ("job", "submit", "exec")
 _PREFIXES = ("env", "sudo", "nohup", "time", "timeout", "nice", "taskset", "numactl", "stdbuf", "exec")
 _TRAINS = re.compile(r"python[\d.]*|torchrun|accelerate|deepspeed|bash|sh|.*\.(py|sh)")
+_HANDS_OVER = re.compile(r"(?:\w+=\$\(|sudo |exec )?(?:\S*/)?(sbatch|qsub|bsub|(?:docker|podman)(?= run ))\s")
 _WRAPPER_BYTES = 1 << 16
 
 
@@ -28,6 +29,18 @@ def refuse_if_out_of_reach(argv: list[str]) -> None:
         if is_ray_job or name in (*_QUEUES, *_CONTAINERS, *_REMOTE):
             right_way = _right_way_round(name, mask_arguments(argv), script_at)
             raise UsageError(f"{_cannot_follow(name)} Nothing was started. {right_way}")
+
+
+def refuse_wrapper_that_hands_over(argv: list[str]) -> None:
+    """Only for a line that is sure to run. A job script may queue itself, and then train."""
+    text = _with_wrappers(argv).replace("\\\n", " ")
+    for line in text.splitlines()[1:] if "SLURM_JOB_ID" not in text else ():
+        found = _HANDS_OVER.match(line)
+        if found and (found[1] in _QUEUES or any(map(_TRAINS.fullmatch, line.split()))):
+            right_way = _right_way_round(found[1], [found[1], "run", "..."], 3)
+            raise UsageError(
+                f"The wrapper calls {found[1]}. {_cannot_follow(found[1])} Nothing was started. {right_way}"
+            )
 
 
 def _cannot_follow(name: str) -> str:
@@ -49,14 +62,19 @@ def _right_way_round(name: str, argv: list[str], script_at: int) -> str:
 
 def starts_tasks_outside(words: list[str]) -> bool:
     """Slurm's own daemon starts srun's tasks, so they are no children of the trial."""
-    text = " ".join(words)
+    return re.search(r"^[^#\n]*(?<![\w.-])srun\s", _with_wrappers(words), re.MULTILINE) is not None
+
+
+def _with_wrappers(words: list[str]) -> str:
+    """The command on one line, and then the text of the shell scripts in it."""
+    text = " ".join(" ".join(words).splitlines())
     for word in (word for word in words if word.endswith((".sh", ".slurm", ".sbatch"))):
         with contextlib.suppress(OSError), open(word, errors="replace") as wrapper:
             text += "\n" + wrapper.read(_WRAPPER_BYTES)
-    return re.search(r"^[^#\n]*(?<![\w.-])srun\s", text, re.MULTILINE) is not None
+    return text
 
 
-def write_barriers(folder: str) -> bool:
+def write_barriers(folder: str) -> None:
     """For a trial's PATH, so that a wrapper cannot queue a real job or train in a container, unwatched."""
     found = {name: real for name in (*_QUEUES, *_CONTAINERS) if (real := shutil.which(name))}
     for name, real in found.items():
@@ -65,6 +83,17 @@ def write_barriers(folder: str) -> bool:
         if name in _CONTAINERS:  # a script may also just start a database in one
             trains = r"*\ run\ *python*|*\ run\ *torchrun*|*\ run\ *.py\ *|*\ run\ *.sh\ *|*\ exec\ *python*"
             lines.insert(1, f'case " $* " in {trains}) ;; *) exec {shlex.quote(real)} "$@" ;; esac')
-        Path(folder, name).write_text("\n".join(lines) + "\n")
-        Path(folder, name).chmod(0o700)
-    return bool(found)
+        _write_program(Path(folder, name), lines)
+
+
+def write_lenient_mkdir(folder: str, placeholders: list[str]) -> None:
+    """For a trial's PATH. To a wrapper's `mkdir logs`, a placeholder must not be in the way."""
+    if placeholders and (real := shutil.which("mkdir")):
+        call, paths = f"exec {shlex.quote(real)}", "|".join(map(shlex.quote, placeholders))
+        forgive = f'for word; do case "$(realpath -qm -- "$word")" in {paths}) {call} -p "$@" ;; esac; done'
+        _write_program(Path(folder, "mkdir"), ["#!/bin/sh", forgive, f'{call} "$@"'])
+
+
+def _write_program(path: Path, lines: list[str]) -> None:
+    path.write_text("\n".join(lines) + "\n")
+    path.chmod(0o700)

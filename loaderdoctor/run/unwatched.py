@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from loaderdoctor.probe.protocol import BOOT_FOLDER, PLAN_VARIABLE
+from loaderdoctor.probe.protocol import BOOT_FOLDER, PLAN_VARIABLE, STACKS_FOLDER
 from loaderdoctor.run import stacks
 from loaderdoctor.run.tree import Tree
 
@@ -32,15 +32,22 @@ class UnwatchedPythons:
         self._look_due = now + _LOOK_EVERY_SECONDS
         for process in self._trial.members():
             with contextlib.suppress(psutil.Error, OSError):
-                if not stacks.is_probed(process.pid, self._folder) and _has_loaded_torch(process):
+                if not stacks.is_probed(process.pid, self._folder) and self._may_train(process):
                     self.reason = _why_not_probed(process)
                     if now - self._first_seen.setdefault(process, now) >= _PATIENCE_SECONDS:
                         return True
         return False
 
+    def _may_train(self, process: psutil.Process) -> bool:
+        """If the path is lost before any Python has started, it is lost for the one that trains too."""
+        is_the_first = not os.listdir(os.path.join(self._folder, STACKS_FOLDER))
+        if is_the_first and process.name().startswith("python") and _has_lost_the_path(process.environ()):
+            return any(word.endswith(".py") or word == "-m" for word in process.cmdline())
+        return b"libtorch_python" in Path(f"/proc/{process.pid}/maps").read_bytes()
 
-def _has_loaded_torch(process: psutil.Process) -> bool:
-    return b"libtorch_python" in Path(f"/proc/{process.pid}/maps").read_bytes()
+
+def _has_lost_the_path(environment: dict[str, str]) -> bool:
+    return BOOT_FOLDER not in environment.get("PYTHONPATH", "").split(os.pathsep)
 
 
 def _why_not_probed(process: psutil.Process) -> str:
@@ -53,7 +60,7 @@ def _why_not_probed(process: psutil.Process) -> str:
             f"Whatever started it dropped the environment. Pass PYTHONPATH and {PLAN_VARIABLE} on, "
             "or put loaderdoctor inside the wrapper, in front of python."
         )
-    if BOOT_FOLDER not in environment.get("PYTHONPATH", "").split(os.pathsep):
+    if _has_lost_the_path(environment):
         return (
             "Whatever started it replaced PYTHONPATH. Keep the old value there, in front: "
             'export PYTHONPATH="$PYTHONPATH:your/folder"'

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from loaderdoctor.analysis.failures import abnormal_end
+from loaderdoctor.errors import OwnFault
 from loaderdoctor.probe.protocol import TIME, Plan
 from loaderdoctor.run import landlock
 from tests.live.hosts import needs_landlock, needs_overlay
@@ -109,6 +110,36 @@ def test_the_disk_is_untouched_and_the_script_sees_its_own_writes(folder, name, 
     assert (recording.exit_status, untouched) == (0, True), recording.stderr
     assert report.level == "python"
     assert report.diverted or (overlay and name == "temporary file")  # an overlay keeps no trace of that
+
+
+@needs_landlock
+@pytest.mark.parametrize(
+    ("script", "allowed", "left"),
+    [
+        ("shutil.rmtree('runs'); os.mkdir('runs'); os.system('touch runs/x')", ["runs"], {"runs/x": True}),
+        ("os.remove('best.pt'); assert not os.path.exists('best.pt')", ["best.pt"], {"best.pt": False}),
+        (
+            "subprocess.check_call('mkdir next && touch next/x', shell=True); os.rename('next', 'done'); "
+            "subprocess.check_call(['ls', 'done/x'])",
+            ["next", "done"],
+            {"next": False, "done/x": True},
+        ),
+    ],
+)
+def test_an_allowed_path_can_itself_be_made_removed_and_renamed(folder, overlay, script, allowed, left):
+    recording, _, _ = run(folder, script, overlay=overlay, allow_write=allowed)
+    assert recording.exit_status == 0, recording.stderr
+    assert {path: os.path.exists(path) for path in left} == left
+
+
+@needs_landlock
+@pytest.mark.parametrize(
+    ("command", "allowed"), [("rm -r runs", ["runs"]), ("gzip -k best.pt", []), ("ln -s a new", ["new"])]
+)
+def test_a_program_that_needs_the_folder_around_a_path_is_told_so(folder, command, allowed):
+    recording, _, _ = run(folder, f"subprocess.check_call({command.split()})", allow_write=allowed)
+    failure = abnormal_end(recording)
+    assert failure.kind == "guard" and failure.message.endswith("--allow-write .")
 
 
 def test_without_the_guard_the_same_script_does_harm(folder):
@@ -278,6 +309,22 @@ def test_shared_memory_that_was_there_stays_and_the_trials_own_goes(folder):
     finally:
         theirs.unlink()
         shutil.rmtree(ours, ignore_errors=True)
+
+
+@needs_landlock
+def test_a_check_that_the_guard_stops_is_no_regression(folder):
+    folder.write("import subprocess; subprocess.check_call(['mkdir', 'logs'])", torch=False)
+    check = folder.measure("check", "--no-overlay", "train.py", status=3)["check"]
+    assert check["outcome"] == "inconclusive" and "--allow-write logs" in check["items"][0]["message"]
+
+
+def test_a_guard_that_cannot_start_runs_nothing_and_is_our_own_fault(folder):
+    folder.write(SCRIPTS["overwrite"], torch=False)
+    runner = folder.runner()
+    runner.guard.overlays = ["/proc"]
+    with pytest.raises(OwnFault, match="--no-overlay"):
+        runner.run(Plan(TIME, {}), 120, lambda phase: None)
+    assert Path("best.pt").read_text() == "best"
 
 
 def test_experiment_trackers_are_off(folder, monkeypatch):

@@ -131,7 +131,12 @@ def test_a_set_up_that_computes_writes_or_sleeps_is_no_hang(project, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("line", "would_help"), [("while True: sum(range(9**6))", True), ("time.sleep(99)", False)]
+    ("line", "would_help"),
+    [
+        ("while True: sum(range(9**6))", True),
+        ("for page in range(999): time.sleep(0.2)", True),
+        ("time.sleep(99)", False),
+    ],
 )
 def test_more_budget_is_advised_only_for_a_script_that_is_still_at_work(project, line, would_help):
     project.write(f"import time\n{line}", torch=False)

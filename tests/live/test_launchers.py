@@ -1,5 +1,6 @@
 """Wrappers and launchers that lose the probe, or start the script outside the trial's own tree."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -69,6 +70,21 @@ def test_a_python_that_the_probe_cannot_enter_is_stopped_and_the_cure_is_named(p
 def test_a_launcher_that_cannot_be_followed_is_refused_before_it_starts(command, right_way):
     with pytest.raises(UsageError, match=right_way):
         parse_command(["--", *command.split()], None)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_refused"),
+    [
+        ("module load slurm\njob=$(/opt/slurm/sbatch job.sh)\n", True),
+        ("docker run --rm \\\n  image python train.py\n", True),
+        ("docker run -d redis\npython train.py\n", False),
+        ('if [ -z "$SLURM_JOB_ID" ]; then\nsbatch "$0"; exit\nfi\npython train.py\n', False),
+    ],
+)
+def test_so_is_a_wrapper_that_is_sure_to_call_one(project, text, is_refused):
+    Path("run.sh").write_text(text)
+    with pytest.raises(UsageError, match="Nothing was started") if is_refused else contextlib.nullcontext():
+        assert parse_command(["--", "bash", "run.sh"], None).name == "bash"
 
 
 def test_a_real_run_may_still_be_queued_and_a_scripts_arguments_are_its_own(program):

@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass, field
 
 from loaderdoctor import workflow
-from loaderdoctor.analysis.recording import Recording
+from loaderdoctor.analysis.recording import Obstruction, Recording
 from loaderdoctor.config import Config
 from loaderdoctor.probe.protocol import AUDIT, CALL_BATCH, CALL_END, CALL_ITER, IN_WORKER, TIME
 from loaderdoctor.result import GuardReport, Machine, Result
@@ -41,6 +41,7 @@ class Script:
     own: dict = field(default_factory=dict)
     startup: dict = field(default_factory=lambda: {"fork": 0.02, "forkserver": 1.0, "spawn": 2.0})
     crashes_with: dict | None = None
+    stopped_in_audits: Obstruction | None = None
     ignores: str | None = None
     wrong_data_with: dict | None = None
     interrupt_at: int | None = None
@@ -77,6 +78,9 @@ class Script:
         if self.crashes_with and self.crashes_with.items() <= settings.items():
             self.close()
             return Recording(ending="exited", exit_status=1, stderr="Traceback\nRuntimeError: no good")
+        if self.stopped_in_audits and plan.mode == AUDIT:
+            self.close()
+            return Recording(ending="exited", exit_status=1, obstruction=self.stopped_in_audits)
         events = self.events(settings, plan.mode)
         for rank in range(1, self.ranks):
             events += [

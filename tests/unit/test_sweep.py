@@ -2,6 +2,7 @@ import pytest
 
 from loaderdoctor.analysis.candidates import Search, without_passengers
 from loaderdoctor.analysis.model import Model
+from loaderdoctor.analysis.recording import Obstruction
 from loaderdoctor.probe.protocol import TIME
 from loaderdoctor.result import Result, Trial
 from loaderdoctor.settings import combine
@@ -22,6 +23,14 @@ def test_a_blocked_fetch_gets_more_workers_than_cpus():
 
 def test_a_computing_fetch_gets_as_many_workers_as_cpus():
     assert sweep(Script(cpu=0.08, cpus=4)).recommendation.settings == {"num_workers": 4}
+
+
+def test_a_data_check_that_the_guard_stops_says_nothing_of_the_data():
+    result = sweep(Script(blocked=0.08, stopped_in_audits=Obstruction("refused a write to my out", "my out")))
+    assert result.recommendation is None
+    assert result.no_recommendation_because.endswith("--allow-write 'my out'")
+    assert not [trial for trial in result.trials if trial.status == "unsafe" or trial.data]
+    assert "unsafe" not in " ".join(finding.summary + finding.fix for finding in result.findings)
 
 
 def test_every_axis_gets_a_measured_row():

@@ -10,8 +10,19 @@ import posix
 import stat
 from typing import Any
 
-from ..protocol import CHANGED, CREATED, LOWER, MAX_COPY_BYTES, READ_ONLY, REFUSED, REMOVED, SHM_FOLDER
-from .journal import ALIAS, CLAIMED, FOLDER
+from ..protocol import (
+    CHANGED,
+    CLAIMED,
+    CREATED,
+    LOWER,
+    MAX_COPY_BYTES,
+    READ_ONLY,
+    REFUSED,
+    RELEASED,
+    REMOVED,
+    SHM_FOLDER,
+)
+from .journal import ALIAS, FOLDER
 from .view import MOVED, Place, View, error, mode_of
 
 _LARGE_MOVE_BYTES = 64 << 20
@@ -88,7 +99,7 @@ class Changes:
     def remove(self, path: Any, dir_fd: int | None, folder: bool) -> None:
         place = self._existing(path, dir_fd)
         if place.is_open:
-            (posix.rmdir if folder else posix.unlink)(place.path)
+            self._remove_in_place(place.path, folder)
             return
         if stat.S_ISDIR(place.mode) != folder:
             raise error(errno.ENOTDIR if folder else errno.EISDIR, path)
@@ -97,6 +108,20 @@ class Changes:
         self._hide(place)
         with contextlib.suppress(FileNotFoundError):
             (posix.rmdir if folder else posix.unlink)(self.view.shadow + place.path)
+
+    def _remove_in_place(self, path: str, folder: bool) -> None:
+        try:
+            (posix.rmdir if folder else posix.unlink)(path)
+        except OSError as failure:
+            if path not in self.view.allowed_tops or failure.errno not in (errno.EACCES, errno.EBUSY):
+                raise
+            if folder and posix.listdir(path):
+                raise error(errno.ENOTEMPTY, path) from None
+            if not folder:
+                if posix.stat(path).st_nlink > 1:
+                    raise
+                posix.truncate(path, 0)
+            self.journal.add(RELEASED, path)
 
     def rename(self, old: Any, new: Any, old_fd: int | None, new_fd: int | None) -> None:
         source, target = self._existing(old, old_fd), self.view.find(new, False, new_fd)
@@ -122,7 +147,8 @@ class Changes:
             posix.rename(source.path, self._new(target, typed))
         except OSError as failure:
             overlaid = any(self.view.overlays.in_layer(LOWER, place.path) for place in (source, target))
-            if not overlaid or failure.errno not in (errno.EXDEV, errno.EBUSY):
+            is_pinned = not self.view.allowed_tops.isdisjoint((source.path, target.path))
+            if not (overlaid or is_pinned) or failure.errno not in (errno.EXDEV, errno.EBUSY, errno.EACCES):
                 raise
             return False
         return True
@@ -143,7 +169,8 @@ class Changes:
                 self.journal.add(FOLDER, target.path)
         upper = self.view.shadow + source.path
         if stat.S_ISDIR(source.mode):
-            posix.mkdir(destination, stat.S_IMODE(source.mode) | stat.S_IRWXU)
+            if destination not in self.view.allowed_tops:
+                posix.mkdir(destination, stat.S_IMODE(source.mode) | stat.S_IRWXU)
             for name in posix.listdir(source.path) if source.is_open else self.view.listing(source):
                 inner = self.view.entry(f"{source.path}/{name}"), self.view.entry(f"{target.path}/{name}")
                 self._move(*inner, typed)
@@ -158,8 +185,7 @@ class Changes:
         if not source.is_open:
             self._hide(source)
         with contextlib.suppress(FileNotFoundError):
-            leftover = source.path if source.is_open else upper
-            (posix.rmdir if stat.S_ISDIR(source.mode) else posix.unlink)(leftover)
+            self._remove_in_place(source.path if source.is_open else upper, stat.S_ISDIR(source.mode))
 
     def _existing(self, path: Any, dir_fd: int | None) -> Place:
         self.view.shortcuts.distrust()
@@ -170,7 +196,7 @@ class Changes:
 
     def _new(self, place: Place, typed: Any) -> str:
         if place.is_open:
-            if place.path in self.view.placeholders:
+            if place.path in self.journal.placeholders:
                 self.journal.add(CLAIMED, place.path)
             if place.path.startswith(SHM_FOLDER + "/"):
                 with contextlib.suppress(FileExistsError):

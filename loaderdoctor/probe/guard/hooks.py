@@ -95,7 +95,7 @@ class _Hooks:
 
     def create(self, original: Any, path: Any, *args: Any, dir_fd: Any = None, **options: Any) -> None:
         stored = self.changes.for_creating(path, dir_fd)
-        if stored not in self.view.placeholders:
+        if stored not in self.view.allowed_tops:
             original(stored, *args, **options)
 
     def symlink(

@@ -9,12 +9,11 @@ import posix
 from time import perf_counter_ns
 
 from ..liveness import shared_number
-from ..protocol import JOURNAL_FILE, REMOVED
+from ..protocol import CLAIMED, JOURNAL_FILE, RELEASED, REMOVED
 from ..recorder import on_fork
 
 ALIAS = "alias"  # another name for a changed file
 FOLDER = "folder"  # paths through this name no longer lead where they do on disk
-CLAIMED = "claimed"  # the script has made a path that only a placeholder stood for
 _MAX_PLAIN_FOLDERS = 50_000
 
 
@@ -29,7 +28,7 @@ class Journal:
         self.plain_folders: set[str] = set()  # as typed, and known to pass through none of those
         self.hidden: set[str] = set()  # real entries that count as removed, with all beneath them
         self.thinned: set[str] = set()  # their parents
-        self.claimed: set[str] = set()
+        self.placeholders: set[str] = set()
         self._new_lock()
         on_fork(self._new_lock)
 
@@ -75,7 +74,9 @@ class Journal:
                     self.folders.add(name)
                     self.plain_folders.clear()
                 elif action == CLAIMED:
-                    self.claimed.add(path)
+                    self.placeholders.discard(path)
+                elif action == RELEASED:
+                    self.placeholders.add(path)
                 elif action == REMOVED:
                     self.hidden.add(path)
                     self.thinned.add(parent)

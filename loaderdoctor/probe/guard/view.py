@@ -42,8 +42,9 @@ def error(number: int, path: Any) -> OSError:
 class View:
     def __init__(self, plan: Plan, journal: Journal) -> None:
         folder, writable, overlays = plan.folder, plan.writable or [], plan.overlays or []
-        self.placeholders = set(plan.placeholders or []) & set(writable)
-        journal.names.update(path.rpartition("/")[2] for path in self.placeholders)
+        self.allowed_tops = set(writable)
+        journal.placeholders.update(self.allowed_tops.intersection(plan.placeholders or []))
+        journal.names.update(path.rpartition("/")[2] for path in journal.placeholders)
         self.shadow = f"{folder}/{SHADOW_FOLDER}"
         self.shm_names = f"{folder}/{SHM_NAMES_FOLDER}"
         self.journal = journal
@@ -125,7 +126,7 @@ class View:
 
     def is_unclaimed(self, path: str) -> bool:
         """A placeholder counts as missing until something makes it: the script may test for it first."""
-        if path not in self.placeholders or path in self.journal.claimed:
+        if path not in self.journal.placeholders:
             return False
         status = posix.stat(path)
         return not (posix.listdir(path) if stat.S_ISDIR(status.st_mode) else status.st_size)

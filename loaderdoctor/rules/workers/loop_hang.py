@@ -10,6 +10,7 @@ A sleep, a wait for the network or for another program, and a wait of unknown ki
 _FIXES = {
     "a pool": "See in the report where its workers stand. A time-out on the wait turns it into an error.",
     "a queue": "Make sure that whatever fills or empties the queue still runs, and that it marks its end.",
+    "another program": "If its output goes to a pipe, the pipe may be full: use communicate(), not wait().",
     "the other ranks": "Every rank must make the same collective calls in the same order. Compare the lines.",
 }
 

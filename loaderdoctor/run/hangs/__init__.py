@@ -11,6 +11,7 @@ import psutil
 from loaderdoctor.analysis.failures import how_it_ended
 from loaderdoctor.analysis.recording import Position, Recording
 from loaderdoctor.hangs import Death, Hang
+from loaderdoctor.records import Location
 from loaderdoctor.run import positions, stacks
 from loaderdoctor.run.hangs import glances
 from loaderdoctor.run.hangs.glances import Glance
@@ -101,6 +102,7 @@ class HangWatch:
         for pid in before.keys() & self._glances.keys():
             spent = self._glances[pid].cpu_seconds - before[pid].cpu_seconds
             self._glances[pid].cpu_share = spent / (now - self._looked_at)
+            self._glances[pid].has_woken = self._glances[pid].wake_ups > before[pid].wake_ups
         for glance in list(self._glances.values())[:_MAX_TRACED] if before else ():
             glance.read_stacks(self._folder, may_disturb=False)
         counts = {
@@ -112,6 +114,7 @@ class HangWatch:
             glance.computes(len(counts) > 1) for glance in self._glances.values()
         )
         for pid, glance in self._glances.items():
+            moved |= glance.steps_through_waits
             for name, state in glance.states().items():
                 seen = self._states.setdefault((pid, name), {state})
                 moved |= state not in seen
@@ -155,7 +158,7 @@ class HangWatch:
                 retries = thread.retries and (bool(glance.caught) or thread.loops[0].polls)
                 if retries:
                     hang.retries_after = hang.retries_after or glance.caught or ""
-                if thread.line:
+                if thread.line and not _is_a_launchers(thread.line):
                     wait, is_fetching = self._wait_of(glance, thread), process.pid in self._cast.workers
                     rank = (
                         not (in_openmp or retries),
@@ -176,6 +179,11 @@ class HangWatch:
             return f"worker {pid}"
         is_main = pid in self._positions or (pid in cast.started and len(cast.started) == 1)
         return f"main process {pid}" if is_main else f"process {pid}"
+
+
+def _is_a_launchers(line: Location) -> bool:
+    """Such as torchrun's own few lines, which lie outside any package."""
+    return os.path.basename(os.path.dirname(line.file)) == "bin" and not line.file.endswith(".py")
 
 
 def _unreaped(process: psutil.Process) -> list[Death]:

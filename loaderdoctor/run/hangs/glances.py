@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from loaderdoctor.run import stacks
-from loaderdoctor.run.hangs.threads import COLLECTIVE, NETWORK, Thread
+from loaderdoctor.run.hangs.threads import COLLECTIVE, MAY_END_BY_ITSELF, NETWORK, Thread
 
 _MEMORY_STEP = 8 << 20
 _BYTES_STEP = 1 << 20  # a logger or a monitor in the background reads and writes a little for ever
@@ -24,6 +24,8 @@ class Glance:
     process: psutil.Process
     cpu_seconds: float = 0
     cpu_share: float = 0  # since the glance before
+    wake_ups: int = 0  # of the main thread, when the glance was over
+    has_woken: bool = False  # since the glance before
     counters: dict[str, Hashable] = field(default_factory=dict)
     threads: list[Thread] = field(default_factory=list)
     caught: str | None = None  # the error that a retry loop has just swallowed
@@ -33,6 +35,7 @@ class Glance:
         glance = cls(process)
         with contextlib.suppress(psutil.Error, AttributeError, OSError):
             glance.cpu_seconds = sum(process.cpu_times()[:4])
+            glance.wake_ups = process.num_ctx_switches().voluntary
             glance.counters["memory"] = process.memory_info().rss // _MEMORY_STEP
             io = process.io_counters()
             glance.counters["bytes"] = io.read_chars // _BYTES_STEP, io.write_chars // _BYTES_STEP
@@ -52,6 +55,16 @@ class Glance:
         self.threads = [Thread(number, frames) for number, frames in enumerate(found or []) if frames]
         if any(thread.retries for thread in self.threads):
             self.caught = stacks.caught_error(self.process, folder)
+        with contextlib.suppress(psutil.Error):
+            self.wake_ups = self.process.num_ctx_switches().voluntary
+
+    @property
+    def steps_through_waits(self) -> bool:
+        """As when it fetches page after page. No tracer shows the values at a script's top level."""
+        main = self.threads[0] if self.threads else None
+        if main is None or not self.has_woken or main.retries or main.waits_for not in MAY_END_BY_ITSELF:
+            return False
+        return any(loops.goes_through_items for loops in main.loops[:1])
 
     def states(self) -> dict[str, Hashable]:
         """A failing attempt may read the same damaged file again and again."""

@@ -18,6 +18,7 @@ class Loops(NamedTuple):
     retries: bool = False
     polls: bool = False  # it only waits for something else to change
     spins: bool = False  # and its use of the CPU means nothing
+    goes_through_items: bool = False
 
 
 @functools.lru_cache(maxsize=1024)
@@ -29,7 +30,9 @@ def around(file: str, line: int) -> Loops:
     inner = loops[-1]
     spins = isinstance(inner, ast.While) and all(_does_nothing(statement) for statement in inner.body)
     polls = spins or (isinstance(inner, ast.While) and any(map(_is_sleep, _own_nodes(inner))))
-    return Loops(names, any(map(_retries, loops)), polls, spins)
+    return Loops(
+        names, any(map(_retries, loops)), polls, spins, not (isinstance(inner, ast.While) or _retries(inner))
+    )
 
 
 @functools.lru_cache(maxsize=64)

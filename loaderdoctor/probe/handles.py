@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import graph
-from .protocol import OVERLAY_SOURCE
+from .protocol import OVERLAY_SOURCE, POSITION_NUMBERS
 
 
 def _positions() -> dict[tuple[int, int], int]:
@@ -32,11 +32,11 @@ def _positions() -> dict[tuple[int, int], int]:
 
 
 def open_files() -> set[tuple[int, int]]:
-    """Without the probe's own: those in /proc have no size, and its shared numbers have 8 bytes."""
+    """Without the probe's own: those in /proc have no size, and its shared numbers have 8 bytes each."""
     found = set()
     for key in _positions():
         with contextlib.suppress(OSError):
-            found |= {key} if os.fstat(key[0]).st_size not in (0, 8) else set()
+            found |= {key} if os.fstat(key[0]).st_size not in (0, 8, 8 * POSITION_NUMBERS) else set()
     return found
 
 

@@ -44,6 +44,8 @@ def install(probe: Probe) -> None:
         lambda own: _watch_loader(own.StatefulDataLoader, own._StatefulMultiProcessingDataLoaderIter, watch),
     )
     imports.after("torch.autograd", lambda autograd: _watch_backward(autograd, probe))
+    for name in ("torch._dynamo.trace_rules", "torch._dynamo.skipfiles"):  # the second up to torch 2.2
+        imports.after(name, _keep_out_of_the_compiler)
     imports.after("torch.cuda.graphs", lambda graphs: _watch_replays(graphs, probe))
     if plan.mode == protocol.DIAGNOSE:
         ranks.install(imports)
@@ -177,6 +179,13 @@ def _watch_backward(autograd: Any, probe: Probe) -> None:
         return original(tensors, *args, **kwargs)
 
     around(autograd, "backward", backward)
+
+
+def _keep_out_of_the_compiler(rules: Any) -> None:
+    """Inside a compiled function, torch.compile would compile the hooks too, again for each new count."""
+    if hasattr(rules, "SKIP_DIRS"):
+        rules.SKIP_DIRS.append(protocol.PROBE_FOLDER)
+        rules._recompile_re()
 
 
 def _watch_replays(graphs: Any, probe: Probe) -> None:

@@ -22,7 +22,7 @@ _deaths: set[int] = set()
 
 def install(imports: ImportWatch) -> None:
     with contextlib.suppress(ValueError, OSError):  # not in an embedded Python's other threads
-        signal.signal(CAUGHT_SIGNAL, _watch_for_errors)
+        signal.signal(CAUGHT_SIGNAL, _on_signal)
     imports.after("concurrent.futures._base", lambda base: around(base.Future, "set_exception", _task_failed))
     imports.after("multiprocessing.popen_fork", lambda module: around(module.Popen, "poll", _child_polled))
 
@@ -38,8 +38,13 @@ def _note_caught(error: BaseException) -> None:
     os.close(descriptor)
 
 
+def _on_signal(_number: int, frame: FrameType | None) -> None:
+    """Not an observer itself: errors that pass through a handler's code count as the script's."""
+    _watch_for_errors(frame)
+
+
 @observer
-def _watch_for_errors(_number: int, frame: FrameType | None) -> None:
+def _watch_for_errors(frame: FrameType | None) -> None:
     """Asked for only when the process has long stood in what looks like a retry loop."""
     for handled in (sys.exc_info(), *getattr(sys, "_current_exceptions", dict)().values()):
         if error := handled[1] if isinstance(handled, tuple) else handled:

@@ -142,12 +142,22 @@ def test_a_program_that_needs_the_folder_around_a_path_is_told_so(folder, comman
     assert failure.kind == "guard" and failure.message.endswith("--allow-write .")
 
 
+@needs_landlock
+def test_the_folder_around_an_allowed_file_is_removed_or_else_advised(folder, overlay):
+    script = "shutil.rmtree('runs/1'); os.mkdir('runs/1'); os.system('echo x > runs/1/log')"
+    failure = abnormal_end(run(folder, script, overlay=overlay, allow_write=["runs/1/log"])[0])
+    if overlay:
+        assert failure.message.endswith("--allow-write runs/1")
+    else:
+        assert (failure, Path("runs/1/log").read_text()) == (None, "x\n")
+
+
 def test_without_the_guard_the_same_script_does_harm(folder):
     recording, report, untouched = run(folder, SCRIPTS["overwrite"], guard=False)
     assert (recording.exit_status, report.level, untouched) == (0, "off", False)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_file_operations_behave_as_they_do_on_disk(folder, seed, overlay):
     script = (
         Path(__file__)

@@ -98,8 +98,8 @@ def test_each_kind_of_setting_takes_effect_without_touching_the_users_loader(pro
     ]:
         timed = run(project, Plan(TIME, changes, loader.key, loader.loop_key, window_seconds=60))
         settings, horizon = combine(loader.settings, changes), Horizon(batches=12, epochs=2)
-        assert read_trial(timed, loader, settings, horizon, 60).status == "ok", timed.stderr
-        assert read_trial(recording, loader, settings, horizon, 60).status == "failed"
+        assert read_trial(timed, loader, settings, horizon).status == "ok", timed.stderr
+        assert read_trial(recording, loader, settings, horizon).status == "failed"
 
 
 def test_ranks_inside_mp_spawn(project, monkeypatch):
@@ -152,3 +152,16 @@ def test_streams_from_one_helper_are_told_apart_by_who_asks_for_them(project):
             assert list(make())
     """)
     assert len({loader["key"] for loader in project.measure("profile", "train.py")["loaders"]}) == 2
+
+
+def test_torch_compile_leaves_the_hooks_alone(project, monkeypatch):
+    monkeypatch.setenv("TORCH_LOGS", "dynamo")
+    project.write("""
+        weight = torch.ones(1, requires_grad=True)
+        @torch.compile(backend="eager")
+        def learn(batch): (batch * weight).sum().backward()
+        for batch in DataLoader(torch.ones(9, 1)): learn(batch)
+    """)
+    recording = project.runner().run(Plan(DIAGNOSE, {}), 120, lambda phase: None)
+    traced = [line for line in recording.stderr.splitlines() if "start tracing" in line]
+    assert recording.of("trains") and traced and not [line for line in traced if "probe" in line]

@@ -70,7 +70,7 @@ class _Hooks:
         return self._read(lambda at: original(at, flags, mode, dir_fd=dir_fd), path, follow, dir_fd)
 
     def listdir(self, original: Any, path: Any = None) -> Any:
-        if not self.view.journal.version[0]:
+        if not self.view.journal.version[0] and not self.view.journal.placeholders:
             return original(path)
         typed = "." if path is None else self.view.path_of(path) if isinstance(path, int) else os.fspath(path)
         place = self.view.find(typed)

@@ -159,6 +159,8 @@ class View:
 
     def is_plain_folder(self, place: Place) -> bool:
         """Whether the disk lists it as the script should see it."""
+        if any(path.rpartition("/")[0] == place.path for path in self.journal.placeholders):
+            return False
         if place.is_open or not stat.S_ISDIR(place.mode):
             return True
         return not mode_of(self.shadow + place.path) and place.path not in self.journal.thinned
@@ -167,4 +169,5 @@ class View:
         upper, hidden = self.shadow + place.path, self.journal.hidden
         on_disk = posix.listdir(place.path or "/") if stat.S_ISDIR(self.mode_on_disk(place.path)) else []
         names = [name for name in on_disk if f"{place.path}/{name}" not in hidden]
+        names = [name for name in names if not self.is_unclaimed(f"{place.path}/{name}")]
         return list(dict.fromkeys(names + (posix.listdir(upper) if mode_of(upper) else [])))

@@ -17,7 +17,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile the source anew.
 test: lint
+	$(BIN)/python -m compileall -q loaderdoctor
 	$(BIN)/python -m pytest -n 2 --dist loadgroup
 
 test-gpu: install

@@ -15,7 +15,7 @@ from loaderdoctor.analysis.timeline import read_loops
 from loaderdoctor.config import Config
 from loaderdoctor.probe.protocol import DIAGNOSE, TIME, TRIAL_FOLDERS, Plan
 from loaderdoctor.run.command import parse_command
-from loaderdoctor.run.environment import compile_probe, trial_environment
+from loaderdoctor.run.environment import compile_probe, probed_environment
 from loaderdoctor.run.runner import ScriptRunner
 
 TIGHT_LOOP = Path(__file__).parent.absolute() / "rivals" / "tight_loop.py"
@@ -64,7 +64,7 @@ def cost_at_start() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name in TRIAL_FOLDERS:
             os.mkdir(f"{folder}/{name}")
-        environments = dict(os.environ), trial_environment(Plan(DIAGNOSE, {}, folder=folder, writable=[]))
+        environments = dict(os.environ), probed_environment(Plan(DIAGNOSE, {}, folder=folder, writable=[]))
         for code, name in (
             ("pass", "a bare Python"),
             ("import json, re, typing", "one that imports typing and json"),

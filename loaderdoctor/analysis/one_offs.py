@@ -6,7 +6,13 @@ from statistics import fmean
 from typing import NamedTuple
 
 from loaderdoctor.analysis.timeline import Loop, Pass
-from loaderdoctor.probe.protocol import CALL_BATCH, MOST_PAUSES, head_batches, is_pause
+from loaderdoctor.probe.protocol import (
+    CALL_BATCH,
+    MOST_PAUSES,
+    SHORTEST_PAUSE_SECONDS,
+    head_batches,
+    is_pause,
+)
 
 _FEWEST_BATCHES = 8
 
@@ -19,13 +25,16 @@ class Pause(NamedTuple):
 
 
 def find(loop: Loop) -> list[Pause]:
-    gaps, periods, taken = [], [], 0
+    gaps, taken = [], 0
     for trip in loop.passes:
         for place, (before, call) in enumerate(pairwise(trip.calls), 1):
             taken += before.kind == CALL_BATCH
-            if taken > 1:  # the first step is left out in any case
+            # The first step is left out in any case.
+            if call.entered - before.left > SHORTEST_PAUSE_SECONDS and taken > 1:
                 gaps.append(Pause(trip.id, place, taken, call.entered - before.left))
-        periods += [later.left - earlier.left for earlier, later in pairwise(trip.batches)]
+    if not gaps:
+        return []
+    periods = [later.left - earlier.left for trip in loop.passes for earlier, later in pairwise(trip.batches)]
     if len(periods) < _FEWEST_BATCHES:
         return []
     usual = fmean(sorted(periods)[: -MOST_PAUSES - 1])

@@ -114,7 +114,7 @@ def project(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.chdir(folder)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("quick_start")), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("site-packages")), prepend=os.pathsep)
     project = Project(Path(os.path.realpath(folder)))
     yield project
     for runner in project.runners:

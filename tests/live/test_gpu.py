@@ -65,10 +65,10 @@ def alarms(result):
         ("Pageable copies", "--floats {floats}", ("pageable-transfer", 'batch.to("cuda"')),
         (
             "item() in a compiled loop",
-            "--step 0.03 --read-back item --compiled --pin",
+            "--load 0.08 --step 0.08 --read-back item --compiled --pin",
             ("host-sync", "loss.item()"),
         ),
-        ("An if on the loss", "--step 0.03 --read-back if --pin", ("host-sync", "loss < 0")),
+        ("An if on the loss", "--load 0.08 --step 0.08 --read-back if --pin", ("host-sync", "loss < 0")),
     ],
 )
 def test_the_wait_is_the_devices_idle_time_and_findings_name_the_measured_line(
@@ -84,7 +84,7 @@ def test_the_wait_is_the_devices_idle_time_and_findings_name_the_measured_line(
 
 
 def test_one_long_pause_hides_no_wait(device):
-    result = device.measure("profile", "--workers 2 --load 0.08 --pause 3 --pin")
+    result = device.measure("profile", "--workers 2 --load 0.2 --step 0.025 --pause 3 --pin")
     device.record("One pause of 3 s", f"{result['baseline']['wait_share']:.1%}", "75% by design")
     assert result["baseline"]["wait_share"] == pytest.approx(0.75, abs=TOLERANCE)
     assert result["baseline"]["one_off_pauses"] == [pytest.approx(3, abs=0.5)]

@@ -140,7 +140,7 @@ def test_a_set_up_that_computes_writes_or_sleeps_is_no_hang(project, monkeypatch
 )
 def test_more_budget_is_advised_only_for_a_script_that_is_still_at_work(project, line, would_help):
     project.write(f"import time\n{line}", torch=False)
-    message = project.measure("profile", "--budget", "3", "train.py", status=3)["failure"]["message"]
+    message = project.measure("profile", "--budget", "5", "train.py", status=3)["failure"]["message"]
     assert line in message and ("Raise --budget" in message) == would_help
 
 

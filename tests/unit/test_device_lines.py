@@ -25,7 +25,7 @@ def found(stretches):
     "stretches",
     [
         pytest.param(stretch(1, 20, 20), id="host work beside an idle stream"),
-        pytest.param(stretch(1, 20, 10), id="host work that outlasts the backlog"),
+        pytest.param(stretch(1, 20, 4), id="host work that outlasts the backlog"),
         pytest.param(stretch(1, 20, 0, caught_up=False), id="a full launch queue"),
         pytest.param(stretch(1, 20, 0, steps=[2]), id="chance"),
     ],
@@ -36,6 +36,10 @@ def test_what_is_no_wait(stretches):
 
 def test_a_wait_goes_to_the_innermost_line_that_holds_it():
     assert found(stretch(1, 21, 0) + stretch(7, 20, 0, began=0.5)) == [{7: 20}, {}]
+
+
+def test_a_host_that_wakes_late_in_most_steps_is_still_seen_to_wait():
+    assert found(stretch(1, 20, 0, steps=[0, 1]) + stretch(1, 26, 6, steps=[2, 3, 4, 5])) == [{1: 20}, {}]
 
 
 def test_a_copy_counts_without_the_backlog_that_it_waited_for():

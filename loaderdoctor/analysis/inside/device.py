@@ -1,6 +1,6 @@
 """From the watched steps to the lines that wait for the GPU or copy to it from pageable memory."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from loaderdoctor.analysis.recording import Event, Recording, location
 from loaderdoctor.analysis.timeline import Loop
@@ -30,16 +30,26 @@ def device_lines(recording: Recording, loop: Loop) -> tuple[list[DeviceLine], li
     outermost = [
         one for one in innermost if not any(_holds(outer, one) for outer in innermost if outer is not one)
     ]
+    # A busy machine wakes the host late in some steps, so only a few must end right on time.
+    on_time = Counter(_line_of(one) for one in outermost if _ends_on_time(one))
+    proven = [one for one in outermost if on_time[_line_of(one)] >= steps / 3]
     return (
-        _by_line([(one, one["wall"] - one["on_stream"]) for one in outermost], steps),
+        _by_line([(one, one["wall"] - one["on_stream"]) for one in proven], steps),
         _by_line([(one, min(one["wall"], one["on_stream"])) for one in copies], steps),
     )
 
 
 def _is_a_wait(stretch: Event) -> bool:
     wall = stretch["wall"]
-    slack = min(0.3 * wall, max(_WAKE_UP_NS, 0.1 * wall))
-    return bool(stretch["caught_up"] and wall >= _SHORTEST_WAIT_NS and stretch["on_stream"] <= slack)
+    return bool(stretch["caught_up"] and wall >= _SHORTEST_WAIT_NS and stretch["on_stream"] <= 0.4 * wall)
+
+
+def _ends_on_time(stretch: Event) -> bool:
+    return bool(stretch["on_stream"] <= max(_WAKE_UP_NS, 0.1 * stretch["wall"]))
+
+
+def _line_of(stretch: Event) -> tuple[str, int]:
+    return stretch["site"]["file"], stretch["site"]["line"]
 
 
 def _holds(outer: Event, inner: Event) -> bool:
@@ -52,7 +62,7 @@ def _by_line(timed: list[tuple[Event, int]], steps: int) -> list[DeviceLine]:
     """Only what most steps do: host work can end just as the stream catches up, by chance."""
     groups: dict[tuple[str, int], list[tuple[Event, int]]] = defaultdict(list)
     for stretch, nanoseconds in timed:
-        groups[stretch["site"]["file"], stretch["site"]["line"]].append((stretch, nanoseconds))
+        groups[_line_of(stretch)].append((stretch, nanoseconds))
     lines = [
         DeviceLine(
             location=location(group[0][0]["site"]),

@@ -24,7 +24,7 @@ test: lint
 
 test-gpu: install
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no CUDA device.')"
-	$(BIN)/python -m pytest -m gpu tests/live/test_gpu.py
+	$(BIN)/python -m pytest -m gpu tests/live/probe/test_gpu.py
 
 demo: install
 	$(BIN)/loaderdoctor demo
@@ -44,7 +44,7 @@ report-%: install
 	$(if $(filter mask,$*),OMP_PROC_BIND=true) $(BIN)/loaderdoctor sweep --out reports/$* examples/slow/$*.py
 
 # Outside CI: another Python and another torch, in an environment of their own.
-TORCH_ONLY := tests/unit $(addprefix tests/live/test_,watching.py pools.py data_check.py inside.py hangs_and_crashes.py)
+TORCH_ONLY := tests/unit $(addprefix tests/live/,probe/test_watching.py probe/test_pools.py verify rules system/test_hangs_and_crashes.py)
 test-with:
 	$(if $(TORCH),,$(error Name a version: make test-with PYTHON=python3.10 TORCH=2.0.0))
 	$(PYTHON) -m venv .venv-$(TORCH)
@@ -56,9 +56,9 @@ test-with:
 OLDEST_PYTHON ?= python3.10
 FLOORS := $(shell sed -n '/^dependencies/,/^dev/s/.*"\([a-z0-9-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml)
 OLDEST_TESTS := tests/unit \
-	$(addprefix tests/live/test_,watching.py pools.py broken_hooks.py inside.py commands.py api.py patch.py ray.py)
+	$(addprefix tests/live/probe/test_,watching.py pools.py broken_hooks.py ray.py) $(addprefix tests/live/,rules cli api fix)
 # An older pydantic spells the same schema in other words.
-OLDEST_TESTS += --deselect tests/unit/test_store.py::test_the_published_schema_is_current_and_describes_real_files
+OLDEST_TESTS += --deselect tests/unit/record/test_store.py::test_the_published_schema_is_current_and_describes_real_files
 LOOPBACK_ONLY := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh
 
 test-oldest:

@@ -12,7 +12,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from loaderdoctor.run.machine import describe_machine
+from loaderdoctor.system.machine import describe_machine
 
 FAULTS = Path(__file__).with_name("faults")
 MOST_WARNINGS = 3

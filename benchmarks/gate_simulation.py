@@ -5,10 +5,10 @@ import random
 from collections import Counter
 from pathlib import Path
 
-from loaderdoctor.analysis.gate import worst
-from loaderdoctor.analysis.gate.figures import Figures
-from loaderdoctor.analysis.gate.statistics import FEWEST_RUNS
-from loaderdoctor.checks import Run
+from loaderdoctor.gate.figures import Figures
+from loaderdoctor.gate.statistics import FEWEST_RUNS
+from loaderdoctor.gate.verdict import worst
+from loaderdoctor.record.checks import Run
 
 NOISE = Path(__file__).with_name("gate_noise.jsonl")
 MOST_PAIRS = 8  # what fits in 90 s on the machine that made the recording

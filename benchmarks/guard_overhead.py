@@ -10,10 +10,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from loaderdoctor.config import Config
-from loaderdoctor.probe.protocol import DIAGNOSE, Plan
-from loaderdoctor.run.command import parse_command
-from loaderdoctor.run.runner import ScriptRunner
+from loaderdoctor.config.options import Config
+from loaderdoctor.probe.protocol.plan import DIAGNOSE, Plan
+from loaderdoctor.system.command import parse_command
+from loaderdoctor.system.runner import ScriptRunner
 
 FILES = 256
 SCRIPT = f"""

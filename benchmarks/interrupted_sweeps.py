@@ -20,7 +20,7 @@ from pathlib import Path
 import psutil
 
 from loaderdoctor.errors import UsageError
-from loaderdoctor.store import load_result
+from loaderdoctor.record.store import load_result
 
 SCRIPT = """
 import os, shutil, time, torch

@@ -11,7 +11,7 @@ from pathlib import Path
 from probe_cost import ROUNDS, TIGHT_LOOP, figures, probed
 from search import FOLDER, real_run, sweep
 
-from loaderdoctor.probe.protocol import TIME, Plan
+from loaderdoctor.probe.protocol.plan import TIME, Plan
 
 BATCHES = 60_000
 # TraceML starts torchrun, which listens on every interface. Each tool gets a network of its own.

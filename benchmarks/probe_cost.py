@@ -9,14 +9,15 @@ import time
 from pathlib import Path
 from statistics import median
 
-from loaderdoctor.analysis.diagnosis import list_loaders, measure_baseline
-from loaderdoctor.analysis.recording import Recording
-from loaderdoctor.analysis.timeline import read_loops
-from loaderdoctor.config import Config
-from loaderdoctor.probe.protocol import DIAGNOSE, TIME, TRIAL_FOLDERS, Plan
-from loaderdoctor.run.command import parse_command
-from loaderdoctor.run.environment import compile_probe, probed_environment
-from loaderdoctor.run.runner import ScriptRunner
+from loaderdoctor.config.options import Config
+from loaderdoctor.measure.diagnosis import list_loaders, measure_baseline
+from loaderdoctor.measure.recording import Recording
+from loaderdoctor.measure.timeline import read_loops
+from loaderdoctor.probe.protocol.folder import TRIAL_FOLDERS
+from loaderdoctor.probe.protocol.plan import DIAGNOSE, TIME, Plan
+from loaderdoctor.system.command import parse_command
+from loaderdoctor.system.environment import compile_probe, probed_environment
+from loaderdoctor.system.runner import ScriptRunner
 
 TIGHT_LOOP = Path(__file__).parent.absolute() / "rivals" / "tight_loop.py"
 ROUNDS = 5

@@ -15,7 +15,7 @@ from statistics import geometric_mean
 import numpy as np
 from PIL import Image
 
-from loaderdoctor.settings import changes_from, combine, describe
+from loaderdoctor.record.settings import changes_from, combine, describe
 
 FOLDER = Path(__file__).parent.absolute() / "workloads"
 EPOCHS = {

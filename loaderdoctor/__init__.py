@@ -5,12 +5,13 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from loaderdoctor.record.release import __version__ as __version__
+
 if TYPE_CHECKING:
     from loaderdoctor.api import profile, sweep
     from loaderdoctor.errors import OwnFault, UsageError
-    from loaderdoctor.result import Result
+    from loaderdoctor.record.result import Result
 
-__version__ = "0.1.0"
 __all__ = ["OwnFault", "Result", "UsageError", "profile", "sweep", "watch"]
 _LATE = {"profile": "api", "sweep": "api", "Result": "result", "UsageError": "errors", "OwnFault": "errors"}
 

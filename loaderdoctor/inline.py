@@ -1,5 +1,5 @@
 """Pools that run each task in the caller, for scripts that follow the advice to drop their pool."""
 
-from loaderdoctor.probe.pools.inline import InlineExecutor, InlinePool
+from loaderdoctor.probe.tuning.inline import InlineExecutor, InlinePool
 
 __all__ = ["InlineExecutor", "InlinePool"]

@@ -22,7 +22,7 @@ def _assert_within(loader: Any, step: Any = None, **keywords: Any) -> Any:
     __tracebackhide__ = True
     with random_state.kept():
         from loaderdoctor.api import check_budgets
-        from loaderdoctor.config import config_of
+        from loaderdoctor.config.options import config_of
         from loaderdoctor.report import ci
 
     options = {name: keywords.pop(name) for name in list(keywords) if name in _OPTIONS}

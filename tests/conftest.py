@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from loaderdoctor.config import Config
-from loaderdoctor.run.command import parse_command
-from loaderdoctor.run.runner import ScriptRunner
+from loaderdoctor.config.options import Config
+from loaderdoctor.system.command import parse_command
+from loaderdoctor.system.runner import ScriptRunner
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

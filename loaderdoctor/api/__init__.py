@@ -10,26 +10,25 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from loaderdoctor import random_state, workflow
+from loaderdoctor import random_state, session
 from loaderdoctor.api.interactive import InteractiveResult
 from loaderdoctor.api.parcel import pack
-from loaderdoctor.budgets import Budgets
-from loaderdoctor.cli.faults import describe_fault
-from loaderdoctor.cli.preparation import Kind, new_result
-from loaderdoctor.config import Config, config_of
+from loaderdoctor.config.budgets import Budgets
+from loaderdoctor.config.options import Config, config_of
 from loaderdoctor.errors import OwnFault, UsageError
-from loaderdoctor.records import Location, locations_in
+from loaderdoctor.gate.rounds import Gate, Side
+from loaderdoctor.job import Job
+from loaderdoctor.record import secrets
+from loaderdoctor.record.base import Location, locations_in
+from loaderdoctor.record.result import Result
+from loaderdoctor.record.store import ResultFolder
 from loaderdoctor.report.progress import ConsoleProgress
 from loaderdoctor.report.terminal import new_console
-from loaderdoctor.result import Result
 from loaderdoctor.rules import check_ids
-from loaderdoctor.run import secrets
-from loaderdoctor.run.command import parse_command
-from loaderdoctor.run.excerpts import add_excerpts
-from loaderdoctor.run.runner import ScriptRunner
-from loaderdoctor.store import ResultFolder
-from loaderdoctor.workflow.check import Gate, Side
-from loaderdoctor.workflow.job import Job
+from loaderdoctor.session import Kind, describe_fault, new_result
+from loaderdoctor.system.command import parse_command
+from loaderdoctor.system.excerpts import add_excerpts
+from loaderdoctor.system.runner import ScriptRunner
 
 Step = Callable[[Any], object] | None
 
@@ -60,7 +59,7 @@ def _measure(
         if config.out:  # a refusal should not cost the measurement
             ResultFolder.claim(Path(config.out).expanduser()).close()
         try:
-            workflow.carry_out(Job(result, _picking(config), runner, progress, lambda result: None))
+            session.carry_out(Job(result, _picking(config), runner, progress, lambda result: None))
         except OwnFault as error:
             result.notes.append(describe_fault(error, []))
             fault = error

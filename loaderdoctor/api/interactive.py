@@ -8,12 +8,12 @@ from typing import Any
 
 from rich.console import Console
 
-from loaderdoctor.report import write_reports
+from loaderdoctor.record.result import Result
+from loaderdoctor.record.store import ResultFolder
 from loaderdoctor.report.exports import trial_rows
+from loaderdoctor.report.files import write_reports
 from loaderdoctor.report.pages import html_report
 from loaderdoctor.report.terminal import show_result
-from loaderdoctor.result import Result
-from loaderdoctor.store import ResultFolder
 
 
 class InteractiveResult(Result):

@@ -12,27 +12,28 @@ from typing import Any
 import typer
 from rich.console import Console
 
-from loaderdoctor.analysis import gate
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.checks import Check, Item
-from loaderdoctor.cli.faults import describe_fault
 from loaderdoctor.cli.named_files import check_named_files, write_named_file
-from loaderdoctor.cli.preparation import interruptible, new_result, out_folder, read_config
+from loaderdoctor.cli.preparation import interruptible, out_folder, read_config
 from loaderdoctor.cli.subjects import Subject, load_measured, subjects
-from loaderdoctor.config import Config
+from loaderdoctor.config.options import Config
 from loaderdoctor.errors import EXIT_INTERRUPTED, EXIT_REGRESSION, UsageError
-from loaderdoctor.own_files import CHECK_FILE, CHECK_FILES, JUNIT_FILE, RESULT_AND_REPORTS, RESULT_FILE
-from loaderdoctor.report import ci, write_reports
+from loaderdoctor.gate import verdict
+from loaderdoctor.gate.rounds import Gate, Side
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.checks import Check, Item
+from loaderdoctor.record.own_files import CHECK_FILE, CHECK_FILES, JUNIT_FILE, RESULT_AND_REPORTS, RESULT_FILE
+from loaderdoctor.record.result import Result
+from loaderdoctor.record.store import ResultFolder, load_result, result_json
+from loaderdoctor.report import ci
+from loaderdoctor.report.files import write_reports
 from loaderdoctor.report.progress import ConsoleProgress
 from loaderdoctor.report.terminal import new_console, say_code
-from loaderdoctor.result import Result
 from loaderdoctor.rules import check_ids
-from loaderdoctor.run.checkout import Checkout, checked_out, find_commit
-from loaderdoctor.run.excerpts import add_excerpts
-from loaderdoctor.run.runner import ScriptRunner
-from loaderdoctor.run.streams import ReplayedInput
-from loaderdoctor.store import ResultFolder, load_result, result_json
-from loaderdoctor.workflow.check import Gate, Side
+from loaderdoctor.session import describe_fault, new_result
+from loaderdoctor.system.checkout import Checkout, checked_out, find_commit
+from loaderdoctor.system.excerpts import add_excerpts
+from loaderdoctor.system.runner import ScriptRunner
+from loaderdoctor.system.streams import ReplayedInput
 
 
 def check_scripts(words: list[str], flags: dict[str, Any]) -> None:
@@ -172,7 +173,7 @@ def _not_measured(name: str, result: Result, config: Config) -> Check:
 
 def _check_of(name: str, item: Item, config: Config) -> Check:
     return Check(
-        name=name, threshold=config.threshold, runs=0, items=[item], outcome=gate.worst([item.outcome])
+        name=name, threshold=config.threshold, runs=0, items=[item], outcome=verdict.worst([item.outcome])
     )
 
 
@@ -195,7 +196,7 @@ def compare_results(old_path: Path, new_path: Path, flags: dict[str, Any]) -> No
     new.check = (
         _not_measured(name, new, config)
         if new.failure
-        else gate.judge(name, old, new, config.budgets, config.threshold)
+        else verdict.judge(name, old, new, config.budgets, config.threshold)
     )
     new.check.against = str(old_path)
     for item in new.check.items:
@@ -205,7 +206,7 @@ def compare_results(old_path: Path, new_path: Path, flags: dict[str, Any]) -> No
 
 
 def _exit_code(results: list[Result], config: Config) -> int:
-    outcome = gate.worst([result.check.outcome for result in results if result.check])
+    outcome = verdict.worst([result.check.outcome for result in results if result.check])
     return EXIT_REGRESSION if ci.fails(outcome, config.strict) else 0
 
 

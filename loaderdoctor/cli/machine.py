@@ -7,7 +7,7 @@ def machine(json: Annotated[bool, typer.Option("--json", help="Print the facts a
     """Show the CPUs, thread variables, shared memory, limits and GPUs here."""
     from loaderdoctor.report import tables
     from loaderdoctor.report.terminal import new_console, show_table
-    from loaderdoctor.run.machine import describe_machine
+    from loaderdoctor.system.machine import describe_machine
 
     facts = describe_machine()
     if json:

@@ -8,31 +8,25 @@ from typing import Any
 
 import typer
 
-from loaderdoctor import own_files, workflow
-from loaderdoctor.cli.faults import FAULT_OPENING, describe_fault
+from loaderdoctor import session
 from loaderdoctor.cli.output import present
-from loaderdoctor.cli.preparation import (
-    DEFAULT_PARENT,
-    Kind,
-    interruptible,
-    new_result,
-    out_folder,
-    read_config,
-)
-from loaderdoctor.config import Config
+from loaderdoctor.cli.preparation import DEFAULT_PARENT, interruptible, out_folder, read_config
+from loaderdoctor.config.options import Config
 from loaderdoctor.errors import EXIT_INTERRUPTED, UsageError
-from loaderdoctor.own_files import PATCH_FILE, RESULT_AND_REPORTS, RESULT_FILE
-from loaderdoctor.report import write_reports
+from loaderdoctor.job import Job
+from loaderdoctor.record import own_files
+from loaderdoctor.record.own_files import PATCH_FILE, RESULT_AND_REPORTS, RESULT_FILE
+from loaderdoctor.record.result import Result
+from loaderdoctor.record.store import ResultFolder, load_result, result_json, would_replace
+from loaderdoctor.report.files import write_reports
 from loaderdoctor.report.progress import ConsoleProgress
 from loaderdoctor.report.terminal import new_console, say_code
-from loaderdoctor.result import Result
-from loaderdoctor.run.command import Command, parse_command
-from loaderdoctor.run.excerpts import add_excerpts
-from loaderdoctor.run.machine import describe_machine
-from loaderdoctor.run.runner import ScriptRunner
-from loaderdoctor.run.streams import ReplayedInput
-from loaderdoctor.store import ResultFolder, load_result, result_json, would_replace
-from loaderdoctor.workflow.job import Job
+from loaderdoctor.session import FAULT_OPENING, Kind, describe_fault, new_result
+from loaderdoctor.system.command import Command, parse_command
+from loaderdoctor.system.excerpts import add_excerpts
+from loaderdoctor.system.machine import describe_machine
+from loaderdoctor.system.runner import ScriptRunner
+from loaderdoctor.system.streams import ReplayedInput
 
 _FILES = {"profile": RESULT_AND_REPORTS, "sweep": (*RESULT_AND_REPORTS, PATCH_FILE)}
 
@@ -115,7 +109,7 @@ def _run(job: Job, progress: ConsoleProgress) -> None:
     try:
         with interruptible():
             job.save()
-            workflow.carry_out(job)
+            session.carry_out(job)
     except KeyboardInterrupt:
         job.save()
     finally:
@@ -139,7 +133,7 @@ def _keep_what_was_measured(job: Job, note: str, folder: ResultFolder, as_json: 
 def _patch(result: Result, command: Command, config: Config, folder: ResultFolder) -> bytes | None:
     if result.recommendation is None:
         return None
-    from loaderdoctor.patch import make_patch
+    from loaderdoctor.fix.patch import make_patch
 
     patch = make_patch(result, command.typed, config.python or "python")
     result.recommendation.patch_file = str(folder.path / PATCH_FILE) if patch else None

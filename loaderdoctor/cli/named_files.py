@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from loaderdoctor.errors import UsageError
-from loaderdoctor.own_files import CHECK_FILE, JUNIT_FILE, RESULT_FILE
-from loaderdoctor.store import is_foreign, write_whole
+from loaderdoctor.record.own_files import CHECK_FILE, JUNIT_FILE, RESULT_FILE
+from loaderdoctor.record.store import is_foreign, write_whole
 
 _LIKE = {"markdown": CHECK_FILE, "junit": JUNIT_FILE, "baseline": RESULT_FILE}
 

@@ -3,11 +3,11 @@
 import shlex
 import sys
 
-from loaderdoctor.own_files import RESULT_FILE
-from loaderdoctor.report import write_reports
+from loaderdoctor.record.own_files import RESULT_FILE
+from loaderdoctor.record.result import Result
+from loaderdoctor.record.store import ResultFolder, result_json
+from loaderdoctor.report.files import write_reports
 from loaderdoctor.report.terminal import new_console, say_code, show_result
-from loaderdoctor.result import Result
-from loaderdoctor.store import ResultFolder, result_json
 
 
 def present(

@@ -1,19 +1,14 @@
 """What every command that runs a script sets up first."""
 
 import contextlib
-import datetime
 import signal
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from loaderdoctor.config import Config, load_config
-from loaderdoctor.result import Result
-from loaderdoctor.run.command import Command
-from loaderdoctor.run.machine import describe_machine
-from loaderdoctor.store import ResultFolder
+from loaderdoctor.config.options import Config, load_config
+from loaderdoctor.record.store import ResultFolder
 
-Kind = Literal["sweep", "profile"]
 DEFAULT_PARENT = Path("reports")
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -31,17 +26,6 @@ def out_folder(config: Config, name: str, files: Iterable[str]) -> ResultFolder:
         ResultFolder.claim(Path(config.out).expanduser(), files)
         if config.out
         else ResultFolder.new(DEFAULT_PARENT, name)
-    )
-
-
-def new_result(kind: Kind, command: Command) -> Result:
-    return Result(
-        kind=kind,
-        verdict="inconclusive",
-        command=command.shown,
-        command_digest=command.digest(),
-        created=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
-        machine=describe_machine(),
     )
 
 

@@ -21,8 +21,8 @@ def report(
 ) -> None:
     """Write the reports again from a saved result, or merge the profiles of several machines."""
     from loaderdoctor.cli.output import present
-    from loaderdoctor.own_files import REPORT_FILES, RESULT_AND_REPORTS, RESULT_FILE
-    from loaderdoctor.store import ResultFolder, foreign_files, load_result
+    from loaderdoctor.record.own_files import REPORT_FILES, RESULT_AND_REPORTS, RESULT_FILE
+    from loaderdoctor.record.store import ResultFolder, foreign_files, load_result
 
     if len(results) > 1:
         _report_merged(results, out, json, verbose)
@@ -46,8 +46,8 @@ def report(
 
 def _report_merged(paths: list[Path], out: Path | None, json: bool, verbose: bool) -> None:
     from loaderdoctor.cli.output import present
-    from loaderdoctor.store import ResultFolder, load_result
-    from loaderdoctor.workflow.merge import merge
+    from loaderdoctor.job.merge import merge
+    from loaderdoctor.record.store import ResultFolder, load_result
 
     merged = merge({str(path): load_result(path) for path in paths})
     if out is not None and any(out.resolve() in (path.resolve(), path.resolve().parent) for path in paths):

@@ -17,10 +17,10 @@ def run(
 
     It runs to its end and writes its own files. Output, signals and exit status pass through.
     """
-    from loaderdoctor.config import load_config
-    from loaderdoctor.run.apply import become_script
-    from loaderdoctor.run.command import parse_command
-    from loaderdoctor.store import load_result
+    from loaderdoctor.config.options import load_config
+    from loaderdoctor.record.store import load_result
+    from loaderdoctor.system.apply import become_script
+    from loaderdoctor.system.command import parse_command
 
     chosen = load_config(config, {"python": python}, Path())
     become_script(parse_command(target(context), chosen.python, for_trials=False), load_result(result))

@@ -1,5 +1,5 @@
 def schema() -> None:
     """Print the JSON Schema of result.json."""
-    from loaderdoctor.store import result_schema
+    from loaderdoctor.record.store import result_schema
 
     print(result_schema(), end="")

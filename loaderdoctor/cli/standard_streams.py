@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 
 from loaderdoctor.errors import UsageError
-from loaderdoctor.forgiving_stream import ForgivingStream
+from loaderdoctor.report.forgiving_stream import ForgivingStream
 
 # A reader that left, a descriptor that is not for writing, and a terminal that hung up.
 _NOBODY_READS = (errno.EPIPE, errno.ECONNRESET, errno.EBADF, errno.EIO)

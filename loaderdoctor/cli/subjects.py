@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.budgets import Budgets, NamedScript, nearest
-from loaderdoctor.config import Config
+from loaderdoctor.config.budgets import Budgets, NamedScript, nearest
+from loaderdoctor.config.options import Config
 from loaderdoctor.errors import UsageError
-from loaderdoctor.own_files import RESULT_FILE
-from loaderdoctor.result import Result
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.own_files import RESULT_FILE
+from loaderdoctor.record.result import Result
+from loaderdoctor.record.store import load_result
 from loaderdoctor.rules import check_ids
-from loaderdoctor.run.command import Command, parse_command
-from loaderdoctor.store import load_result
+from loaderdoctor.system.command import Command, parse_command
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,14 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from . import liveness, protocol, stalls, whereabouts
-from .affinity import MaskWatch, current_mask
-from .imports import ImportWatch
-from .recorder import recorder
-
-if TYPE_CHECKING:
-    from .overrides import Tuning
-    from .watcher import Watcher
+from . import context
+from .context import Probe
+from .core import liveness, stalls, whereabouts
+from .core.affinity import current_mask
+from .core.recorder import recorder
+from .protocol.plan import APPLY, AUDIT, DIAGNOSE, PLAN_VARIABLE, Plan
 
 _POOL_MODULES = (
     "concurrent.futures",
@@ -25,42 +23,17 @@ _POOL_MODULES = (
 )
 
 
-class Probe:
-    """What the hooks of one process share. The watcher is built late, to keep start-up short."""
-
-    def __init__(self, plan: protocol.Plan) -> None:
-        self.plan = plan
-        self.imports = ImportWatch()
-        self.masks = MaskWatch()
-
-    @functools.cached_property
-    def watcher(self) -> Watcher:
-        from .watcher import Watcher
-
-        return Watcher(self.plan, self.masks)
-
-    @functools.cached_property
-    def tuning(self) -> Tuning:
-        from .overrides import Tuning
-
-        return Tuning(self.plan)
-
-
-probe: Probe | None = None
-
-
 def start() -> None:
-    global probe
-    text = os.environ.get(protocol.PLAN_VARIABLE)
+    text = os.environ.get(PLAN_VARIABLE)
     if not text:
         return
-    probe = Probe(whereabouts.as_seen_from_here(protocol.Plan.decode(text)))
+    probe = context.probe = Probe(whereabouts.as_seen_from_here(Plan.decode(text)))
     if probe.plan.moved:
-        from .relocation import Relocation
+        from .core.relocation import Relocation
 
         Relocation(*probe.plan.moved).install()
     sys.meta_path.insert(0, probe.imports)
-    if probe.plan.mode != protocol.APPLY:
+    if probe.plan.mode != APPLY:
         _begin_trial(probe)
     probe.imports.after("torch.utils.data.dataloader", functools.partial(_hook_torch, probe))
     for name in _POOL_MODULES:
@@ -78,32 +51,33 @@ def _begin_trial(probe: Probe) -> None:
         from . import guard
 
         guard.install(plan, imports)
-    if plan.live or plan.mode in (protocol.DIAGNOSE, protocol.AUDIT):
-        from . import sharding
+    if plan.live or plan.mode in (DIAGNOSE, AUDIT):
+        from .core import sharding
 
         imports.after("torch.utils.data._utils.worker", sharding.install)
-    if plan.live or plan.mode == protocol.AUDIT:
-        from . import randomness
+    if plan.live or plan.mode == AUDIT:
+        from .inspect import randomness
 
         randomness.seed_on_import(imports)
 
 
 def _hook_torch(probe: Probe, _module: Any) -> None:
-    from . import patches
+    from .sources.loader import patches
 
     recorder.emit("torch_imported")
     patches.install(probe)
 
 
 def _hook_pools(probe: Probe, module: Any) -> None:
-    from . import pools
+    from .sources import pools
 
     pools.install(probe, module)
 
 
 def watch(iterable: Any) -> Any:
-    if probe is None or probe.plan.mode == protocol.APPLY:
+    probe = context.probe
+    if probe is None or probe.plan.mode == APPLY:
         return iterable
-    from . import iterables
+    from .sources import iterables
 
     return iterables.watch(iterable, probe.watcher)

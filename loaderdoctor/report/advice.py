@@ -4,9 +4,9 @@ import re
 import shlex
 from typing import NamedTuple
 
-from loaderdoctor.result import Loader, Recommendation, Result
-from loaderdoctor.settings import Settings, combine
-from loaderdoctor.units import duration, plural
+from loaderdoctor.record.result import Loader, Recommendation, Result
+from loaderdoctor.record.settings import Settings, combine
+from loaderdoctor.record.units import duration, plural
 
 _FASTER_STEP, _SMALL_PART = 0.7, 0.15  # of the step before, and of the loop before
 _MEANINGS = {

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.analysis.prediction import predict
-from loaderdoctor.result import Parts, Result, Trial
-from loaderdoctor.settings import combine, describe
-from loaderdoctor.units import duration, size
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Parts, Result, Trial
+from loaderdoctor.record.settings import combine, describe
+from loaderdoctor.record.units import duration, size
+from loaderdoctor.search.pruning import predict
 
 LEFT, RIGHT, TOP, BOTTOM = 13, 97, 9, 84
 _CEILING_IN_VIEW = 2.5  # times the fastest row

@@ -5,14 +5,14 @@ from xml.etree import ElementTree
 
 from rich.console import Console
 
-from loaderdoctor.checks import Check, Item
-from loaderdoctor.own_files import CHECK_MARK
+from loaderdoctor.record.checks import Check, Item
+from loaderdoctor.record.own_files import CHECK_MARK
+from loaderdoctor.record.result import Result
+from loaderdoctor.record.units import plural
 from loaderdoctor.report.pages import markdown_page
 from loaderdoctor.report.tables import Table
 from loaderdoctor.report.terminal import say, say_code, show_table
 from loaderdoctor.report.text import printable
-from loaderdoctor.result import Result
-from loaderdoctor.units import plural
 
 OWN_FAULT = "loaderdoctor itself"  # the name of the item for a check that such a fault stopped
 _STYLES = {"pass": "bold green", "regression": "bold red", "inconclusive": "bold yellow"}

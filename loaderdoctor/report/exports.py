@@ -5,10 +5,10 @@ import io
 import json
 from typing import Any
 
+from loaderdoctor.record.result import Result
+from loaderdoctor.record.settings import describe
 from loaderdoctor.report import wording
 from loaderdoctor.report.text import printable
-from loaderdoctor.result import Result
-from loaderdoctor.settings import describe
 
 _SETTINGS = (
     *("executor", "num_workers", "start_method", "persistent_workers", "prefetch_factor", "pin_memory"),

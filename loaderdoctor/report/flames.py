@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from loaderdoctor.record.result import Result
 from loaderdoctor.report.wording import SAMPLED_PARTS
-from loaderdoctor.result import Result
 
 _NARROWEST = 0.002
 _FEWEST_SAMPLES = 5

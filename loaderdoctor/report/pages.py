@@ -9,9 +9,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from loaderdoctor import units
+from loaderdoctor.record import units
+from loaderdoctor.record.result import Result
 from loaderdoctor.report import advice, charts, flames, tables, text, wording
-from loaderdoctor.result import Result
 
 _BLOCKS = {"step": "█", "wait": "░", "startup": "▒"}
 _BAR_COLUMNS = 40

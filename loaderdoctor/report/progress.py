@@ -8,9 +8,9 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from loaderdoctor.forgiving_stream import ForgivingStream
+from loaderdoctor.record.units import duration
+from loaderdoctor.report.forgiving_stream import ForgivingStream
 from loaderdoctor.report.terminal import say_code
-from loaderdoctor.units import duration
 
 _PLAIN_EVERY_SECONDS = 30
 _REDRAW_EVERY_SECONDS = 0.3  # drawing takes CPU time from the trial

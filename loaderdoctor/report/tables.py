@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from loaderdoctor.inside import Inside
+from loaderdoctor.record.inside import Inside
+from loaderdoctor.record.result import Baseline, GuardReport, Machine, Process, Result, Trial
+from loaderdoctor.record.settings import describe
+from loaderdoctor.record.units import cpu_list, duration, percent, plural, ratio, shape, size
 from loaderdoctor.report.wording import SAMPLED_PARTS
-from loaderdoctor.result import Baseline, GuardReport, Machine, Process, Result, Trial
-from loaderdoctor.settings import describe
-from loaderdoctor.units import cpu_list, duration, percent, plural, ratio, shape, size
 
 
 @dataclass

@@ -10,10 +10,10 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from loaderdoctor.record.result import Finding, Result
+from loaderdoctor.record.units import plural
 from loaderdoctor.report import advice, tables, wording
 from loaderdoctor.report.text import printable
-from loaderdoctor.result import Finding, Result
-from loaderdoctor.units import plural
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 _DIFF = {"+": "green", "-": "red", "@": "dim"}

@@ -1,10 +1,10 @@
 """The sentences that every format shares."""
 
-from loaderdoctor.analysis.failures import allow_write
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import Baseline, Finding, GuardReport, Location, Recommendation, Result
-from loaderdoctor.traces import Timeline
-from loaderdoctor.units import duration, percent, plural, ratio
+from loaderdoctor.measure.failures import allow_write
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Baseline, Finding, GuardReport, Location, Recommendation, Result
+from loaderdoctor.record.traces import Timeline
+from loaderdoctor.record.units import duration, percent, plural, ratio
 
 PARTS = {
     "step": "The step",

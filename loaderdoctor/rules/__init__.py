@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.budgets import nearest
+from loaderdoctor.config.budgets import nearest
 from loaderdoctor.errors import UsageError
-from loaderdoctor.result import Finding, Result
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Finding, Result
 from loaderdoctor.rules.cpus import affinity_cap, cpu_quota, thread_oversubscription
 from loaderdoctor.rules.data import (
     duplicate_samples,

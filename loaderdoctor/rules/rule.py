@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import permutations
 
-from loaderdoctor.analysis.intervals import MIN_PAIRS, SMALLEST_GAIN, is_shown
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import WORTH_A_WARNING, Failure, Finding, Result, Severity, Trial
+from loaderdoctor.measure.intervals import MIN_PAIRS, SMALLEST_GAIN, is_shown
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import WORTH_A_WARNING, Failure, Finding, Result, Severity, Trial
 
 WORKER_COUNTS = ("too-few-workers", "too-many-workers")
 POOLS = ("pool", "ray")

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from loaderdoctor.run import landlock
+from loaderdoctor.system.guard import landlock
 
 NOBODY = 65534
 _UNSHARE = {"x86_64": 272, "aarch64": 97}

@@ -1,14 +1,14 @@
 """A sweep's steps, one at a time, on a real script."""
 
-from loaderdoctor.analysis.edits import edits_for
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.config import Config
-from loaderdoctor.result import Result
-from loaderdoctor.run.machine import describe_machine
-from loaderdoctor.settings import changes_from, combine
-from loaderdoctor.workflow.diagnose import diagnose
-from loaderdoctor.workflow.job import Job
-from loaderdoctor.workflow.sweep import Sweep
+from loaderdoctor.config.options import Config
+from loaderdoctor.fix.edits import edits_for
+from loaderdoctor.job import Job
+from loaderdoctor.job.diagnose import diagnose
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Result
+from loaderdoctor.record.settings import changes_from, combine
+from loaderdoctor.search.sweep import Sweep
+from loaderdoctor.system.machine import describe_machine
 from tests.unit.simulation import Silent
 
 

@@ -3,13 +3,14 @@
 import random
 from dataclasses import dataclass, field
 
-from loaderdoctor import workflow
-from loaderdoctor.analysis.recording import Obstruction, Recording
-from loaderdoctor.config import Config
-from loaderdoctor.probe.protocol import AUDIT, CALL_BATCH, CALL_END, CALL_ITER, IN_WORKER, TIME
-from loaderdoctor.result import GuardReport, Machine, Result
-from loaderdoctor.settings import combine
-from loaderdoctor.workflow.job import Job
+from loaderdoctor import session
+from loaderdoctor.config.options import Config
+from loaderdoctor.job import Job
+from loaderdoctor.measure.recording import Obstruction, Recording
+from loaderdoctor.probe.protocol.plan import AUDIT, TIME
+from loaderdoctor.probe.protocol.rows import CALL_BATCH, CALL_END, CALL_ITER, IN_WORKER
+from loaderdoctor.record.result import GuardReport, Machine, Result
+from loaderdoctor.record.settings import combine
 
 MAIN = 100
 SITE = {"file": "train.py", "line": 7, "function": "main", "source": "loader = DataLoader(data)"}
@@ -207,5 +208,5 @@ def new_result(script, kind="sweep"):
 
 def sweep(script, result=None, kind="sweep", store=lambda result: None, **config):
     result = result or new_result(script, kind)
-    workflow.carry_out(Job(result, Config(**config), script, Silent(), store, clock=lambda: script.now))
+    session.carry_out(Job(result, Config(**config), script, Silent(), store, clock=lambda: script.now))
     return result

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import sys
 
-from ..imports import ImportWatch
-from ..protocol import OWN_FAULT, Plan
+from ..core.imports import ImportWatch
+from ..protocol.folder import OWN_FAULT
+from ..protocol.plan import Plan
 
 
 def install(plan: Plan, imports: ImportWatch) -> None:

@@ -10,7 +10,7 @@ import posix
 import stat
 from typing import Any
 
-from ..protocol import (
+from ..protocol.folder import (
     CHANGED,
     CLAIMED,
     CREATED,

@@ -11,7 +11,7 @@ from io import DEFAULT_BUFFER_SIZE, BufferedReader, FileIO
 from time import monotonic
 from typing import Any, Callable
 
-from ..stand_ins import as_built_in, stand_in
+from ..core.stand_ins import as_built_in, stand_in
 from .changes import Changes
 from .libraries import note_program
 from .listings import Entries

@@ -8,9 +8,9 @@ import os
 import posix
 from time import perf_counter_ns
 
-from ..liveness import shared_number
-from ..protocol import CLAIMED, JOURNAL_FILE, RELEASED, REMOVED
-from ..recorder import on_fork
+from ..core.liveness import shared_number
+from ..core.recorder import on_fork
+from ..protocol.folder import CLAIMED, JOURNAL_FILE, RELEASED, REMOVED
 
 ALIAS = "alias"  # another name for a changed file
 FOLDER = "folder"  # paths through this name no longer lead where they do on disk

@@ -10,8 +10,8 @@ import re
 import sys
 from typing import Any, Callable
 
-from ..imports import ImportWatch
-from ..protocol import UNSEEN
+from ..core.imports import ImportWatch
+from ..protocol.folder import UNSEEN
 from . import databases
 from .changes import Changes
 from .databases import UPDATE

@@ -11,7 +11,7 @@ import posix
 from time import monotonic
 from typing import Any, Callable, NamedTuple
 
-from ..protocol import LOWER, OVERLAY_FOLDER, UPPER
+from ..protocol.folder import LOWER, OVERLAY_FOLDER, UPPER
 
 _READS_BEFORE_SHORTCUT = 64
 _TRUSTED_SECONDS = 0.002  # after which a tree is looked at again: compiled code writes without telling us

@@ -7,8 +7,8 @@ import sys
 from types import TracebackType
 from typing import Any
 
-from ..protocol import is_machinery
-from ..recorder import observer, recorder
+from ..core.recorder import observer, recorder
+from ..protocol.marks import is_machinery
 
 _FRAMES = 3
 _MAX_PATHS = 40

@@ -11,7 +11,8 @@ import posix
 import stat
 from typing import Any, NamedTuple
 
-from ..protocol import SHADOW_FOLDER, SHM_FOLDER, SHM_NAMES_FOLDER, Plan
+from ..protocol.folder import SHADOW_FOLDER, SHM_FOLDER, SHM_NAMES_FOLDER
+from ..protocol.plan import Plan
 from .journal import Journal
 from .overlays import Overlays, Shortcuts
 

@@ -1,7 +1,7 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import WORTH_A_WARNING, Finding, Narrowing, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Narrowing, Trial
+from loaderdoctor.record.units import cpu_list, percent, plural
 from loaderdoctor.rules.rule import ANY_LOOP, Rule, best_pair, saving, severity_of
-from loaderdoctor.units import cpu_list, percent, plural
 
 EXPLANATION = """A CPU mask holds the workers to fewer CPUs than they could use, so they queue for them.
 

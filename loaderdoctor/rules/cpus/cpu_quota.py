@@ -1,7 +1,7 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.record.units import duration, percent, plural
 from loaderdoctor.rules.rule import ANY_LOOP, Rule, severity_of
-from loaderdoctor.units import duration, percent, plural
 
 EXPLANATION = """A container or job quota pauses the run whenever it has used its share of CPU time.
 

@@ -1,9 +1,9 @@
 from statistics import fmean
 
-from loaderdoctor.analysis.model import Model, is_busy
-from loaderdoctor.result import Finding, Process, Trial
+from loaderdoctor.model.bottleneck import Model, is_busy
+from loaderdoctor.record.result import Finding, Process, Trial
+from loaderdoctor.record.units import duration, percent, plural
 from loaderdoctor.rules.rule import Rule, best_pair, saving, severity_of
-from loaderdoctor.units import duration, percent, plural
 
 EXPLANATION = """OpenMP, BLAS or OpenCV threads fight the workers or the step for CPUs.
 

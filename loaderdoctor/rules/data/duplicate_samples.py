@@ -1,8 +1,8 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.analysis.ranks import repeats_across
-from loaderdoctor.result import Finding, Trial
+from loaderdoctor.measure.ranks import repeats_across
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Finding, Trial
+from loaderdoctor.record.settings import describe_workers
 from loaderdoctor.rules.rule import Rule
-from loaderdoctor.settings import describe_workers
 
 EXPLANATION = """Several workers or ranks deliver the same samples, so the model sees repeats.
 

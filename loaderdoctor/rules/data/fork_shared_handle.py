@@ -1,7 +1,7 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import Failure, Finding, Loader, Result, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Failure, Finding, Loader, Result, Trial
+from loaderdoctor.record.settings import describe_workers
 from loaderdoctor.rules.rule import FailureRule, Rule
-from loaderdoctor.settings import describe_workers
 
 EXPLANATION = """A file is opened before the workers fork, so they share one read position in it.
 

@@ -1,9 +1,9 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.analysis.spelling import argument
-from loaderdoctor.result import Finding, Trial
+from loaderdoctor.fix.spelling import argument
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Finding, Trial
+from loaderdoctor.record.settings import describe_workers, uses_processes
+from loaderdoctor.record.units import duration, size
 from loaderdoctor.rules.rule import Rule, severity_of
-from loaderdoctor.settings import describe_workers, uses_processes
-from loaderdoctor.units import duration, size
 
 EXPLANATION = """Workers that start by spawn or forkserver are each sent a pickled copy of the dataset.
 

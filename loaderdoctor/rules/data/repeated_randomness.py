@@ -1,5 +1,5 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import Finding, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Finding, Trial
 from loaderdoctor.rules.rule import Rule
 
 EXPLANATION = """Each worker has a copy of one random generator, so workers or epochs get the same draws.

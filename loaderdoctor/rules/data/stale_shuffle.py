@@ -1,7 +1,7 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import Finding, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Finding, Trial
+from loaderdoctor.record.settings import uses_processes
 from loaderdoctor.rules.rule import Rule
-from loaderdoctor.settings import uses_processes
 
 EXPLANATION = """The script asks for a shuffle, and gets the same order in every epoch.
 

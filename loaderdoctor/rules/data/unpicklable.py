@@ -1,5 +1,5 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import Failure, Finding, Loader, Result, Severity, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Failure, Finding, Loader, Result, Severity, Trial
 from loaderdoctor.rules.rule import FailureRule, Rule
 
 EXPLANATION = """Part of the dataset cannot be pickled, so workers cannot start by spawn or forkserver.

@@ -1,7 +1,7 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.record.units import duration, plural, size
 from loaderdoctor.rules.rule import WORKER_COUNTS, Rule
-from loaderdoctor.units import duration, plural, size
 
 EXPLANATION = """Moving batches from the workers to the loop takes longer than making them.
 

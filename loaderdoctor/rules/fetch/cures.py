@@ -3,8 +3,8 @@
 import math
 import re
 
-from loaderdoctor.inside import HotLine, Inside, TransformStep
-from loaderdoctor.units import shape
+from loaderdoctor.record.inside import HotLine, Inside, TransformStep
+from loaderdoctor.record.units import shape
 
 _DECODING = re.compile(r"PIL\.|imread|imdecode|decode_(image|jpeg|png)|read_image|Image\.open|\.convert\(")
 _OPENING = re.compile(

@@ -1,7 +1,7 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.record.units import duration, percent
 from loaderdoctor.rules.rule import Rule
-from loaderdoctor.units import duration, percent
 
 EXPLANATION = """Joining samples into a batch takes longer than reading them, and the loop waits for it.
 

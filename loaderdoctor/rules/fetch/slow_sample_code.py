@@ -1,8 +1,8 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.record.units import duration, percent, shape
 from loaderdoctor.rules.fetch.cures import GENERAL, cure
 from loaderdoctor.rules.rule import ANY_LOOP, Rule
-from loaderdoctor.units import duration, percent, shape
 
 EXPLANATION = """One line or one transform takes most of the time of a fetch, and the loop waits for it.
 

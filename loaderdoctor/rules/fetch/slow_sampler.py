@@ -1,7 +1,7 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.record.units import duration
 from loaderdoctor.rules.rule import WORKER_COUNTS, Rule
-from loaderdoctor.units import duration
 
 EXPLANATION = """The sampler, which picks each batch's indices, holds up the main process.
 

@@ -1,8 +1,8 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.analysis.spelling import argument
-from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.fix.spelling import argument
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.record.units import duration, size
 from loaderdoctor.rules.rule import Rule
-from loaderdoctor.units import duration, size
 
 EXPLANATION = """Batches are copied to the GPU from ordinary memory, and the loop stands still meanwhile.
 

@@ -1,7 +1,7 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.record.units import percent, plural, size
 from loaderdoctor.rules.rule import Rule
-from loaderdoctor.units import percent, plural, size
 
 EXPLANATION = """Forked workers slowly copy the dataset's Python objects, until each holds its own.
 

@@ -1,8 +1,8 @@
 import re
 
-from loaderdoctor.analysis.failures import last_error
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import Failure, Finding, Result, Trial
+from loaderdoctor.measure.failures import last_error
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Failure, Finding, Result, Trial
 from loaderdoctor.rules.rule import FailureRule, Rule
 
 EXPLANATION = """The loop keeps batches, and each kept tensor holds one of a limited number of descriptors.

@@ -1,6 +1,6 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.analysis.spelling import argument
-from loaderdoctor.result import Finding, Trial
+from loaderdoctor.fix.spelling import argument
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Finding, Trial
 from loaderdoctor.rules.rule import Rule, severity_of
 
 EXPLANATION = """A cache fills inside the workers, and is lost when they end with the epoch.

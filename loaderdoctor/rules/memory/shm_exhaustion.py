@@ -1,10 +1,10 @@
 import re
 
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import Failure, Finding, Result, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Failure, Finding, Result, Trial
+from loaderdoctor.record.settings import uses_processes
+from loaderdoctor.record.units import size
 from loaderdoctor.rules.rule import FailureRule, Rule
-from loaderdoctor.settings import uses_processes
-from loaderdoctor.units import size
 
 EXPLANATION = """The batches in flight need more shared memory (/dev/shm) than there is.
 

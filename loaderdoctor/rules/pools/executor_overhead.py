@@ -1,7 +1,7 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.record.units import duration
 from loaderdoctor.rules.rule import POOLS, Rule
-from loaderdoctor.units import duration
 
 EXPLANATION = """A pool costs more than its tasks, so the loop would be faster doing them itself.
 

@@ -1,8 +1,8 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.record.settings import describe_workers, uses_processes
+from loaderdoctor.record.units import percent, plural
 from loaderdoctor.rules.rule import Rule, saving, severity_of
-from loaderdoctor.settings import describe_workers, uses_processes
-from loaderdoctor.units import percent, plural
 
 EXPLANATION = """Threads take turns at Python's interpreter lock, so together they use only one CPU.
 

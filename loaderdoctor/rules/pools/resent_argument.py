@@ -1,7 +1,7 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import Finding, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Finding, Trial
+from loaderdoctor.record.units import duration, size
 from loaderdoctor.rules.rule import POOLS, Rule, severity_of
-from loaderdoctor.units import duration, size
 
 EXPLANATION = """The same large object is pickled and sent with every task.
 

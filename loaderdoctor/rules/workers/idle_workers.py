@@ -1,8 +1,8 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.analysis.spelling import argument
-from loaderdoctor.result import Finding, Trial
+from loaderdoctor.fix.spelling import argument
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Finding, Trial
+from loaderdoctor.record.settings import describe_workers
 from loaderdoctor.rules.rule import WORKER_COUNTS, Rule, severity_of
-from loaderdoctor.settings import describe_workers
 
 EXPLANATION = """Some workers get no data, so the others do all the work.
 

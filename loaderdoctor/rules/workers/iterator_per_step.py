@@ -1,7 +1,7 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import Finding, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Finding, Trial
+from loaderdoctor.record.units import duration
 from loaderdoctor.rules.rule import WORKER_COUNTS, Rule, severity_of
-from loaderdoctor.units import duration
 
 EXPLANATION = """The loop makes a new iterator for every batch or few, as `next(iter(loader))` does.
 

@@ -1,7 +1,7 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.result import Finding, Trial
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Finding, Trial
+from loaderdoctor.record.units import duration, percent
 from loaderdoctor.rules.rule import ANY_LOOP, Rule
-from loaderdoctor.units import duration, percent
 
 EXPLANATION = """One rank's loading holds up the others, which wait for it at each gradient exchange.
 

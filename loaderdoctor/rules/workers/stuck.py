@@ -2,7 +2,7 @@
 
 import os
 
-from loaderdoctor.result import Failure, Finding, Location
+from loaderdoctor.record.result import Failure, Finding, Location
 
 _TOLD = 3
 

@@ -1,10 +1,10 @@
-from loaderdoctor.analysis.candidates import rank
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.analysis.spelling import argument
-from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.fix.spelling import argument
+from loaderdoctor.measure.ranking import rank
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.record.settings import describe_workers, uses_processes
+from loaderdoctor.record.units import duration, plural
 from loaderdoctor.rules.rule import Rule, saving
-from loaderdoctor.settings import describe_workers, uses_processes
-from loaderdoctor.units import duration, plural
 
 EXPLANATION = """The workers cost more than they give.
 

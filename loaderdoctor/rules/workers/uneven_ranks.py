@@ -1,7 +1,7 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.analysis.uneven import in_words
-from loaderdoctor.hangs import UnevenRanks
-from loaderdoctor.result import Failure, Finding, Result, Severity, Trial
+from loaderdoctor.measure.uneven import in_words
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.hangs import UnevenRanks
+from loaderdoctor.record.result import Failure, Finding, Result, Severity, Trial
 from loaderdoctor.rules.rule import ANY_LOOP, FailureRule, Rule
 
 EXPLANATION = """Ranks get different numbers of batches, so one waits for gradients that never come.

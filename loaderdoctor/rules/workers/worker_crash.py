@@ -1,7 +1,7 @@
 import re
 
-from loaderdoctor.analysis.tracebacks import last_error, last_user_line
-from loaderdoctor.result import Failure, Finding, Result
+from loaderdoctor.measure.tracebacks import last_error, last_user_line
+from loaderdoctor.record.result import Failure, Finding, Result
 from loaderdoctor.rules.rule import FailureRule
 
 EXPLANATION = """A worker died, or raised an error that ended the script.

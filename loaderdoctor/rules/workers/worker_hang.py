@@ -1,4 +1,4 @@
-from loaderdoctor.result import Failure, Finding, Result
+from loaderdoctor.record.result import Failure, Finding, Result
 from loaderdoctor.rules.rule import FailureRule
 from loaderdoctor.rules.workers.stuck import hang_finding
 

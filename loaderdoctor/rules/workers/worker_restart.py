@@ -1,9 +1,9 @@
-from loaderdoctor.analysis.model import Model
-from loaderdoctor.analysis.spelling import argument
-from loaderdoctor.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.fix.spelling import argument
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.record.settings import describe_workers, uses_processes
+from loaderdoctor.record.units import duration
 from loaderdoctor.rules.rule import Rule
-from loaderdoctor.settings import describe_workers, uses_processes
-from loaderdoctor.units import duration
 
 EXPLANATION = """The workers are stopped at the end of each epoch and started again for the next.
 

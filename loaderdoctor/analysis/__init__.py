@@ -1,1 +1,0 @@
-"""Pure functions from recorded events to figures, candidates and decisions."""

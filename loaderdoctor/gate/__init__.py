@@ -1,0 +1,1 @@
+"""`check` and `compare`: pass, regression or inconclusive."""

@@ -1,0 +1,197 @@
+"""Compares the figures of two sets of runs."""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from statistics import fmean, geometric_mean
+
+from loaderdoctor.gate import differences, statistics
+from loaderdoctor.gate.statistics import Estimate
+from loaderdoctor.measure.conditions import is_busy_machine
+from loaderdoctor.record.checks import Item, Outcome, Run
+from loaderdoctor.record.units import fine_duration, percent, size
+
+FETCH, CPU, WAITING, WAIT_SHARE = (
+    "Loading a sample",
+    "CPU for a sample",
+    "Loop time, by loading",
+    "Wait share",
+)
+PICKLE, BATCH, MEMORY = "Dataset pickle", "Batch bytes a sample", "Memory a worker"
+CLOSER_LOOK = " `check --against` measures it more closely."
+# How far the calibration may misjudge a dataset: at another time, and on another CPU.
+_LATER, _ELSEWHERE = 0.03, 0.15
+_SINGLE_RUN, _SINGLE_RUN_OF_CPU = 0.02, 0.06
+_TINY = 1e-9
+# Less than this is not worth a failed build.
+_LEAST_SECONDS, _LEAST_PICKLE, _LEAST_BATCH, _LEAST_MEMORY = 2e-6, 1e6, 100, 30e6
+
+
+@dataclass(frozen=True)
+class Figures:
+    old: list[Run]
+    new: list[Run]
+    threshold: float
+    is_paired: bool  # measured in turn, on one machine
+    differing: Collection[str] = ()
+
+    def items(self) -> list[Item]:
+        items = [*self._fetching(), self._waiting() if self.is_paired else self._wait_share()]
+        sizes: list[tuple[str, Callable[[Run], float | None], float]] = [
+            (PICKLE, lambda run: run.pickle_bytes, _LEAST_PICKLE),
+            (BATCH, lambda run: run.batch_bytes, _LEAST_BATCH),
+            (MEMORY, lambda run: run.worker_memory, _LEAST_MEMORY),
+        ]
+        for name, read, least in sizes:
+            if name == MEMORY and (
+                reason := self._differs_in(differences.PYTHON, differences.TORCH, differences.SYSTEM)
+            ):
+                items.append(_left_out(name, reason))
+                continue
+            pairs = zip(self.old, self.new, strict=False) if self.is_paired else ()
+            whole = [pair for pair in pairs if read(pair[0]) and read(pair[1])]
+            sides = list(zip(*whole, strict=True)) if self.is_paired else [self.old, self.new]
+            values = [[value for run in side if (value := read(run))] for side in sides]
+            if values and all(values):
+                items.append(self._ratio(name, values[0], values[1], size, least))
+        return items
+
+    def _differs_in(self, *facts: str) -> str | None:
+        names = [name for name in facts if name in self.differing]
+        return f"The machines differ in: {', '.join(names)}." if names else None
+
+    def _fetching(self) -> list[Item]:
+        """What a sample costs to fetch, whether or not the loop waits for it."""
+        runs = self.old + self.new
+        known = [run.calibration for run in runs if run.calibration]
+        is_alongside = all(run.calibrated_alongside for run in runs)
+        other_cpu = self._differs_in(differences.CPU, differences.SYSTEM)
+        # A single calibration after the loop is rough, so on one machine it may only excuse.
+        scaled = len(known) == len(runs) and (
+            is_alongside or bool(other_cpu) or (not self.is_paired and known[-1] > 1.1 * known[0])
+        )
+        speed = geometric_mean(known) if scaled else 0
+
+        def cpu(run: Run) -> float:
+            return run.cpu * (speed / run.calibration if scaled and run.calibration else 1)
+
+        cpu_share = sum(run.cpu for run in runs) / max(_TINY, sum(run.cpu + run.blocked for run in runs))
+        assumed = _SINGLE_RUN + _SINGLE_RUN_OF_CPU * cpu_share
+        if reason := self._differs_in(differences.PYTHON):
+            return [_left_out(CPU, f"{reason} The calibration itself runs at another speed there.")]
+        if not (
+            elsewhere := self._differs_in(
+                differences.CPU, differences.SYSTEM, differences.CPUS, differences.GPUS
+            )
+        ):
+            old, new = ([cpu(run) + run.blocked for run in side] for side in (self.old, self.new))
+            margin = 0 if self.is_paired else cpu_share * _LATER
+            return [
+                self._ratio(
+                    FETCH, old, new, fine_duration, _LEAST_SECONDS, margin, assumed, must_be_clear=True
+                )
+            ]
+        blocked = _left_out("Time blocked on storage", elsewhere)
+        if other_cpu and not scaled:
+            return [
+                _left_out(CPU, f"{other_cpu} One result holds no calibration: update the baseline."),
+                blocked,
+            ]
+        old, new = ([cpu(run) for run in side] for side in (self.old, self.new))
+        # The CPU time of a fetch that mostly sleeps is the cost of waking up, and no property of the code.
+        least = max(_LEAST_SECONDS, self.threshold / 2 * fmean(run.cpu + run.blocked for run in self.new))
+        margin = _LATER if scaled and not other_cpu else _ELSEWHERE
+        return [
+            self._ratio(CPU, old, new, fine_duration, least, margin, _SINGLE_RUN_OF_CPU, must_be_clear=True),
+            blocked,
+        ]
+
+    def _waiting(self) -> Item:
+        """What both the wait and the loop gained. A slower step is not loading; a faster one waits more."""
+
+        def by_loading(old: Run, new: Run) -> float:
+            wait = new.seconds - new.step_seconds
+            excused = wait * _share_from_a_slower_cpu(old, new)
+            longer = new.seconds - excused - old.seconds
+            waits_more = wait - excused - (old.seconds - old.step_seconds)
+            return old.seconds + sorted([0, longer, waits_more])[1]
+
+        after = [by_loading(*pair) for pair in zip(self.old, self.new, strict=True)]
+        return self._ratio(WAITING, [run.seconds for run in self.old], after, fine_duration, _LEAST_SECONDS)
+
+    def _wait_share(self) -> Item:
+        if reason := self._differs_in(differences.CPUS, differences.GPUS, differences.VARIABLES):
+            return _left_out(WAIT_SHARE, reason)
+        old, new = ([run.wait_share for run in side] for side in (self.old, self.new))
+        estimate = statistics.unpaired(old, new, 2 * _SINGLE_RUN)
+        margin = _ELSEWHERE if self._differs_in(differences.CPU) else 0
+        outcome = _only_if_suspect(
+            statistics.judge(estimate, self.threshold, margin, statistics.VERY_SURE), estimate, self.threshold
+        )
+        item = Item(name=WAIT_SHARE, outcome=outcome, before=percent(fmean(old)), now=percent(fmean(new)))
+        item.change, item.needs_more_runs = f"{100 * estimate.mean:+.0f} points", outcome == "inconclusive"
+        if outcome != "pass":
+            item.message = f"The loop waits {item.now} of its time, in place of {item.before}."
+        if outcome == "regression" and is_busy_machine(fmean(run.busy_share for run in self.new)):
+            item.outcome, item.message = "inconclusive", f"{item.message} Other programs were using the CPUs."
+        return item
+
+    def _ratio(
+        self,
+        name: str,
+        old: list[float],
+        new: list[float],
+        show: Callable[[float], str],
+        least: float,
+        margin: float = 0,
+        assumed: float = _SINGLE_RUN,
+        must_be_clear: bool = False,
+    ) -> Item:
+        before, after = ([math.log(max(value, _TINY)) for value in side] for side in (old, new))
+        estimate = (
+            statistics.paired(before, after)
+            if self.is_paired
+            else statistics.unpaired(before, after, assumed)
+        )
+        was, ratio = math.exp(fmean(before)), math.exp(estimate.mean)
+        limit = math.log1p(max(self.threshold, least / was))
+        outcome = statistics.judge(
+            estimate, limit, margin, statistics.SURE if must_be_clear else statistics.VERY_SURE
+        )
+        can_tighten = self.is_paired or (len(old) > 1 and len(new) > 1)
+        if not (must_be_clear and can_tighten):
+            outcome = _only_if_suspect(outcome, estimate, limit)
+        item = Item(name=name, outcome=outcome, before=show(was), now=show(was * ratio), ratio=ratio)
+        item.change, item.needs_more_runs = f"{ratio - 1:+.0%}", outcome == "inconclusive" and can_tighten
+        item.needs_more_runs &= not limit < estimate.bound(0.1) < estimate.bound(0.9) < limit + margin
+        if estimate.bound(0.975) - estimate.mean < 5:
+            item.interval = low, high = math.exp(estimate.bound(0.025)), math.exp(estimate.bound(0.975))
+            item.change += (
+                f" ({low - 1:+.0%} to {high - 1:+.0%})"
+                if high / low > 1.001 and len({*old}) + len({*new}) > 2
+                else ""
+            )
+        if outcome == "regression":
+            item.message = f"{name} went from {item.before} to {item.now}: {item.change}."
+        elif outcome == "inconclusive":
+            item.message = (
+                f"{name} changed by {item.change}, which is not clearly over or under {self.threshold:.0%}."
+            )
+            item.message += "" if item.needs_more_runs else CLOSER_LOOK
+        return item
+
+
+def _share_from_a_slower_cpu(old: Run, new: Run) -> float:
+    """Of the new run's fetch. It is negative if the CPU was faster then."""
+    if not (old.calibrated_alongside and new.calibrated_alongside and old.calibration and new.calibration):
+        return 0
+    return new.cpu / max(_TINY, new.cpu + new.blocked) * (1 - old.calibration / new.calibration)
+
+
+def _only_if_suspect(outcome: Outcome, estimate: Estimate, limit: float) -> Outcome:
+    """A noisy figure that looks no worse does not hold a check open."""
+    return "pass" if outcome == "inconclusive" and estimate.mean <= limit else outcome
+
+
+def _left_out(name: str, reason: str) -> Item:
+    return Item(name=name, outcome="left out", message=reason)

@@ -1,0 +1,155 @@
+"""The gate's measuring: runs in turn, until the answer is clear or the time is up."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from loaderdoctor import rules
+from loaderdoctor.config.budgets import Budgets
+from loaderdoctor.config.options import Config
+from loaderdoctor.gate import cut_short, verdict
+from loaderdoctor.gate.statistics import FEWEST_RUNS
+from loaderdoctor.job import Job, Progress, Runner
+from loaderdoctor.job.diagnose import diagnose
+from loaderdoctor.measure import clusters, failures
+from loaderdoctor.record.checks import Item
+from loaderdoctor.record.result import Result
+
+BASELINE_RUNS = 5
+_MOST_RUNS = 100
+# With no --budget, an unclear check ends after this long, or after this many runs if they are slow.
+_USUAL_SECONDS, _USUAL_RUNS = 85, 6
+
+
+@dataclass
+class Side:
+    name: str
+    runner: Runner
+    result: Result  # of its first run, which looks inside; later runs only add to its `runs`
+
+
+@dataclass
+class Gate:
+    name: str
+    config: Config
+    budgets: Budgets
+    progress: Progress
+    new: Side
+    old: Side | None = None  # to be measured in turn with the new
+    stored: Result | None = None
+    against: str = ""
+    makes_baseline: bool = False
+    no_old_because: str | None = None
+    clock: Callable[[], float] = time.monotonic
+    _is_cut_short: bool = False  # a side has joined a running Ray cluster
+
+    def run(self) -> None:
+        """Leaves the answer in the new side's result, unless that script fails."""
+        began, result, longest = self.clock(), self.new.result, 0.0
+        for number in range(_MOST_RUNS):
+            started = self.clock()
+            if not self._add_round(number, began + self.config.budget):
+                break
+            self._judge()
+            assert result.check is not None
+            now, runs = self.clock(), number + 1
+            longest = max(longest, now - started) if number > 1 else now - started
+            wanted = BASELINE_RUNS if self.makes_baseline else FEWEST_RUNS
+            if self._is_cut_short or (runs >= wanted and not verdict.needs_more_runs(result.check)):
+                break
+            is_usual = "budget" not in self.config.model_fields_set and runs >= _USUAL_RUNS
+            if number and now + longest - began > (_USUAL_SECONDS if is_usual else self.config.budget):
+                break
+        if self._is_cut_short and result.check and (loader := result.tuned_loader):
+            cut_short.for_a_cluster(result.check, tasks_ran_there=loader.kind == "ray")
+        result.seconds, result.finished = self.clock() - began, True
+
+    def _add_round(self, number: int, deadline: float) -> bool:
+        """In the order BA, AB, BA: drift and the page cache then favour neither."""
+        sides = [self.new, self.old] if self.old else [self.new]
+        for side in reversed(sides) if number % 2 else sides:
+            if self._is_cut_short:  # the other side would most likely join the cluster too
+                return self._without(side, number, sides)
+            seen = self._measure(side, deadline)
+            ran_out = self.clock() >= deadline
+            if seen.failure is None and not (ran_out and number):
+                continue
+            if side is self.new and not (ran_out and number):
+                self.new.result.failure, self.new.result.verdict = seen.failure, "failed"
+                self.new.result.check = None
+            elif seen.failure and not number:
+                error = failures.last_error(seen.failure.output)
+                self.old, self.no_old_because = (
+                    None,
+                    f"{side.name} could not be measured. {seen.failure.message} {error}",
+                )
+                return True
+            for one in sides:
+                del one.result.runs[number:]
+            return False
+        return True
+
+    def _without(self, side: Side, number: int, sides: list[Side]) -> bool:
+        """Ends a round that lacks this side's run. Whether the other's is still to be judged."""
+        if number:
+            for one in sides:
+                del one.result.runs[number:]
+            return False
+        self.old, self.no_old_because = (
+            None,
+            f"{side.name} was not run, since the script joins a running Ray cluster and is started only "
+            "once. Check it against a stored baseline instead: --baseline.",
+        )
+        return True
+
+    def _note_cluster(self, job: Job) -> None:
+        if job.once_because:
+            self._is_cut_short, result = True, self.new.result
+            result.notes += [job.once_because] if job.once_because not in result.notes else []
+            if job.result is result and result.tuned_loader:
+                result.tuned_loader.not_swept_because = clusters.NOT_SWEPT
+
+    def _measure(self, side: Side, deadline: float) -> Result:
+        first, loader = side.result, side.result.tuned_loader
+        seen = (
+            first if loader is None else Result(kind="profile", verdict="inconclusive", machine=first.machine)
+        )
+        config = self.config.model_copy(update={"budget": max(0.01, deadline - self.clock())})
+        job = Job(seen, config, side.runner, self.progress, lambda result: None, self.clock)
+        if loader is None:
+            linger = min(job.linger_seconds, self.config.budget / 6)
+            diagnose(job, f"Watching {side.name}", calibrates=True, linger_seconds=linger)
+            self._note_cluster(job)
+            job.save()
+            seen.findings = rules.find(seen, always=self.budgets.fail_on)
+            return seen
+        diagnose(
+            job, f"Timing {side.name}", calibrates=True, looks=False, linger_seconds=0, loop=loader.loop_key
+        )
+        self._note_cluster(job)
+        first.runs += seen.runs
+        first.script_starts += 1
+        return seen
+
+    def _judge(self) -> None:
+        new = self.new.result
+        old = self.old.result if self.old else self.stored
+        check = verdict.judge(self.name, old, new, self.budgets, self.config.threshold, self.old is not None)
+        check.against, check.earlier_runs = self.against, list(self.old.result.runs) if self.old else []
+        if self.no_old_because:
+            check.items.insert(
+                0, Item(name="Comparison", outcome="inconclusive", message=self.no_old_because.strip())
+            )
+        if self.makes_baseline:
+            for item in check.items:
+                if (
+                    item.now == "error"
+                    and item.outcome == "regression"
+                    and item.name not in self.budgets.fail_on
+                ):
+                    item.outcome, item.message = (
+                        "accepted",
+                        f"Now in the baseline, so it will not fail. {item.message}",
+                    )
+        check.outcome = verdict.worst([item.outcome for item in check.items])
+        new.check = check

@@ -1,0 +1,100 @@
+"""One sweep or profile in progress: its result so far, its budget, and its way to run the script."""
+
+import math
+import os
+import time
+from collections.abc import Callable
+from typing import Protocol
+
+from loaderdoctor import rules
+from loaderdoctor.config.options import Config
+from loaderdoctor.measure import clusters
+from loaderdoctor.measure.recording import Recording
+from loaderdoctor.probe.protocol.plan import Plan
+from loaderdoctor.record.base import locations_in
+from loaderdoctor.record.result import GuardReport, Result
+
+OUT_OF_BUDGET = "The budget ran out first. Raise --budget, and add --resume to go on from here."
+_LINGER_WINDOWS = 10
+
+
+class NoMoreRuns(Exception):
+    """The script has joined a running Ray cluster."""
+
+
+class Runner(Protocol):
+    def run(self, plan: Plan, seconds: float, alive: Callable[[str], None]) -> Recording: ...
+
+    def would_start(self, plan: Plan) -> bool: ...
+
+    def close(self) -> None: ...
+
+    def guard_report(self) -> GuardReport: ...
+
+
+class Progress(Protocol):
+    def begin(self, what: str) -> None: ...
+
+    def alive(self, phase: str) -> None: ...
+
+    def end(self, outcome: str) -> None: ...
+
+
+class Job:
+    def __init__(
+        self,
+        result: Result,
+        config: Config,
+        runner: Runner,
+        progress: Progress,
+        store: Callable[[Result], None],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.result = result
+        self.config = config
+        self.progress = progress
+        self.runner = runner
+        self.once_because: str | None = None
+        self._store = store
+        self._clock = clock
+        self._began = clock()
+        self._earlier_seconds = result.seconds
+
+    @property
+    def seconds_left(self) -> float:
+        return self.config.budget - (self._clock() - self._began)
+
+    @property
+    def linger_seconds(self) -> float:
+        """How long a run may stay for the end of an epoch. Most of a sweep's budget is the search's."""
+        share = 5 if self.result.kind == "sweep" else 1
+        return min(_LINGER_WINDOWS * self.config.window, self.config.budget / share)
+
+    def run(self, what: str, plan: Plan, seconds: float = math.inf) -> Recording:
+        if self.once_because:
+            raise NoMoreRuns
+        self.progress.begin(what)
+        self.result.script_starts += self.runner.would_start(plan)
+        recording = self.runner.run(plan, min(seconds, self.seconds_left), self.progress.alive)
+        self.result.script_starts += recording.restarts
+        for fault in recording.of("fault"):
+            self.note(
+                f"A measurement is missing, because of a fault in loaderdoctor's probe: {fault['message']}"
+            )
+        if reason := clusters.why_run_once(recording):
+            self.once_because = reason
+            self.note(reason)
+        return recording
+
+    def note(self, text: str) -> None:
+        if text not in self.result.notes:
+            self.result.notes.append(text)
+
+    def save(self) -> None:
+        result = self.result
+        result.seconds = self._earlier_seconds + self._clock() - self._began
+        result.guard = self.runner.guard_report()
+        result.findings = rules.find(result)
+        for place in locations_in(result):
+            place.file = place.file.removeprefix(os.getcwd() + os.sep)
+        self._store(result)

@@ -1,0 +1,111 @@
+"""Where batches are held up, apart from the fetch's own code."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from statistics import fmean, median
+
+from loaderdoctor.measure.recording import Recording
+from loaderdoctor.measure.timeline import Fetch, Loop, Pass
+from loaderdoctor.record.inside import Pauses, Stragglers
+from loaderdoctor.record.result import Horizon
+
+_TIMES_USUAL = 3
+_NOTICEABLE_SECONDS = 0.015
+_LISTED = 10
+
+
+def _by_worker(loop: Loop, trip: Pass) -> list[list[Fetch]]:
+    later = [other.calls[0].host_entered for other in loop.passes if other.id > trip.id]
+    found = defaultdict(list)
+    for fetch in loop.fetches:
+        if trip.calls[0].host_entered <= fetch.started < min(later, default=float("inf")):
+            found[fetch.pid].append(fetch)
+    return [found[pid] for pid in trip.workers]
+
+
+def batches_per_worker(loop: Loop) -> list[int]:
+    """Empty until every worker has had its turn."""
+    trip = loop.passes[0]
+    had_turns = trip.is_whole or len(trip.batches) > len(trip.workers)
+    return list(map(len, _by_worker(loop, trip))) if had_turns else []
+
+
+def hand_over_seconds(loop: Loop) -> float:
+    """From when a batch is both ready and asked for, until the loop has it. Workers take turns in order."""
+    trip = loop.passes[0]
+    workers = [fetches for fetches in _by_worker(loop, trip) if fetches]
+    delays = []
+    for number, call in enumerate(trip.batches if workers else []):
+        turn, worker = divmod(number, len(workers))
+        if 0 < turn < len(workers[worker]):
+            fetch = workers[worker][turn]
+            ready = fetch.started + fetch.read_wall + fetch.collate_wall
+            delays.append(max(0, call.host_left - max(call.host_entered, ready)))
+    return median(delays) if delays else 0
+
+
+def sampler_seconds(recording: Recording, loop: Loop, horizon: Horizon) -> float:
+    """For an epoch: the two longest calls, in which an order is built, and the rest in proportion."""
+    spent = defaultdict(list)
+    for event in recording.of("sampling", pid=loop.pid):
+        for pass_id, nanoseconds in event["rows"]:
+            spent[pass_id].append(nanoseconds / 1e9)
+    epochs = []
+    for trip in [trip for trip in loop.passes if trip.is_over] or loop.passes:
+        *rest, second, longest = sorted([0.0, 0.0, *spent[trip.id]])
+        scale = 1 if trip.is_over else horizon.batches / len(trip.batches)
+        epochs.append(longest + second + sum(rest) * scale)
+    return fmean(epochs)
+
+
+def _pauses_in_fetches(recording: Recording, loop: Loop) -> dict[Fetch, list[float]]:
+    by_pid = defaultdict(list)
+    for fetch in loop.fetches:
+        by_pid[fetch.pid].append(fetch)
+    found = defaultdict(list)
+    for event in recording.of("pauses"):
+        fetches = by_pid[event["pid"]]
+        for started, nanoseconds in event["rows"] if fetches else []:
+            fetch = fetches[max(0, bisect_right(fetches, started / 1e9, key=lambda one: one.started) - 1)]
+            if fetch.started <= started / 1e9 <= fetch.started + fetch.read_wall + fetch.collate_wall:
+                found[fetch].append(nanoseconds / 1e9)
+    return found
+
+
+def pauses(recording: Recording, loop: Loop, tracked_objects: int) -> Pauses | None:
+    found = [seconds for some in _pauses_in_fetches(recording, loop).values() for seconds in some]
+    if not found:
+        return None
+    total = sum(fetch.read_wall + fetch.collate_wall for fetch in loop.fetches)
+    return Pauses(
+        count=len(found), longest=max(found), share=sum(found) / total, tracked_objects=tracked_objects
+    )
+
+
+def stragglers(recording: Recording, loop: Loop) -> Stragglers | None:
+    """Batches that are slow because of one sample, and not because of a pause or a queue for a CPU."""
+    slowest = {
+        (event["pid"], row[1] / 1e9): (row[3], row[4] / 1e9 if len(row[2]) > 1 else None)
+        for event in recording.of("indices")
+        for row in event["rows"]
+    }
+    paused, seen = _pauses_in_fetches(recording, loop), Counter[int]()
+    times = {}
+    for fetch in loop.fetches:
+        seen[fetch.pid] += 1
+        if seen[fetch.pid] > 1:  # a first fetch opens files
+            times[fetch] = fetch.read_wall - fetch.read_queued - sum(paused.get(fetch, ()))
+    usual = median(times.values()) if times else 0
+    late = []
+    for fetch, seconds in times.items():
+        if (
+            seconds > max(_TIMES_USUAL * usual, usual + _NOTICEABLE_SECONDS)
+            and (fetch.pid, fetch.started) in slowest
+        ):
+            index, sample_seconds = slowest[fetch.pid, fetch.started]
+            if sample_seconds is None or sample_seconds >= (seconds - usual) / 3:
+                late.append((sample_seconds or seconds, index))
+    if not late:
+        return None
+    listed = {str(index): seconds for seconds, index in sorted(late, reverse=True)[:_LISTED]}
+    return Stragglers(slowest=listed, count=len(late), of_batches=len(times), usual_fetch=usual)

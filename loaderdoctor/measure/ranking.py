@@ -1,0 +1,48 @@
+"""Puts measured rows in order, best first."""
+
+import math
+
+from loaderdoctor.measure.intervals import SMALLEST_GAIN
+from loaderdoctor.model.bottleneck import Model, is_busy
+from loaderdoctor.record.result import Trial
+from loaderdoctor.record.settings import Settings, changes_from, uses_processes
+
+CLEAR_WIN = 1.25
+EXTRAS = ("main_threads", "worker_threads", "prefetch_factor")
+_EXTRA_COST = 1.04  # of several short trials that differ in nothing that matters, one is the fastest
+
+
+def needs_clear_win(model: Model, settings: Settings, may_fork: bool) -> bool:
+    """Threads share random state and handles. A gain from an idle pool, or from spawn, is likely noise."""
+    if not uses_processes(settings):
+        return bool(settings["executor"] == "thread" != model.settings["executor"])
+    leaves_fork = may_fork and settings["start_method"] not in ("fork", model.settings["start_method"])
+    return leaves_fork or ("main_threads" in settings and not is_busy(model.baseline.main))
+
+
+def rank(model: Model, trials: list[Trial]) -> list[Trial]:
+    """Usable rows, best first. Among those that tie with the fastest, the cheapest comes first."""
+    may_fork = any(trial.status == "ok" and trial.settings.get("start_method") == "fork" for trial in trials)
+
+    def score(trial: Trial) -> float:
+        extras = any(name in EXTRAS for name in changes_from(model.settings, trial.settings))
+        handicap = (
+            CLEAR_WIN if needs_clear_win(model, trial.settings, may_fork) else _EXTRA_COST if extras else 1
+        )
+        return (trial.seconds_per_batch or math.inf) * handicap
+
+    def cost(trial: Trial) -> tuple[bool, int, int, float]:
+        changes = changes_from(model.settings, trial.settings)
+        return (
+            needs_clear_win(model, trial.settings, may_fork),
+            len(changes),
+            trial.settings["num_workers"],
+            score(trial),
+        )
+
+    left = sorted((trial for trial in trials if trial.status == "ok"), key=score)
+    ranked = []
+    while left:
+        ranked.append(min((t for t in left if score(t) <= SMALLEST_GAIN * score(left[0])), key=cost))
+        left = [trial for trial in left if trial is not ranked[-1]]
+    return ranked

@@ -1,0 +1,71 @@
+"""All that one run of the script left behind."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from loaderdoctor.record.hangs import Hang
+from loaderdoctor.record.result import Location
+
+Event = dict[str, Any]
+# "done": it had run for long enough. "exited": the script ended by itself.
+Ending = Literal["done", "exited", "hang", "memory", "budget", "unwatched"]
+
+
+class Stack(NamedTuple):
+    pid: int
+    frames: tuple[tuple[str, int, str], ...]  # file, line and function, outermost first
+    weight: int
+
+
+class Position(NamedTuple):
+    since: int  # when the process entered a call that must not hang, or 0
+    pass_id: int
+    batches: int
+    in_loader: int
+
+
+class Obstruction(NamedTuple):
+    """The write guard's part in a failure."""
+
+    deed: str  # such as "refused a write to logs"
+    allow: str  # the path for --allow-write
+    is_certain: bool = True
+    is_lifted: bool = False  # the path is allowed, and the next start will find it open
+
+
+@dataclass
+class Recording:
+    events: list[Event] = field(default_factory=list)  # in time order, each with its process's pid
+    ending: Ending = "done"
+    exit_status: int | None = None  # negative for a signal
+    seconds: float = 0
+    stdout: str = ""
+    stderr: str = ""
+    shortage: str = ""
+    stacks: dict[str, list[Location]] = field(default_factory=dict)
+    obstruction: Obstruction | None = None
+    hang: Hang | None = None  # also where the budget ran out before the first batch
+    positions: dict[int, Position] = field(default_factory=dict)  # by pid, at the end
+    restarts: int = 0
+    unwatched: str = ""  # why a Python of the trial had no probe in it
+    footprints: dict[int, list[tuple[float, int, int]]] = field(default_factory=dict)  # by pid
+    copied: dict[tuple[str, str], float] = field(default_factory=dict)  # by loader and attribute, in a worker
+    sampled: list[Stack] = field(default_factory=list)
+    source_lines: dict[tuple[str, int], str] = field(default_factory=dict)
+    tracing_refused: str | None = None
+    throttled_share: float = 0
+    throttled_seconds: float = 0
+    stolen_share: float = 0  # of each CPU's time
+    busy_share: float = 0  # of the CPUs, taken by other programs while few stood idle
+    disk_bytes: float | None = None  # read from a disk during the loop, and not from the page cache
+
+    def of(self, kind: str, **fields: Any) -> list[Event]:
+        return [
+            event
+            for event in self.events
+            if event["kind"] == kind and all(event.get(name) == value for name, value in fields.items())
+        ]
+
+
+def location(site: Event | None) -> Location | None:
+    return (site and Location(file=site["file"], line=site["line"], source=site["source"])) or None

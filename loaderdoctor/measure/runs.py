@@ -1,0 +1,48 @@
+"""One run's figures, for each sample, so that another batch size compares fairly."""
+
+from statistics import fmean, harmonic_mean
+
+from loaderdoctor.measure.diagnosis import takes_fingerprints, unscored_span
+from loaderdoctor.measure.recording import Recording
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.checks import Run
+
+_FEWEST_CALIBRATIONS = 4
+
+
+def _calibration_alongside(model: Model, recording: Recording) -> float | None:
+    """Seconds a round, such that the fetches' CPU time over it is their work, however the speed changed."""
+    fingerprints = takes_fingerprints(model.loader, model.baseline.world_size)
+    begin, end = unscored_span(recording, model.loader.loop_key, fingerprints)
+    rows = [row for event in recording.of("calibration") for row in event["rows"] if all(row)]
+    rows = [row for row in rows if not begin < row[0] / 1e9 <= end]
+    if len(rows) < _FEWEST_CALIBRATIONS:
+        return None
+    return float(harmonic_mean([ns / 1e9 / rounds for _, _, rounds, ns in rows], [row[1] for row in rows]))
+
+
+def run_of(model: Model, recording: Recording | None = None) -> Run:
+    """Without its recording, as for a result that holds no runs, there is no calibration."""
+    baseline, loader, events = model.baseline, model.loader, recording or Recording()
+    fetched = [len(row[2]) for event in events.of("indices") for row in event["rows"]]
+    samples = loader.batch_size or fmean(fetched or [1])
+    alongside = _calibration_alongside(model, events)
+    alone = [
+        one["nanoseconds"] / 1e9 / one["rounds"] for one in events.of("calibrated") if one["nanoseconds"]
+    ]
+    sizes = [event["size"] for event in events.of("batch_size", loop=loader.loop_key)]
+    return Run(
+        cpu=model.fetch_cpu / samples,
+        blocked=(baseline.read.blocked + baseline.collate.blocked) / samples,
+        seconds=baseline.seconds_per_batch / samples,
+        step_seconds=max(0, baseline.step_seconds / samples),
+        calibration=alongside or (fmean(alone) if alone else None),
+        calibrated_alongside=alongside is not None,
+        counts_samples=bool(loader.batch_size) or samples > 1,
+        wait_share=baseline.wait_share,
+        startup_seconds=baseline.epoch.startup + baseline.epoch.shutdown,
+        pickle_bytes=loader.pickle.copied if loader.pickle else None,
+        batch_bytes=fmean(sizes or [baseline.batch_bytes]) / samples,
+        worker_memory=max((worker.private_memory or 0 for worker in baseline.workers), default=0) or None,
+        busy_share=baseline.busy_share,
+    )

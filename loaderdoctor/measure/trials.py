@@ -1,0 +1,78 @@
+"""From the recording of a candidate to its row in the table."""
+
+from loaderdoctor.measure import failures, one_offs, processes, timing
+from loaderdoctor.measure.diagnosis import disk_bytes, ranks_of, slowest
+from loaderdoctor.measure.recording import Recording
+from loaderdoctor.measure.timeline import Loop, read_loops
+from loaderdoctor.record.result import Horizon, Loader, Parts, Trial
+from loaderdoctor.record.settings import Settings, changes_from, in_force
+
+_FEWEST_BATCHES = 3
+
+
+def timed_trial(settings: Settings, epoch: Parts, horizon: Horizon) -> Trial:
+    return Trial(
+        settings=in_force(settings),
+        status="ok",
+        seconds_per_batch=max(epoch.total / horizon.batches, 1e-9),
+        wait_share=epoch.wait_share,
+        step_seconds=epoch.step / horizon.batches,
+        startup_seconds=epoch.startup + epoch.shutdown,
+    )
+
+
+def untimed_trial(settings: Settings, reason: str, skipped: bool = False) -> Trial:
+    return Trial(settings=in_force(settings), status="skipped" if skipped else "failed", reason=reason)
+
+
+def why_it_failed(recording: Recording) -> str | None:
+    if faults := recording.of("fault", voids_trial=True):
+        return f"A fault in loaderdoctor spoilt this run, and not your script: {faults[0]['message']}"
+    failure, obstruction = failures.abnormal_end(recording), recording.obstruction
+    if failure is None and recording.ending == "done" and obstruction and obstruction.is_certain:
+        return failures.guard_message(obstruction)
+    if failure is None:
+        errors = [event["error"] for event in recording.of("done") if event.get("error")]
+        return f"The loader raised an error. {failures.last_error(errors[0])}" if errors else None
+    error = failures.last_error(failure.output) if failure.kind == "crash" and not obstruction else ""
+    return f"{failure.message} {error}".strip()
+
+
+def read_trial(recording: Recording, loader: Loader, settings: Settings, horizon: Horizon) -> Trial:
+    if reason := why_it_failed(recording):
+        return untimed_trial(settings, reason)
+    if recording.ending == "budget":
+        return untimed_trial(settings, "The budget ran out during this trial.", skipped=True)
+    ranks = ranks_of(read_loops(recording), loader.loop_key)
+    if not ranks or min(loop.batches for loop in ranks) < min(_FEWEST_BATCHES, loader.batches_seen):
+        return untimed_trial(settings, "The tuned loop did not run, or gave too few batches to time.")
+    for loop in ranks:
+        if problem := _not_in_effect(recording, loop, changes_from(loader.settings, settings)):
+            return untimed_trial(settings, f"The setting did not take effect: {problem}.")
+    loop = slowest(ranks, horizon)
+    row = timed_trial(settings, timing.mean_epoch(loop, horizon), horizon)
+    row.error = None if loop.is_pool else timing.pace_error(one_offs.left_out(loop).passes[0])
+    row.busy_share, row.disk_bytes = recording.busy_share, disk_bytes(recording, ranks)
+    return row
+
+
+def _not_in_effect(recording: Recording, loop: Loop, changes: Settings) -> str | None:
+    """Compares what was asked for with what the trial's own processes reported."""
+    live = loop.passes[-1].settings
+    for name in changes.keys() & live.keys():
+        if live[name] != changes[name]:
+            return f"{name} was {live[name]}"
+    main, workers = processes.main_process(recording, loop), processes.worker_processes(recording, loop)
+    if "main_threads" in changes and main.pools.get("torch") != changes["main_threads"]:
+        return f"the script set torch's threads back to {main.pools.get('torch')}"
+    for worker in workers if "worker_threads" in changes else []:
+        for pool, threads in worker.pools.items():
+            if threads > changes["worker_threads"] and pool not in ("torch", "OpenMP"):
+                return f"{pool} had {threads} threads in a worker"
+    for process in (main, *workers):
+        if "cpu_affinity" in changes and process.mask != changes["cpu_affinity"]:
+            return "the CPU mask was narrowed again"
+        for name, value in changes.get("env", {}).items():
+            if process.variables.get(name) != value:
+                return f"the script set {name} itself"
+    return None

@@ -1,0 +1,1 @@
+"""What limits a measured loop, and how fast it would be with other settings."""

@@ -1,0 +1,1 @@
+"""Records the data that a loop gets, so that two runs can be compared."""

@@ -1,0 +1,38 @@
+"""What the hooks of one process share."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING
+
+from .core.affinity import MaskWatch
+from .core.imports import ImportWatch
+from .protocol.plan import Plan
+
+if TYPE_CHECKING:
+    from .tuning.overrides import Tuning
+    from .watch.watcher import Watcher
+
+
+class Probe:
+    """The watcher and the tuning are built on first use, to keep start-up short."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.imports = ImportWatch()
+        self.masks = MaskWatch()
+
+    @functools.cached_property
+    def watcher(self) -> Watcher:
+        from .watch.watcher import Watcher
+
+        return Watcher(self.plan, self.masks)
+
+    @functools.cached_property
+    def tuning(self) -> Tuning:
+        from .tuning.overrides import Tuning
+
+        return Tuning(self.plan)
+
+
+probe: Probe | None = None  # set as the process starts

@@ -1,0 +1,1 @@
+"""What all hooks stand on: the recorder, safe patching, clocks, and facts about this process."""

@@ -1,0 +1,1 @@
+"""Looks into datasets, samples, loaders and tasks, and leaves them as they were."""

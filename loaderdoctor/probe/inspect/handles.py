@@ -1,0 +1,100 @@
+"""Finds open files whose position moves. Processes or threads that share one read each other's bytes."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import stat
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+from ..protocol.folder import OVERLAY_SOURCE, POSITION_NUMBERS
+from . import graph
+
+
+def _positions() -> dict[tuple[int, int], int]:
+    if not os.path.isdir("/proc/self/fd"):
+        return {}
+    import fcntl
+
+    positions = {}
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        try:
+            status = os.fstat(descriptor)
+            readable = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY
+            if descriptor > 2 and readable and stat.S_ISREG(status.st_mode) and status.st_nlink:
+                positions[descriptor, status.st_ino] = os.lseek(descriptor, 0, os.SEEK_CUR)
+        except OSError:
+            continue
+    return positions
+
+
+def open_files() -> set[tuple[int, int]]:
+    """Without the probe's own: those in /proc have no size, and its shared numbers have 8 bytes each."""
+    found = set()
+    for key in _positions():
+        with contextlib.suppress(OSError):
+            found |= {key} if os.fstat(key[0]).st_size not in (0, 8, 8 * POSITION_NUMBERS) else set()
+    return found
+
+
+@contextlib.contextmanager
+def positions_kept() -> Iterator[None]:
+    """A forked child shares its parent's file positions, and must leave them as they were."""
+    before = _positions()
+    try:
+        yield
+    finally:
+        for key, position in _positions().items():
+            if before.get(key, position) != position:
+                os.lseek(key[0], before[key], os.SEEK_SET)
+
+
+class HandleWatch:
+    def __init__(self) -> None:
+        self._before = _positions()
+
+    def moved(self) -> list[str]:
+        """Files that were open at the last look, and have been read or sought in since."""
+        before, self._before = self._before, _positions()
+        moved = [key[0] for key, position in self._before.items() if before.get(key, position) != position]
+        return sorted({os.path.realpath(f"/proc/self/fd/{descriptor}") for descriptor in moved})
+
+
+class InheritedHandles:
+    """Files that the loop's process has open as it forks its workers. Their positions are shared."""
+
+    def __init__(self, roots: dict[str, Any]) -> None:
+        self._before = _positions()
+        self._asked = False
+        self._paths: dict[int, str] = {}
+        for path, value in graph.walk(roots):
+            if isinstance(value, io.IOBase) and not isinstance(value, tempfile.SpooledTemporaryFile):
+                with contextlib.suppress(OSError, ValueError):
+                    self._paths.setdefault(value.fileno(), path)
+
+    def moved(self) -> dict[str, str]:
+        """File names by attribute. Once the loop's own code has run, only the dataset's files count."""
+        now, the_loop_ran, self._asked = _positions(), self._asked, True
+        moved = [key[0] for key, position in self._before.items() if now.get(key, position) != position]
+        names = {number: os.path.basename(os.path.realpath(f"/proc/self/fd/{number}")) for number in moved}
+        return {
+            self._paths.get(number, f"descriptor {number}"): name
+            for number, name in names.items()
+            if number in self._paths or not the_loop_ran
+        }
+
+
+def file_systems(roots: dict[str, Any]) -> list[str]:
+    """The kinds of mount under the paths that a dataset holds. It touches none of them: they may be slow."""
+    values = [value for _, value in graph.walk(roots) if isinstance(value, (str, os.PathLike))]
+    paths = {os.path.abspath(value) for value in values if os.sep in str(value) and "://" not in str(value)}
+    if not paths or not os.path.exists("/proc/self/mounts"):
+        return []
+    with open("/proc/self/mounts", errors="replace") as table:
+        own = (fields for fields in map(str.split, table) if fields[0] != OVERLAY_SOURCE)
+        mounts = {fields[1].rstrip("/") + "/": fields[2] for fields in own}
+    tops = (max((top for top in mounts if f"{path}/".startswith(top)), key=len, default="") for path in paths)
+    return sorted({mounts[top] for top in tops if top})

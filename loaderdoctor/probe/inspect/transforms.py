@@ -1,0 +1,132 @@
+"""Times each step of a composed transform, by putting stand-ins in its list for the length of one fetch."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Iterator
+from time import perf_counter_ns
+from typing import Any
+
+from ..core.recorder import observer, recorder
+from ..core.sites import definition_site
+from . import graph
+from .fingerprint import leaves
+
+_MAX_STEPS = 64
+
+
+def _shape(value: Any) -> list[int] | None:
+    if graph.package_of(value) == "PIL":
+        return list(value.size[::-1])
+    if isinstance(value, (tuple, list, dict)):
+        return next(
+            filter(None, map(_shape, list(value.values() if isinstance(value, dict) else value)[:4])), None
+        )
+    shaped = next((leaf for leaf in leaves(value) if getattr(leaf, "ndim", 0)), None)
+    return None if shaped is None else list(shaped.shape)
+
+
+class _Timed:
+    def __init__(self, path: str, step: Any) -> None:
+        name = getattr(step, "__name__", None) or getattr(
+            getattr(step, "func", None), "__name__", type(step).__name__
+        )
+        site = definition_site(step) or definition_site(getattr(step, "forward", None) or type(step).__call__)
+        vars(self).update(_step=step, _facts={"path": path, "name": name, "site": site, "nanoseconds": 0})
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return type(self._step)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._step, name)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._step == other)
+
+    def __hash__(self) -> int:
+        return hash(self._step)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return operator.getitem, ([self._step], 0)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._step, name, value)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        began = perf_counter_ns()
+        result = self._step(*args, **kwargs)
+        self._facts["nanoseconds"] += perf_counter_ns() - began
+        if "takes" not in self._facts:
+            self._facts["takes"] = self._facts["gives"] = None
+            with contextlib.suppress(Exception):
+                self._facts.update(takes=_shape([*args, *kwargs.values()]), gives=_shape(result))
+        return result
+
+
+def _steps_in(value: Any) -> dict[str, Any]:
+    """The object's own lists of callables, by attribute name."""
+    found = {}
+    for name, member in list(getattr(value, "__dict__", {}).items()):
+        is_sequence = name == "_modules" and type(value).__name__ == "Sequential"
+        items = list(member.values()) if is_sequence else member if type(member) in (list, tuple) else ()
+        if 0 < len(items) <= _MAX_STEPS and all(
+            callable(item) and not isinstance(item, type) for item in items
+        ):
+            found[name] = member
+    return found
+
+
+def _stand_ins(path: str, steps: Any, timed: list[_Timed]) -> Any:
+    def stand_in(key: Any, step: Any) -> Any:
+        if _steps_in(step) or hasattr(type(step), "__len__"):
+            return step  # its own steps are timed, or it is more than a step
+        timed.append(_Timed(f"{path}[{key}]", step))
+        return timed[-1]
+
+    if isinstance(steps, dict):
+        return type(steps)((key, stand_in(key, step)) for key, step in steps.items())
+    return type(steps)(stand_in(key, step) for key, step in enumerate(steps))
+
+
+@observer
+def _swap_in(dataset: Any, timed: list[_Timed], swapped: list[Any], stores: list[Any]) -> None:
+    for path, value in list(graph.walk({type(dataset).__name__: dataset})):
+        stores += _chunked_stores(value)
+        for name, steps in ({} if isinstance(value, graph.SCALARS) else _steps_in(value)).items():
+            vars(value)[name] = replacement = _stand_ins(f"{path}.{name}", steps, timed)
+            swapped.append((vars(value), name, steps, replacement))
+
+
+@contextlib.contextmanager
+def timed_steps(dataset: Any, pass_id: int) -> Iterator[None]:
+    timed: list[_Timed] = []
+    swapped: list[tuple[Any, ...]] = []
+    stores: list[dict[str, Any]] = []
+    _swap_in(dataset, timed, swapped, stores)
+    began = perf_counter_ns()
+    try:
+        yield
+    finally:
+        spent = perf_counter_ns() - began
+        for attributes, name, steps, replacement in swapped:
+            if attributes.get(name) is replacement:
+                attributes[name] = steps
+        steps = [step._facts for step in timed if step._facts["nanoseconds"]]
+        recorder.emit("transforms", pass_id=pass_id, nanoseconds=spent, steps=steps, stores=stores)
+
+
+def _chunked_stores(value: Any) -> list[dict[str, Any]]:
+    if (
+        graph.package_of(value) != "h5py"
+        or type(value).__name__ not in ("File", "Group", "Dataset")
+        or not value
+    ):
+        return []
+    arrays = [value] if hasattr(value, "chunks") else [value[key] for key, _ in zip(value, range(16))]
+    return [
+        {"name": array.name, "chunks": list(array.chunks), "compression": array.compression}
+        for array in arrays
+        if getattr(array, "chunks", None)
+    ]

@@ -1,0 +1,76 @@
+"""What the command line asks of the probe."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from typing import Any, NamedTuple
+
+PLAN_VARIABLE = "LOADERDOCTOR_PLAN"
+DIAGNOSE = "diagnose"  # watch every loader, and find the training loop
+TIME = "time"  # time one loop under the plan's settings
+AUDIT = "audit"  # fingerprint one loop's data under the plan's settings; never timed
+APPLY = "apply"  # a real run: settings only
+AUDITED_BATCHES = 48  # of each pass over map-style data, or tasks of each process
+STEADY_ONLY = float("inf")  # as a plan's rival: the trial ends early only if its pace is steady
+AFFINITY_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "OMP_WAIT_POLICY",
+)
+# The only variables whose values may reach a result.
+REPORTED_VARIABLES = (*THREAD_VARIABLES, *AFFINITY_VARIABLES, "CUDA_VISIBLE_DEVICES")
+
+
+class Plan(NamedTuple):
+    """What the probe is to do in one run."""
+
+    mode: str
+    settings: dict[str, Any]
+    loader: str | None = None  # key of the loader that gets the settings
+    loop: str | None = None  # key of the loop that is measured
+    pick: str | None = None  # the user's --loader
+    window_seconds: float = 2.0
+    linger_seconds: float = 15.0  # how long to stay for the end of an epoch
+    waves: int = 0  # a pool: how often the loop must have gone from taking results back to sending tasks
+    serial_threads: bool = False  # audit: fetch one batch at a time, so that draws can be pinned
+    stream_seed: int = 0  # audit: a control run draws differently inside a stream
+    live: bool = False  # one segment of a process that stays up for more
+    batches: int = 0  # stop after just this many: ranks must agree without talking
+    epoch_batches: int = 0  # live: the length of a pass
+    rival: float = 0  # seconds per batch to beat. If set, a trial ends as soon as the answer is clear.
+    looks: bool = True  # diagnose: whether to sample stacks after the window
+    calibrates: bool = False  # run a little of a fixed workload beside the fetches
+    moved: list[str] | None = None  # a repository, and the copy of it whose code is to be imported
+    writable: list[str] | None = None  # what the write guard leaves open; None turns it off
+    overlays: list[str] | None = None  # folders in which the kernel keeps the writes apart
+    placeholders: list[str] | None = None  # made only for the kernel's rules
+    folder: str = ""
+    host: str = ""  # the name of the machine that `folder` and the pids belong to
+    threadpoolctl: str = ""  # path of that module's file
+    tracer: int = 0  # pid of the command line, whose py-spy may read this process
+    warden: int = 0  # pid of the process that ends the trial
+
+    def encode(self) -> str:
+        return json.dumps(self._asdict())
+
+    @classmethod
+    def decode(cls, text: str) -> Plan:
+        return cls(**json.loads(text))
+
+
+def is_picked(pick: str, number: int, dataset: str, sites: list[dict[str, Any]]) -> bool:
+    """Whether `--loader PICK` means this loop: by number, dataset class, variable or file:line."""
+    if pick.isdigit():
+        return int(pick) == number
+    file, _, line = pick.rpartition(":")
+    if line.isdigit():
+        name = os.path.basename(file)
+        return any(s["line"] == int(line) and name in ("", os.path.basename(s["file"])) for s in sites)
+    assigned = re.compile(rf"(\w+\.)*{re.escape(pick)}\s*[:=]")
+    return pick in re.split(r"[(), ]+", dataset) or any(assigned.match(s["source"]) for s in sites)

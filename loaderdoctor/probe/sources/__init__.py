@@ -1,0 +1,1 @@
+"""The hooks for each kind of loop. `protocol/kinds.py` lists them."""

@@ -1,0 +1,1 @@
+"""Watches and tunes torch's DataLoader."""

@@ -1,0 +1,125 @@
+"""Describes a loader before its first batch, outside any timed window."""
+
+from __future__ import annotations
+
+import gc
+import os
+import re
+import signal
+import sys
+import time
+import warnings
+from typing import Any, Callable
+
+from ...core.recorder import is_touched, observer, recorder
+from ...core.sites import definition_site
+from ...inspect import graph, loaders, ordering, randomness, script_text
+from ...inspect.fingerprint import checksum, fingerprint
+from ...inspect.handles import file_systems, positions_kept
+from ...inspect.heaps import find_heaps
+from ...inspect.pickles import measure_pickle
+from ...protocol.folder import RANKS_FILE
+from ...watch.loops import KnownLoader
+
+_PATIENCE_SECONDS = 30
+_SEEDING = re.compile(r"seed|set_?state|^Random|default_rng|^Generator")
+
+
+@observer
+def describe(known: KnownLoader, loader: Any) -> None:
+    known.describe(
+        fetch=loaders.fetch_site(loader),
+        stream=loaders.is_stream(loader),
+        batch_size=getattr(loader.batch_sampler, "batch_size", loader.batch_size),
+        settings=loaders.loader_settings(loader),
+        start_method_chosen_by=loaders.start_method(loader)[1],
+        keeps_state=hasattr(loader, "load_state_dict"),
+        has_worker_init=loader.worker_init_fn is not None,
+    )
+
+
+@observer
+def inspect(known: KnownLoader, loader: Any) -> None:
+    roots = {
+        type(loader.dataset).__name__: loader.dataset,
+        "collate_fn": loader.collate_fn,
+        "worker_init_fn": loader.worker_init_fn,
+    }
+
+    def record() -> None:
+        guarded = script_text.has_main_guard()
+        recorder.emit("inspection", key=known.key, main_guard=guarded, pickle=measure_pickle(roots))
+
+    def record_graph() -> None:
+        collate = getattr(loader.collate_fn, "func", loader.collate_fn)
+        recorder.emit(
+            "graph",
+            key=known.key,
+            parent=os.getppid(),
+            heaps=find_heaps(roots) if loader.num_workers else [],
+            file_systems=file_systems(roots),
+            may_reseed=any(
+                map(_SEEDING.search, graph.names_in_use(graph.roots_of(loader.dataset, loader.collate_fn)))
+            ),
+            tracked_objects=len(gc.get_objects()),
+            collate=getattr(collate, "__name__", type(collate).__name__),
+            collate_site=definition_site(collate) or definition_site(type(collate).__call__),
+            **ordering.describe(loader),
+        )
+
+    _in_throwaway_process(observer(record_graph), observer(record))
+    if is_touched(RANKS_FILE) and known.samples:
+        _in_throwaway_process(lambda: _record_content(known.key, loader.dataset, known.samples or 1))
+
+
+def _some_samples(dataset: Any, length: int) -> list[str]:
+    sys.modules["torch"].set_num_threads(1)  # OpenMP hangs after a fork
+    prints = []
+    with positions_kept():
+        for index in (0, length // 2, length - 1):
+            randomness.seed_globals(0)
+            prints.append(repr(fingerprint(dataset[index])))
+    return prints
+
+
+def _record_content(key: str, dataset: Any, length: int) -> None:
+    """To tell ranks that hold one dataset from ranks that each hold a part."""
+    prints = _some_samples(dataset, length)
+    if len(set(prints)) > 1:  # or it draws a sample at random, whatever the index
+        recorder.emit("content", key=key, parent=os.getppid(), digest=checksum(repr(prints)))
+
+
+def record_epoch_content(loader: Any) -> None:
+    """The loop may change what no summary sees, such as a DataFrame or a function."""
+
+    def record() -> None:
+        prints, again = (_some_samples(loader.dataset, len(loader.dataset)) for _ in range(2))
+        if prints == again:
+            recorder.emit("epoch_content", parent=os.getppid(), digest=checksum(repr(prints)))
+
+    if not loaders.is_stream(loader):
+        _in_throwaway_process(record)
+
+
+def _in_throwaway_process(*jobs: Callable[[], None]) -> None:
+    """Pickling runs the user's `__getstate__`, which may close files or drop caches."""
+    if not hasattr(os, "fork"):
+        return
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        pid = os.fork()
+    if pid == 0:
+        gc.disable()  # the script's garbage may hold CUDA objects, which a forked child must not free
+        try:
+            for job in jobs:
+                job()
+        finally:
+            os._exit(0)
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while os.waitpid(pid, os.WNOHANG)[0] == 0:
+        if time.monotonic() > deadline:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+            recorder.emit("fault", message=f"inspecting the dataset took over {_PATIENCE_SECONDS} s")
+            return
+        time.sleep(0.005)

@@ -1,0 +1,156 @@
+"""Tells the watcher what a DataLoader's iterators do."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from time import perf_counter_ns
+from typing import Any, Callable
+
+from ...audit.batches import Audit
+from ...core.recorder import observer, recorder
+from ...core.sharding import worker_info
+from ...core.sites import user_site
+from ...inspect import graph, loaders, state
+from ...inspect.handles import InheritedHandles
+from ...protocol.events import REBUILT
+from ...protocol.plan import DIAGNOSE, TIME
+from ...protocol.rows import CALL_SHUTDOWN
+from ...watch.loops import PASS_ATTRIBUTE, Pass
+from ...watch.watcher import Watcher
+from . import inspection
+from .registry import LoaderRegistry
+
+_PASS = "_loaderdoctor_current_pass"
+_MAX_INSPECTED = 16
+_HANDLE_LOOKS = _STATE_LOOKS = 3
+_NOTICEABLE_NS = 50_000
+
+
+class LoaderWatch:
+    def __init__(self, watcher: Watcher, registry: LoaderRegistry, audit: Audit | None) -> None:
+        self.watcher = watcher
+        self.registry = registry
+        self.audit = audit
+        self.site: dict[str, Any] | None = None  # of the loop, while the probe makes its iterators
+        self._states: dict[str, list[state.Summary]] = {}
+        self._iterated: dict[str, weakref.ref[Any]] = {}
+        self._inspected: set[str] = set()
+        self._datasets: dict[str, weakref.ref[Any]] = {}
+        self._handles: dict[str, InheritedHandles] = {}
+
+    @observer
+    def _watch_handles(self, key: str, loader: Any) -> None:
+        self._handles[key] = InheritedHandles(graph.roots_of(loader.dataset, loader.collate_fn))
+
+    @observer
+    def _check_handles(self, current: Pass) -> None:
+        key = current.loop.loader.key
+        files = self._handles[key].moved() if current.in_processes else {}
+        if files:
+            recorder.emit("shared_files", key=key, files=files)
+        if files or current.batches >= _HANDLE_LOOKS:
+            del self._handles[key]
+
+    @observer
+    def _compare_state(self, key: str, loader: Any) -> None:
+        """What has changed in the dataset since the loop's last pass began."""
+        looks = self._states.setdefault(key, [])
+        if len(looks) >= _STATE_LOOKS or len(self._states) > _MAX_INSPECTED:
+            return
+        looks.append(state.summarise(loader.dataset, loader.collate_fn))
+        # A shadow stands for the script's loader, and is the same object for as long as that one is.
+        was, self._iterated[key] = self._iterated.get(key), weakref.ref(loader)
+        if self.watcher.plan.mode == TIME:
+            inspection.record_epoch_content(loader)
+        if was is not None:
+            rebuilt = [REBUILT] if was() is not loader else []
+            recorder.emit("between_epochs", loop=key, changed=state.changed_paths(*looks[-2:]) + rebuilt)
+
+    def time_sampler(self, original: Any, iterator: Any, *args: Any) -> Any:
+        began = perf_counter_ns()
+        try:
+            return original(iterator, *args)
+        finally:
+            spent = perf_counter_ns() - began
+            if spent >= _NOTICEABLE_NS and (current := getattr(iterator, _PASS, None)):
+                recorder.rows["sampling"].append((current.id, spent))
+
+    @observer
+    def begin_pass(self, iterator: Any, loader: Any) -> None:
+        if worker_info() is not None:
+            return  # a loader inside a dataset is part of that dataset's fetch
+        known = self.registry.know(loader)
+        loop = self.watcher.loop_for(known, self.site or user_site())
+        if self.watcher.plan.mode == DIAGNOSE and known.key not in self._inspected:
+            self._inspected.add(known.key)
+            if len(self._inspected) <= _MAX_INSPECTED or loop.chosen:
+                inspection.describe(known, loader)
+                inspection.inspect(known, loader)
+                if loader.num_workers > 1 and loaders.start_method(loader)[0] == "fork":
+                    self._watch_handles(known.key, loader)
+        # By a weak reference: the script may mean to free the last one.
+        last = self._datasets.get(loop.key)
+        if last is not None and last() is not loader.dataset:
+            recorder.emit("other_dataset", loop=loop.key)
+        with contextlib.suppress(TypeError):
+            self._datasets[loop.key] = weakref.ref(loader.dataset)
+        if self.watcher.plan.mode == DIAGNOSE or (loop.chosen and self.watcher.plan.linger_seconds):
+            self._compare_state(loop.key, loader)
+        length = None if loaders.is_stream(loader) else loaders.length(loader._index_sampler)
+        current = vars(iterator)[_PASS] = self.watcher.begin_pass(loop, length)
+        self.watcher.enter(current)
+
+    @observer
+    def end_iter(self, iterator: Any) -> None:
+        current: Pass | None = getattr(iterator, _PASS, None)
+        if current is not None and not current.started:
+            workers = [worker.pid for worker in getattr(iterator, "_workers", [])]
+            self.watcher.started(current, loaders.iterator_settings(iterator), workers)
+
+    def tag_fetcher(self, iterator: Any, fetcher: Any) -> None:
+        """Tell a fetcher of this process which pass it serves, or that it is not watched."""
+        current: Pass | None = getattr(iterator, _PASS, None)
+        watched = current is not None and (self.audit is None or current.loop.chosen)
+        vars(fetcher)[PASS_ATTRIBUTE] = current.id if current and watched else None
+
+    def next(self, original: Callable[[Any], Any], iterator: Any) -> Any:
+        current: Pass | None = getattr(iterator, _PASS, None)
+        watcher = self.watcher
+        if current is None or watcher.waiting is None:  # not watched, or inherited through a fork
+            return original(iterator)
+        if not current.started:
+            self.end_iter(iterator)
+        audit = self.audit if current.loop.chosen else None
+        watcher.enter(current)
+        try:
+            batch = original(iterator)
+        except StopIteration:
+            watcher.leave()
+            if audit is not None and not current.ended:
+                audit.record_state("after")
+            watcher.after_end(current, iterator)
+            raise
+        finally:
+            watcher.inside, watcher.waiting[0] = None, 0  # leave(), without the cost of a call
+            if self._handles and current.loop.loader.key in self._handles:
+                self._check_handles(current)  # also when the mixed-up bytes have made a worker raise
+        if audit is not None:
+            audit.after_batch(current.batches + 1, current.in_processes)
+        watcher.after_batch(current, batch, 1, iterator)
+        return batch
+
+    def shutdown(self, original: Callable[[Any], None], iterator: Any) -> None:
+        """Workers of a pass that the script left early are joined outside any `next`."""
+        current: Pass | None = getattr(iterator, _PASS, None)
+        if (
+            not current
+            or current is self.watcher.inside
+            or current.ended
+            or getattr(iterator, "_shutdown", True)
+        ):
+            original(iterator)
+            return
+        entered = perf_counter_ns()
+        original(iterator)
+        recorder.rows["calls"].append((current.id, CALL_SHUTDOWN, entered, perf_counter_ns(), 0))

@@ -1,0 +1,199 @@
+"""Every patch that the probe makes to torch's loading code, in one place."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from ...audit.batches import Audit
+from ...core.hooks import around, our_own_instead, steer
+from ...core.recorder import observer
+from ...core.sharding import worker_info
+from ...protocol.marks import PROBE_FOLDER
+from ...protocol.plan import APPLY, AUDIT, DIAGNOSE, Plan
+from ...tuning.overrides import Overrides
+from ...tuning.threaded import ThreadedIterator
+from ...watch import ranks
+from . import frameworks, inspection
+from .fetches import FetchTimer
+from .loader_watch import LoaderWatch
+from .registry import LoaderRegistry
+
+if TYPE_CHECKING:
+    from ...context import Probe
+
+_STATEFUL = "torchdata.stateful_dataloader.stateful_dataloader"
+
+
+def install(probe: Probe) -> None:
+    plan, imports, module = probe.plan, probe.imports, sys.modules["torch.utils.data.dataloader"]
+    registry = LoaderRegistry()
+    audit = Audit(plan) if plan.mode == AUDIT and not plan.live else None
+    frameworks.install(imports)
+    _know_loaders(module, plan, registry)
+    if not plan.live and (plan.settings or audit is not None):
+        _override(module, probe, registry, audit)
+    if plan.mode == APPLY:
+        return
+    watch = LoaderWatch(probe.watcher, registry, audit)
+    if plan.mode == DIAGNOSE:
+        # Some samplers do their work in `__iter__`, which the first two call.
+        for name in ("__init__", "_reset", "_next_index"):
+            around(module._BaseDataLoaderIter, name, watch.time_sampler)
+    _watch_iterators(module, watch)
+    _watch_loader(module.DataLoader, module._MultiProcessingDataLoaderIter, watch)
+    imports.after(
+        _STATEFUL,
+        lambda own: _watch_loader(own.StatefulDataLoader, own._StatefulMultiProcessingDataLoaderIter, watch),
+    )
+    imports.after("torch.autograd", lambda autograd: _watch_backward(autograd, probe))
+    for name in ("torch._dynamo.trace_rules", "torch._dynamo.skipfiles"):  # the second up to torch 2.2
+        imports.after(name, _keep_out_of_the_compiler)
+    imports.after("torch.cuda.graphs", lambda graphs: _watch_replays(graphs, probe))
+    if plan.mode == DIAGNOSE:
+        ranks.install(imports)
+    fetch = audit.fetch if audit else FetchTimer(plan, probe.masks).fetch
+    if plan.live:
+        from .live import Session
+
+        session = Session(plan, watch, fetch)
+        steer(module.DataLoader, "__iter__", session.iterate)
+        fetch = session.fetch
+    route = steer if audit or plan.live else around
+    route(module._utils.fetch._MapDatasetFetcher, "fetch", fetch)
+    route(module._utils.fetch._IterableDatasetFetcher, "fetch", fetch)
+
+
+def _know_loaders(module: Any, plan: Plan, registry: LoaderRegistry) -> None:
+    """`__init__` is left alone, as Lightning reads its signature. This check is the last thing it calls."""
+    described: set[str] = set()
+
+    @observer
+    def know(loader: Any) -> None:
+        known = registry.know(loader)
+        if plan.mode == DIAGNOSE and known.key not in described and worker_info() is None:
+            described.add(known.key)
+            inspection.describe(known, loader)
+
+    def check(original: Any, loader: Any) -> None:
+        know(loader)
+        original(loader)
+
+    around(module.DataLoader, "check_worker_number_rationality", check)
+
+
+def _override(module: Any, probe: Probe, registry: LoaderRegistry, audit: Audit | None) -> None:
+    overrides = Overrides(probe.plan)
+
+    def is_tuned(loader: Any) -> bool:
+        return worker_info() is None and probe.tuning.claims(registry.know(loader).key)
+
+    def iterate(original: Any, loader: Any) -> Any:
+        known = registry.know(loader)
+        known.iterated = True
+        if not is_tuned(loader):
+            return original(loader)
+        shadow = overrides.shadow(loader)
+        registry.alias(shadow, known)
+        if audit is not None:
+            audit.before_pass(shadow)
+        return original(shadow)
+
+    def in_place(original: Any, loader: Any) -> Any:
+        registry.know(loader).iterated = True
+        if is_tuned(loader):
+            overrides.change_in_place(loader)
+            if audit is not None:
+                audit.before_pass(loader)
+        return original(loader)
+
+    def reuse(original: Any, loader: Any) -> Any:
+        kept = loader.persistent_workers and loader._iterator is not None
+        kept = kept and not loader._initial_iter_for_state_dict
+        if audit is not None and kept and is_tuned(loader):
+            audit.before_pass(loader)
+        return original(loader)
+
+    def override_stateful(own: Any) -> None:
+        steer(own.StatefulDataLoader, "_get_iterator", in_place)  # `state_dict()` makes an iterator too
+        steer(own.StatefulDataLoader, "__iter__", reuse)
+
+    def get_iterator(original: Any, loader: Any) -> Any:
+        return our_own_instead(original, ThreadedIterator)(loader) if is_tuned(loader) else original(loader)
+
+    steer(module.DataLoader, "__iter__", iterate)
+    probe.imports.after(_STATEFUL, override_stateful)
+    if probe.plan.settings.get("executor") == "thread":
+        steer(module.DataLoader, "_get_iterator", get_iterator)
+
+
+def _watch_iterators(module: Any, watch: LoaderWatch) -> None:
+    """The base iterator is watched, because some loaders bypass DataLoader's own methods."""
+
+    def initialise(original: Any, iterator: Any, loader: Any) -> None:
+        watch.begin_pass(iterator, loader)
+        original(iterator, loader)
+
+    def reset(original: Any, iterator: Any, loader: Any, first_iter: bool = False) -> None:
+        if not first_iter:
+            watch.begin_pass(iterator, loader)
+        original(iterator, loader, first_iter)
+
+    def create_fetcher(original: Any, *args: Any, **kwargs: Any) -> Any:
+        fetcher = original(*args, **kwargs)
+        # Whoever asks for a fetcher owns it: an iterator of this process, or a worker's main loop.
+        owner = sys._getframe(2).f_locals.get("self")
+        if owner is not None:
+            watch.tag_fetcher(owner, fetcher)
+        return fetcher
+
+    around(module._BaseDataLoaderIter, "__init__", initialise)
+    around(module._BaseDataLoaderIter, "_reset", reset)
+    around(module._BaseDataLoaderIter, "__next__", watch.next)
+    around(module._DatasetKind, "create_fetcher", create_fetcher)
+
+
+def _watch_loader(loader_class: Any, multiprocess_iterator: Any, watch: LoaderWatch) -> None:
+    def iterate(original: Any, loader: Any) -> Any:
+        try:
+            iterator = original(loader)
+        finally:
+            watch.watcher.leave()
+        watch.end_iter(iterator)
+        return iterator
+
+    def state_dict(original: Any, loader: Any) -> Any:
+        try:
+            return original(loader)
+        finally:
+            watch.watcher.leave()
+
+    around(loader_class, "__iter__", iterate)
+    around(multiprocess_iterator, "_shutdown_workers", watch.shutdown)
+    if hasattr(loader_class, "state_dict"):
+        around(loader_class, "state_dict", state_dict)
+
+
+def _watch_backward(autograd: Any, probe: Probe) -> None:
+    def backward(original: Any, tensors: Any, *args: Any, **kwargs: Any) -> Any:
+        probe.watcher.note_compute()
+        if probe.plan.mode == DIAGNOSE:
+            probe.watcher.backward(tensors)
+        return original(tensors, *args, **kwargs)
+
+    around(autograd, "backward", backward)
+
+
+def _keep_out_of_the_compiler(rules: Any) -> None:
+    """Inside a compiled function, torch.compile would compile the hooks too, again for each new count."""
+    if hasattr(rules, "SKIP_DIRS"):
+        rules.SKIP_DIRS.append(PROBE_FOLDER)
+        rules._recompile_re()
+
+
+def _watch_replays(graphs: Any, probe: Probe) -> None:
+    def replay(original: Any, graph: Any) -> Any:
+        probe.watcher.note_compute()
+        return original(graph)
+
+    around(graphs.CUDAGraph, "replay", replay)

@@ -1,0 +1,67 @@
+"""Knows each of the script's loaders by a key that is the same in every run."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+from ...core.sites import site_key, stack
+from ...inspect.loaders import dataset_name, is_stream, length, wrapped_datasets
+from ...protocol.marks import is_user_file
+from ...watch.loops import KnownLoader
+from . import frameworks
+
+
+class LoaderRegistry:
+    """Adds no attribute to a loader: Lightning and accelerate rebuild loaders from their attributes."""
+
+    def __init__(self) -> None:
+        self._by_id: dict[int, KnownLoader] = {}
+        self._by_dataset: dict[int, KnownLoader] = {}
+        self._paths: dict[str, list[Any]] = {}
+        self._siblings: dict[str, list[KnownLoader]] = {}
+
+    def know(self, loader: Any) -> KnownLoader:
+        known = self._by_id.get(id(loader))
+        if known is None:
+            known = self._rebuilt_from(loader) or self._identify(loader)
+            self.alias(loader, known)
+            self._by_dataset[id(loader.dataset)] = known
+        return known
+
+    def alias(self, loader: Any, known: KnownLoader) -> None:
+        self._by_id[id(loader)] = known
+        weakref.finalize(loader, self._by_id.pop, id(loader), None).atexit = False
+
+    def _rebuilt_from(self, loader: Any) -> KnownLoader | None:
+        """A framework's copy is still the loader that the user wrote, and is changed at that line."""
+        framework, original = frameworks.rebuilder()
+        if framework is None:
+            return None
+        parts = (self._by_dataset.get(id(part)) for part in wrapped_datasets(loader.dataset))
+        known = self._by_id.get(id(original)) or next(filter(None, parts), None)
+        if known is not None and framework == "accelerate":
+            known.fixed.setdefault("thread", "accelerate rebuilds the loader as a plain DataLoader.")
+        return known
+
+    def _identify(self, loader: Any) -> KnownLoader:
+        origin, dataset = frameworks.origin(loader), dataset_name(loader.dataset)
+        samples = None if is_stream(loader) else length(loader.dataset)
+        family = f"{site_key(origin.site)}:{dataset}"
+        siblings = self._siblings.setdefault(family, [])
+        # One line may build a training and a validation loader, or the same loader anew each epoch.
+        # Streams have no length to tell them apart, so there the lines that led here must match.
+        path = (
+            [(f.f_code, f.f_lineno) for f in stack() if is_user_file(f.f_code.co_filename)]
+            if samples is None
+            else []
+        )
+        for sibling in siblings:
+            if sibling.iterated and sibling.samples == samples and self._paths[sibling.key] == path:
+                sibling.iterated = False
+                return sibling
+        known = KnownLoader(f"{family}:{len(siblings)}", origin.site, dataset, samples)
+        known.call, known.fixed, known.verify = origin.call, origin.fixed, origin.verify
+        siblings.append(known)
+        self._paths[known.key] = path
+        return known

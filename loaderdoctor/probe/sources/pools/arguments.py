@@ -1,0 +1,79 @@
+"""Notices an object that is sent with task after task, and whether it changes meanwhile."""
+
+from __future__ import annotations
+
+import pickle
+import zlib
+from typing import Any
+
+from ...core.recorder import observer, recorder
+from ...inspect.fingerprint import checksum, is_tensor
+from ...inspect.pickles import measure_pickle
+
+_LARGE_BYTES = 32_000
+
+
+class _Digest(pickle.Pickler):
+    def __init__(self) -> None:
+        self.value = 0
+        super().__init__(self, protocol=5)
+
+    def write(self, data: Any) -> None:
+        self.value = zlib.crc32(data.raw() if isinstance(data, pickle.PickleBuffer) else data, self.value)
+
+    def persistent_id(self, value: Any) -> int | None:
+        return checksum(value) if is_tensor(value) else None
+
+
+def _digest(value: Any) -> int | None:
+    digest = _Digest()
+    try:
+        digest.dump(value)
+    except Exception:
+        return None
+    return digest.value
+
+
+class _Repeated:
+    def __init__(self, name: str, value: Any) -> None:
+        size = measure_pickle({name: value})
+        self.size = size["copied"]
+        self.largest = max(size["parts"], key=lambda part: part["copied"], default={"path": name})["path"]
+        self.digest = _digest(value) if self.size >= _LARGE_BYTES else None
+        self.value, self.times, self.replaced = value, 1, False
+
+
+class Arguments:
+    def __init__(self, pass_id: int) -> None:
+        self._pass_id = pass_id
+        self._last: dict[str, Any] = {}
+        self._repeated: dict[str, _Repeated] = {}
+        self._messages = 0
+
+    @observer
+    def note(self, named: dict[str, Any]) -> None:
+        self._messages += 1
+        for name, value in named.items():
+            if value is self._last.get(name) and not isinstance(value, (int, float, type(None))):
+                if name not in self._repeated:
+                    self._repeated[name] = _Repeated(name, value)
+                repeated = self._repeated[name]
+                repeated.times += 1
+                repeated.replaced |= value is not repeated.value
+        self._last = named
+
+    @observer
+    def record(self) -> None:
+        found = [
+            {
+                "name": name,
+                "largest_part": one.largest,
+                "size": max(one.size, measure_pickle({name: one.value})["copied"]),
+                "times_sent": one.times,
+                "changes": one.replaced or one.digest is None or _digest(one.value) != one.digest,
+            }
+            for name, one in list(self._repeated.items())
+            if one.times > self._messages / 2
+        ]
+        large = [argument for argument in found if argument["size"] >= _LARGE_BYTES]
+        recorder.emit("resent", id=self._pass_id, arguments=large)

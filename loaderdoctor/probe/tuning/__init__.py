@@ -1,0 +1,1 @@
+"""Applies a candidate's settings, with no edit to the script."""

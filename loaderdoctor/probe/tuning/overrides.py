@@ -1,0 +1,105 @@
+"""Applies a plan's settings. The user's loader is never changed: a shallow copy is iterated in its place."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import weakref
+from typing import Any, Callable
+
+from ..core.native_pools import native_pools
+from ..core.recorder import Fuse, on_exit
+from ..protocol.plan import APPLY, AUDIT, Plan
+
+_LOADER_ATTRIBUTES = ("num_workers", "persistent_workers", "prefetch_factor", "pin_memory")
+_IN_WORKERS = Fuse(voids_trial=True)
+
+
+class WorkerSetup:
+    """A picklable worker_init_fn or initializer: a fork server keeps its first environment."""
+
+    audited = False  # true in a worker whose data is being audited
+
+    def __init__(self, plan: Plan, inner: Callable[..., None] | None) -> None:
+        self.plan = plan
+        self.inner = inner
+
+    def __call__(self, *args: Any) -> None:
+        if self.inner is not None:
+            self.inner(*args)
+        WorkerSetup.audited = self.plan.mode == AUDIT
+        self._apply()
+
+    @_IN_WORKERS.observer
+    def _apply(self) -> None:
+        apply_to_process(self.plan, in_worker=True)
+
+
+def apply_to_process(plan: Plan, in_worker: bool) -> None:
+    if "cpu_affinity" in plan.settings:
+        os.sched_setaffinity(0, plan.settings["cpu_affinity"])
+    threads = plan.settings.get("worker_threads" if in_worker else "main_threads")
+    if threads is not None:
+        native_pools(plan.threadpoolctl).limit(threads, in_worker)
+
+
+class Tuning:
+    """Tells the tuned loader or pool from the others, and sets this process up when that one first runs."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self._applied = self._others_ran = False
+
+    def claims(self, key: str) -> bool:
+        if key == self.plan.loader and not self._applied:
+            self._applied = True
+            apply_to_process(self.plan, in_worker=False)
+        elif key != self.plan.loader and self.plan.mode == APPLY and not self._others_ran:
+            self._others_ran = True
+            on_exit(self._warn_if_unused)
+        return key == self.plan.loader
+
+    def _warn_if_unused(self) -> None:
+        if not self._applied:
+            message = "the loader or pool that was tuned never ran, so its settings were not used"
+            print(f"loaderdoctor: {message}. Sweep this script again.", file=sys.stderr)
+
+
+class Overrides:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self._persistent: dict[int, Any] = {}
+
+    def change_in_place(self, loader: Any) -> None:
+        """For a loader that saves its iterator's state, and so must own that iterator."""
+        vars(loader).update(self._attributes(loader))
+
+    def shadow(self, loader: Any) -> Any:
+        shadow = self._persistent.get(id(loader))
+        if shadow is None:
+            shadow = object.__new__(type(loader))
+        iterator = vars(shadow).get("_iterator")
+        # Through vars(): some attributes refuse to be set on a finished loader.
+        vars(shadow).update(vars(loader), _iterator=iterator)
+        vars(shadow).update(self._attributes(shadow))
+        if self.plan.settings.get("executor") == "process":  # the script's own loader may use threads
+            plain = sys.modules["torch.utils.data.dataloader"].DataLoader._get_iterator
+            vars(shadow)["_get_iterator"] = functools.partial(plain, shadow)
+        if shadow.persistent_workers and id(loader) not in self._persistent:
+            self._persistent[id(loader)] = shadow
+            weakref.finalize(loader, self._persistent.pop, id(loader), None).atexit = False
+        return shadow
+
+    def _attributes(self, loader: Any) -> dict[str, Any]:
+        settings = self.plan.settings
+        attributes = {name: settings.get(name, getattr(loader, name)) for name in _LOADER_ATTRIBUTES}
+        if not attributes["num_workers"]:
+            return {**attributes, "persistent_workers": False, "prefetch_factor": None, "timeout": 0}
+        attributes["prefetch_factor"] = attributes["prefetch_factor"] or 2
+        if not isinstance(loader.worker_init_fn, WorkerSetup):
+            attributes["worker_init_fn"] = WorkerSetup(self.plan, loader.worker_init_fn)
+        if "start_method" in settings:
+            context = sys.modules["torch"].multiprocessing.get_context(settings["start_method"])
+            attributes["_DataLoader__multiprocessing_context"] = context
+        return attributes

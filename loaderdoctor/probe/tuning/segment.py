@@ -1,0 +1,96 @@
+"""One candidate's turn: real torch iterators over a shallow copy of the script's loader."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import itertools
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any, Callable
+
+from ..core.affinity import current_mask
+from ..core.native_pools import native_pools
+from ..inspect.loaders import is_stream, loader_settings
+from ..protocol.plan import Plan
+from .overrides import Overrides, apply_to_process
+from .snapshot import Snapshot
+from .threaded import ThreadedIterator
+
+
+class Indices:
+    """The script's own order, epoch after epoch. Each segment goes on where the last one stopped,
+    so that none finds its samples in the page cache merely for coming later.
+    """
+
+    def __init__(self, sampler: Any) -> None:
+        self.sampler = sampler
+        self.pass_length = 0
+        self._rest: Iterator[Any] = iter(())
+
+    def __iter__(self) -> Iterator[Any]:
+        left = self.pass_length
+        while left:
+            for batch in itertools.islice(self._rest, left):
+                left -= 1
+                yield batch
+            if left:
+                again = iter(self.sampler)
+                first = list(itertools.islice(again, 1))
+                if not first:
+                    return
+                self._rest = itertools.chain(first, again)
+
+    def __len__(self) -> int:
+        return self.pass_length
+
+
+class Segment:
+    def __init__(self, plan: Plan, loader: Any, order: Any) -> None:
+        self.plan = plan
+        self.iterator: Any = None
+        self.shadow = Overrides(plan).shadow(loader)
+        # Each new iterator draws a seed, which must not come from the script's own generator.
+        vars(self.shadow)["generator"] = sys.modules["torch"].Generator()
+        if not is_stream(loader):
+            vars(self.shadow)["batch_sampler" if loader._auto_collation else "sampler"] = order
+        if plan.settings.get("executor") == "thread":
+            vars(self.shadow)["_get_iterator"] = functools.partial(ThreadedIterator, self.shadow)
+        in_threads = plan.settings.get("executor", loader_settings(loader)["executor"]) == "thread"
+        self.fetches_here = in_threads or not self.shadow.num_workers
+        self._snapshot = Snapshot(loader, may_undo=self.fetches_here)
+        self._undo = contextlib.ExitStack()
+        if "cpu_affinity" in plan.settings:
+            self._undo.callback(os.sched_setaffinity, 0, current_mask() or ())
+        if "main_threads" in plan.settings:
+            self._undo.callback(native_pools(plan.threadpoolctl).saved_limits())
+        apply_to_process(plan, in_worker=False)
+
+    def begin_pass(self, iterate: Callable[[Any], Any]) -> None:
+        self.iterator = iterate(self.shadow)
+
+    def leave_pass(self, keep_workers: bool) -> None:
+        """As when a script leaves its loop early."""
+        if not (keep_workers and self.shadow.persistent_workers):
+            self.stop_workers()
+            vars(self.shadow)["_iterator"] = None
+        self.iterator = None
+
+    def stop_workers(self) -> None:
+        iterator = vars(self.shadow).get("_iterator") if self.iterator is None else self.iterator
+        getattr(iterator, "_shutdown_workers", lambda: None)()
+        if hasattr(iterator, "_pool"):
+            iterator._pool.shutdown(wait=True)  # a fetch under way must not outlive its segment
+
+    def close(self) -> str | None:
+        """Puts the process back as it was. Else says what changed the dataset: "loop" or "fetch"."""
+        self.iterator = None
+        vars(self.shadow).clear()
+        self._undo.close()
+        if self._snapshot.is_unchanged():
+            return None
+        if not self.fetches_here:
+            return "loop"
+        self._snapshot.undo()
+        return None if self._snapshot.is_unchanged() else "fetch"

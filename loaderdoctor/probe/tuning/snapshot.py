@@ -1,0 +1,54 @@
+"""Undoes what fetching in the loop's own process did to the dataset, so that later workers start clean.
+
+A fetch may open a file or fill a cache. Workers that were forked after that would share the one, and be
+faster than real ones for the other.
+"""
+
+from __future__ import annotations
+
+import gc
+import operator
+from typing import Any
+
+from ..inspect import graph, handles, state
+
+_MAX_ITEMS = 5_000_000
+
+
+class Snapshot:
+    def __init__(self, loader: Any, may_undo: bool) -> None:
+        self._parts = loader.dataset, loader.collate_fn
+        self._summary = self._summarise()
+        self._files = handles.open_files() if may_undo else None
+        self._copies: list[tuple[Any, Any]] = []
+        self._empty_caches: list[Any] = []
+        room = _MAX_ITEMS
+        for _, value in graph.walk(graph.roots_of(*self._parts)) if may_undo else ():
+            held: Any = value if type(value) in (list, dict, set) else getattr(value, "__dict__", None)
+            if hasattr(type(value), "cache_info"):
+                self._empty_caches += [] if value.cache_info().currsize else [value]
+            elif type(held) in (list, dict, set) and graph.package_of(value) not in graph.CLOSED_PACKAGES:
+                room -= len(held)
+                self._copies += [(held, held.copy())] if room > 0 else []
+
+    def _summarise(self) -> state.Summary:
+        summary = state.summarise(*self._parts)
+        return {section: summary[section] for section in ("values", "sizes", "caches")}
+
+    def is_unchanged(self) -> bool:
+        has_new_files = self._files is not None and bool(handles.open_files() - self._files)
+        return not has_new_files and self._summarise() == self._summary
+
+    def undo(self) -> None:
+        for cache in self._empty_caches:
+            cache.cache_clear()
+        for held, copy in self._copies:
+            if len(held) != len(copy) or any(map(operator.is_not, _members(held), _members(copy))):
+                held.clear()
+                (held.extend if type(held) is list else held.update)(copy)
+        self._copies = []
+        gc.collect(1)  # what was let go of may hold its file in a cycle
+
+
+def _members(container: Any) -> Any:
+    return container.values() if type(container) is dict else container

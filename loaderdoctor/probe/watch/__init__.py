@@ -1,0 +1,1 @@
+"""Follows loops of any kind, and decides when enough has been seen."""

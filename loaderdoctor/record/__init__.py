@@ -1,0 +1,1 @@
+"""What is stored and shown: the Result and its parts, and the files that hold them."""

@@ -1,0 +1,122 @@
+"""What the first run saw inside the tuned loop. Times are seconds, sizes bytes, shares 0 to 1."""
+
+from typing import Literal
+
+from loaderdoctor.record.base import Location, Record
+
+Part = Literal["read", "collate", "step"]
+
+
+class HotLine(Record):
+    part: Part
+    share: float  # of that part's time
+    location: Location | None = None  # None where no code of the user's runs
+    library: str | None = None  # the call beneath it
+    innermost: str | None = None  # the last Python function beneath that
+
+
+class TransformStep(Record):
+    path: str
+    name: str
+    share: float  # of a fetch
+    takes: list[int] | None = None
+    gives: list[int] | None = None
+    location: Location | None = None
+
+
+class ChunkedStore(Record):
+    name: str
+    chunks: list[int]
+    compression: str | int | None = None
+
+
+class Stragglers(Record):
+    slowest: dict[str, float]  # by index
+    count: int
+    of_batches: int
+    usual_fetch: float
+
+
+class Iterators(Record):
+    """Those that the script left after a batch or a few."""
+
+    count: int
+    batches_each: float
+    same_batch: bool
+
+
+class Pauses(Record):
+    count: int
+    longest: float
+    share: float  # of a fetch
+    tracked_objects: int = 0
+
+
+class CopiedAttribute(Record):
+    path: str
+    objects: int
+    size: int
+    copied_share: float
+
+
+class FilledAttribute(Record):
+    path: str
+    entries: int
+    fetches: int
+
+
+class RepeatedGenerator(Record):
+    path: str
+    across: Literal["workers", "epochs"]
+
+
+class Order(Record):
+    shuffled_by: str | None = None
+    has_set_epoch: bool = False
+    repeated: int = 0  # how many samples opened the second epoch just as they opened the first
+
+
+class Descriptors(Record):
+    count: int
+    limit: int
+    per_batch: float
+    outlive_epochs: bool | None = None  # None if no second epoch was seen
+
+
+class DeviceLine(Record):
+    """Means over the steps that were watched line by line."""
+
+    location: Location | None = None
+    seconds: float
+    size: int = 0
+    steps: int
+
+
+class Inside(Record):
+    sampled_by: Literal["py-spy", "in-process"] | None = None
+    hot_lines: list[HotLine] = []
+    device_waits: list[DeviceLine] = []
+    pageable_copies: list[DeviceLine] = []
+    transforms: list[TransformStep] = []
+    stores: list[ChunkedStore] = []
+    file_systems: list[str] = []  # of the paths that the dataset holds
+    collate: str = ""
+    collated_at: Location | None = None
+    sampler: str = ""
+    sampled_at: Location | None = None
+    sampler_seconds: float = 0  # an epoch
+    hand_over_seconds: float = 0  # a batch, from ready until the loop has it
+    batch_tensors: int = 0
+    batch_pickle: int = 0
+    batches_per_worker: list[int] = []
+    stragglers: Stragglers | None = None
+    iterators: Iterators | None = None
+    pauses: Pauses | None = None
+    copied: list[CopiedAttribute] = []
+    filled: list[FilledAttribute] = []
+    generators: list[RepeatedGenerator] = []
+    order: Order = Order()
+    descriptors: Descriptors | None = None
+
+    def hottest(self, part: Part) -> HotLine | None:
+        return next((line for line in self.hot_lines if line.part == part), None)

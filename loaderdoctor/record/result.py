@@ -1,0 +1,390 @@
+"""The one record between measuring and showing. Times are seconds, sizes bytes, shares 0 to 1."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from loaderdoctor.errors import EXIT_OWN_FAULT, EXIT_SCRIPT_FAILED
+from loaderdoctor.record.base import Location as Location
+from loaderdoctor.record.base import Record
+from loaderdoctor.record.checks import Check, Run
+from loaderdoctor.record.hangs import Hang, UnevenRanks
+from loaderdoctor.record.inside import Inside
+from loaderdoctor.record.release import __version__
+from loaderdoctor.record.settings import CheckedSettings, changes_from
+from loaderdoctor.record.traces import Excerpt, Stacks, Timeline
+
+SCHEMA_VERSION = 1
+WORTH_A_WARNING = 0.05  # of the loop's time
+
+Verdict = Literal["input-bound", "compute-bound", "inconclusive", "failed"]
+Severity = Literal["error", "warning", "note"]
+DataVerdict = Literal["identical", "same-samples", "different"]
+GuardLevel = Literal["kernel", "python", "off"]
+
+
+class Machine(Record):
+    platform: str = ""
+    cpu_model: str = ""
+    cpus_installed: int = 1
+    cpu_mask: list[int] | None = None
+    cpu_quota: float | None = None
+    cpu_quota_source: str | None = None
+    memory_total: int = 0
+    memory_available: int = 0
+    shm_total: int | None = None
+    shm_free: int | None = None
+    open_files_limit: int | None = None
+    variables: dict[str, str] = {}
+    gpus: list[str] = []
+    missing: list[str] = []  # measurements that this system does not offer
+
+    @property
+    def usable_cpus(self) -> float:
+        allowed = len(self.cpu_mask) if self.cpu_mask else self.cpus_installed
+        return min(allowed, self.cpu_quota or allowed)
+
+
+class PicklePart(Record):
+    path: str
+    copied: int
+    shared: int
+    estimated: bool = False
+
+
+class Unpicklable(Record):
+    path: str
+    reason: str
+
+
+class PickleSize(Record):
+    copied: int
+    shared: int  # tensors, which torch moves to shared memory once
+    estimated: bool = False
+    parts: list[PicklePart] = []
+    unpicklable: list[Unpicklable] = []
+
+
+class Resent(Record):
+    name: str
+    largest_part: str
+    size: int
+    times_sent: int
+    changes: bool
+
+
+class TaskCosts(Record):
+    """Of one task, at one line that sends tasks to a pool. None is what could not be seen."""
+
+    own_seconds: float | None = None
+    queue_seconds: float | None = None  # from being handed over until it starts
+    argument_bytes: int | None = None
+    argument_seconds: float = 0  # pickling and unpickling
+    result_bytes: int | None = None
+    result_seconds: float = 0
+    wait_seconds: float = 0  # the caller's
+    step_seconds: float = 0
+    in_flight: int | None = None  # at most; None for a lazy map
+    waves: int = 0  # how often the loop went from taking results back to sending tasks
+    resent: list[Resent] = []
+
+
+class Loader(Record):
+    """A loader, pool or watched iterable, and one loop over it. One not yet iterated has no number."""
+
+    kind: Literal["loader", "pool", "ray", "iterable"] = "loader"
+    call: str = "DataLoader"  # what the user's line calls to build it
+    fixed: dict[str, str] = {}  # settings or executors that this line cannot express, and why
+    not_swept_because: str | None = None
+    verify: list[str] = []  # whenever its number of workers is changed
+    number: int | None = None
+    key: str
+    loop_key: str | None = None
+    tuned: bool = False
+    trains: bool = False
+    dataset: str
+    stream: bool
+    samples: int | None = None
+    batch_size: int | None = None
+    settings: CheckedSettings
+    start_method_chosen_by: str = ""
+    has_worker_init: bool = False
+    main_guard: bool = True
+    keeps_state: bool = False  # it saves its iterator's position
+    changes_between_epochs: list[str] = []  # attributes of the dataset
+    created_at: Location | None = None
+    iterated_at: Location | None = None
+    fetched_at: Location | None = None
+    batches_seen: int = 0
+    wait_share: float | None = None
+    pickle: PickleSize | None = None
+    tasks: TaskCosts | None = None
+    shared_files: dict[str, str] = {}  # by attribute: opened before the fork, and read by the workers
+
+    @property
+    def unit(self) -> str:
+        return "task" if self.kind in ("pool", "ray") else "batch"
+
+
+class Parts(Record):
+    """A loop's wall time. The four add up to it."""
+
+    startup: float = 0
+    wait: float = 0
+    step: float = 0
+    shutdown: float = 0
+
+    @property
+    def total(self) -> float:
+        return self.startup + self.wait + self.step + self.shutdown
+
+    @property
+    def wait_share(self) -> float:
+        return 1 - self.step / self.total if self.total > 0 else 0.0
+
+
+class Split(Record):
+    """Wall time per batch: computing, ready but waiting for a CPU, and blocked."""
+
+    cpu: float = 0
+    queued: float = 0
+    blocked: float = 0
+
+    @property
+    def wall(self) -> float:
+        return self.cpu + self.queued + self.blocked
+
+
+class Horizon(Record):
+    """The training run that timings are projected to."""
+
+    batches: int = Field(ge=1)
+    batches_known: bool = True
+    epochs: int = Field(ge=1)
+    epochs_known: bool = False
+    epochs_seen: int = 1
+
+
+class Process(Record):
+    """The four times are seconds per second of the loop; `native_` is for threads of compiled libraries."""
+
+    mask: list[int] | None = None
+    pools: dict[str, int] = {}
+    variables: dict[str, str] = {}
+    cpu: float = 0
+    queued: float = 0
+    native_cpu: float = 0
+    native_queued: float = 0
+    native_threads: int = 0
+    private_memory: int | None = None  # at most
+    over_time: list[tuple[float, int, int]] = []  # seconds, private memory and open descriptors
+
+
+class Narrowing(Record):
+    mask: list[int]
+    in_worker: bool = False
+    by: str | None = None
+    variables: dict[str, str] = {}
+    location: Location | None = None
+
+
+class Duplicates(Record):
+    copies: float
+    compared: int
+    asks_for_worker: bool
+
+
+class Rank(Record):
+    """One rank's loop, and enough of its first epoch to tell whether another rank reads the same."""
+
+    rank: int
+    wait_share: float
+    seconds_per_batch: float
+    fetch_seconds: float
+    samples: list[int] = []  # checksums
+    indices: list[int] = []  # the lowest of those seen
+    reads_all: bool = False  # whether its epoch is as long as the dataset
+    dataset_digest: int | None = None
+    splits_model: bool = False
+
+
+class Baseline(Record):
+    """The tuned loop, as the script has it. With several ranks, the slowest."""
+
+    wait_share: float
+    seconds_per_batch: float = Field(gt=0)
+    clock: Literal["host", "cuda"] = "host"
+    batches_seen: int = 0
+    observed: Parts = Parts()
+    epoch: Parts = Parts()  # the mean epoch of the horizon
+    one_off_pauses: list[float] = []  # steps that are left out of `epoch`
+    horizon: Horizon = Horizon(batches=1, epochs=1)
+    read: Split = Split()
+    collate: Split = Split()
+    main: Process = Process()
+    workers: list[Process] = []
+    worker_starts: int = 0  # how often a new set of workers was seen
+    ranks: int = 1  # on this machine
+    world_size: int = 1
+    per_rank: list[Rank] = []
+    uneven: UnevenRanks | None = None
+    narrowings: list[Narrowing] = []
+    throttled_share: float = 0  # of the quota's periods
+    throttled_seconds: float = 0
+    stolen_share: float = 0  # of the loop's time, for which a hypervisor kept its CPUs from running
+    busy_share: float = 0  # of the CPUs, taken by other programs
+    disk_bytes: float | None = None  # a batch, read from a disk and not from the page cache
+    import_seconds: float | None = None  # from the start of Python until torch is there
+    setup_seconds: float | None = None  # from the start of Python until the loop begins
+    batch_bytes: int = 0
+    batch_devices: list[str] = []
+    step_devices: list[str] = []
+    duplicates: Duplicates | None = None
+    inside: Inside = Inside()
+    timeline: Timeline | None = None
+    stacks: Stacks | None = None
+
+    @property
+    def step_seconds(self) -> float:
+        return self.epoch.step / self.horizon.batches
+
+
+class Finding(Record):
+    id: str
+    severity: Severity
+    summary: str
+    detail: str = ""
+    fix: str
+    location: Location | None = None
+    excerpt: Excerpt | None = None  # the lines around it
+    evidence: dict[str, Any] = {}
+    saves_share: float = 0  # of the loop's time, at most
+    follows_from: str | None = None  # the finding of which this is a symptom
+
+
+class Trial(Record):
+    settings: CheckedSettings
+    status: Literal["ok", "failed", "skipped", "unsafe"]
+    reason: str | None = None
+    baseline: bool = False
+    seconds_per_batch: float | None = Field(None, gt=0)
+    wait_share: float | None = None
+    step_seconds: float | None = None
+    startup_seconds: float | None = None  # of the mean epoch, shutdown included
+    data: DataVerdict | None = None
+    data_caveats: list[str] = []
+    predicted_seconds_per_batch: float | None = None
+    error: float | None = None  # relative, at 95%, from the noise within this trial
+    live: bool = False  # measured in a process that ran other candidates too
+    busy_share: float = 0
+    disk_bytes: float | None = None
+    confirmations: list[tuple[float, float]] = []  # seconds per batch: the baseline's, then this one's
+    fresh_pairs: int = 0  # how many of those, from the end, were fresh runs
+    asked_pairs: int = 0  # how many of the fresh ones --confirm added
+    fresh_seconds_per_batch: float | None = None  # in the final check, where no pair was fresh
+
+
+class Edit(Record):
+    instruction: str
+    code: str
+    location: Location | None = None
+
+
+class Recommendation(Record):
+    settings: CheckedSettings
+    speedup: float
+    interval: tuple[float, float]
+    pairs: int = 0
+    live_pairs: int = 0  # of those, in one process
+    data: DataVerdict = "identical"
+    verify: list[str] = []
+    edits: list[Edit] = []
+    patch_file: str | None = None  # from the folder where the sweep ran
+    diff: str | None = None  # the patch's changed lines, with secrets masked
+    command: str | None = None  # where a setting comes from a flag or a variable
+    no_patch_because: str | None = None
+    timeline: Timeline | None = None
+
+
+class Failure(Record):
+    kind: Literal["crash", "hang", "no-data", "not-watched", "memory", "budget", "guard", "own-fault"]
+    message: str
+    output: str = ""  # the end of what the script printed
+    stacks: dict[str, list[Location]] = {}  # by process, innermost line first
+    hang: Hang | None = None
+    uneven: UnevenRanks | None = None
+
+    @property
+    def is_the_scripts(self) -> bool:
+        return self.kind not in ("guard", "not-watched", "own-fault")
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_OWN_FAULT if self.kind == "own-fault" else EXIT_SCRIPT_FAILED
+
+
+class Write(Record):
+    path: str
+    action: str
+    runs: int = 1
+    size: int = 0
+
+
+class GuardReport(Record):
+    level: GuardLevel
+    overlaid: list[str] = []  # folders in which all code saw the trial's own writes
+    no_overlay_because: str | None = None  # for the working folder
+    allowed: list[str] = []
+    diverted: list[Write] = []
+    diverted_count: int = 0
+    refused: list[str] = []
+    unseen: list[str] = []  # diverted, and then named to a program that could not see that
+    suggest_allow: list[str] = []
+
+
+class Result(Record):
+    schema_version: int = SCHEMA_VERSION
+    loaderdoctor_version: str = __version__
+    kind: Literal["sweep", "profile"] = "sweep"
+    command: list[str] = []  # as typed after the options, with secrets masked
+    command_digest: str = ""  # of the command and the script's text, for --resume
+    created: str = ""
+    seconds: float = 0
+    finished: bool = False
+    verdict: Verdict
+    script_starts: int = 0
+    python: str | None = None
+    torch: str | None = None
+    machine: Machine = Machine()
+    loaders: list[Loader] = []
+    baseline: Baseline | None = None
+    findings: list[Finding] = []
+    trials: list[Trial] = []
+    recommendation: Recommendation | None = None
+    no_recommendation_because: str | None = None
+    failure: Failure | None = None
+    guard: GuardReport | None = None
+    notes: list[str] = []
+    runs: list[Run] = []  # for `check` and `compare`
+    check: Check | None = None
+
+    @property
+    def tuned_loader(self) -> Loader | None:
+        return next((loader for loader in self.loaders if loader.tuned), None)
+
+    @property
+    def advised_trial(self) -> Trial | None:
+        loader, advice = self.tuned_loader, self.recommendation
+        rows = self.trials if loader and advice else []
+        return next(
+            (
+                t
+                for t in rows
+                if loader and advice and changes_from(loader.settings, t.settings) == advice.settings
+            ),
+            None,
+        )
+
+    @property
+    def unit(self) -> str:
+        return self.tuned_loader.unit if self.tuned_loader else "batch"

@@ -1,0 +1,133 @@
+"""Times one candidate: in the live process where that is sound, and else in a fresh run."""
+
+import math
+
+from loaderdoctor.job import Job
+from loaderdoctor.job.diagnose import WAVES
+from loaderdoctor.measure import trials
+from loaderdoctor.measure.diagnosis import changed_between_epochs, ranks_of, slowest
+from loaderdoctor.measure.lanes import lay_out
+from loaderdoctor.measure.recording import Recording
+from loaderdoctor.measure.timeline import read_loops
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.probe.protocol.pacing import SLOW_WINDOWS
+from loaderdoctor.probe.protocol.plan import TIME, Plan
+from loaderdoctor.record.result import Trial
+from loaderdoctor.record.settings import Settings, changes_from, describe
+from loaderdoctor.record.traces import Timeline
+from loaderdoctor.record.units import duration
+from loaderdoctor.search import pruning
+
+_LAUNCH_SECONDS = 0.5
+_PAUSE, _PATIENCE = 2.5, 5  # times the usual step, and times the expected length of a trial
+
+
+def why_not_live(model: Model) -> str | None:
+    loader = model.loader
+    if loader.kind != "loader":
+        return "a pool is built only once"
+    if loader.keeps_state:
+        return "the loader saves its own position"
+    if model.baseline.inside.iterators:
+        return "the loop keeps making new iterators"
+    if loader.changes_between_epochs or model.baseline.inside.filled:
+        return "the dataset changes as the script runs"
+    return None
+
+
+class Timer:
+    def __init__(self, job: Job, model: Model) -> None:
+        self._job = job
+        self._model = model
+        self.is_live = not job.config.exhaustive
+        self.changed_between_epochs: list[str] | None = None  # as the last fresh run saw it
+        self._last = Recording()
+        self._slowness = 1.0  # how much longer than expected trials have taken
+        if reason := why_not_live(model):
+            self.give_up_live(reason)
+
+    def give_up_live(self, reason: str) -> None:
+        if self.is_live and self._model.loader.kind == "loader" and self._model.verdict == "input-bound":
+            self._job.note(f"Candidates needed fresh runs, because {reason}.")
+        self.is_live = False
+
+    def plan(self, settings: Settings, live: bool) -> Plan:
+        loader, baseline, window = self._model.loader, self._model.baseline, self._job.config.window
+        changes = changes_from(loader.settings, settings)
+        plan = Plan(TIME, changes, loader.key, loader.loop_key, window_seconds=window, linger_seconds=0)
+        if not live:
+            return plan._replace(waves=min(WAVES, loader.tasks.waves) if loader.tasks else 0)
+        count = pruning.batches_to_time(self._model, settings, window / 2) if baseline.ranks > 1 else 0
+        return plan._replace(live=True, batches=count, epoch_batches=baseline.horizon.batches)
+
+    def seconds_for(self, settings: Settings, fresh: bool = False) -> float:
+        """About how long a trial will take."""
+        model, window = self._model, self._job.config.window
+        timing = window
+        if model.loader.kind == "loader":
+            batches = pruning.batches_to_time(model, settings, window)
+            pace = pruning.pace(model, settings)
+            longest = math.inf if model.baseline.ranks > 1 else 4 * pace + SLOW_WINDOWS * window
+            timing = min(batches * pace, longest) + pruning.startup_seconds(model, settings)
+        starts = fresh or self._job.runner.would_start(self.plan(settings, self.is_live))
+        return self._slowness * (timing + starts * (_LAUNCH_SECONDS + (model.baseline.setup_seconds or 0)))
+
+    def time(
+        self, verb: str, settings: Settings, rival: float = 0, fresh: bool = False, linger: float = 0
+    ) -> Trial:
+        """`rival` is the pace to beat, and lets the trial end as soon as the answer is clear."""
+        rival = 0 if self._job.config.exhaustive or self._model.loader.kind != "loader" else rival
+        failed_live = False
+        while self.is_live and not fresh and not failed_live:
+            plan = self.plan(settings, live=True)._replace(rival=rival)
+            failed_live = self._job.runner.would_start(plan)
+            row, recording = self._run(verb, settings, plan)
+            if recording.of("fault", voids_trial=True):
+                self.give_up_live("of a fault in loaderdoctor")
+                break
+            if any(event.get("changed_by") == "loop" for event in recording.of("done")):
+                self.give_up_live("the loop changes the dataset as it trains")
+            # A script may run out of steps, or object to a long epoch, whatever the candidate.
+            if recording.ending != "exited":
+                return self._without_pause(row, verb, settings, plan)
+            if recording.exit_status:
+                break  # a fresh run shows whose fault it was
+        plan = self.plan(settings, live=False)._replace(rival=rival, linger_seconds=linger)
+        row, recording = self._run(verb, settings, plan)
+        self.changed_between_epochs = changed_between_epochs(recording, self._model.loader.loop_key)
+        if failed_live and row.status == "ok":
+            self.give_up_live("the script ended before one of them was timed in a longer epoch")
+        return row
+
+    def _without_pause(self, row: Trial, verb: str, settings: Settings, plan: Plan) -> Trial:
+        """The script's steps count on, so an evaluation or a checkpoint falls on whichever trial runs."""
+        step, usual = row.step_seconds or 0, self._model.baseline.step_seconds
+        paused = step > _PAUSE * usual and step - usual > (row.seconds_per_batch or 0) / 4
+        if not paused or settings["executor"] == "thread" or not self.is_live:
+            return row
+        again, _ = self._run(verb, settings, plan)
+        return again if (again.seconds_per_batch or math.inf) < (row.seconds_per_batch or 0) else row
+
+    def last_timeline(self) -> Timeline:
+        """Of the last trial that was timed."""
+        ranks = ranks_of(read_loops(self._last), self._model.loader.loop_key)
+        return lay_out(slowest(ranks, self._model.baseline.horizon))
+
+    def _run(self, verb: str, settings: Settings, plan: Plan) -> tuple[Trial, Recording]:
+        job, loader, expected = self._job, self._model.loader, self.seconds_for(settings, not plan.live)
+        what = f"{verb} {describe(settings) if plan.settings else 'the script as it is'}"
+        # A script may leave the loop for good, and go on to something long.
+        patience = _PATIENCE * expected + 2 * job.config.hang_timeout + self._model.baseline.observed.total
+        recording = job.run(what, plan, patience if plan.live else math.inf)
+        if plan.live and recording.ending == "budget" and job.seconds_left > 0:
+            recording.ending, recording.exit_status = "exited", 0
+        row = trials.read_trial(recording, loader, settings, self._model.baseline.horizon)
+        row.live, self._last = plan.live, recording if row.seconds_per_batch else self._last
+        if plan.live and recording.ending == "exited":
+            job.progress.end("the script ended, and is started again")
+        elif row.seconds_per_batch:
+            self._slowness = max(0.7, self._slowness * (recording.seconds / expected) ** 0.5)
+            job.progress.end(f"{duration(row.seconds_per_batch)} a {loader.unit}")
+        else:
+            job.progress.end(row.status)
+        return row, recording

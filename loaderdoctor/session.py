@@ -1,0 +1,57 @@
+"""A measurement from its empty result to its last run. The command line and the Python calls share it."""
+
+import contextlib
+import datetime
+import os
+from typing import Literal
+
+from loaderdoctor.errors import OwnFault
+from loaderdoctor.job import Job, NoMoreRuns
+from loaderdoctor.job.diagnose import diagnose
+from loaderdoctor.measure import clusters
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record import secrets
+from loaderdoctor.record.result import Result
+from loaderdoctor.search.sweep import Sweep
+from loaderdoctor.system.command import Command
+from loaderdoctor.system.machine import describe_machine
+
+FAULT_OPENING = "A fault in loaderdoctor stopped this run"
+Kind = Literal["sweep", "profile"]
+
+
+def new_result(kind: Kind, command: Command) -> Result:
+    return Result(
+        kind=kind,
+        verdict="inconclusive",
+        command=command.shown,
+        command_digest=command.digest(),
+        created=datetime.datetime.now().astimezone().isoformat(timespec="seconds"),
+        machine=describe_machine(),
+    )
+
+
+def carry_out(job: Job) -> None:
+    """Fills in `job.result`, and saves it after every run. A resumed result goes on where it stopped."""
+    result = job.result
+    try:
+        if result.baseline is None:
+            diagnose(job)
+        model = Model.of(result)
+        if model is not None and result.kind == "sweep" and not job.once_because:
+            with contextlib.suppress(NoMoreRuns):  # a trial may go further into the script than the first run
+                Sweep(job, model).run()
+        if model is not None and job.once_because:
+            model.loader.not_swept_because = clusters.NOT_SWEPT  # which also holds for --resume
+            if result.kind == "sweep":
+                result.recommendation, result.no_recommendation_because = None, clusters.NOT_SWEPT
+    finally:
+        job.runner.close()
+    result.finished = True
+    job.save()
+
+
+def describe_fault(fault: Exception, typed: list[str]) -> str:
+    cause = str(fault) if isinstance(fault, OwnFault) else f"{type(fault).__name__}: {fault}"
+    masked = secrets.mask_text(cause, secrets.known_secrets(typed, os.environ))
+    return f"{FAULT_OPENING}: {masked[:1000]}"

@@ -1,0 +1,70 @@
+"""The environment that carries a plan into the user's Python."""
+
+import compileall
+import importlib.util
+import os
+import sys
+import tempfile
+
+from loaderdoctor.probe.protocol.folder import BARRIERS_FOLDER, TEMPORARY_FOLDER, door_to
+from loaderdoctor.probe.protocol.marks import BOOT_FOLDER, PROBE_FOLDER
+from loaderdoctor.probe.protocol.plan import PLAN_VARIABLE, Plan
+from loaderdoctor.system import launchers
+from loaderdoctor.system.guard import staged
+from loaderdoctor.system.guard.writable import Guard, inductor_cache
+
+# Twenty short trials must not show up as twenty runs on the user's dashboard.
+TRACKERS_OFF = {
+    "WANDB_MODE": "disabled",
+    "COMET_START_ONLINE": "0",
+    "COMET_AUTO_LOG_DISABLE": "1",
+    "NEPTUNE_MODE": "debug",
+    "CLEARML_OFFLINE_MODE": "1",
+    "SWANLAB_MODE": "disabled",
+    "RAY_USAGE_STATS_ENABLED": "0",
+}
+
+
+def compile_probe() -> None:
+    """Trials write no bytecode, and each of their processes would compile the probe anew."""
+    if not sys.dont_write_bytecode and os.access(PROBE_FOLDER, os.W_OK):
+        compileall.compile_dir(PROBE_FOLDER, quiet=2)
+
+
+def complete(plan: Plan) -> Plan:
+    spec = importlib.util.find_spec("threadpoolctl")
+    return plan._replace(threadpoolctl=str(spec and spec.origin))
+
+
+def probed_environment(plan: Plan) -> dict[str, str]:
+    environment = dict(os.environ)
+    for name, value in plan.settings.get("env", {}).items():
+        if value is None:
+            environment.pop(name, None)
+        else:
+            environment[name] = value
+    environment[PLAN_VARIABLE] = complete(plan).encode()
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [BOOT_FOLDER, environment.get("PYTHONPATH")]))
+    return environment
+
+
+def trial_environment(plan: Plan, guard: Guard) -> dict[str, str]:
+    folder = door_to(plan.folder) if plan.overlays else plan.folder  # as the script reaches it
+    environment = {**probed_environment(plan), **TRACKERS_OFF}
+    environment["TMPDIR"] = tempfile.gettempdir()
+    if not guard.lets_trials_use(tempfile.gettempdir()):
+        mirrors = "TMPDIR" in os.environ and plan.writable is not None
+        staged.show_in(os.path.join(plan.folder, TEMPORARY_FOLDER), mirrors)
+        environment["TMPDIR"] = os.path.join(folder, TEMPORARY_FOLDER)
+    programs = os.path.join(plan.folder, BARRIERS_FOLDER)
+    launchers.write_barriers(programs)
+    launchers.write_lenient_mkdir(programs, plan.placeholders or [])
+    if os.listdir(programs):
+        environment["PATH"] = os.pathsep.join([os.path.join(folder, BARRIERS_FOLDER), *os.get_exec_path()])
+    environment["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
+    environment.pop("MLFLOW_RUN_ID", None)
+    environment["RAY_TMPDIR"] = folder  # in the usual one, Ray would find and join a running cluster
+    environment.setdefault("TORCHINDUCTOR_CACHE_DIR", inductor_cache())  # or it would follow TMPDIR
+    environment["GIT_OPTIONAL_LOCKS"] = "0"  # a script's `git status` would rewrite the index
+    environment["PYTHONDONTWRITEBYTECODE"] = "1"  # no __pycache__ beside the user's modules
+    return environment

@@ -1,0 +1,195 @@
+"""Runs the user's command under a plan, and hands back what was recorded."""
+
+import linecache
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from loaderdoctor.config.options import Config
+from loaderdoctor.errors import OwnFault, UsageError
+from loaderdoctor.measure.recording import Recording, Stack
+from loaderdoctor.probe.protocol.folder import OWN_FAULT
+from loaderdoctor.probe.protocol.marks import is_user_file
+from loaderdoctor.probe.protocol.plan import AUDIT, Plan
+from loaderdoctor.record import secrets
+from loaderdoctor.record.base import locations_in
+from loaderdoctor.record.result import GuardReport
+from loaderdoctor.system.cgroups import Cgroups
+from loaderdoctor.system.checkout import Checkout
+from loaderdoctor.system.command import Command
+from loaderdoctor.system.environment import compile_probe, complete, trial_environment
+from loaderdoctor.system.guard.writable import Guard
+from loaderdoctor.system.launch import Launch
+from loaderdoctor.system.streams import ReplayedInput
+from loaderdoctor.system.supervisor import Supervisor
+
+
+class ScriptRunner:
+    """A live plan leaves the script running for the next one. Never are two copies of it up at once."""
+
+    def __init__(
+        self,
+        command: Command,
+        config: Config,
+        stdin: ReplayedInput | None = None,
+        checkout: Checkout | None = None,
+    ) -> None:
+        if sys.platform == "win32":
+            raise UsageError("Trials need Linux or macOS. On Windows, run loaderdoctor inside WSL.")
+        compile_probe()
+        self._command = command
+        self._config = config
+        self._input = stdin or ReplayedInput(None)
+        self._checkout = checkout
+        self._working_folder = checkout.working_folder if checkout else Path.cwd()
+        self._cgroups = Cgroups()
+        self.guard = Guard(config, command.typed)
+        self._secrets = secrets.known_secrets(command.typed, os.environ)
+        self._launch: Launch | None = None
+        self._supervisor: Supervisor | None = None
+
+    def would_start(self, plan: Plan) -> bool:
+        if self._supervisor is None or not plan.live:
+            return True
+        # The variables that a sweep sets bear on time, and not on data.
+        return plan.mode != AUDIT and plan.settings.get("env") != self._supervisor.plan.settings.get("env")
+
+    def run(self, plan: Plan, seconds: float, alive: Callable[[str], None]) -> Recording:
+        began = time.monotonic()
+        try:
+            recording = self._supervise(plan, began + seconds, alive)
+            restarts = 0
+            while recording.obstruction and recording.obstruction.is_lifted:
+                recording, restarts = self._supervise(plan, began + seconds, alive), restarts + 1
+            recording.restarts = restarts
+        except BaseException:
+            self._abandon()
+            raise
+        self._add_sampled_lines(recording)
+        self._mask_sources(recording)
+        recording.seconds = time.monotonic() - began
+        return recording
+
+    def close(self) -> None:
+        """Ends a live script."""
+        try:
+            if self._launch and self._supervisor:
+                self._end(self._launch, self._supervisor, Recording())
+        finally:
+            self._abandon()
+
+    def guard_report(self) -> GuardReport:
+        return self.guard.report()
+
+    def _supervise(self, plan: Plan, deadline: float, alive: Callable[[str], None]) -> Recording:
+        if self.would_start(plan):
+            self.close()
+            self._start(plan)
+        launch, supervisor = self._launch, self._supervisor
+        assert launch and supervisor
+        if plan.live:
+            supervisor.next_segment()
+            launch.send_segment(self._placed(plan, launch.folder, supervisor.plan.warden))
+        supervisor.watch(deadline, alive)
+        recording = supervisor.recording
+        if plan.live and recording.ending == "done":
+            recording.events = supervisor.reader.take()
+            is_spoilt = any(event.get("changed_by") for event in recording.of("done"))
+            if supervisor.all_are_done and not supervisor.has_exited and not is_spoilt:
+                for error in filter(None, (event.get("error") for event in recording.of("done"))):
+                    scene = self.guard.scene(launch.folder, self._working_folder)
+                    if cause := scene.cause(error, None, []):
+                        recording.obstruction = self.guard.obstruction(scene, cause)
+                return recording
+        self._end(launch, supervisor, recording)
+        return recording
+
+    def _placed(self, plan: Plan, folder: str, warden: int) -> Plan:
+        guard = self.guard
+        plan = plan._replace(folder=folder, host=os.uname().nodename, warden=warden, tracer=os.getpid())
+        placeholders = guard.allowed.placeholders
+        return complete(
+            plan._replace(writable=guard.writable(), overlays=guard.overlays, placeholders=placeholders)
+        )
+
+    def _start(self, plan: Plan) -> None:
+        argv, checkout = self._command.argv, self._checkout
+        self._launch = launch = Launch(self._input, checkout.working_folder if checkout else None)
+        warden = launch.wait_until_ready()
+        self.guard.allowed.make_placeholders()
+        plan = self._placed(plan, launch.folder, warden.pid)
+        if checkout:
+            checkout.link(plan.writable or [])
+            plan = plan._replace(moved=[str(checkout.repository), str(checkout.copy)])
+            argv = list(map(checkout.moved, argv))
+        environment = {
+            **trial_environment(plan, self.guard),
+            **({"PWD": str(checkout.working_folder)} if checkout else {}),
+        }
+        self._supervisor = Supervisor(plan, launch.channel, warden, self._config.hang_timeout, self._cgroups)
+        launch.channel.send(argv=argv, env=environment, confinement=self.guard.confinement())
+
+    def _end(self, launch: Launch, supervisor: Supervisor, recording: Recording) -> None:
+        launch.stop(supervisor.seen)
+        recording.events += supervisor.reader.take()
+        stdout, stderr = launch.stdout.text(), launch.stderr.text()
+        recording.stdout, recording.stderr = self._mask(stdout), self._mask(stderr)
+        # A wrapper may have sent the script's errors to stdout.
+        self._settle_writes(launch, supervisor, recording, stderr if stderr.strip() else stdout)
+        if supervisor.trial.outsiders:
+            self.guard.note_outsiders()
+        self._abandon()
+        for line in f"{stderr}\n{stdout}".splitlines():
+            if line.startswith(OWN_FAULT):
+                raise OwnFault(line)
+
+    def _settle_writes(
+        self, launch: Launch, supervisor: Supervisor, recording: Recording, output: str
+    ) -> None:
+        guard = self.guard
+        scene = guard.scene(launch.folder, self._working_folder)
+        # A wrapper's own status is often that of its last command, so no loop at all is a failure too.
+        failed = recording.ending == "exited" and (recording.exit_status or not recording.of("pass"))
+        suspects = [path for event in recording.of("suspects") for path in event["paths"]]
+        cause = scene.cause(output, recording.exit_status, suspects) if failed else None
+        made_room = guard.can_make_room(scene, [*filter(None, [cause]), *scene.refusals(output)])
+        made_room &= not recording.of("cluster")  # such a script is started only once
+        if cause:
+            recording.obstruction = guard.obstruction(scene, cause)._replace(is_lifted=made_room)
+        if not (cause and made_room):
+            guard.collect(launch.folder, scene, output, supervisor.loop_began)
+
+    def _abandon(self) -> None:
+        launch, self._launch, self._supervisor = self._launch, None, None
+        if launch is not None:
+            launch.close()
+            self.guard.allowed.remove_empty_placeholders()
+
+    def _mask(self, text: str) -> str:
+        return secrets.mask_text(text, self._secrets)
+
+    def _add_sampled_lines(self, recording: Recording) -> None:
+        recording.sampled += [
+            Stack(event["pid"], tuple(map(tuple, frames)), weight)
+            for event in recording.of("stacks")
+            for frames, weight in event["stacks"]
+        ]
+        for file, line, _ in {frame for stack in recording.sampled for frame in stack.frames}:
+            if is_user_file(file):
+                recording.source_lines[file, line] = self._mask(linecache.getline(file, line).strip()[:200])
+
+    def _mask_sources(self, recording: Recording) -> None:
+        for event in recording.events:
+            for name in filter(event.get, ("error", "output")):
+                event[name] = self._mask(event[name])
+            named = [event.get(name) for name in ("site", "created", "fetch", "collate_site", "sampler_site")]
+            parts = (*event.get("steps", []), *event.get("stretches", []))
+            for site in (*named, *(part["site"] for part in parts)):
+                if site:
+                    site["source"] = self._mask(site["source"])
+        for place in locations_in([recording.stacks, recording.hang]):
+            place.source = self._mask(place.source)
+        if recording.hang and recording.hang.retries_after:
+            recording.hang.retries_after = self._mask(recording.hang.retries_after)

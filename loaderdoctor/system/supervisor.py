@@ -1,0 +1,142 @@
+"""Watches a running trial from outside, and decides when it is over."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import psutil
+
+from loaderdoctor.measure.recording import Ending, Recording
+from loaderdoctor.probe.protocol.plan import DIAGNOSE, Plan
+from loaderdoctor.system import positions
+from loaderdoctor.system.cgroups import Cgroups
+from loaderdoctor.system.event_files import EventReader
+from loaderdoctor.system.footprint import Footprint
+from loaderdoctor.system.hangs import Cast, HangWatch
+from loaderdoctor.system.headroom import Headroom, system_gauges
+from loaderdoctor.system.sampler import Sampler
+from loaderdoctor.system.surroundings import Surroundings
+from loaderdoctor.system.tree import Tree
+from loaderdoctor.system.unwatched import UnwatchedPythons
+from loaderdoctor.system.warden import Channel
+
+_TICK_SECONDS = 0.05
+_OTHER_RANKS_SECONDS = 0.5  # they may be blocked in a collective call with the rank that has stopped
+_STOPPING_SECONDS = 15  # torch gives each stuck worker 5 s to end
+_SHORTEST_HANG_SECONDS = 10  # where the budget ends before --hang-timeout does
+
+
+class Supervisor:
+    def __init__(
+        self, plan: Plan, channel: Channel, warden: psutil.Process, hang_timeout: float, cgroups: Cgroups
+    ) -> None:
+        self.plan = plan
+        self._channel = channel
+        self.trial = Tree(warden, plan.folder)
+        self._cgroups = cgroups
+        self._cast = Cast()
+        self._hangs = HangWatch(plan.folder, self.trial, self._cast, hang_timeout)
+        self._unwatched = UnwatchedPythons(plan.folder, self.trial)
+        self._headroom = Headroom(system_gauges(cgroups, plan.folder))
+        self.reader = EventReader(plan.folder)
+        self.recording = Recording()
+        self._sampler = Sampler(plan.folder)
+        self._footprint = Footprint(self.recording) if plan.mode == DIAGNOSE else None
+        self.seen: set[psutil.Process] = set()
+        self.has_exited = False
+        self.loop_began = float("inf")  # nanoseconds
+        self._phase = "starting the script"
+        self._looping: set[int] = set()
+        self._done: set[int] = set()
+        self._end_at: float | None = None
+        self._surroundings: Surroundings | None = None
+
+    @property
+    def all_are_done(self) -> bool:
+        return bool(self._done) and self._done >= self._looping
+
+    def watch(self, deadline: float, alive: Callable[[str], None]) -> None:
+        # A first run that the budget ends must still say where the script stood.
+        self._hangs.begin(deadline - time.monotonic() if self.plan.mode == DIAGNOSE else math.inf)
+        try:
+            self._follow(deadline, alive)
+        finally:
+            self._sampler.finish(self.recording)
+
+    def next_segment(self) -> None:
+        self.recording, self._done, self._end_at, self._surroundings = Recording(), set(), None, None
+
+    def _follow(self, deadline: float, alive: Callable[[str], None]) -> None:
+        ending: Ending | None = None
+        while ending is None:
+            message = self._channel.receive(_TICK_SECONDS)
+            for event in self.reader.poll():
+                self._note(event)
+            if message is not None or self._channel.closed:
+                self.recording.exit_status = (message or {}).get("exit", -9)
+                ending = "done" if self._done else "exited"
+                self.has_exited = True
+            else:
+                ending = self._reason_to_stop(deadline)
+                alive(self._phase)
+                if self._footprint and ending is None:
+                    self._footprint.sample_if_due()
+        self.recording.ending, self.recording.unwatched = ending, self._unwatched.reason
+        self.recording.positions = positions.read(self.plan.folder)
+        if self._surroundings is not None:
+            self._surroundings.record(self.recording)
+
+    def _note(self, event: dict[str, Any]) -> None:
+        kind, now = event["kind"], time.monotonic()
+        if self._footprint:
+            self._footprint.note(event)
+        if kind == "hello":
+            self._cast.started.add(event["pid"])
+            self.trial.adopt(event["pid"])
+        elif kind == "rank":
+            self._cast.ranks[event["pid"]] = event["rank"]
+        elif kind == "pass":
+            if not self.plan.live or event["loop"] == self.plan.loop:
+                self._looping.add(event["pid"])
+            self.loop_began = min(self.loop_began, event["time"])
+            self._phase = "loading batches"
+            self._surroundings = self._surroundings or Surroundings(self.trial, self._cgroups)
+        elif kind == "started":
+            self._cast.workers.update(event["workers"])
+        elif kind == "settled":
+            self._end_at = self._end_at or now + self.plan.linger_seconds + _STOPPING_SECONDS
+            self.seen.update(self.trial.members())
+            if self._footprint:
+                self._footprint.sample()
+        elif kind == "look":
+            self._sampler.start(event["pid"])
+        elif kind == "looked":
+            self._sampler.stop()
+        elif kind == "done":
+            self._done.add(event["pid"])
+            patience = _STOPPING_SECONDS if self.plan.live else _OTHER_RANKS_SECONDS
+            self._end_at = min(self._end_at or float("inf"), now + patience)
+
+    def _reason_to_stop(self, deadline: float) -> Ending | None:
+        now = time.monotonic()
+        # A script that has been measured, and then stands still, would hang in a real run too.
+        may_be_stuck = not self._done and self._hangs.still_seconds > 0 and self._hangs.is_sure
+        if self.all_are_done or (self._end_at and now >= self._end_at and not may_be_stuck):
+            return "done"
+        if shortage := self._headroom.shortage():
+            self.recording.shortage = shortage
+            return "memory"
+        if self.loop_began == math.inf and self._unwatched.is_training_unwatched():
+            return "unwatched"
+        is_hung = not self._done and self._hangs.is_hung(self.reader.bytes_read)
+        if is_hung or (
+            now >= deadline and may_be_stuck and self._hangs.still_seconds >= _SHORTEST_HANG_SECONDS
+        ):
+            self._hangs.describe(self.recording)
+            return "hang"
+        if now < deadline:
+            return None
+        if self.plan.mode == DIAGNOSE and not self._end_at:
+            self._hangs.describe(self.recording)
+        return "done" if self._end_at else "budget"

@@ -1,0 +1,1 @@
+"""Checks that a candidate gives the model the same data."""

@@ -1,0 +1,209 @@
+"""The gate, on real repositories."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+import yaml
+
+from loaderdoctor.config.options import Config
+from loaderdoctor.errors import UsageError
+from loaderdoctor.probe.protocol.plan import DIAGNOSE, Plan
+from loaderdoctor.system.checkout import checked_out, find_commit
+from loaderdoctor.system.command import parse_command
+from loaderdoctor.system.runner import ScriptRunner
+
+ROOT = Path(__file__).parents[3]
+# A pool needs no torch, which keeps each of a check's many starts short.
+TRAIN = """
+import time
+from concurrent.futures import ThreadPoolExecutor
+from ours import read
+with ThreadPoolExecutor(1) as pool:
+    for step in range(10**6):
+        coming = pool.submit(read, step)
+        time.sleep(0.04)
+        coming.result()
+"""
+READ = "import time\ndef read(step):\n    time.sleep(float(open('data/pause').read()))\n"
+
+
+def git(*words):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    return subprocess.run(
+        ["git", *identity, *words], check=True, capture_output=True, text=True
+    ).stdout.strip()
+
+
+@pytest.fixture
+def repository(project, monkeypatch):
+    for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"):
+        monkeypatch.delenv(name, raising=False)
+    project.write(TRAIN, torch=False)
+    Path("src/ours").mkdir(parents=True)
+    Path("src/ours/__init__.py").write_text(READ)
+    Path(".gitignore").write_text("data/\n")
+    git("init", "-qb", "main")
+    git("add", ".")
+    git("commit", "-qm", "start")
+    Path("data").mkdir()
+    Path("data/pause").write_text("0.01")
+    return project
+
+
+def editable_install(folder):
+    """As setuptools makes one: a finder that maps the package to the working tree."""
+    venv.create(folder, symlinks=True)
+    (packages,) = Path(folder).glob("lib/*/site-packages")
+    (packages / "ours.pth").write_text("import our_finder")
+    (packages / "our_finder.py").write_text(f"""
+import importlib.util, sys
+class Finder:
+    def find_spec(name, path=None, target=None):
+        if name == "ours":
+            return importlib.util.spec_from_file_location(name, {os.path.abspath("src/ours/__init__.py")!r})
+sys.meta_path.append(Finder)""")
+    return f"{folder}/bin/python"
+
+
+def test_dearer_loading_is_caught_behind_a_slow_step_and_the_repository_is_untouched(repository, monkeypatch):
+    Path("train.py").write_text(Path("train.py").read_text() + "# stashed")
+    git("stash")
+    Path("staged.txt").write_text("half done")
+    git("add", "staged.txt")
+    Path("src/ours/__init__.py").write_text(READ + "    time.sleep(0.012)\n")
+    for name, value in {
+        "GITHUB_ACTIONS": "true",
+        "GITHUB_STEP_SUMMARY": "../summary",
+        "GITHUB_WORKSPACE": ".",
+    }.items():
+        monkeypatch.setenv(name, value)
+    python, before = editable_install("../env"), repository.snapshot()
+    done = repository.cli(
+        "check", "--against", "HEAD", "--python", python, "--window", "0.3", "--out", "../out", "train.py"
+    )
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert repository.snapshot() == before
+    assert "::error file=src/ours/__init__.py,line=4," in done.stdout
+    assert "Loading a sample went from" in Path("../summary").read_text()
+    assert "<failure" in Path("../out/junit.xml").read_text()
+
+
+def test_named_scripts_with_baselines_and_budgets(repository, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", "src")
+    config = """window = 0.3
+        out = "../out"
+        threshold = 0.5
+        [scripts.one]
+        command = "train.py"
+        baseline = "ci/one.json"
+        [scripts.two]
+        command = "train.py --other"
+        min_samples_per_second = 1000"""
+    Path("loaderdoctor.toml").write_text(config)
+    assert repository.cli("check", "--update-baseline", "--out", "../first", "one").returncode == 0
+    done = repository.cli("check", "--json")
+    assert [result["check"]["outcome"] == "regression" for result in json.loads(done.stdout)] == [False, True]
+    assert done.returncode == 1 and "min_samples_per_second" in Path("../out/check.md").read_text()
+    Path("data/pause").write_text("0.03")
+    assert repository.cli("check", "--out", "../first", "train.py").returncode == 1
+    assert repository.cli("check", "--baseline", "../first", "--out", "../first", "train.py").returncode == 2
+    Path("data/pause").unlink()
+    assert repository.cli("check", "--out", "../first", "one").returncode == 3
+
+
+def test_the_copy_has_the_commits_files_and_todays_data(repository):
+    Path("settings.yaml").write_text("old")
+    Path("gone.txt").write_text("kept")
+    git("add", ".")
+    git("commit", "-qm", "more")
+    Path("settings.yaml").write_text("new")
+    git("rm", "-q", "gone.txt")
+    Path("src/added.py").touch()
+    git("add", "src/added.py")
+    Path("src/pictures").mkdir()
+    Path("src/pictures/cat.jpg").touch()
+    Path("../beside").write_text("data")
+    with checked_out(*find_commit("main")) as checkout:
+        names = ("settings.yaml", "gone.txt", "data/pause", "../beside")
+        assert [(checkout.copy / name).read_text() for name in names] == ["old", "kept", "0.01", "data"]
+        assert [file.name for file in (checkout.copy / "src").rglob("*.jpg")] == ["cat.jpg"]
+        assert not (checkout.copy / "src/added.py").exists()
+        assert (
+            checkout.moved(f"--config={os.path.abspath('settings.yaml')}")
+            == f"--config={checkout.copy}/settings.yaml"
+        )
+        assert checkout.moved(os.path.abspath("data")) == os.path.abspath("data")
+    assert not checkout.copy.exists() and Path("data/pause").exists()
+
+
+def test_after_a_plain_install_each_side_still_imports_its_own_code(repository):
+    venv.create("../env", symlinks=True)
+    (packages,) = Path("../env").glob("lib/*/site-packages")
+    shutil.copytree("src/ours", packages / "ours")
+    (packages / "ours-1.dist-info").mkdir()
+    (packages / "ours-1.dist-info/direct_url.json").write_text(json.dumps({"url": repository.path.as_uri()}))
+    (packages / "ours-1.dist-info/RECORD").write_text("ours/__init__.py,,\n")
+    command = parse_command(["--", "../env/bin/python", "-c", "import ours; print(ours.__file__)"], None)
+    with checked_out(*find_commit("main")) as checkout:
+        for side in (checkout, checkout.working_tree()):
+            recording = ScriptRunner(command, Config(), checkout=side).run(
+                Plan(DIAGNOSE, {}), 60, lambda phase: None
+            )
+            assert recording.stdout.strip() == str(side.copy / "src/ours/__init__.py"), recording.stderr
+
+
+def test_a_shallow_clone_is_told_what_to_fetch(repository, monkeypatch):
+    git("checkout", "-qb", "change")
+    git("commit", "-qm", "later", "--allow-empty")
+    git("clone", "-q", "--depth=1", repository.path.as_uri(), "../shallow")
+    monkeypatch.chdir("../shallow")
+    for ref in ("origin/main", "main", "HEAD~1"):
+        with pytest.raises(UsageError, match="shallow clone") as error:
+            find_commit(ref)
+        git(*str(error.value).splitlines()[0].partition(": git ")[2].split())
+        assert find_commit(ref)[1] == git("-C", str(repository.path), "rev-parse", "main")
+
+
+def test_the_actions_own_script_fetches_the_base_and_checks(repository, tmp_path, monkeypatch):
+    base = git("rev-parse", "HEAD")
+    Path("src/ours/__init__.py").write_text(READ + "    time.sleep(0.012)\n")
+    git("add", "-f", ".", "data")
+    git("commit", "-qm", "dearer")
+    Path("data/pause").write_text("0.01")
+    git("clone", "-q", "--depth=1", repository.path.as_uri(), "../shallow")
+    monkeypatch.chdir("../shallow")
+    git("rm", "-q", "--cached", "data/pause")
+    (step,) = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+    given = {"COMMAND": "train.py 'a b'", "BASE": base, "OPTIONS": "--window 0.3", "PYTHON": sys.executable}
+    runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": str(tmp_path / "output"), "PYTHONPATH": "src"}
+    environment = {**os.environ, **dict.fromkeys(step["env"], ""), **given, **runner}
+    done = subprocess.run(
+        ["bash", "-eo", "pipefail", "-c", step["run"]],
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1, done.stdout + done.stderr
+    result = json.loads(
+        Path((tmp_path / "output").read_text().strip().removeprefix("reports="), "result.json").read_text()
+    )
+    assert result["command"] == ["train.py", "a b"] and base[:9] in result["check"]["against"]
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on PATH")
+def test_actionlint_takes_the_workflow_and_its_use_of_the_action(project):
+    git("init", "-q")
+    workflow = (ROOT / "examples/ci/github.yml").read_text()
+    Path(".github/workflows").mkdir(parents=True)
+    Path("tools/loaderdoctor").mkdir(parents=True)
+    shutil.copy(ROOT / "action.yml", "tools/loaderdoctor")
+    for text, status in ((workflow, 0), (workflow.replace("command:", "script:"), 1)):
+        Path(".github/workflows/loading.yml").write_text(text)
+        assert subprocess.run(["actionlint"]).returncode == status

@@ -1,0 +1,68 @@
+"""A starved loader under each real framework: found at the user's line, and cured in its words."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.live.lab import Lab
+from tests.live.probe.test_distributed import free_port
+
+SCRIPTS = Path(__file__).parents[1].joinpath("frameworks")
+PLAIN = "DataLoader(..., num_workers=4)"
+TRAINER = "TrainingArguments(..., dataloader_num_workers=4)"
+
+
+@pytest.fixture
+def folder(project, monkeypatch):
+    shutil.copytree(SCRIPTS, project.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    settings = {"GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    for name, value in {**settings, "MASTER_ADDR": "127.0.0.1"}.items():
+        monkeypatch.setenv(name, value)
+    return project
+
+
+def assert_found(lab, folder, script):
+    assert {"too-few-workers", "io-wait"} <= set(lab.alarms) and "duplicate-samples" not in lab.alarms
+    place = lab.finding("too-few-workers").location
+    assert (place.file, place.line) == (script, folder.line_of("# tuned", script))
+    row = lab.trial(num_workers=4)
+    assert (row.status, row.live) == ("ok", "torchdata" not in script), lab.result.notes
+
+
+@pytest.mark.parametrize(
+    ("command", "change"),
+    [
+        ("with_lightning.py", PLAIN),
+        ("with_trainer.py", TRAINER),
+        ("with_trainer.py --stream", TRAINER),
+        ("with_accelerate.py", PLAIN),
+        ("with_torchdata.py", "Stateful" + PLAIN),
+        ("with_webdataset.py", "WebLoader(..., num_workers=4)"),
+        ("with_geometric.py", PLAIN),
+    ],
+)
+def test_one_process(folder, command, change):
+    before, lab = folder.snapshot(), Lab(folder, *command.split(), live=True)
+    assert_found(lab, folder, command.split()[0])
+    assert lab.hazard(num_workers=4) is None
+    assert lab.edit(num_workers=4).code == change
+    if "lightning" not in command:
+        assert lab.trial(num_workers=4, executor="thread").status == "skipped"
+    assert folder.snapshot() == before
+
+
+def test_lightnings_own_launcher(folder):
+    lab = Lab(folder, "with_lightning.py", "--ranks", live=True)
+    assert [rank.rank for rank in lab.baseline.per_rank] == [0, 1]
+    assert_found(lab, folder, "with_lightning.py")
+
+
+def test_accelerate_launch(folder):
+    # Its --cpu launcher needs MPI. This one goes through torchrun, and the script keeps to the CPU.
+    launcher = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
+    address = ["--main_process_ip", "127.0.0.1", "--main_process_port", free_port()]
+    lab = Lab(folder, "--", *launcher, *address, "with_accelerate.py", live=True)
+    assert [rank.rank for rank in lab.baseline.per_rank] == [0, 1]
+    assert_found(lab, folder, "with_accelerate.py")

@@ -1,0 +1,126 @@
+"""The whole CUDA path, on the simulated device and, with `make test-gpu`, on a real one."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.live.gpu import truth
+
+FOLDER = Path(__file__).parents[1].joinpath("gpu")
+REAL = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
+TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
+TOLERANCE = 0.05
+
+
+class Device:
+    def __init__(self, project, is_real, record):
+        self.project, self.is_real, self.record = project, is_real, record
+        self.floats = 25_000_000 if is_real else 500_000  # some 10 ms from pageable memory
+        shutil.copy(FOLDER / "train.py", project.path)
+        self.account = project.path.parent / "account"
+        self.account.mkdir()
+
+    def measure(self, command, options, launcher=()):
+        words = options.format(floats=self.floats).split()
+        self.command = [*launcher, "train.py", *words]
+        own = [] if self.is_real else ["--simulated", "--account", str(self.account)]
+        return self.project.measure(
+            command, "--window", "1", "--allow-write", str(self.account), *self.command, *own
+        )
+
+    def idle_shares(self):
+        """For each rank. The simulator kept its account in the trial. The profiler needs a plain run."""
+        if not self.is_real:
+            records = (file.read_text().split("\n")[-2] for file in sorted(self.account.iterdir()))
+            return [truth.idle_share(*json.loads(record)) for record in records]
+        length = [] if "--batches" in self.command else ["--batches", "80"]
+        subprocess.run([sys.executable, *self.command, *length, "--account", self.account], check=True)
+        traces = (json.loads(file.read_text()) for file in sorted(self.account.iterdir()))
+        return [truth.idle_share(*truth.from_trace(trace)) for trace in traces]
+
+
+@pytest.fixture(params=["simulated", pytest.param("real", marks=REAL)])
+def device(request, project, monkeypatch, record_property):
+    monkeypatch.setenv("PYTHONPATH", str(FOLDER / "site-packages"), prepend=":")
+    return Device(project, request.param == "real", lambda *row: record_property("gpu", row))
+
+
+def alarms(result):
+    return {one["id"]: one for one in result["findings"] if one["id"] in ("host-sync", "pageable-transfer")}
+
+
+@pytest.mark.parametrize(
+    ("what", "options", "expected"),
+    [
+        ("Loading that the step hides", "--load 0.02 --step 0.04 --pin", None),
+        ("A slow host that reads nothing back", "--load 0.05 --launch 0.02 --pin", None),
+        ("Workers forked in each epoch", "--workers 2 --load 0.04 --batches 30 --epochs 3 --pin", None),
+        ("A prefetcher on a side stream", "--load 0.04 --step 0.02 --side-stream --pin", None),
+        ("Pinned copies", "--floats {floats} --pin", None),
+        ("Pageable copies", "--floats {floats}", ("pageable-transfer", 'batch.to("cuda"')),
+        (
+            "item() in a compiled loop",
+            "--load 0.08 --step 0.08 --read-back item --compiled --pin",
+            ("host-sync", "loss.item()"),
+        ),
+        ("An if on the loss", "--load 0.08 --step 0.08 --read-back if --pin", ("host-sync", "loss < 0")),
+    ],
+)
+def test_the_wait_is_the_devices_idle_time_and_findings_name_the_measured_line(
+    device, what, options, expected
+):
+    result = device.measure("profile", options)
+    measured, (idle,) = result["baseline"]["wait_share"], device.idle_shares()
+    device.record(what, f"{measured:.1%}", f"{idle:.1%}")
+    assert result["baseline"]["clock"] == "cuda"
+    assert measured == pytest.approx(idle, abs=TOLERANCE)
+    assert list(alarms(result)) == list(expected or ())[:1]
+    assert not expected or expected[1] in alarms(result)[expected[0]]["location"]["source"]
+
+
+def test_one_long_pause_hides_no_wait(device):
+    result = device.measure("profile", "--workers 2 --load 0.2 --step 0.025 --pause 3 --pin")
+    device.record("One pause of 3 s", f"{result['baseline']['wait_share']:.1%}", "75% by design")
+    assert result["baseline"]["wait_share"] == pytest.approx(0.75, abs=TOLERANCE)
+    assert result["baseline"]["one_off_pauses"] == [pytest.approx(3, abs=0.5)]
+
+
+@pytest.mark.parametrize(("uneven", "verdict"), [(0, "compute-bound"), (0.05, "input-bound")])
+def test_ranks_are_compared_on_the_devices_clock(device, uneven, verdict, port):
+    if device.is_real and torch.cuda.device_count() < 2:
+        pytest.skip("needs two CUDA devices")
+    launcher = [*TORCHRUN, "--master-port", str(port)]
+    result = device.measure("profile", f"--step 0.04 --uneven {uneven} --pin", launcher)
+    measured, idle = [rank["wait_share"] for rank in result["baseline"]["per_rank"]], device.idle_shares()
+    device.record(
+        f"Two ranks, {verdict}", *(", ".join(f"{one:.1%}" for one in row) for row in (measured, idle))
+    )
+    assert (result["verdict"], result["baseline"]["clock"]) == (verdict, "cuda")
+    assert measured == pytest.approx(idle, abs=TOLERANCE)
+
+
+def test_a_sweep_forks_workers_over_several_epochs(device):
+    options = "--workers 1 --load 0.04 --step 0.02 --batches 24 --epochs 50 --pin"
+    result = device.measure("sweep", options, ["--workers", "2", "--start-method", "fork", "--window", "0.4"])
+    assert not [trial for trial in result["trials"] if trial["status"] in ("failed", "unsafe")]
+    advice = result["recommendation"]
+    device.record("A sweep with forked workers", f"{advice['speedup']:.2f}x", "2x at most")
+    assert advice["settings"]["num_workers"] == 2 and 1.3 < advice["speedup"] < 2.3
+
+
+def test_the_truth_is_read_from_a_profilers_trace(tmp_path):
+    with torch.profiler.profile() as profiler:
+        for _ in range(4):
+            with torch.profiler.record_function("loading"):
+                torch.ones(100_000).sum()
+    profiler.export_chrome_trace(str(tmp_path / "trace.json"))
+    trace = json.loads((tmp_path / "trace.json").read_text())
+    (*_, first, second), _ = truth.from_trace(trace)
+    trace["traceEvents"].append({"cat": "kernel", "name": "k", "ts": first[1], "dur": 1e6})
+    idle = (first[1] - first[0]) / (second[1] - first[0])
+    assert truth.idle_share(*truth.from_trace(trace)) == pytest.approx(idle, rel=0.01)

@@ -1,0 +1,89 @@
+"""However a trial ends, nothing of it is left, and nothing else is touched."""
+
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from loaderdoctor.probe.protocol.plan import TIME, Plan
+from loaderdoctor.system import supervisor
+
+LITTERS = """
+    import json, multiprocessing, os, subprocess, sys, time
+    from multiprocessing import shared_memory
+    block = shared_memory.SharedMemory(create=True, size=100)
+    lock = multiprocessing.get_context("spawn").Lock()
+    detached = subprocess.check_output("setsid sleep 600 >/dev/null 2>&1 & echo $!", shell=True)
+    folder = json.loads(os.environ["LOADERDOCTOR_PLAN"])["folder"]
+    names = ["/dev/shm/" + block.name, "/dev/shm/sem." + lock._semlock.name[1:], folder]
+    with open("../notes/part", "w") as notes:
+        json.dump({"pids": [os.getpid(), int(detached)], "paths": names}, notes)
+    os.rename("../notes/part", "../notes/litter")
+    try:
+        time.sleep(float(sys.argv[1]))
+    finally:
+        open("../notes/finally", "w")
+"""
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def leftovers():
+    litter = json.loads(Path("../notes/litter").read_text())
+    return [*filter(psutil.pid_exists, litter["pids"]), *filter(os.path.exists, litter["paths"])]
+
+
+@pytest.fixture
+def bystander(project):
+    project.write(LITTERS, torch=False)
+    os.mkdir("../notes")
+    with subprocess.Popen(["sleep", "600"]) as process:
+        yield process
+        process.kill()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda n: n.name)
+def test_after_a_signal(project, bystander, number):
+    sweep = project.start("sweep", "--allow-write", "../notes", "--out", "../out", "train.py", "600")
+    eventually(Path("../notes/litter").exists)
+    assert len(leftovers()) == 5
+    sweep.send_signal(number)
+    sweep.communicate()
+    assert sweep.returncode == (-9 if number == signal.SIGKILL else 130)
+    eventually(lambda: not leftovers())
+    assert bystander.poll() is None
+    assert not Path("../notes/finally").exists()
+    assert json.loads(Path("../out/result.json").read_text())["finished"] is False
+
+
+@pytest.mark.parametrize(("seconds", "kind"), [("0", "no-data"), ("600", "budget")])
+def test_after_the_scripts_own_end_or_the_budgets(project, bystander, seconds, kind):
+    result = project.measure(
+        "sweep", "--allow-write", "../notes", "--budget", "5", "train.py", seconds, status=3
+    )
+    assert result["failure"]["kind"] == kind
+    assert not leftovers() and bystander.poll() is None
+
+
+def test_a_trial_that_eats_memory_is_stopped(project, monkeypatch):
+    def pretend_machine(cgroups, folder):
+        def gauge():
+            used = sum(child.memory_info().rss for child in psutil.Process().children(recursive=True))
+            return 400_000_000, 400_000_000 - used
+
+        return {"memory": gauge}
+
+    monkeypatch.setattr(supervisor, "system_gauges", pretend_machine)
+    project.write("import time\nkept = [(b'x' * 10**7, time.sleep(0.05)) for _ in range(100)]", torch=False)
+    recording = project.runner().run(Plan(TIME, {}), 60, lambda phase: None)
+    assert recording.ending == "memory" and "about to use up the memory" in recording.shortage

@@ -1,0 +1,137 @@
+import csv
+import io
+import itertools
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+from rich.console import Console
+
+from loaderdoctor.cli.output import present
+from loaderdoctor.record.result import Failure, Result
+from loaderdoctor.record.store import ResultFolder, load_result
+from loaderdoctor.report import charts, exports
+from loaderdoctor.report.pages import html_report, markdown_report, throughput_picture
+from loaderdoctor.report.terminal import show_result
+from tests.unit.simulation import Script, sweep
+
+REPORTS = sorted(
+    file.parent
+    for file in (Path(__file__).parents[3] / "reports").glob("*/result.json")
+    if "-" not in file.parent.name
+)
+HOSTILE = "<script>[red]a|b```[x](y)\x1b[2J\udc80"
+
+
+def terminal_report(result):
+    console = Console(file=io.StringIO(), width=80)
+    show_result(console, result)
+    return console.file.getvalue()
+
+
+@pytest.mark.parametrize("render", [terminal_report, markdown_report, html_report])
+def test_each_format_tells_the_verdict_the_place_and_the_change(render):
+    text = render(sweep(Script(blocked=0.08)))
+    for expected in (
+        "waits for data 89%",
+        "train.py:7",
+        "DataLoader(..., num_workers=8)",
+        "8 helper processes",
+    ):
+        assert expected in text
+
+
+@pytest.mark.parametrize("render", [terminal_report, markdown_report, html_report])
+def test_results_without_measurements_render(render):
+    assert "Interrupted before" in render(Result(verdict="inconclusive"))
+    assert "KeyError" in render(
+        Result(verdict="failed", failure=Failure(kind="crash", message="No.", output="KeyError"))
+    )
+
+
+@pytest.fixture
+def hostile():
+    result = sweep(Script(blocked=0.08))
+    result.command = [HOSTILE]
+    result.tuned_loader.dataset = result.findings[0].summary = result.findings[0].location.source = HOSTILE
+    return result
+
+
+def test_users_text_stays_text_in_html(hostile):
+    page = html_report(hostile)
+    assert page.count("<script>") == 1 and "&lt;script&gt;[red]" in page
+
+
+def test_users_text_stays_text_in_markdown(hostile):
+    page = MarkdownIt().enable("table").render(markdown_report(hostile))
+    assert "<script>" not in page and "<a " not in page
+    assert "<td>&lt;script&gt;[red]a|b```[x](y)\\x1b[2J\\udc80</td>" in page
+
+
+def test_users_text_stays_text_in_the_terminal(hostile):
+    text = terminal_report(hostile)
+    assert "[red]" in text and "\x1b" not in text
+
+
+@pytest.mark.parametrize("report", REPORTS, ids=lambda path: path.name)
+def test_the_answer_fits_one_screen_without_colour(report, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name, value in {"COLUMNS": "80", "NO_COLOR": "1", "FORCE_COLOR": "1"}.items():
+        monkeypatch.setenv(name, value)
+    present(load_result(report), ResultFolder.claim(Path("out")), as_json=False)
+    text = capsys.readouterr().out
+    assert sum(1 + max(0, len(line) - 1) // 80 for line in text.splitlines()) <= 24
+    assert "x faster" in text and "\x1b" not in text
+    for file in Path("out").iterdir():  # the committed reports are what this code writes
+        assert file.read_text() == (report / file.name).read_text()
+
+
+def test_only_what_the_run_has_data_for_is_shown():
+    page = html_report(sweep(Script(cpu=0.001, step=0.04)))
+    assert "<h2>Timeline" in page
+    assert not [
+        part
+        for part in ("Throughput", "Flame", "Memory per", "Trials", "The change")
+        if f"<h2>{part}" in page
+    ]
+
+
+@pytest.mark.parametrize("batches", [40, 3000])
+def test_the_timeline_keeps_the_loops_time_and_shows_restarts(batches):
+    result = sweep(Script(blocked=0.04, batches=batches, epochs=2, own={"num_workers": 2}), kind="profile")
+    timeline, observed = result.baseline.timeline, result.baseline.observed
+    main, worker, _ = timeline.lanes
+    for kind in ("wait", "step", "startup"):
+        assert sum(end - start for start, end in main.spans[kind]) == pytest.approx(
+            getattr(observed, kind), rel=0.01
+        )
+    assert len(timeline.epochs) == len(worker.spans["startup"]) == 2
+    assert sum(map(len, main.spans.values())) < 900
+    events = [event for event in json.loads(exports.perfetto(result))["traceEvents"] if event["ph"] == "X"]
+    for one, later in itertools.pairwise(events):
+        assert one["tid"] != later["tid"] or one["ts"] + one["dur"] <= later["ts"] + 1
+
+
+def test_the_bars_show_the_promised_gain_and_the_plot_each_family():
+    result = sweep(Script(blocked=0.08))
+    before, after = (parts.total for _, parts in charts.before_and_after(result))
+    assert before / after == pytest.approx(result.recommendation.speedup)
+    plot = charts.throughput(result)
+    assert {one.style for one in plot.series} == {"model", "inline", "fork", "spawn", "thread"}
+    assert all(point.y >= plot.ceiling[0] for one in plot.series for point in one.points)
+    assert ElementTree.fromstring(throughput_picture(result)).tag.endswith("svg")
+
+
+def test_a_spreadsheet_runs_nothing_of_the_users(hostile):
+    hostile.trials[1].reason = '=HYPERLINK("x"),\n'
+    rows = list(csv.DictReader(io.StringIO(exports.trials_csv(hostile))))
+    assert len(rows) == len(hostile.trials) and rows[1]["reason"] == '\'=HYPERLINK("x"),\n'
+
+
+def test_stacks_for_speedscope():
+    exported = json.loads(exports.speedscope(load_result(REPORTS[0].with_name("sample"))))
+    reading = next(profile for profile in exported["profiles"] if profile["name"] == "Reading samples")
+    heaviest = max(zip(reading["weights"], reading["samples"], strict=True))[1]
+    assert exported["shared"]["frames"][heaviest[-1]]["name"] == "__getitem__ (slow_training.py:17)"

@@ -1,0 +1,167 @@
+"""How little the search spends, and what it does when trials cannot be trusted."""
+
+import itertools
+
+import pytest
+
+from loaderdoctor.measure.ranking import rank
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.probe.protocol.plan import TIME
+from loaderdoctor.record.result import Horizon, Trial
+from loaderdoctor.record.settings import combine
+from loaderdoctor.search.timer import Timer
+from tests.unit.simulation import Script, sweep
+
+KINDS = {
+    "blocked": {"blocked": 0.2},
+    "computing": {"cpu": 0.3},
+    "mixed": {"cpu": 0.06, "blocked": 0.1},
+    "spawned": {"cpu": 0.1, "own": {"num_workers": 2, "start_method": "spawn"}},
+}
+
+
+def true_seconds(script, changes):
+    exact = Script(**{**vars(script), "noise": 0, "plans": []})
+    settings = combine(script.settings, changes)
+    return exact._epoch(settings, 0, script.startup[settings["start_method"]], 1)[0][-1][2]
+
+
+@pytest.mark.parametrize(("kind", "cpus", "ranks"), list(itertools.product(KINDS, (16, 64, 128), (1, 8))))
+def test_large_machines_need_few_trials_and_get_near_the_best(kind, cpus, ranks):
+    script = Script(**KINDS[kind], cpus=cpus, ranks=ranks, batches=600, noise=0.01, seed=cpus)
+    result = sweep(script)
+    assert result.baseline.ranks == ranks
+    assert sum(plan.mode == TIME for plan in script.plans) <= 15  # confirmation included
+    assert result.script_starts <= 3
+    advised = result.recommendation.settings if result.recommendation else {}
+    grid = [{"num_workers": 2**power, "start_method": "fork"} for power in range(9)]
+    assert true_seconds(script, advised) <= 1.05 * min(true_seconds(script, changes) for changes in grid)
+
+
+def test_ranks_are_given_a_count_of_batches():
+    script = Script(blocked=0.08, ranks=2)
+    sweep(script)
+    assert all(plan.batches > 0 for plan in script.plans if plan.live and plan.mode == TIME)
+
+
+def test_rows_show_the_prediction_and_why_they_were_skipped():
+    trials = sweep(Script(blocked=0.08)).trials
+    for trial in trials:
+        if trial.status == "ok" and trial.settings.get("start_method") != "spawn":
+            assert trial.predicted_seconds_per_batch == pytest.approx(trial.seconds_per_batch, rel=0.1)
+    assert "predicted 20 ms" in next(t.reason for t in trials if t.settings["num_workers"] == 4)
+
+
+def test_the_whole_grid_runs_fresh():
+    script = Script(blocked=0.08)
+    result = sweep(script, exhaustive=True)
+    assert not any(plan.live or plan.rival for plan in script.plans)
+    assert sum(trial.status == "ok" for trial in result.trials) == 2 + 5 * 3 * 2
+    assert result.script_starts == len(script.plans)
+
+
+def test_confirm_adds_fresh_pairs_that_alternate():
+    script = Script(blocked=0.08)
+    advice = sweep(script, confirm=2).recommendation
+    assert (advice.pairs, advice.live_pairs) == (4, 2)
+    assert [(p.live, bool(p.settings)) for p in script.plans[-4:]] == [(False, c) for c in (0, 1, 1, 0)]
+
+
+@pytest.mark.parametrize("segments", [0, 1, 3])
+def test_a_script_that_runs_out_of_steps_gets_the_same_answer(segments):
+    result = sweep(Script(blocked=0.08, live_segments=segments))
+    assert result.recommendation.settings == {"num_workers": 8}
+    assert not [trial for trial in result.trials if trial.status == "failed"]
+
+
+def test_a_fresh_run_overrules_the_live_process():
+    result = sweep(Script(blocked=0.08, fresh_slowdown=3))
+    assert result.recommendation.speedup == pytest.approx(8.4 / 3, rel=0.1)
+    assert result.recommendation.live_pairs == 0 and "did not bear out" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize("changes", [False, True])
+def test_the_fresh_run_finds_what_persistent_workers_would_freeze(changes, monkeypatch):
+    monkeypatch.setattr("loaderdoctor.measure.diagnosis.timing.find_horizon", _one_epoch_seen)
+    startup = dict.fromkeys(("fork", "spawn", "forkserver"), 0.15)
+    script = Script(blocked=0.08, batches=60, epochs=3, startup=startup, changes_between_epochs=changes)
+    advice = sweep(script, executor="process").recommendation
+    assert advice.settings.get("persistent_workers", False) is not changes
+    assert changes or advice.verify[0].startswith("Only 2 epochs")
+
+
+def _one_epoch_seen(*_):
+    return Horizon(batches=60, epochs=5)
+
+
+@pytest.mark.parametrize(
+    ("trouble", "said"),
+    [
+        ({"drift": 1.5}, "drifted"),
+        ({"busy_share": 0.5}, "Other programs used 50%"),
+        ({"drift": 0.7, "disk_bytes": (10**6, 0)}, "page cache"),
+    ],
+)
+def test_trouble_is_named_and_widens_the_interval(trouble, said):
+    calm, troubled = sweep(Script(blocked=0.08)), sweep(Script(blocked=0.08, **trouble))
+    widths = [one.recommendation.interval[1] / one.recommendation.interval[0] for one in (calm, troubled)]
+    assert said in " ".join(troubled.notes) and not calm.notes
+    assert widths[1] > 1.3 * widths[0]
+
+
+def test_a_small_gain_on_a_busy_machine_is_inconclusive():
+    result = sweep(Script(blocked=0.0015, busy_share=0.9), executor="process")
+    assert result.recommendation is None and result.no_recommendation_because.startswith("Inconclusive")
+
+
+def test_a_trial_that_reaches_an_end_which_the_first_run_never_saw(monkeypatch):
+    monkeypatch.setattr(
+        "loaderdoctor.measure.timing.find_horizon", lambda *_: Horizon(batches=5000, epochs=1)
+    )
+    assert sweep(Script(blocked=0.08, batches=100)).advised_trial.seconds_per_batch == pytest.approx(
+        0.0102, rel=0.05
+    )
+
+
+def test_a_resumed_sweep_keeps_its_wide_interval():
+    first = sweep(Script(blocked=0.08, drift=1.5))
+    interval = first.recommendation.interval
+    assert sweep(Script(blocked=0.08, drift=1.5), first).recommendation.interval == interval
+
+
+def test_one_unlucky_trial_does_not_buy_more_workers_than_cpus(monkeypatch):
+    time, unlucky = Timer.time, [2]
+
+    def slow_once(self, verb, settings, *more):
+        row = time(self, verb, settings, *more)
+        if settings["num_workers"] in unlucky:
+            row.seconds_per_batch *= 1.2
+            unlucky.clear()
+        return row
+
+    monkeypatch.setattr(Timer, "time", slow_once)
+    assert sweep(Script(cpu=0.08, batches=2000)).recommendation.settings == {"num_workers": 2}
+
+
+def test_spawn_is_not_advised_for_a_gain_that_noise_explains(monkeypatch):
+    time = Timer.time
+
+    def lucky(self, verb, settings, *more):
+        row = time(self, verb, settings, *more)
+        row.seconds_per_batch *= 0.87 if settings["start_method"] == "spawn" else 1
+        return row
+
+    monkeypatch.setattr(Timer, "time", lucky)
+    assert sweep(Script(cpu=0.08, batches=20_000)).recommendation.settings == {"num_workers": 2}
+
+
+def test_the_page_cache_is_not_blamed_for_a_script_that_got_slower():
+    notes = " ".join(sweep(Script(blocked=0.08, drift=1.5, disk_bytes=(10**6, 0))).notes)
+    assert "drifted" in notes and "page cache" not in notes
+
+
+def test_rows_with_no_start_method_as_rays_are_ranked():
+    model = Model.of(sweep(Script(blocked=0.08), kind="profile"))
+    model.loader.settings = settings = {"executor": "process", "num_workers": 2}
+    rows = [Trial(settings=settings, status="ok", seconds_per_batch=seconds) for seconds in (2, 1)]
+    assert rank(model, rows) == rows[::-1]

@@ -1,0 +1,169 @@
+import pytest
+
+from loaderdoctor.measure.recording import Obstruction
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.probe.protocol.plan import TIME
+from loaderdoctor.record.result import Result, Trial
+from loaderdoctor.record.settings import combine
+from loaderdoctor.search.candidates import Search, without_passengers
+from tests.unit.simulation import Script, new_result, sweep
+
+
+def rows(result, **settings):
+    return [trial for trial in result.trials if settings.items() <= trial.settings.items()]
+
+
+def test_a_blocked_fetch_gets_more_workers_than_cpus():
+    result = sweep(Script(blocked=0.08))
+    assert result.verdict == "input-bound"
+    assert result.recommendation.settings == {"num_workers": 8}
+    assert result.recommendation.speedup == pytest.approx(8.4, rel=0.05)
+    assert {finding.id for finding in result.findings} == {"io-wait", "too-few-workers"}
+
+
+def test_a_computing_fetch_gets_as_many_workers_as_cpus():
+    assert sweep(Script(cpu=0.08, cpus=4)).recommendation.settings == {"num_workers": 4}
+
+
+def test_a_data_check_that_the_guard_stops_says_nothing_of_the_data():
+    result = sweep(Script(blocked=0.08, stopped_in_audits=Obstruction("refused a write to my out", "my out")))
+    assert result.recommendation is None
+    assert result.no_recommendation_because.endswith("--allow-write 'my out'")
+    assert not [trial for trial in result.trials if trial.status == "unsafe" or trial.data]
+    assert "unsafe" not in " ".join(finding.summary + finding.fix for finding in result.findings)
+
+
+def test_every_axis_gets_a_measured_row():
+    measured = [trial.settings for trial in sweep(Script(blocked=0.08)).trials if trial.status == "ok"]
+    assert {settings.get("start_method") for settings in measured} >= {"fork", "spawn"}
+    assert {settings["executor"] for settings in measured} == {"inline", "thread", "process"}
+
+
+def test_a_healthy_script_is_started_once_and_left_alone():
+    result = sweep(Script(cpu=0.001, step=0.04, own={"num_workers": 1}))
+    assert (result.verdict, result.recommendation, result.findings) == ("compute-bound", None, [])
+    assert result.script_starts == 1
+
+
+def test_slow_spawned_workers_become_forked_and_persistent():
+    startup = {"fork": 0.2, "spawn": 9, "forkserver": 9}
+    script = Script(
+        cpu=0.01, batches=50, epochs=4, own={"num_workers": 2, "start_method": "spawn"}, startup=startup
+    )
+    result = sweep(script)
+    assert result.recommendation.settings == {"start_method": "fork", "persistent_workers": True}
+    assert rows(result, start_method="forkserver")[0].status == "skipped"
+
+
+def test_workers_that_only_add_hand_over_are_dropped():
+    result = sweep(Script(cpu=0.0001, step=0.001, hand_over=0.002, own={"num_workers": 4}))
+    assert result.recommendation.settings == {"num_workers": 0}
+    assert result.findings[0].id == "too-many-workers"
+
+
+@pytest.mark.parametrize(("startup", "executor"), [(0.3, None), (3.0, "thread")])
+def test_threads_need_a_clear_win(startup, executor):
+    result = sweep(Script(blocked=0.08, startup=dict.fromkeys(("fork", "spawn", "forkserver"), startup)))
+    assert rows(result, executor="thread")[0].seconds_per_batch == min(
+        t.seconds_per_batch or 9 for t in result.trials
+    )
+    assert result.recommendation.settings.get("executor") == executor
+
+
+def test_a_candidate_that_crashes_is_a_row_and_the_sweep_goes_on():
+    result = sweep(Script(blocked=0.08, crashes_with={"start_method": "spawn"}))
+    (row,) = rows(result, start_method="spawn")
+    assert row.status == "failed" and "RuntimeError: no good" in row.reason
+    assert result.recommendation is not None
+
+
+def test_a_setting_that_did_not_take_effect_is_not_a_measurement():
+    (row,) = rows(sweep(Script(blocked=0.08, ignores="start_method")), start_method="spawn")
+    assert (row.status, row.seconds_per_batch) == ("failed", None)
+    assert "start_method was fork" in row.reason
+
+
+def test_a_winner_with_other_data_gives_way_to_a_safe_one():
+    result = sweep(Script(blocked=0.08, wrong_data_with={"executor": "process"}))
+    assert rows(result, num_workers=8, start_method="fork")[0].status == "unsafe"
+    assert result.recommendation.settings["executor"] == "thread"
+
+
+def test_the_winner_is_confirmed_in_new_runs_that_alternate():
+    script = Script(blocked=0.08)
+    sweep(script)
+    assert [(plan.mode, bool(plan.settings), plan.live) for plan in script.plans[-5:]] == [
+        *((TIME, changed, True) for changed in (False, True, True, False)),
+        (TIME, True, False),
+    ]
+
+
+def test_noise_alone_is_seldom_advised():
+    results = [
+        sweep(Script(cpu=0.05, batches=24, noise=0.15, seed=seed, own={"num_workers": 2}))
+        for seed in range(100)
+    ]
+    assert sum(any(trial.confirmations for trial in result.trials) for result in results) > 25
+    assert sum(result.recommendation is not None for result in results) <= 5
+    assert sum("too-few-workers" in [finding.id for finding in result.findings] for result in results) <= 5
+
+
+def test_listed_axes_are_run_in_full_even_on_a_healthy_script():
+    result = sweep(
+        Script(cpu=0.001, step=0.04), workers="0,2,4", start_method="fork,spawn", executor="process,inline"
+    )
+    tried = {(trial.settings["num_workers"], trial.settings.get("start_method")) for trial in result.trials}
+    assert tried == {(0, None), (2, "fork"), (2, "spawn"), (4, "fork"), (4, "spawn")}
+    assert result.recommendation is None
+
+
+def test_a_short_budget_is_kept_and_still_confirms_the_best_so_far():
+    script = Script(blocked=0.08)
+    result = sweep(script, budget=27)
+    assert script.now <= 27
+    assert result.recommendation.settings == {"num_workers": 8}
+    assert any(trial.status == "skipped" and "budget" in trial.reason for trial in result.trials)
+
+
+def test_nothing_unconfirmed_is_advised_when_the_budget_ends():
+    result = sweep(Script(blocked=0.08), budget=13)
+    assert result.recommendation is None
+    assert "--budget" in result.no_recommendation_because
+
+
+def test_candidates_that_would_not_fit_are_never_started():
+    script = Script(blocked=0.08)
+    result = new_result(script)
+    result.machine.memory_available = 200_000_000
+    (row,) = rows(sweep(script, result), num_workers=8, start_method="fork")
+    assert row.status == "skipped" and "memory" in row.reason
+    assert {"num_workers": 8} not in [plan.settings for plan in script.plans]
+
+
+@pytest.mark.parametrize("runs", range(1, 11))
+def test_a_resumed_sweep_ends_as_an_unbroken_one_does(runs):
+    whole, saved = sweep(Script(blocked=0.08)), []
+    with pytest.raises(KeyboardInterrupt):
+        sweep(
+            Script(blocked=0.08, interrupt_at=runs),
+            store=lambda result: saved.append(result.model_dump_json()),
+        )
+    resumed = sweep(Script(blocked=0.08), Result.model_validate_json(saved[-1]))
+    assert resumed.recommendation.settings == whole.recommendation.settings
+    assert [trial.settings for trial in resumed.trials] == [trial.settings for trial in whole.trials]
+    assert resumed.script_starts <= whole.script_starts + 3
+
+
+@pytest.mark.parametrize(("with_extra", "retried"), [(0.094, True), (0.07, False)])
+def test_an_extra_that_won_by_little_is_tried_without(with_extra, retried):
+    model = Model.of(sweep(Script(blocked=0.2), kind="profile"))
+    four = combine(model.settings, {"num_workers": 4})
+    timed = [
+        ({}, 0.1),
+        ({"main_threads": 1}, with_extra),
+        ({"main_threads": 1, "persistent_workers": True}, 0.05),
+    ]
+    trials = [
+        Trial(settings={**four, **extra}, status="ok", seconds_per_batch=seconds) for extra, seconds in timed
+    ]
+    assert without_passengers(Search(model, trials)) == [{**four, "persistent_workers": True}] * retried

@@ -41,7 +41,7 @@ class CallEdit:
             raise NoSafeEdit(f"{loader.call} is given its arguments by position.")
 
     def apply(self, changes: Settings, in_worker: list[str]) -> None:
-        (self._pool if self._loader.kind == "pool" else self._data_loader)(changes)
+        (self._pool if self._loader.traits.tuned_as == "pool" else self._data_loader)(changes)
         if in_worker:
             self._set_up_workers(in_worker)
         self._source.replace(self._node, self._arguments.call)
@@ -132,7 +132,7 @@ class CallEdit:
                 self._arguments.rename(f'multiprocessing.get_context("{method}").Pool')
 
     def _set_up_workers(self, lines: list[str]) -> None:
-        hook = "initializer" if self._loader.kind == "pool" else "worker_init_fn"
+        hook = "initializer" if self._loader.traits.tuned_as == "pool" else "worker_init_fn"
         name, own = self._source.unused_name("set_up_worker"), self._arguments.get(hook)
         if self._loader.has_worker_init and own is None:
             raise NoSafeEdit(f"The {hook} is not passed at that line.")

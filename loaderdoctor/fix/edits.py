@@ -24,9 +24,9 @@ def edits_for(model: Model, changes: Settings) -> list[Edit]:
         edits.append(
             Edit(instruction="Add before the loop", code="\n".join(in_main), location=loader.iterated_at)
         )
-    if loader.kind == "ray":
+    if loader.traits.tuned_as == "ray":
         return [*edits, _ray_edit(loader, changes)]
-    hook = "initializer" if loader.kind == "pool" else "worker_init_fn"
+    hook = "initializer" if loader.traits.tuned_as == "pool" else "worker_init_fn"
     if in_worker and loader.has_worker_init:
         edits.append(Edit(instruction=f"Add to the end of your {hook}", code="\n".join(in_worker)))
     elif in_worker:
@@ -37,7 +37,9 @@ def edits_for(model: Model, changes: Settings) -> list[Edit]:
         )
     extra = [f"{hook}=set_up_worker"] if in_worker and not loader.has_worker_init else []
     if extra or changes.keys() & {"executor", *_ARGUMENTS}:
-        edits.append((_pool_edit if loader.kind == "pool" else _loader_edit)(loader, changes, extra))
+        edits.append(
+            (_pool_edit if loader.traits.tuned_as == "pool" else _loader_edit)(loader, changes, extra)
+        )
     return edits
 
 

@@ -67,7 +67,7 @@ class _Edit:
         in_main, in_worker = process_lines(self._model, changes)
         if in_main:
             self._before_the_loop(_known(loader.iterated_at), in_main)
-        if loader.kind == "ray":
+        if loader.traits.tuned_as == "ray":
             if changes.get("executor") != "inline":
                 raise NoSafeEdit("Only you know from which line on that argument stays the same.")
             call_directly(self._source(_known(loader.iterated_at).file), _known(loader.iterated_at))

@@ -11,7 +11,7 @@ def is_executor(loader: Loader) -> bool:
 
 
 def argument(loader: Loader, setting: str, value: object) -> str:
-    if loader.kind == "pool":
+    if loader.traits.tuned_as == "pool":
         if setting == "start_method":
             return f'mp_context=multiprocessing.get_context("{value}")'
         return f"{'max_workers' if is_executor(loader) else 'processes'}={value}"

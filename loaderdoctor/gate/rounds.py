@@ -16,6 +16,7 @@ from loaderdoctor.record.checks import Item
 from loaderdoctor.record.result import Result
 
 BASELINE_RUNS = 5
+_FOR_COMPARING = {"calibrates": True, "sizes_batches": True}
 _MOST_RUNS = 100
 # With no --budget, an unclear check ends after this long, or after this many runs if they are slow.
 _USUAL_SECONDS, _USUAL_RUNS = 85, 6
@@ -61,7 +62,7 @@ class Gate:
             if number and now + longest - began > (_USUAL_SECONDS if is_usual else self.config.budget):
                 break
         if self._is_cut_short and result.check and (loader := result.tuned_loader):
-            cut_short.for_a_cluster(result.check, tasks_ran_there=loader.kind == "ray")
+            cut_short.for_a_cluster(result.check, tasks_ran_there=loader.traits.tuned_as == "ray")
         result.seconds, result.finished = self.clock() - began, True
 
     def _add_round(self, number: int, deadline: float) -> bool:
@@ -118,13 +119,13 @@ class Gate:
         job = Job(seen, config, side.runner, self.progress, lambda result: None, self.clock)
         if loader is None:
             linger = min(job.linger_seconds, self.config.budget / 6)
-            diagnose(job, f"Watching {side.name}", calibrates=True, linger_seconds=linger)
+            diagnose(job, f"Watching {side.name}", looks_anyway=True, linger_seconds=linger, **_FOR_COMPARING)
             self._note_cluster(job)
             job.save()
             seen.findings = rules.find(seen, always=self.budgets.fail_on)
             return seen
         diagnose(
-            job, f"Timing {side.name}", calibrates=True, looks=False, linger_seconds=0, loop=loader.loop_key
+            job, f"Timing {side.name}", looks=False, linger_seconds=0, loop=loader.loop_key, **_FOR_COMPARING
         )
         self._note_cluster(job)
         first.runs += seen.runs

@@ -10,6 +10,7 @@ from loaderdoctor import rules
 from loaderdoctor.config.options import Config
 from loaderdoctor.measure import clusters
 from loaderdoctor.measure.recording import Recording
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import Plan
 from loaderdoctor.record.base import locations_in
 from loaderdoctor.record.result import GuardReport, Result
@@ -77,9 +78,9 @@ class Job:
         self.result.script_starts += self.runner.would_start(plan)
         recording = self.runner.run(plan, min(seconds, self.seconds_left), self.progress.alive)
         self.result.script_starts += recording.restarts
-        for fault in recording.of("fault"):
+        for fault in recording.of(events.Fault):
             self.note(
-                f"A measurement is missing, because of a fault in loaderdoctor's probe: {fault['message']}"
+                f"A measurement is missing, because of a fault in loaderdoctor's probe: {fault.message}"
             )
         if reason := clusters.why_run_once(recording):
             self.once_because = reason

@@ -10,6 +10,7 @@ from loaderdoctor.measure.runs import run_of
 from loaderdoctor.measure.timeline import read_loops
 from loaderdoctor.measure.trials import timed_trial
 from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import DIAGNOSE, Plan
 from loaderdoctor.record.result import WORTH_A_WARNING
 from loaderdoctor.record.units import duration, percent, plural
@@ -32,8 +33,8 @@ def diagnose(job: Job, what: str = "Watching the script as it is", **options: An
     if failures.lost_another_machine(recording):
         recording.ending = "done"
     loops = read_loops(recording)
-    result.python = next((event["python"] for event in reversed(recording.of("hello"))), None)
-    result.torch = next((event["torch"] for event in recording.of("process") if event.get("torch")), None)
+    result.python = next((event.python for event in reversed(recording.of(events.Hello))), None)
+    result.torch = next((event.torch for event in recording.of(events.ProcessFacts) if event.torch), None)
     result.loaders = list_loaders(recording, loops)
     loader = choose_loader(recording, result.loaders, config.loader)
     result.failure = failures.abnormal_end(recording)

@@ -8,42 +8,55 @@ from loaderdoctor.measure.duplicates import Sample, find_duplicates
 from loaderdoctor.measure.inside import look_inside
 from loaderdoctor.measure.inside.flames import kept_stacks
 from loaderdoctor.measure.lanes import lay_out
-from loaderdoctor.measure.ranks import describe_ranks, in_first_pass, rank_of
-from loaderdoctor.measure.recording import Recording, location
+from loaderdoctor.measure.ranks import describe_ranks, rank_of, samples_of_first_pass
+from loaderdoctor.measure.recording import Recording, first, location
 from loaderdoctor.measure.task_costs import task_costs
 from loaderdoctor.measure.timeline import Loop
 from loaderdoctor.measure.uneven import uneven_ranks
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.events import REBUILT
+from loaderdoctor.probe.protocol.kinds import KINDS
+from loaderdoctor.probe.protocol.parts import Site
 from loaderdoctor.probe.protocol.plan import is_picked
 from loaderdoctor.record.hangs import UnevenRanks
-from loaderdoctor.record.result import Baseline, Duplicates, Horizon, Loader
+from loaderdoctor.record.result import Baseline, Duplicates, Horizon, Loader, PickleSize
 
 BUILT_ANEW = "The loader is built anew for each epoch, so its workers cannot persist."
+_NO_SETTINGS = "has no settings to try. Put its work in a DataLoader or a pool, and sweep that."
 _MAX_LOADERS = 100
 _TRACER_ENDS_SECONDS = 0.3
-_COPIED = (
-    *("dataset", "stream", "samples", "settings", "start_method_chosen_by", "has_worker_init"),
-    *("call", "fixed", "verify", "not_swept_because", "keeps_state"),
-)
 
 
 def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
-    described = {event["key"]: event for event in recording.of("loader")}
-    inspected = {event["key"]: event for event in recording.of("inspection")}
-    training = {event["loop"] for event in recording.of("trains")}
+    described = {event.key: event for event in recording.of(events.SourceSeen)}
+    inspected = {event.key: event for event in recording.of(events.Inspected)}
+    training = {event.loop for event in recording.of(events.Trains)}
 
     def build(key: str) -> Loader:
-        event, inspection = described[key], inspected.get(key, {})
+        seen, inspection = described[key], inspected.get(key)
+        shared = first(recording.of(events.SharedFiles, key=key))
         return Loader(
             key=key,
-            kind=event.get("source", "loader"),
-            **{name: event[name] for name in _COPIED if name in event},
-            batch_size=event["batch_size"] if isinstance(event.get("batch_size"), int) else None,
-            main_guard={**event, **inspection}.get("main_guard", True),
-            pickle=inspection.get("pickle"),
-            shared_files=(recording.of("shared_files", key=key) or [{}])[0].get("files", {}),
-            created_at=location(event["created"]),
-            fetched_at=location(event["fetch"]),
+            kind=seen.kind,
+            call=seen.call,
+            dataset=seen.dataset,
+            stream=seen.stream,
+            samples=seen.samples,
+            batch_size=seen.batch_size,
+            settings=seen.settings,
+            fixed=seen.fixed,
+            verify=seen.verify,
+            keeps_state=seen.keeps_state,
+            has_worker_init=seen.has_worker_init,
+            start_method_chosen_by=seen.start_method_chosen_by,
+            not_swept_because=None
+            if KINDS[seen.kind].tuned_as
+            else f"{KINDS[seen.kind].title} {_NO_SETTINGS}",
+            main_guard=inspection.main_guard if inspection else seen.main_guard,
+            pickle=PickleSize.model_validate(inspection.pickle) if inspection else None,
+            shared_files=shared.files if shared else {},
+            created_at=location(seen.created),
+            fetched_at=location(seen.fetch),
         )
 
     iterated: dict[str, Loader] = {}
@@ -60,7 +73,7 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
                 trips = one_offs.left_out(loop).passes
                 loader.wait_share = timing.weighted((1, timing.observed(trip)) for trip in trips).wait_share
             if loop.passes and loop.task:
-                loader.dataset, loader.fetched_at = loop.task["name"], location(loop.task["fetch"])
+                loader.dataset, loader.fetched_at = loop.task.name, location(loop.task.fetch)
                 loader.tasks = task_costs(
                     recording, part if (part := _scored(recording, loop, False)).passes else loop
                 )
@@ -70,12 +83,12 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
 
 def changed_between_epochs(recording: Recording, loop_key: str | None) -> list[str] | None:
     """None if no second epoch began."""
-    events = recording.of("between_epochs", loop=loop_key)
-    changed = {path for event in events for path in event["changed"]}
-    contents = {(event["parent"], event["digest"]) for event in recording.of("epoch_content")}
+    between = recording.of(events.BetweenEpochs, loop=loop_key)
+    changed = {path for event in between for path in event.changed}
+    contents = {(event.parent, event.digest) for event in recording.of(events.EpochContent)}
     if len(contents) > len({parent for parent, _ in contents}):
         changed.add("what its samples hold")
-    return sorted(changed, key=lambda path: (path != REBUILT, path))[:20] if events else None
+    return sorted(changed, key=lambda path: (path != REBUILT, path))[:20] if between else None
 
 
 def disk_bytes(recording: Recording, ranks: list[Loop]) -> float | None:
@@ -84,26 +97,27 @@ def disk_bytes(recording: Recording, ranks: list[Loop]) -> float | None:
     return None if recording.disk_bytes is None else recording.disk_bytes / max(1, fetches)
 
 
-def _seconds_until(recording: Recording, kind: str) -> float | None:
-    begun, reached = recording.of("hello"), recording.of(kind)
-    return (reached[0]["time"] - begun[0]["time"]) / 1e9 if begun and reached else None
+def _seconds_until(recording: Recording, kind: type[events.Event]) -> float | None:
+    begun, reached = recording.of(events.Hello), recording.of(kind)
+    return (reached[0].time - begun[0].time) / 1e9 if begun and reached else None
 
 
 def choose_loader(recording: Recording, loaders: list[Loader], pick: str | None) -> Loader | None:
     """The one that was asked for; else the one that trains; else the one that gave most batches."""
-    settled = {event["loop"] for event in recording.of("settled")}
+    settled = {event.loop for event in recording.of(events.Settled)}
     running = [loader for loader in loaders if loader.batches_seen]
     if pick is not None:
         running = [loader for loader in running if _is_picked(pick, loader)]
 
     def claim(one: Loader) -> tuple[bool, bool, bool, int]:
-        return one.loop_key in settled, one.trains, one.kind == "loader", one.batches_seen
+        return one.loop_key in settled, one.trains, one.traits.has_dataset, one.batches_seen
 
     return max(running, key=claim, default=None)
 
 
 def _is_picked(pick: str, loader: Loader) -> bool:
-    sites = [place.model_dump() for place in (loader.created_at, loader.iterated_at) if place]
+    places = filter(None, (loader.created_at, loader.iterated_at))
+    sites = [Site(file=place.file, line=place.line, source=place.source, function="") for place in places]
     return is_picked(pick, loader.number or 0, loader.call if loader.tasks else loader.dataset, sites)
 
 
@@ -121,11 +135,12 @@ def slowest(ranks: list[Loop], horizon: Horizon) -> Loop:
 
 def unscored_span(recording: Recording, loop_key: str | None, fingerprints: bool) -> tuple[float, float]:
     """When stacks were sampled or samples fingerprinted, which slows the script."""
-    settled, ends = recording.of("settled", loop=loop_key), recording.of("looked")
-    if not settled or not (fingerprints or recording.of("look") or recording.of("stretches")):
+    settled, ends = recording.of(events.Settled, loop=loop_key), recording.of(events.Looked)
+    looked = any(isinstance(event, events.Look | events.Stretches) for event in recording.events)
+    if not settled or not (fingerprints or looked):
         return math.inf, math.inf
-    end = ends[-1]["time"] / 1e9 + _TRACER_ENDS_SECONDS if ends and not fingerprints else math.inf
-    return settled[0]["time"] / 1e9, end
+    end = ends[-1].time / 1e9 + _TRACER_ENDS_SECONDS if ends and not fingerprints else math.inf
+    return settled[0].time / 1e9, end
 
 
 def _scored(recording: Recording, loop: Loop, fingerprints: bool) -> Loop:
@@ -142,14 +157,15 @@ def takes_fingerprints(loader: Loader, world_size: int) -> bool:
 def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, epochs: int | None) -> Baseline:
     ranks = ranks_of(loops, loader.loop_key)
     horizon = timing.find_horizon(ranks[0], recording.ending == "exited", epochs)
-    world_size = rank_of(recording, ranks[0]).get("world", 1)
+    world_size = rank.world if (rank := rank_of(recording, ranks[0])) else 1
     fingerprints = takes_fingerprints(loader, world_size)
     scored = [part for whole in ranks if (part := _scored(recording, whole, fingerprints)).passes] or ranks
     loop = slowest(scored, horizon)
     whole = next(one for one in ranks if one.pid == loop.pid)
     epoch = timing.mean_epoch(loop, horizon)
     read, collate = timing.fetch_splits(loop)
-    first_batch = (recording.of("first_batch", loop=loop.key) or [{}])[0]
+    first_batch = first(recording.of(events.FirstBatch, loop=loop.key))
+    trains = first(recording.of(events.Trains, loop=loop.key))
     return Baseline(
         wait_share=epoch.wait_share,
         seconds_per_batch=max(epoch.total / horizon.batches, 1e-9),
@@ -164,7 +180,7 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         main=processes.main_process(recording, loop),
         workers=processes.worker_processes(recording, loop),
         worker_starts=len({trip.workers[0] for trip in whole.passes if trip.workers}),
-        ranks=max(len(ranks), len({event["pid"] for event in recording.of("joined")})),
+        ranks=max(len(ranks), len({event.pid for event in recording.of(events.JoinedRanks)})),
         world_size=world_size,
         per_rank=describe_ranks(recording, scored, loader, horizon) if world_size > 1 else [],
         uneven=_uneven(recording),
@@ -174,11 +190,11 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         stolen_share=min(1, recording.stolen_share * min(2, 1 + len(loop.workers))),
         busy_share=recording.busy_share,
         disk_bytes=disk_bytes(recording, ranks),
-        import_seconds=_seconds_until(recording, "torch_imported"),
-        setup_seconds=_seconds_until(recording, "pass"),
-        batch_bytes=first_batch.get("size", 0),
-        batch_devices=first_batch.get("devices", []),
-        step_devices=(recording.of("trains", loop=loop.key) or [{}])[0].get("devices", []),
+        import_seconds=_seconds_until(recording, events.TorchImported),
+        setup_seconds=_seconds_until(recording, events.PassBegan),
+        batch_bytes=first_batch.size if first_batch else 0,
+        batch_devices=first_batch.devices if first_batch else [],
+        step_devices=trains.devices if trains else [],
         duplicates=_duplicates(recording, whole) if loader.stream else None,
         inside=look_inside(recording, loader, whole, loop, horizon),
         timeline=lay_out(whole),
@@ -189,18 +205,17 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
 def _uneven(recording: Recording) -> UnevenRanks | None:
     """Ranks that were seen to go through a whole epoch, and on, have their own way to deal with it."""
     uneven = uneven_ranks(recording)
-    went_on = {event["pid"] for event in recording.of("again")}
+    went_on = {event.pid for event in recording.of(events.Again)}
     if uneven is None or uneven.allows_for_it or recording.ending == "exited":
         return None
     return None if len(went_on) >= len(uneven.batches) and uneven.unfinished else uneven
 
 
 def _duplicates(recording: Recording, loop: Loop) -> Duplicates | None:
-    first = loop.passes[0]
-    asks = any(event["pid"] in first.workers for event in recording.of("asked_worker"))
+    asks = any(event.pid in loop.passes[0].workers for event in recording.of(events.AskedWorker))
     heads: dict[int, list[Sample]] = defaultdict(list)
     wholes: dict[int, list[Sample]] = defaultdict(list)
-    for event in in_first_pass(recording, loop, "samples"):
-        wholes[event["pid"]] += map(tuple, event["samples"])
-        heads[event["pid"]] += map(tuple, event["samples"] if event["head"] else [])
+    for event in samples_of_first_pass(recording, loop):
+        wholes[event.pid] += map(tuple, event.samples)
+        heads[event.pid] += map(tuple, event.samples if event.head else [])
     return find_duplicates(list(heads.values()), asks) or find_duplicates(list(wholes.values()), asks)

@@ -9,6 +9,7 @@ from loaderdoctor.measure import tracebacks
 from loaderdoctor.measure.recording import Obstruction, Recording
 from loaderdoctor.measure.tracebacks import last_error as last_error
 from loaderdoctor.measure.uneven import in_words, uneven_ranks
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.folder import OUT_OF_REACH
 from loaderdoctor.record.hangs import Death, Hang, UnevenRanks
 from loaderdoctor.record.result import Failure, Loader
@@ -46,7 +47,7 @@ def abnormal_end(recording: Recording) -> Failure | None:
         return _hang(recording, output)
     if recording.ending == "memory":
         return Failure(kind="memory", message=f"The script was stopped because {recording.shortage}.")
-    if not recording.of("pass") and (message := _why_not_watched(recording)):
+    if not recording.of(events.PassBegan) and (message := _why_not_watched(recording)):
         return Failure(kind="not-watched", message=message, output=output)
     if recording.ending == "exited" and obstruction and obstruction.is_certain:
         return Failure(kind="guard", message=guard_message(obstruction), output=output)
@@ -67,7 +68,7 @@ def _why_not_watched(recording: Recording) -> str | None:
     for line in f"{recording.stderr}\n{recording.stdout}".splitlines():
         if OUT_OF_REACH in line:
             return line[line.index(OUT_OF_REACH) :]
-    is_the_end = recording.ending == "unwatched" or not recording.of("torch_imported")
+    is_the_end = recording.ending == "unwatched" or not recording.of(events.TorchImported)
     return f"{_NOT_INSIDE} {recording.unwatched}" if recording.unwatched and is_the_end else None
 
 
@@ -95,16 +96,16 @@ def _hang(recording: Recording, output: str) -> Failure:
 
 def _recorded_deaths(recording: Recording) -> list[Death]:
     children = [
-        Death(who=f"Process {event['child']}", error=how_it_ended(event["status"]))
-        for event in recording.of("child_died")
+        Death(who=f"Process {event.child}", error=how_it_ended(event.status))
+        for event in recording.of(events.ChildDied)
     ]
     tasks = [
         Death(
             who="A task",
-            error=f"died of {event['error']}",
-            location=tracebacks.last_user_line(event["output"]),
+            error=f"died of {event.error}",
+            location=tracebacks.last_user_line(event.output),
         )
-        for event in recording.of("task_failed")
+        for event in recording.of(events.TaskFailed)
     ]
     return [*tracebacks.deaths(recording.stderr + "\n" + recording.stdout), *children, *tasks]
 
@@ -121,9 +122,9 @@ def _cause(hang: Hang) -> str | None:
 
 def lost_another_machine(recording: Recording) -> bool:
     """Each machine stops its own ranks when it has seen enough, and the others' connections then break."""
-    world = max((event["world"] for event in recording.of("rank")), default=1)
-    spans_machines = world > len({event["pid"] for event in recording.of("joined")})
-    broke = recording.of("settled") or _LOST_PEER.search(recording.stderr)
+    world = max((event.world for event in recording.of(events.Rank)), default=1)
+    spans_machines = world > len({event.pid for event in recording.of(events.JoinedRanks)})
+    broke = recording.of(events.Settled) or _LOST_PEER.search(recording.stderr)
     return spans_machines and recording.ending == "exited" and bool(recording.exit_status and broke)
 
 
@@ -137,15 +138,15 @@ def how_it_ended(status: int) -> str:
 def nothing_to_measure(recording: Recording, loaders: list[Loader], pick: str | None) -> Failure:
     output = script_output(recording)
     running = [loader for loader in loaders if loader.batches_seen]
-    if not running and (faults := recording.of("fault")):
-        message = f"A fault in loaderdoctor kept it from seeing the script's loop: {faults[0]['message']}"
+    if not running and (faults := recording.of(events.Fault)):
+        message = f"A fault in loaderdoctor kept it from seeing the script's loop: {faults[0].message}"
         return Failure(kind="own-fault", message=message, output=output)
     if pick is not None and running:
         seen = "; ".join(f"{one.number}: {one.dataset} at {one.iterated_at}" for one in running)
         return Failure(kind="no-data", message=f"--loader {pick} matched no loop. Pick one of these. {seen}.")
-    if steps := recording.of("trains_without_loop"):
+    if steps := recording.of(events.TrainsWithoutLoop):
         message = (
-            f"The script trained for {plural(steps[-1]['step_count'], 'step')}, and took no batch "
+            f"The script trained for {plural(steps[-1].step_count, 'step')}, and took no batch "
             "from a DataLoader or a pool. To measure its own loading, write: "
             "for batch in loaderdoctor.watch(batches)"
         )
@@ -154,7 +155,7 @@ def nothing_to_measure(recording: Recording, loaders: list[Loader], pick: str | 
         return Failure(
             kind="budget", message=_out_of_budget(recording), output=output, stacks=recording.stacks
         )
-    if not recording.of("hello"):
+    if not recording.of(events.Hello):
         message = (
             f"{_NOT_INSIDE} It needs Python 3.9 or later, started without -I, -E or -S, "
             'with PYTHONPATH passed on. In a wrapper, add to it: export PYTHONPATH="$PYTHONPATH:your/folder"'
@@ -176,7 +177,7 @@ def nothing_to_measure(recording: Recording, loaders: list[Loader], pick: str | 
 
 def _out_of_budget(recording: Recording) -> str:
     hang, ran_out = recording.hang, f"The budget ran out after {duration(recording.seconds)}"
-    if not recording.of("hello"):
+    if not recording.of(events.Hello):
         return f"{ran_out}, and no Python had started that loaderdoctor could see. Check the command."
     line = next(iter(hang.stands_at.values()), None) if hang else None
     where = f" at `{line.source}` ({os.path.basename(str(line))})" if line else ""

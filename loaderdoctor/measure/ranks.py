@@ -5,25 +5,26 @@ from itertools import combinations
 
 from loaderdoctor.measure import timing
 from loaderdoctor.measure.duplicates import find_duplicates
-from loaderdoctor.measure.recording import Event, Recording
+from loaderdoctor.measure.recording import Recording, first
 from loaderdoctor.measure.timeline import Loop
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.record.result import Duplicates, Horizon, Loader, Rank
 
 _KEPT = 500
 
 
-def rank_of(recording: Recording, loop: Loop) -> Event:
-    return (recording.of("rank", pid=loop.pid) or [{}])[-1]
+def rank_of(recording: Recording, loop: Loop) -> events.Rank | None:
+    return first(reversed(recording.of(events.Rank, pid=loop.pid)))
 
 
-def in_first_pass(recording: Recording, loop: Loop, kind: str) -> list[Event]:
+def samples_of_first_pass(recording: Recording, loop: Loop) -> list[events.Samples]:
     """What the loop's own process and its workers recorded. A later pass repeats the data by design."""
-    later = [event["time"] for event in recording.of("again", pid=loop.pid, loop=loop.key)]
+    later = [event.time for event in recording.of(events.Again, pid=loop.pid, loop=loop.key)]
     return [
         event
-        for event in recording.of(kind)
-        if (event["pid"] in loop.passes[0].workers and (not later or event["time"] < later[0]))
-        or (event["pid"] == loop.pid and event["pass_id"] == min(loop.pass_ids))
+        for event in recording.of(events.Samples)
+        if (event.pid in loop.passes[0].workers and (not later or event.time < later[0]))
+        or (event.pid == loop.pid and event.pass_id == min(loop.pass_ids))
     ]
 
 
@@ -32,14 +33,14 @@ def describe_ranks(recording: Recording, loops: list[Loop], loader: Loader, hori
     for loop in loops:
         if facts := rank_of(recording, loop):
             epoch, (read, collate) = timing.mean_epoch(loop, horizon), timing.fetch_splits(loop)
-            samples = [
-                sample for event in in_first_pass(recording, loop, "samples") for sample in event["samples"]
-            ]
-            content = recording.of("content", key=loader.key, parent=loop.pid)
+            samples = [sample for event in samples_of_first_pass(recording, loop) for sample in event.samples]
+            content = first(
+                one for one in recording.of(events.Content, key=loader.key) if one.parent == loop.pid
+            )
             delivers = (loop.passes[0].length or 0) * (loader.batch_size or 1)
             ranks.append(
                 Rank(
-                    rank=facts["rank"],
+                    rank=facts.rank,
                     wait_share=epoch.wait_share,
                     seconds_per_batch=epoch.total / horizon.batches,
                     fetch_seconds=read.wall + collate.wall,
@@ -48,9 +49,9 @@ def describe_ranks(recording: Recording, loops: list[Loop], loader: Loader, hori
                     reads_all=loader.samples is not None
                     and delivers
                     > loader.samples - (loader.batch_size or 1)
-                    > (loader.batch_size or 1) * facts["world"],
-                    dataset_digest=content[0]["digest"] if content else None,
-                    splits_model=facts["splits_model"],
+                    > (loader.batch_size or 1) * facts.world,
+                    dataset_digest=content.digest if content else None,
+                    splits_model=facts.splits_model,
                 )
             )
     return sorted(ranks, key=lambda rank: rank.rank)

@@ -1,19 +1,30 @@
 """All that one run of the script left behind."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar, cast
 
+from loaderdoctor.probe.protocol.events import Event, Rows
+from loaderdoctor.probe.protocol.parts import Site
+from loaderdoctor.probe.protocol.rows import Row
 from loaderdoctor.record.hangs import Hang
 from loaderdoctor.record.result import Location
 
-Event = dict[str, Any]
+OneEvent = TypeVar("OneEvent", bound=Event)
+OneRow = TypeVar("OneRow", bound=Row)
 # "done": it had run for long enough. "exited": the script ended by itself.
 Ending = Literal["done", "exited", "hang", "memory", "budget", "unwatched"]
 
 
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+
 class Stack(NamedTuple):
     pid: int
-    frames: tuple[tuple[str, int, str], ...]  # file, line and function, outermost first
+    frames: tuple[Frame, ...]  # outermost first
     weight: int
 
 
@@ -35,7 +46,7 @@ class Obstruction(NamedTuple):
 
 @dataclass
 class Recording:
-    events: list[Event] = field(default_factory=list)  # in time order, each with its process's pid
+    events: list[Event] = field(default_factory=list)  # in time order
     ending: Ending = "done"
     exit_status: int | None = None  # negative for a signal
     seconds: float = 0
@@ -59,13 +70,26 @@ class Recording:
     busy_share: float = 0  # of the CPUs, taken by other programs while few stood idle
     disk_bytes: float | None = None  # read from a disk during the loop, and not from the page cache
 
-    def of(self, kind: str, **fields: Any) -> list[Event]:
-        return [
-            event
-            for event in self.events
-            if event["kind"] == kind and all(event.get(name) == value for name, value in fields.items())
-        ]
+    def of(
+        self, kind: type[OneEvent], *, pid: int | None = None, loop: str | None = None, key: str | None = None
+    ) -> list[OneEvent]:
+        """All events of that kind, or those of one process, loop or loader."""
+        wanted = {"pid": pid, "loop": loop, "key": key}
+        found = [event for event in self.events if isinstance(event, kind)]
+        for name, value in wanted.items():
+            found = [event for event in found if value is None or vars(event)[name] == value]
+        return found
+
+    def rows(self, kind: type[OneRow]) -> Iterator[tuple[int, OneRow]]:
+        """Each with the pid of the process that wrote it."""
+        for event in self.of(Rows):
+            if event.row_type == kind.__name__:
+                yield from ((event.pid, row) for row in cast(list[OneRow], event.rows))
 
 
-def location(site: Event | None) -> Location | None:
-    return (site and Location(file=site["file"], line=site["line"], source=site["source"])) or None
+def first(found: Iterable[OneEvent]) -> OneEvent | None:
+    return next(iter(found), None)
+
+
+def location(site: Site | None) -> Location | None:
+    return Location(file=site["file"], line=site["line"], source=site["source"]) if site else None

@@ -5,6 +5,8 @@ from statistics import fmean, harmonic_mean
 from loaderdoctor.measure.diagnosis import takes_fingerprints, unscored_span
 from loaderdoctor.measure.recording import Recording
 from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.probe.protocol import events
+from loaderdoctor.probe.protocol.rows import CalibrationRow, IndicesRow
 from loaderdoctor.record.checks import Run
 
 _FEWEST_CALIBRATIONS = 4
@@ -14,23 +16,23 @@ def _calibration_alongside(model: Model, recording: Recording) -> float | None:
     """Seconds a round, such that the fetches' CPU time over it is their work, however the speed changed."""
     fingerprints = takes_fingerprints(model.loader, model.baseline.world_size)
     begin, end = unscored_span(recording, model.loader.loop_key, fingerprints)
-    rows = [row for event in recording.of("calibration") for row in event["rows"] if all(row)]
-    rows = [row for row in rows if not begin < row[0] / 1e9 <= end]
+    rows = [
+        row for _, row in recording.rows(CalibrationRow) if all(row) and not begin < row.time / 1e9 <= end
+    ]
     if len(rows) < _FEWEST_CALIBRATIONS:
         return None
-    return float(harmonic_mean([ns / 1e9 / rounds for _, _, rounds, ns in rows], [row[1] for row in rows]))
+    speeds = [row.rounds_cpu / 1e9 / row.rounds for row in rows]
+    return float(harmonic_mean(speeds, [row.fetch_cpu for row in rows]))
 
 
 def run_of(model: Model, recording: Recording | None = None) -> Run:
     """Without its recording, as for a result that holds no runs, there is no calibration."""
-    baseline, loader, events = model.baseline, model.loader, recording or Recording()
-    fetched = [len(row[2]) for event in events.of("indices") for row in event["rows"]]
+    baseline, loader, recording = model.baseline, model.loader, recording or Recording()
+    fetched = [len(row.indices) for _, row in recording.rows(IndicesRow)]
     samples = loader.batch_size or fmean(fetched or [1])
-    alongside = _calibration_alongside(model, events)
-    alone = [
-        one["nanoseconds"] / 1e9 / one["rounds"] for one in events.of("calibrated") if one["nanoseconds"]
-    ]
-    sizes = [event["size"] for event in events.of("batch_size", loop=loader.loop_key)]
+    alongside = _calibration_alongside(model, recording)
+    alone = [one.nanoseconds / 1e9 / one.rounds for one in recording.of(events.Calibrated) if one.nanoseconds]
+    sizes = [event.size for event in recording.of(events.BatchSize, loop=loader.loop_key)]
     return Run(
         cpu=model.fetch_cpu / samples,
         blocked=(baseline.read.blocked + baseline.collate.blocked) / samples,

@@ -5,9 +5,22 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from loaderdoctor.measure.recording import Event, Recording
-from loaderdoctor.probe.protocol.kinds import POOL, RAY
-from loaderdoctor.probe.protocol.rows import CALL_BATCH, CALL_END, CALL_SHUTDOWN, IN_WORKER
+from loaderdoctor.measure.recording import Recording, first
+from loaderdoctor.probe.protocol import events
+from loaderdoctor.probe.protocol.kinds import KINDS
+from loaderdoctor.probe.protocol.parts import Site, Tag
+from loaderdoctor.probe.protocol.rows import (
+    CALL_BATCH,
+    CALL_END,
+    CALL_SHUTDOWN,
+    IN_WORKER,
+    CallRow,
+    CudaRow,
+    FetchRow,
+    IndicesRow,
+    QuickFetchRow,
+    TaskRow,
+)
 from loaderdoctor.record.settings import Settings
 
 Stamps = dict[int, tuple[float, float]]  # on the CUDA stream, by the call's number
@@ -34,17 +47,6 @@ class Fetch(NamedTuple):
     collate_wall: float
     collate_cpu: float
     collate_queued: float
-
-
-class TaskRow(NamedTuple):
-    pid: int
-    sent: float
-    started: float
-    wall: float
-    cpu: float
-    queued: float
-    stands_for: int
-    opens_message: bool
 
 
 @dataclass
@@ -75,20 +77,20 @@ class Loop:
     key: str
     loader_key: str
     pid: int
-    site: Event | None
+    site: Site | None
     passes: list[Pass] = field(default_factory=list)
     pass_ids: set[int] = field(default_factory=set)
     fetches: list[Fetch] = field(default_factory=list)
     clock: Literal["host", "cuda"] = "host"
     epochs_begun: int = 0
     is_pool: bool = False
-    task: Event | None = None  # a pool's function
+    task: events.TaskSeen | None = None  # a pool's function
     task_rows: list[TaskRow] = field(default_factory=list)
 
     @property
-    def tags(self) -> list[tuple[int, int | str]]:
+    def tags(self) -> list[Tag]:
         """How a pool's workers name this loop. Ray's know only the function."""
-        return [(self.pid, self.task["id"]), (0, self.task["name"])] if self.task else []
+        return [(self.pid, self.task.id), (0, self.task.name)] if self.task else []
 
     @property
     def workers(self) -> list[int]:
@@ -103,59 +105,23 @@ def read_loops(recording: Recording) -> list[Loop]:
     """Each process's loops, in the order in which they began."""
     loops: dict[tuple[int, str], Loop] = {}
     passes: dict[tuple[int, int], Pass] = {}
-    on_cuda: dict[tuple[int, int], Stamps] = defaultdict(dict)
-    fetches: dict[tuple[int, int], list[Fetch]] = defaultdict(list)
-    tasks: dict[tuple[int, int | str], list[TaskRow]] = defaultdict(list)
-    indices: dict[tuple[int, int], list[tuple[float, list[int]]]] = defaultdict(list)
     for event in recording.events:
-        kind, pid = event["kind"], event["pid"]
-        if kind == "pass":
-            loop = loops.setdefault(
-                (pid, event["loop"]), Loop(event["loop"], event["loader"], pid, event["site"])
-            )
-            passes[pid, event["id"]] = Pass(event["length"], id=event["id"])
-            loop.passes.append(passes[pid, event["id"]])
-            loop.pass_ids.add(event["id"])
-            loop.epochs_begun, loop.is_pool = len(loop.passes), event.get("source") in (POOL, RAY)
-        elif kind == "again" and (pid, event["loop"]) in loops:
-            loop = loops[pid, event["loop"]]
-            loop.passes[-1].is_over = True
-            loop.epochs_begun = len(loop.passes) + 1
-        elif kind == "goes_on_at" and (pid, event["loop"]) in loops:
-            loops[pid, event["loop"]].site = event["site"]
-        elif kind == "dropped" and (trip := passes.get((pid, event["id"]))):
-            trip.settings = {}
-        elif kind in ("settled", "warmed") and (pid, event["loop"]) in loops:
-            first = next((trip for trip in loops[pid, event["loop"]].passes if trip.settings), Pass(None))
-            first.warm_up = event.get("warm_up", 0)
-        elif kind == "started" and (trip := passes.get((pid, event["id"]))):
-            trip.settings, trip.workers = event["settings"], event["workers"]
-        elif kind == "calls":
-            for pass_id, call_kind, entered, left, *count in event["rows"]:
-                if trip := passes.get((pid, pass_id)):
-                    entered, left = entered / 1e9, left / 1e9
-                    trip.calls.append(Call(call_kind, entered, left, entered, count[0] if count else 1, left))
-                    trip.is_over |= call_kind == CALL_END
-        elif kind == "cuda":
-            for pass_id, number, entered, left in event["rows"]:
-                on_cuda[pid, pass_id][number] = entered / 1e9, left / 1e9
-        elif kind == "fetches":
-            for pass_id, *times in event["rows"]:
-                _add_fetch(fetches[pid, pass_id], pid, times)
-        elif kind == "indices":
-            for pass_id, started, batch, *_ in event["rows"]:
-                indices[pid, pass_id].append((started / 1e9, batch))
-        elif kind == "tasks":
-            for owner, name, *times, count, opens in event["rows"]:
-                sent, started, wall, cpu, queued = (time / 1e9 for time in times)
-                tasks[owner, name].append(TaskRow(pid, sent, started, wall, cpu, queued, count, opens))
+        _note(event, loops, passes)
+    for pid, call in recording.rows(CallRow):
+        if trip := passes.get((pid, call.pass_id)):
+            entered, left = call.entered / 1e9, call.left / 1e9
+            trip.calls.append(Call(call.kind, entered, left, entered, call.batches, left))
+            trip.is_over |= call.kind == CALL_END
+    on_cuda: dict[tuple[int, int], Stamps] = defaultdict(dict)
+    for pid, stamp in recording.rows(CudaRow):
+        on_cuda[pid, stamp.pass_id][stamp.call] = stamp.entered / 1e9, stamp.left / 1e9
+    fetches = _read_fetches(recording)
     for loop in loops.values():
         if loop.is_pool:
-            loop.task = next(iter(recording.of("task", pid=loop.pid, id=min(loop.pass_ids))), None)
-            _add_tasks(loop, [row for tag in loop.tags for row in tasks[tag]])
+            _add_tasks(loop, recording)
         else:
             _add_fetches(loop, fetches)
-            _add_indices(loop, [row for source in _sources(loop) for row in indices[source]])
+            _add_indices(loop, recording)
         for trip in loop.passes:
             trip.is_over |= recording.ending == "exited" and recording.exit_status == 0
     for key in {loop.key for loop in loops.values()}:
@@ -168,32 +134,81 @@ def read_loops(recording: Recording) -> list[Loop]:
     return list(loops.values())
 
 
-def _add_fetch(earlier: list[Fetch], pid: int, times: list[int]) -> None:
-    if len(times) > 2:
-        earlier.append(Fetch(pid, *(time / 1e9 for time in times)))
-    elif earlier:  # it has only a wall time, which is split as the fetch before it was
-        like = earlier[-1]
-        scale = times[1] / 1e9 / max(1e-9, like.read_wall + like.collate_wall)
-        earlier.append(Fetch(pid, times[0] / 1e9, *[part * scale for part in like[2:]]))
+def _note(
+    event: events.Event, loops: dict[tuple[int, str], Loop], passes: dict[tuple[int, int], Pass]
+) -> None:
+    pid = event.pid
+    match event:
+        case events.PassBegan():
+            begun = loops.setdefault((pid, event.loop), Loop(event.loop, event.loader, pid, event.site))
+            passes[pid, event.id] = Pass(event.length, id=event.id)
+            begun.passes.append(passes[pid, event.id])
+            begun.pass_ids.add(event.id)
+            begun.epochs_begun, begun.is_pool = len(begun.passes), KINDS[event.kind].sends_tasks
+        case events.Again() if loop := loops.get((pid, event.loop)):
+            loop.passes[-1].is_over = True
+            loop.epochs_begun = len(loop.passes) + 1
+        case events.GoesOnAt() if loop := loops.get((pid, event.loop)):
+            loop.site = event.site
+        case events.Settled() | events.Warmed() if loop := loops.get((pid, event.loop)):
+            next((trip for trip in loop.passes if trip.settings), Pass(None)).warm_up = event.warm_up
+        case events.PassStarted() if trip := passes.get((pid, event.id)):
+            trip.settings, trip.workers = event.settings, event.workers
+        case events.PassDropped() if trip := passes.get((pid, event.id)):
+            trip.settings = {}
 
 
-def _add_tasks(loop: Loop, rows: list[TaskRow]) -> None:
-    loop.task_rows = sorted(rows, key=lambda row: row.started)
-    loop.fetches = [Fetch(r.pid, r.started, r.wall, r.cpu, r.queued, 0, 0, 0) for r in loop.task_rows]
+def _read_fetches(recording: Recording) -> dict[tuple[int, int], list[Fetch]]:
+    """By process and pass. A fetch that has only a wall time is split as the one before it was."""
+    fetches: dict[tuple[int, int], list[Fetch]] = defaultdict(list)
+    rows: list[tuple[int, FetchRow | QuickFetchRow]] = [
+        *recording.rows(FetchRow),
+        *recording.rows(QuickFetchRow),
+    ]
+    like: dict[tuple[int, int], FetchRow] = {}
+    for pid, row in sorted(rows, key=lambda pair: pair[1].started):
+        if isinstance(row, FetchRow):
+            split = like[pid, row.pass_id] = row
+            scale = 1e-9
+        elif (pid, row.pass_id) in like:
+            split = like[pid, row.pass_id]
+            scale = row.wall / 1e9 / max(1, split.read_wall + split.collate_wall)
+        else:
+            continue
+        read = split.read_wall * scale, split.read_cpu * scale, split.read_queued * scale
+        collate = split.collate_wall * scale, split.collate_cpu * scale, split.collate_queued * scale
+        fetches[pid, row.pass_id].append(Fetch(pid, row.started / 1e9, *read, *collate))
+    return fetches
+
+
+def _add_tasks(loop: Loop, recording: Recording) -> None:
+    seen = recording.of(events.TaskSeen, pid=loop.pid)
+    loop.task = first(event for event in seen if event.id == min(loop.pass_ids))
+    tags = loop.tags
+    rows = [(pid, row) for pid, row in recording.rows(TaskRow) if (row.caller, row.call_site) in tags]
+    rows.sort(key=lambda pair: pair[1].started)
+    loop.task_rows = [row for _, row in rows]
+    loop.fetches = [
+        Fetch(pid, row.started / 1e9, row.wall / 1e9, row.cpu / 1e9, row.queued / 1e9, 0, 0, 0)
+        for pid, row in rows
+    ]
     trip = loop.passes[0]
-    trip.workers = list(dict.fromkeys(row.pid for row in loop.task_rows if row.pid != loop.pid))
-    trip.workers_ready = loop.task_rows[0].started if trip.workers else 0
+    trip.workers = list(dict.fromkeys(pid for pid, _ in rows if pid != loop.pid))
+    trip.workers_ready = loop.fetches[0].started if trip.workers else 0
 
 
 def _sources(loop: Loop) -> list[tuple[int, int]]:
     return [(loop.pid, pass_id) for pass_id in loop.pass_ids] + [(pid, IN_WORKER) for pid in loop.workers]
 
 
-def _add_indices(loop: Loop, rows: list[tuple[float, list[int]]]) -> None:
-    trips = [trip for trip in loop.passes if trip.calls]
+def _add_indices(loop: Loop, recording: Recording) -> None:
+    trips, sources = [trip for trip in loop.passes if trip.calls], set(_sources(loop))
+    if not trips:
+        return
     beginnings = [trip.calls[0].host_entered for trip in trips]
-    for started, batch in sorted(rows) if trips else []:
-        trips[max(0, bisect_left(beginnings, started) - 1)].indices.append(batch)
+    rows = [row for pid, row in recording.rows(IndicesRow) if (pid, row.pass_id) in sources]
+    for row in sorted(rows, key=lambda row: row.started):
+        trips[max(0, bisect_left(beginnings, row.started / 1e9) - 1)].indices.append(row.indices)
 
 
 def _add_fetches(loop: Loop, fetches: dict[tuple[int, int], list[Fetch]]) -> None:
@@ -202,19 +217,19 @@ def _add_fetches(loop: Loop, fetches: dict[tuple[int, int], list[Fetch]]) -> Non
     starts = {pid: [fetch.started for fetch in fetches[pid, IN_WORKER]] for pid in loop.workers}
     for trip in (trip for trip in loop.passes if trip.calls):
         for pid in trip.workers:
-            first = bisect_left(starts[pid], trip.calls[0].host_entered)
-            if first < len(starts[pid]) and starts[pid][first] <= trip.calls[-1].left:
-                trip.workers_ready = max(trip.workers_ready, starts[pid][first])
+            start = bisect_left(starts[pid], trip.calls[0].host_entered)
+            if start < len(starts[pid]) and starts[pid][start] <= trip.calls[-1].left:
+                trip.workers_ready = max(trip.workers_ready, starts[pid][start])
 
 
 def _stamped(trip: Pass, stamps: Stamps) -> range:
     """CUDA may start only in the first step, and the stream may never get to the last calls."""
     count = sum(call.kind != CALL_SHUTDOWN for call in trip.calls)
-    first = min(stamps, default=count)
-    end = next((number for number in range(first, count) if number not in stamps), count)
+    start = min(stamps, default=count)
+    end = next((number for number in range(start, count) if number not in stamps), count)
     return (
-        range(first, end)
-        if end - first >= min(_FEWEST_STAMPS, count - first) and first <= end / 2
+        range(start, end)
+        if end - start >= min(_FEWEST_STAMPS, count - start) and start <= end / 2
         else range(0)
     )
 

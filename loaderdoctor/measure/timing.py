@@ -214,11 +214,12 @@ def fetch_splits(loop: Loop) -> tuple[Split, Split]:
     fetches = [fetch for fetch in loop.fetches if fetch is not firsts[fetch.pid]] or loop.fetches
     if not fetches:
         return Split(), Split()
-    means = [fmean(column) for column in list(zip(*fetches, strict=True))[2:]]
-    return _split(*means[:3]), _split(*means[3:])
+    read = _split((fetch.read_wall, fetch.read_cpu, fetch.read_queued) for fetch in fetches)
+    return read, _split((fetch.collate_wall, fetch.collate_cpu, fetch.collate_queued) for fetch in fetches)
 
 
-def _split(wall: float, cpu: float, queued: float) -> Split:
+def _split(times: Iterable[tuple[float, float, float]]) -> Split:
+    wall, cpu, queued = map(fmean, zip(*times, strict=True))
     cpu = min(max(cpu, 0), wall)
     queued = min(max(queued, 0), wall - cpu)
     return Split(cpu=cpu, queued=queued, blocked=wall - cpu - queued)

@@ -4,6 +4,7 @@ from loaderdoctor.measure import failures, one_offs, processes, timing
 from loaderdoctor.measure.diagnosis import disk_bytes, ranks_of, slowest
 from loaderdoctor.measure.recording import Recording
 from loaderdoctor.measure.timeline import Loop, read_loops
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.record.result import Horizon, Loader, Parts, Trial
 from loaderdoctor.record.settings import Settings, changes_from, in_force
 
@@ -26,13 +27,13 @@ def untimed_trial(settings: Settings, reason: str, skipped: bool = False) -> Tri
 
 
 def why_it_failed(recording: Recording) -> str | None:
-    if faults := recording.of("fault", voids_trial=True):
-        return f"A fault in loaderdoctor spoilt this run, and not your script: {faults[0]['message']}"
+    if faults := [fault for fault in recording.of(events.Fault) if fault.voids_trial]:
+        return f"A fault in loaderdoctor spoilt this run, and not your script: {faults[0].message}"
     failure, obstruction = failures.abnormal_end(recording), recording.obstruction
     if failure is None and recording.ending == "done" and obstruction and obstruction.is_certain:
         return failures.guard_message(obstruction)
     if failure is None:
-        errors = [event["error"] for event in recording.of("done") if event.get("error")]
+        errors = [event.error for event in recording.of(events.Done) if event.error]
         return f"The loader raised an error. {failures.last_error(errors[0])}" if errors else None
     error = failures.last_error(failure.output) if failure.kind == "crash" and not obstruction else ""
     return f"{failure.message} {error}".strip()

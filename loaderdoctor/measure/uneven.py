@@ -4,7 +4,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from loaderdoctor.measure.recording import Recording, location
-from loaderdoctor.probe.protocol.rows import CALL_BATCH, CALL_END
+from loaderdoctor.probe.protocol import events
+from loaderdoctor.probe.protocol.rows import CALL_BATCH, CALL_END, CallRow
 from loaderdoctor.record.hangs import UnevenRanks
 from loaderdoctor.record.units import plural
 
@@ -17,24 +18,27 @@ class _Count(NamedTuple):
 
 def uneven_ranks(recording: Recording) -> UnevenRanks | None:
     """Only where the ranks exchange something in the loop: it trains, or a rank is stuck in it."""
-    ranks = {event["pid"]: event["rank"] for event in recording.of("rank") if event["world"] > 1}
+    ranks = {event.pid: event.rank for event in recording.of(events.Rank) if event.world > 1}
     taken: dict[tuple[int, int], int] = defaultdict(int)
     ended = set()
-    for event in recording.of("calls") if ranks else ():
-        for pass_id, kind, _, _, *count in event["rows"]:
-            taken[event["pid"], pass_id] += (count[0] if count else 1) * (kind == CALL_BATCH)
-            ended |= {(event["pid"], pass_id)} if kind == CALL_END else set()
+    for pid, call in recording.rows(CallRow) if ranks else ():
+        if call.kind == CALL_BATCH:
+            taken[pid, call.pass_id] += call.batches
+        elif call.kind == CALL_END:
+            ended.add((pid, call.pass_id))
     epochs: dict[tuple[str, int], dict[int, _Count]] = defaultdict(dict)
     begun: dict[tuple[int, str], int] = defaultdict(int)
-    for event in (event for event in recording.of("pass") if event["pid"] in ranks):
-        pid, trip, place = event["pid"], (event["pid"], event["id"]), recording.positions.get(event["pid"])
-        begun[pid, event["loop"]] += 1
-        is_last = place is not None and place.pass_id == event["id"] and trip not in ended
+    for event in (event for event in recording.of(events.PassBegan) if event.pid in ranks):
+        pid, trip, place = event.pid, (event.pid, event.id), recording.positions.get(event.pid)
+        begun[pid, event.loop] += 1
+        is_last = place is not None and place.pass_id == event.id and trip not in ended
         batches = max(taken[trip], place.batches if place and is_last else 0)
-        is_known = event["length"] is not None and trip not in ended and batches <= event["length"]
-        count = _Count(event["length"] if is_known else batches, is_known or trip in ended, is_last)
-        epochs[event["loop"], begun[pid, event["loop"]]][ranks[pid]] = count
-    training = {event["loop"] for event in recording.of("trains")}
+        if event.length is not None and trip not in ended and batches <= event.length:
+            count = _Count(event.length, True, is_last)
+        else:
+            count = _Count(batches, trip in ended, is_last)
+        epochs[event.loop, begun[pid, event.loop]][ranks[pid]] = count
+    training = {event.loop for event in recording.of(events.Trains)}
     for (loop, _), counts in epochs.items():
         fewest = min((count.batches for count in counts.values() if count.is_final), default=None)
         longer = [count for count in counts.values() if fewest is not None and count.batches > fewest]
@@ -44,8 +48,8 @@ def uneven_ranks(recording: Recording) -> UnevenRanks | None:
             return UnevenRanks(
                 batches={str(rank): counts[rank].batches for rank in sorted(counts)},
                 unfinished=[str(rank) for rank in sorted(counts) if not counts[rank].is_final],
-                location=location(recording.of("pass", loop=loop)[0]["site"]),
-                allows_for_it=bool(recording.of("allows_uneven")),
+                location=location(recording.of(events.PassBegan, loop=loop)[0].site),
+                allows_for_it=bool(recording.of(events.AllowsUneven)),
                 has_parted=has_parted,
             )
     return None

@@ -62,7 +62,9 @@ class Model:
     def fetch_bound_share(self) -> float:
         """The part of the wait that a faster fetch would remove."""
         hidden = (
-            self.baseline.step_seconds if self.loader.kind == "loader" and self.settings["num_workers"] else 0
+            self.baseline.step_seconds
+            if self.loader.traits.has_dataset and self.settings["num_workers"]
+            else 0
         )
         return max(0, min(self.starved_share, (self.fetch_pace - hidden) / self.period * self.steady_share))
 
@@ -185,7 +187,7 @@ class Model:
         """Whether the workers stay well ahead of the loop, so that any wait is for taking their batches."""
         workers = len(self.baseline.workers)
         return (
-            self.loader.kind == "loader"
+            self.loader.traits.has_dataset
             and workers > 0
             and self.fetch_wall / workers < self.baseline.step_seconds / 4
         )

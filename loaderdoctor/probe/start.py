@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import os
 import sys
 from typing import Any
@@ -10,17 +11,10 @@ from typing import Any
 from . import context
 from .context import Probe
 from .core import liveness, stalls, whereabouts
-from .core.affinity import current_mask
 from .core.recorder import recorder
+from .protocol import events
+from .protocol.kinds import KINDS
 from .protocol.plan import APPLY, AUDIT, DIAGNOSE, PLAN_VARIABLE, Plan
-
-_POOL_MODULES = (
-    "concurrent.futures",
-    "concurrent.futures.thread",
-    "concurrent.futures.process",
-    "multiprocessing.pool",
-    "ray",
-)
 
 
 def start() -> None:
@@ -35,15 +29,15 @@ def start() -> None:
     sys.meta_path.insert(0, probe.imports)
     if probe.plan.mode != APPLY:
         _begin_trial(probe)
-    probe.imports.after("torch.utils.data.dataloader", functools.partial(_hook_torch, probe))
-    for name in _POOL_MODULES:
-        probe.imports.after(name, functools.partial(_hook_pools, probe))
+    for kind in KINDS.values():
+        for name in kind.watches:
+            probe.imports.after(name, functools.partial(_hook, probe, kind.source))
 
 
 def _begin_trial(probe: Probe) -> None:
     plan, imports = probe.plan, probe.imports
     recorder.open(plan.folder)
-    recorder.emit("hello", python=sys.version.split()[0], mask=current_mask())
+    recorder.emit(events.Hello(python=sys.version.split()[0]))
     probe.masks.install(imports)
     liveness.dump_stacks_on_signal(plan.folder)
     stalls.install(imports)
@@ -61,17 +55,8 @@ def _begin_trial(probe: Probe) -> None:
         randomness.seed_on_import(imports)
 
 
-def _hook_torch(probe: Probe, _module: Any) -> None:
-    from .sources.loader import patches
-
-    recorder.emit("torch_imported")
-    patches.install(probe)
-
-
-def _hook_pools(probe: Probe, module: Any) -> None:
-    from .sources import pools
-
-    pools.install(probe, module)
+def _hook(probe: Probe, source: str, module: Any) -> None:
+    importlib.import_module(f".sources.{source}", __package__).install(probe, module)
 
 
 def watch(iterable: Any) -> Any:

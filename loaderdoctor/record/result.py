@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from loaderdoctor.errors import EXIT_OWN_FAULT, EXIT_SCRIPT_FAILED
+from loaderdoctor.probe.protocol.kinds import KINDS, Kind
 from loaderdoctor.record.base import Location as Location
 from loaderdoctor.record.base import Record
 from loaderdoctor.record.checks import Check, Run
@@ -92,7 +93,7 @@ class TaskCosts(Record):
 class Loader(Record):
     """A loader, pool or watched iterable, and one loop over it. One not yet iterated has no number."""
 
-    kind: Literal["loader", "pool", "ray", "iterable"] = "loader"
+    kind: str = Field("loader", pattern=f"^({'|'.join(KINDS)})$")
     call: str = "DataLoader"  # what the user's line calls to build it
     fixed: dict[str, str] = {}  # settings or executors that this line cannot express, and why
     not_swept_because: str | None = None
@@ -122,8 +123,12 @@ class Loader(Record):
     shared_files: dict[str, str] = {}  # by attribute: opened before the fork, and read by the workers
 
     @property
+    def traits(self) -> Kind:
+        return KINDS[self.kind]
+
+    @property
     def unit(self) -> str:
-        return "task" if self.kind in ("pool", "ray") else "batch"
+        return self.traits.unit
 
 
 class Parts(Record):

@@ -1,13 +1,13 @@
 """The settings that a sweep may change. Batch size, shuffling and order are not among them."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from loaderdoctor.probe.protocol.plan import REPORTED_VARIABLES
+from loaderdoctor.probe.protocol.plan import Settings as Settings
 from loaderdoctor.record.units import cpu_list, plural
 
-Settings = dict[str, Any]
 StartMethod = Literal["fork", "spawn", "forkserver"]
 Executor = Literal["inline", "thread", "process"]
 MAX_WORKERS = 1024

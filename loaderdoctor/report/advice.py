@@ -64,13 +64,14 @@ def _about_cpus(changes: Settings) -> str:
 
 
 def _about_helpers(loader: Loader, changes: Settings) -> str:
-    work = "run the tasks" if loader.unit == "task" else "prepare batches"
+    work = "run the tasks" if loader.traits.sends_tasks else "prepare batches"
     after = combine(loader.settings, changes)
     if not changes.keys() & {"executor", "num_workers"}:
         return ""
     if after["executor"] == "inline":
-        helpers = {"ray": "Ray", "pool": "a pool"}.get(loader.kind, "helper processes (workers)")
-        return f"The loop will {work} itself: handing them to {helpers} costs more than the work."
+        return (
+            f"The loop will {work} itself: handing them to {loader.traits.helpers} costs more than the work."
+        )
     if after["executor"] == "thread":
         helpers = f"{plural(after['num_workers'], 'helper')} inside your own process (threads)"
     else:

@@ -6,11 +6,14 @@ from itertools import permutations
 
 from loaderdoctor.measure.intervals import MIN_PAIRS, SMALLEST_GAIN, is_shown
 from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.probe.protocol.kinds import KINDS
 from loaderdoctor.record.result import WORTH_A_WARNING, Failure, Finding, Result, Severity, Trial
 
 WORKER_COUNTS = ("too-few-workers", "too-many-workers")
-POOLS = ("pool", "ray")
-ANY_LOOP = ("loader", "iterable", *POOLS)
+ANY_LOOP = tuple(KINDS)
+LOADERS = tuple(name for name, kind in KINDS.items() if kind.has_dataset)
+POOLS = tuple(name for name, kind in KINDS.items() if kind.sends_tasks)
+SIZED_BY_THE_SCRIPT = tuple(name for name, kind in KINDS.items() if kind.tuned_as in ("loader", "pool"))
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class Rule:
     id: str
     explanation: str
     check: Callable[[Model, list[Trial]], Finding | None]
-    kinds: tuple[str, ...] = ("loader",)  # of loop that it speaks of
+    kinds: tuple[str, ...] = LOADERS  # of loop that it speaks of
     explains: tuple[str, ...] = ()  # findings that are mere symptoms of this one
     about_speed: bool = True  # and so no warning in a loop that loading does not slow
 

@@ -18,7 +18,7 @@ _WITHIN_NOISE = 1.4
 def close_call(model: Model, trials: list[Trial]) -> Trial | None:
     """A row with fewer workers than the best, which lost narrowly although the model expects a tie."""
     best, *others = rank(model, trials)
-    if model.loader.kind != "loader" or best.baseline:
+    if not model.loader.traits.has_dataset or best.baseline:
         return None
 
     def is_close(row: Trial) -> bool:

@@ -16,7 +16,7 @@ def obstacle(model: Model, settings: Settings) -> str | None:
     loader, changes = model.loader, changes_from(model.settings, settings)
     if reason := next(filter(None, map(loader.fixed.get, [*changes, settings["executor"]])), None):
         return reason
-    if loader.kind == "ray":
+    if loader.traits.tuned_as == "ray":
         allowed = settings["executor"] == "inline" or changes.keys() <= {"send_once"}
         return None if allowed else "Ray starts and sizes its own workers."
     if settings["executor"] == "inline" and loader.tasks and loader.tasks.waves == 0:

@@ -50,7 +50,7 @@ def pace(model: Model, settings: Settings) -> float:
 
 def predict(model: Model, settings: Settings) -> float | None:
     """Seconds per batch of the mean epoch. None for a pool, whose cost per task the model does not know."""
-    if model.loader.kind != "loader":
+    if not model.loader.traits.has_dataset:
         return None
     horizon = model.baseline.horizon
     starts = 1 / horizon.epochs if settings["persistent_workers"] else 1

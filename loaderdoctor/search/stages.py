@@ -53,7 +53,11 @@ _POOL_STAGES: list[Stage] = [
     main_threads,
     start_methods,
 ]
-_STAGES: dict[str, list[Stage]] = {"loader": _LOADER_STAGES, "pool": _POOL_STAGES, "ray": [pools.ray_trials]}
+_STAGES: dict[str | None, list[Stage]] = {
+    "loader": _LOADER_STAGES,
+    "pool": _POOL_STAGES,
+    "ray": [pools.ray_trials],
+}
 _AXIS_STAGES: dict[str, list[Stage]] = {
     "workers": [worker_counts, more_workers, pools.sizes, pools.larger],
     "start_method": [fork_first, fork_again, start_methods],
@@ -64,8 +68,8 @@ _AXIS_STAGES: dict[str, list[Stage]] = {
 
 def stages(model: Model, config: Config) -> list[Stage]:
     """What is searched after the grid: the axes that the user left out."""
-    usual = _STAGES[model.loader.kind]
-    if config.exhaustive and model.loader.kind != "ray":
+    usual = _STAGES[model.loader.traits.tuned_as]
+    if config.exhaustive and model.loader.traits.tuned_as != "ray":
         on_an_axis = [stage for found in _AXIS_STAGES.values() for stage in found]
         usual = [stage for stage in usual if stage not in on_an_axis]
     fixed = [stage for axis, found in _AXIS_STAGES.items() if getattr(config, axis) for stage in found]
@@ -89,7 +93,7 @@ def grid(model: Model, config: Config) -> list[Settings]:
     """The cross product of the listed axes. With --exhaustive, the others have their usual values."""
     if not config.has_axes:
         return []
-    whole = config.exhaustive and model.loader.kind != "ray"
+    whole = config.exhaustive and model.loader.traits.tuned_as != "ray"
     counts = [0, *(2**power for power in range(max(4, math.ceil(math.log2(2 * model.cpus))) + 1))]
     own_executor: Executor = "thread" if model.settings["executor"] == "thread" else "process"
     threads: list[Settings] = [{"main_threads": n, "worker_threads": n} for n in config.omp_threads]

@@ -10,6 +10,7 @@ from loaderdoctor.measure.lanes import lay_out
 from loaderdoctor.measure.recording import Recording
 from loaderdoctor.measure.timeline import read_loops
 from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.pacing import SLOW_WINDOWS
 from loaderdoctor.probe.protocol.plan import TIME, Plan
 from loaderdoctor.record.result import Trial
@@ -24,7 +25,7 @@ _PAUSE, _PATIENCE = 2.5, 5  # times the usual step, and times the expected lengt
 
 def why_not_live(model: Model) -> str | None:
     loader = model.loader
-    if loader.kind != "loader":
+    if not loader.traits.has_dataset:
         return "a pool is built only once"
     if loader.keeps_state:
         return "the loader saves its own position"
@@ -47,7 +48,7 @@ class Timer:
             self.give_up_live(reason)
 
     def give_up_live(self, reason: str) -> None:
-        if self.is_live and self._model.loader.kind == "loader" and self._model.verdict == "input-bound":
+        if self.is_live and self._model.loader.traits.has_dataset and self._model.verdict == "input-bound":
             self._job.note(f"Candidates needed fresh runs, because {reason}.")
         self.is_live = False
 
@@ -64,7 +65,7 @@ class Timer:
         """About how long a trial will take."""
         model, window = self._model, self._job.config.window
         timing = window
-        if model.loader.kind == "loader":
+        if model.loader.traits.has_dataset:
             batches = pruning.batches_to_time(model, settings, window)
             pace = pruning.pace(model, settings)
             longest = math.inf if model.baseline.ranks > 1 else 4 * pace + SLOW_WINDOWS * window
@@ -76,16 +77,16 @@ class Timer:
         self, verb: str, settings: Settings, rival: float = 0, fresh: bool = False, linger: float = 0
     ) -> Trial:
         """`rival` is the pace to beat, and lets the trial end as soon as the answer is clear."""
-        rival = 0 if self._job.config.exhaustive or self._model.loader.kind != "loader" else rival
+        rival = 0 if self._job.config.exhaustive or not self._model.loader.traits.has_dataset else rival
         failed_live = False
         while self.is_live and not fresh and not failed_live:
             plan = self.plan(settings, live=True)._replace(rival=rival)
             failed_live = self._job.runner.would_start(plan)
             row, recording = self._run(verb, settings, plan)
-            if recording.of("fault", voids_trial=True):
+            if any(fault.voids_trial for fault in recording.of(events.Fault)):
                 self.give_up_live("of a fault in loaderdoctor")
                 break
-            if any(event.get("changed_by") == "loop" for event in recording.of("done")):
+            if any(event.changed_by == "loop" for event in recording.of(events.Done)):
                 self.give_up_live("the loop changes the dataset as it trains")
             # A script may run out of steps, or object to a long epoch, whatever the candidate.
             if recording.ending != "exited":

@@ -1,17 +1,20 @@
 """Follows a trial's event files as they grow."""
 
+import functools
 import json
 import os
-from typing import Any
+from collections.abc import Callable
+from itertools import starmap
+from typing import Any, get_args, get_type_hints, is_typeddict
 
+from loaderdoctor.probe.protocol.declared import EVENT_TYPES
+from loaderdoctor.probe.protocol.events import Bulk, Event, Rows
 from loaderdoctor.probe.protocol.folder import EVENTS_FOLDER
-from loaderdoctor.probe.protocol.rows import ROW_KINDS
+from loaderdoctor.probe.protocol.parts import UserText
+from loaderdoctor.probe.protocol.rows import Row
 
-# Parsing these while the trial runs would take a CPU from it.
-_BULK = tuple(
-    f'{{"kind": "{kind}"'.encode()
-    for kind in (*ROW_KINDS, "samples", "state", "usage", "stacks", "transforms", "worker_state")
-)
+_BULK = tuple(f'["{kind.__name__}"'.encode() for kind in Bulk.__subclasses__())
+_ROW_TYPES = {kind.__name__: kind for kind in get_args(Row)}
 
 
 class EventReader:
@@ -21,7 +24,7 @@ class EventReader:
         self._lines: list[tuple[int, bytes]] = []
         self.bytes_read = 0
 
-    def poll(self) -> list[dict[str, Any]]:
+    def poll(self) -> list[Event]:
         """The new events that steer a trial."""
         first = len(self._lines)
         for entry in os.scandir(self._folder):
@@ -38,18 +41,42 @@ class EventReader:
             self._lines += [(pid, line) for line in whole.splitlines()]
         return _parse([(pid, line) for pid, line in self._lines[first:] if not line.startswith(_BULK)])
 
-    def take(self) -> list[dict[str, Any]]:
+    def take(self) -> list[Event]:
         """All events since the last call."""
         self.poll()
         lines, self._lines = self._lines, []
         return _parse(lines)
 
 
-def _parse(lines: list[tuple[int, bytes]]) -> list[dict[str, Any]]:
-    events = []
+def _parse(lines: list[tuple[int, bytes]]) -> list[Event]:
+    found = []
     for pid, line in lines:
         try:
-            events.append({**json.loads(line), "pid": pid})
+            name, fields = json.loads(line)
         except ValueError:
             continue
-    return sorted(events, key=lambda event: event["time"])
+        event = EVENT_TYPES[name](**fields, pid=pid)
+        assert isinstance(event, Event)
+        if isinstance(event, Rows):
+            event.rows = list(starmap(_ROW_TYPES[event.row_type], event.rows))
+        found.append(event)
+    return sorted(found, key=lambda event: event.time)
+
+
+def mask_user_text(fields: dict[str, Any], shape: type, mask: Callable[[str], str]) -> None:
+    """Changes each field that `shape` declares as UserText, in nested parts too."""
+    for name, types in _declared_types(shape).items():
+        if not (value := fields.get(name)):
+            continue
+        if UserText in types:
+            fields[name] = mask(value)
+        for part in filter(is_typeddict, types):
+            for one in value if isinstance(value, list) else [value]:
+                mask_user_text(one, part, mask)
+
+
+@functools.cache
+def _declared_types(shape: type) -> dict[str, tuple[Any, ...]]:
+    """Each field's type, and those directly inside it, as in `Site | None` and `list[Site]`."""
+    hints = get_type_hints(shape, include_extras=True)
+    return {name: (hint, *get_args(hint)) for name, hint in hints.items()}

@@ -4,11 +4,12 @@ import contextlib
 import mmap
 import sys
 import time
-from typing import Any
 
 import psutil
 
 from loaderdoctor.measure.recording import Recording
+from loaderdoctor.probe.protocol import events
+from loaderdoctor.probe.protocol.parts import Heap
 
 _FIRST_GAP_SECONDS = 0.3
 _MAX_WORKERS = 4  # for each loop; walking page tables takes a CPU
@@ -18,21 +19,21 @@ _PRESENT, _EXCLUSIVE = 1 << 63, 1 << 56
 class Footprint:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
-        self._heaps: dict[tuple[int, str], list[dict[str, Any]]] = {}
+        self._heaps: dict[tuple[int, str], list[Heap]] = {}
         self._loaders: dict[tuple[int, int], str] = {}
         self._watched: dict[tuple[int, str], list[int]] = {}
         self._due, self._gap = 0.0, _FIRST_GAP_SECONDS
 
-    def note(self, event: dict[str, Any]) -> None:
-        if event["kind"] == "graph":
-            self._heaps[event["parent"], event["key"]] = event["heaps"]
-        elif event["kind"] == "pass":
-            self._loaders[event["pid"], event["id"]] = event["loader"]
-        elif event["kind"] == "started":
-            loop = event["pid"], self._loaders.get((event["pid"], event["id"]), "")
+    def note(self, event: events.Event) -> None:
+        if isinstance(event, events.Graph):
+            self._heaps[event.parent, event.key] = event.heaps
+        elif isinstance(event, events.PassBegan):
+            self._loaders[event.pid, event.id] = event.loader
+        elif isinstance(event, events.PassStarted):
+            loop = event.pid, self._loaders.get((event.pid, event.id), "")
             if loop not in self._watched:
                 self._due, self._gap = 0, _FIRST_GAP_SECONDS
-            self._watched[loop] = event["workers"][:_MAX_WORKERS]
+            self._watched[loop] = event.workers[:_MAX_WORKERS]
 
     def sample_if_due(self) -> None:
         if self._watched and time.monotonic() >= self._due:

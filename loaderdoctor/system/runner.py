@@ -5,11 +5,13 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from itertools import starmap
 from pathlib import Path
 
 from loaderdoctor.config.options import Config
 from loaderdoctor.errors import OwnFault, UsageError
-from loaderdoctor.measure.recording import Recording, Stack
+from loaderdoctor.measure.recording import Frame, Recording, Stack
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.folder import OWN_FAULT
 from loaderdoctor.probe.protocol.marks import is_user_file
 from loaderdoctor.probe.protocol.plan import AUDIT, Plan
@@ -20,6 +22,7 @@ from loaderdoctor.system.cgroups import Cgroups
 from loaderdoctor.system.checkout import Checkout
 from loaderdoctor.system.command import Command
 from loaderdoctor.system.environment import compile_probe, complete, trial_environment
+from loaderdoctor.system.event_files import mask_user_text
 from loaderdoctor.system.guard.writable import Guard
 from loaderdoctor.system.launch import Launch
 from loaderdoctor.system.streams import ReplayedInput
@@ -96,9 +99,9 @@ class ScriptRunner:
         recording = supervisor.recording
         if plan.live and recording.ending == "done":
             recording.events = supervisor.reader.take()
-            is_spoilt = any(event.get("changed_by") for event in recording.of("done"))
+            is_spoilt = any(event.changed_by for event in recording.of(events.Done))
             if supervisor.all_are_done and not supervisor.has_exited and not is_spoilt:
-                for error in filter(None, (event.get("error") for event in recording.of("done"))):
+                for error in filter(None, (event.error for event in recording.of(events.Done))):
                     scene = self.guard.scene(launch.folder, self._working_folder)
                     if cause := scene.cause(error, None, []):
                         recording.obstruction = self.guard.obstruction(scene, cause)
@@ -151,11 +154,13 @@ class ScriptRunner:
         guard = self.guard
         scene = guard.scene(launch.folder, self._working_folder)
         # A wrapper's own status is often that of its last command, so no loop at all is a failure too.
-        failed = recording.ending == "exited" and (recording.exit_status or not recording.of("pass"))
-        suspects = [path for event in recording.of("suspects") for path in event["paths"]]
+        failed = recording.ending == "exited" and (
+            recording.exit_status or not recording.of(events.PassBegan)
+        )
+        suspects = [path for event in recording.of(events.Suspects) for path in event.paths]
         cause = scene.cause(output, recording.exit_status, suspects) if failed else None
         made_room = guard.can_make_room(scene, [*filter(None, [cause]), *scene.refusals(output)])
-        made_room &= not recording.of("cluster")  # such a script is started only once
+        made_room &= not recording.of(events.JoinedCluster)  # such a script is started only once
         if cause:
             recording.obstruction = guard.obstruction(scene, cause)._replace(is_lifted=made_room)
         if not (cause and made_room):
@@ -172,9 +177,9 @@ class ScriptRunner:
 
     def _add_sampled_lines(self, recording: Recording) -> None:
         recording.sampled += [
-            Stack(event["pid"], tuple(map(tuple, frames)), weight)
-            for event in recording.of("stacks")
-            for frames, weight in event["stacks"]
+            Stack(event.pid, tuple(starmap(Frame, stack["frames"])), stack["weight"])
+            for event in recording.of(events.Stacks)
+            for stack in event.stacks
         ]
         for file, line, _ in {frame for stack in recording.sampled for frame in stack.frames}:
             if is_user_file(file):
@@ -182,13 +187,7 @@ class ScriptRunner:
 
     def _mask_sources(self, recording: Recording) -> None:
         for event in recording.events:
-            for name in filter(event.get, ("error", "output")):
-                event[name] = self._mask(event[name])
-            named = [event.get(name) for name in ("site", "created", "fetch", "collate_site", "sampler_site")]
-            parts = (*event.get("steps", []), *event.get("stretches", []))
-            for site in (*named, *(part["site"] for part in parts)):
-                if site:
-                    site["source"] = self._mask(site["source"])
+            mask_user_text(vars(event), type(event), self._mask)
         for place in locations_in([recording.stacks, recording.hang]):
             place.source = self._mask(place.source)
         if recording.hang and recording.hang.retries_after:

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from typing import IO
 
-from loaderdoctor.measure.recording import Recording, Stack
+from loaderdoctor.measure.recording import Frame, Recording, Stack
 from loaderdoctor.probe.protocol.folder import LOOKING_IN_PROCESS, PHASE_FILE
 from loaderdoctor.system import stacks
 
@@ -75,7 +75,7 @@ def parse_line(line: str) -> Stack | None:
     if not processes or not count.isdigit():
         return None
     frames = tuple(
-        (file, int(number or 0), name.rpartition(".")[2])
+        Frame(file, int(number or 0), name.rpartition(".")[2])
         for name, file, number in _FRAME.findall(text[processes[-1].end() :])
     )
     return Stack(int(processes[-1][1]), frames, int(count))

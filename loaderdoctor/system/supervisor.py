@@ -3,11 +3,11 @@
 import math
 import time
 from collections.abc import Callable
-from typing import Any
 
 import psutil
 
 from loaderdoctor.measure.recording import Ending, Recording
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import DIAGNOSE, Plan
 from loaderdoctor.system import positions
 from loaderdoctor.system.cgroups import Cgroups
@@ -87,34 +87,34 @@ class Supervisor:
         if self._surroundings is not None:
             self._surroundings.record(self.recording)
 
-    def _note(self, event: dict[str, Any]) -> None:
-        kind, now = event["kind"], time.monotonic()
+    def _note(self, event: events.Event) -> None:
+        now = time.monotonic()
         if self._footprint:
             self._footprint.note(event)
-        if kind == "hello":
-            self._cast.started.add(event["pid"])
-            self.trial.adopt(event["pid"])
-        elif kind == "rank":
-            self._cast.ranks[event["pid"]] = event["rank"]
-        elif kind == "pass":
-            if not self.plan.live or event["loop"] == self.plan.loop:
-                self._looping.add(event["pid"])
-            self.loop_began = min(self.loop_began, event["time"])
+        if isinstance(event, events.Hello):
+            self._cast.started.add(event.pid)
+            self.trial.adopt(event.pid)
+        elif isinstance(event, events.Rank):
+            self._cast.ranks[event.pid] = event.rank
+        elif isinstance(event, events.PassBegan):
+            if not self.plan.live or event.loop == self.plan.loop:
+                self._looping.add(event.pid)
+            self.loop_began = min(self.loop_began, event.time)
             self._phase = "loading batches"
             self._surroundings = self._surroundings or Surroundings(self.trial, self._cgroups)
-        elif kind == "started":
-            self._cast.workers.update(event["workers"])
-        elif kind == "settled":
+        elif isinstance(event, events.PassStarted):
+            self._cast.workers.update(event.workers)
+        elif isinstance(event, events.Settled):
             self._end_at = self._end_at or now + self.plan.linger_seconds + _STOPPING_SECONDS
             self.seen.update(self.trial.members())
             if self._footprint:
                 self._footprint.sample()
-        elif kind == "look":
-            self._sampler.start(event["pid"])
-        elif kind == "looked":
+        elif isinstance(event, events.Look):
+            self._sampler.start(event.pid)
+        elif isinstance(event, events.Looked):
             self._sampler.stop()
-        elif kind == "done":
-            self._done.add(event["pid"])
+        elif isinstance(event, events.Done):
+            self._done.add(event.pid)
             patience = _STOPPING_SECONDS if self.plan.live else _OTHER_RANKS_SECONDS
             self._end_at = min(self._end_at or float("inf"), now + patience)
 

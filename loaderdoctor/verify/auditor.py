@@ -121,7 +121,7 @@ class Auditor:
         loops = ranks_of(every, self._model.loader.loop_key)
         if not loops:
             return None
-        loop = min(loops, key=lambda loop: (rank_of(recording, loop).get("rank", 0), loop.pid))
+        loop = min(loops, key=lambda loop: (rank.rank if (rank := rank_of(recording, loop)) else 0, loop.pid))
         if loop.is_pool:
             tasks = read_task_audit(recording, loop, every, settings)
             return tasks if tasks.tasks else None

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from loaderdoctor.measure.duplicates import Sample
-from loaderdoctor.measure.recording import Event, Recording
+from loaderdoctor.measure.recording import Recording
 from loaderdoctor.measure.timeline import Loop
+from loaderdoctor.probe.protocol import events
+from loaderdoctor.probe.protocol.parts import Section, Sketch, Summary
 from loaderdoctor.probe.protocol.rows import IN_WORKER
 from loaderdoctor.record.settings import Settings
 
-Sketch = list[list[float] | None]
 Print = tuple[Sample, Sketch]
+_SET_BY_THE_LOOP: tuple[Section, ...] = ("values", "sizes", "generators")
 
 
 @dataclass
@@ -19,8 +21,8 @@ class Epoch:
     is_whole: bool
     by_batch: dict[int, list[Print]] = field(default_factory=dict)  # map-style data, by a key of the indices
     by_worker: dict[int, list[Print]] = field(default_factory=lambda: defaultdict(list))  # streams
-    in_main: Event | None = None  # the dataset's state just before
-    looks: dict[int, list[Event]] = field(default_factory=lambda: defaultdict(list))  # by fetching process
+    in_main: Summary | None = None  # the dataset's state just before
+    looks: dict[int, list[Summary]] = field(default_factory=lambda: defaultdict(list))  # by fetching process
 
     @property
     def samples(self) -> list[Print]:
@@ -38,7 +40,7 @@ class Audit:
     kept_files: list[str] = field(default_factory=list)  # held open from one fetch to the next
     set_by_main: set[str] = field(default_factory=set)  # attributes that the training loop changes
 
-    def changed_by_fetching(self, section: str) -> set[str]:
+    def changed_by_fetching(self, section: Section) -> set[str]:
         looks = [looks for epoch in self.epochs for looks in epoch.looks.values()]
         return {path for seen in looks for pair in pairwise(seen) for path in changed(*pair, section)}
 
@@ -53,55 +55,49 @@ class Audit:
         for epoch in self.epochs[1:]:
             for first, *_ in epoch.looks.values() if epoch.in_main else []:
                 assert epoch.in_main is not None
-                for section in ("values", "sizes", "generators"):
+                for section in _SET_BY_THE_LOOP:
                     stale |= changed(epoch.in_main, first, section) & self.set_by_main
         return stale
 
 
-def changed(before: Event, after: Event, section: str) -> set[str]:
-    return {
-        path for path, value in after.get(section, {}).items() if before[section].get(path, value) != value
-    }
+def changed(before: Summary, after: Summary, section: Section) -> set[str]:
+    return {path for path, value in after[section].items() if before[section].get(path, value) != value}
 
 
 def read_audit(recording: Recording, loop: Loop, settings: Settings) -> Audit:
     audit = Audit(settings, [])
     workers = set(loop.workers)
     whole = [trip.is_whole for trip in loop.passes]
-    last_in_main: Event | None = None
+    in_main: events.LoopState | None = None
     for event in recording.events:
-        kind, in_main = event["kind"], event["pid"] == loop.pid
-        if not in_main and event["pid"] not in workers:
+        if event.pid != loop.pid and event.pid not in workers:
             continue
-        if kind == "state" and event["moment"] != "fetching":
-            # Without workers, what changes during a pass may be the fetches' own doing.
-            if last_in_main and (workers or last_in_main["moment"] == "after"):
-                for section in ("values", "sizes", "generators"):
-                    audit.set_by_main |= changed(last_in_main, event, section)
-            last_in_main = event
-            if event["moment"] == "before" and len(audit.epochs) < len(whole):
-                audit.epochs.append(Epoch(whole[len(audit.epochs)], in_main=event))
-        elif kind == "asked_worker":
-            audit.asks_for_worker = True
-        elif kind == "handles":
-            files = audit.inherited_files if event["inherited"] else audit.kept_files
-            files += [file for file in event["files"] if file not in files]
-        elif (
-            kind in ("samples", "state") and audit.epochs and event["pass_id"] in (IN_WORKER, *loop.pass_ids)
-        ):
-            _add_fetch_event(audit, event)
+        match event:
+            case events.LoopState():
+                # Without workers, what changes during a pass may be the fetches' own doing.
+                if in_main and (workers or in_main.moment == "after"):
+                    for section in _SET_BY_THE_LOOP:
+                        audit.set_by_main |= changed(in_main.summary, event.summary, section)
+                in_main = event
+                if event.moment == "before" and len(audit.epochs) < len(whole):
+                    audit.epochs.append(Epoch(whole[len(audit.epochs)], in_main=event.summary))
+            case events.AskedWorker():
+                audit.asks_for_worker = True
+            case events.Handles():
+                files = audit.inherited_files if event.inherited else audit.kept_files
+                files += [file for file in event.files if file not in files]
+            case events.FetchState() if audit.epochs and event.pass_id in (IN_WORKER, *loop.pass_ids):
+                audit.epochs[-1].looks[event.pid].append(event.summary)
+            case events.AuditedBatch() if audit.epochs and event.pass_id in (IN_WORKER, *loop.pass_ids):
+                _add_batch(audit, event)
     return audit
 
 
-def _add_fetch_event(audit: Audit, event: Event) -> None:
-    epoch = audit.epochs[-1]
-    if event["kind"] == "state":
-        epoch.looks[event["pid"]].append(event)
-        return
-    audit.draws |= event["drew"]
-    audit.reseeds |= event["reseeded"]
-    prints = [(tuple(sums), sketch) for sums, sketch in zip(event["samples"], event["sketches"], strict=True)]
-    if event["key"] is None:
-        epoch.by_worker[event["worker"]] += prints
+def _add_batch(audit: Audit, batch: events.AuditedBatch) -> None:
+    audit.draws |= batch.drew
+    audit.reseeds |= batch.reseeded
+    prints = [(tuple(sums), sketch) for sums, sketch in zip(batch.samples, batch.sketches, strict=True)]
+    if batch.key is None:
+        audit.epochs[-1].by_worker[batch.worker] += prints
     else:
-        epoch.by_batch.setdefault(event["key"], prints)
+        audit.epochs[-1].by_batch.setdefault(batch.key, prints)

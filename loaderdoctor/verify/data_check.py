@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from loaderdoctor.measure.diagnosis import BUILT_ANEW
 from loaderdoctor.measure.duplicates import find_duplicates
 from loaderdoctor.probe.protocol.events import REBUILT
+from loaderdoctor.probe.protocol.parts import Section
 from loaderdoctor.record.result import DataVerdict, Duplicates, Horizon, Trial
 from loaderdoctor.record.settings import Settings, uses_processes
 from loaderdoctor.verify.audits import Audit
@@ -258,7 +259,7 @@ def frozen_hazard(paths: set[str] | list[str]) -> Hazard:
 
 def is_plain(audit: Audit) -> bool:
     """Whether fetching leaves the dataset as it was, so that one pass speaks for all."""
-    sections = ("sizes", "generators", "caches")
+    sections: tuple[Section, ...] = ("sizes", "generators", "caches")
     changed = any(audit.changed_by_fetching(name) for name in sections) or audit.overwritten_by_fetching()
     return not changed
 

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from loaderdoctor.measure.recording import Event, Recording
+from loaderdoctor.measure.recording import Recording
 from loaderdoctor.measure.timeline import Loop
 from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.probe.protocol import events
+from loaderdoctor.probe.protocol.parts import Section
 from loaderdoctor.record.settings import Settings, uses_processes
 from loaderdoctor.verify.data_check import DataCheck, Hazard, names_of
 from loaderdoctor.verify.sameness import differing_fields
@@ -15,20 +17,18 @@ from loaderdoctor.verify.sameness import differing_fields
 @dataclass
 class TaskAudit:
     settings: Settings
-    tasks: list[Event]
+    tasks: list[events.AuditedTask]
     set_by_caller: set[str]
     changing_arguments: set[str]
-    initializers: list[Event]
+    initializers: list[events.AuditedInitializer]
 
-    def changed_globals(self, *sections: str) -> set[str]:
+    def changed_globals(self, *sections: Section) -> set[str]:
         """Not what a process's first task sets up once."""
-        later = [task for task in self.tasks if task["number"] > 1]
-        return {path for task in later for section in sections for path in task["changed_globals"][section]}
+        later = [task for task in self.tasks if task.number > 1]
+        return {path for task in later for section in sections for path in task.changed_globals[section]}
 
     def generators_drawn(self) -> set[str]:
-        drawn = {
-            name for task in self.tasks if task["pinned"] and not task["reseeded"] for name in task["drew"]
-        }
+        drawn = {name for task in self.tasks if task.pinned and not task.reseeded for name in task.drew}
         return drawn | self.changed_globals("generators")
 
 
@@ -39,14 +39,16 @@ def read_task_audit(recording: Recording, loop: Loop, loops: list[Loop], setting
         if (other.pid, other.loader_key) == (loop.pid, loop.loader_key)
         for tag in other.tags
     ]
-    changes = recording.of("caller_changed", pid=loop.pid)
-    resent = [argument for event in recording.of("resent", pid=loop.pid) for argument in event["arguments"]]
+    changes = recording.of(events.CallerChanged, pid=loop.pid)
+    resent = [argument for event in recording.of(events.Resent, pid=loop.pid) for argument in event.arguments]
     return TaskAudit(
         settings,
-        tasks=[event for event in recording.of("task_audit") if tuple(event["tag"]) in tags],
-        set_by_caller={path for event in changes for path in (*event["values"], *event["sizes"])},
+        tasks=[event for event in recording.of(events.AuditedTask) if tuple(event.tag) in tags],
+        set_by_caller={
+            path for event in changes for path in (*event.changed["values"], *event.changed["sizes"])
+        },
         changing_arguments={argument["name"] for argument in resent if argument["changes"]},
-        initializers=recording.of("initializer"),
+        initializers=recording.of(events.AuditedInitializer),
     )
 
 
@@ -92,7 +94,7 @@ def check_tasks(
         candidate.settings["executor"] != baseline.settings["executor"]
         and "start_method" in baseline.settings
     ):
-        checked = ", ".join(sorted({task["name"] for task in candidate.tasks}))
+        checked = ", ".join(sorted({task.name for task in candidate.tasks}))
         verify.append(f"The tasks checked were {checked}. Verify any others that this pool is sent later.")
     draws = fields or baseline.generators_drawn() or candidate.generators_drawn()
     return DataCheck("same-samples" if draws else "identical", None, verify)
@@ -121,17 +123,15 @@ def _other_effects(baseline: TaskAudit, candidate: TaskAudit) -> Hazard | None:
         return uses_processes(old) and not uses_processes(settings)
 
     initializers = [event for audit in both for event in audit.initializers]
-    arguments = {path for audit in both for task in audit.tasks for path in task["changed_arguments"]}
+    arguments = {path for audit in both for task in audit.tasks for path in task.changed_arguments}
     kept = baseline.changed_globals("values") | candidate.changed_globals("values")
     written = kept | baseline.changed_globals("sizes") | candidate.changed_globals("sizes")
     read = baseline.set_by_caller | candidate.set_by_caller
-    seeds = any(event["reseeded"] for event in (*baseline.tasks, *candidate.tasks, *initializers))
-    sets_up = any(event["sets_globals"] for event in initializers)
+    sets_up = any(event.sets_globals for event in initializers)
     tasks = [*baseline.tasks, *candidate.tasks]
-    owns_process = any(event["changes_process"] for event in (*tasks, *initializers))
-    silent = {task["name"] for task in tasks} - {
-        task["name"] for task in tasks if not task["returns_nothing"]
-    }
+    ran: list[events.AuditedTask | events.AuditedInitializer] = [*tasks, *initializers]
+    seeds, owns_process = any(one.reseeded for one in ran), any(one.changes_process for one in ran)
+    silent = {task.name for task in tasks} - {task.name for task in tasks if not task.returns_nothing}
     copies = "a process does that to a copy, and a thread or the loop to the original"
     faults: list[tuple[object, str, Callable[[Settings], bool]]] = [
         (arguments, f"The task changes its argument {names_of(arguments)}: {copies}.", crosses),
@@ -169,7 +169,7 @@ def _other_effects(baseline: TaskAudit, candidate: TaskAudit) -> Hazard | None:
 def _copies(audit: TaskAudit, drawn: set[str]) -> Counter[str]:
     """How many workers would give the same draws. One that has had no task yet is like the others."""
     copies: Counter[str] = Counter()
-    firsts = [task["generators"] for task in audit.tasks if task["number"] == 1]
+    firsts = [task.generators for task in audit.tasks if task.number == 1]
     for name in drawn if uses_processes(audit.settings) else ():
         states = [first[name] for first in firsts if name in first]
         copies[name] = audit.settings["num_workers"] if len(set(states)) < len(states) else 1
@@ -196,12 +196,10 @@ def _compare(one: TaskAudit, other: TaskAudit) -> tuple[int, set[int]]:
     if any(audit.changed_globals("generators") for audit in (one, other)):
         return 0, set()  # the task's own generator is drawn from in another order
     tasks = [*one.tasks, *other.tasks]
-    pinned = [task for task in tasks if task["pinned"]]
+    pinned = [task for task in tasks if task.pinned]
     # In a thread, the loop's own draws look like the task's, so a pinned run is the better witness.
-    if len(pinned) < len(tasks) and any(task["drew"] for task in pinned or tasks):
+    if len(pinned) < len(tasks) and any(task.drew for task in pinned or tasks):
         return 0, set()
-    ours, theirs = (
-        {t["key"]: (tuple(t["result"]), t["sketch"]) for t in reversed(a.tasks)} for a in (one, other)
-    )
+    ours, theirs = ({t.key: (tuple(t.result), t.sketch) for t in reversed(a.tasks)} for a in (one, other))
     shared = ours.keys() & theirs.keys()
     return len(shared), {field for key in shared for field in differing_fields(ours[key], theirs[key])}

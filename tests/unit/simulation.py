@@ -1,5 +1,6 @@
 """A training script on a fake clock. It gives the events that the probe would."""
 
+import copy
 import random
 from dataclasses import dataclass, field
 
@@ -7,8 +8,11 @@ from loaderdoctor import session
 from loaderdoctor.config.options import Config
 from loaderdoctor.job import Job
 from loaderdoctor.measure.recording import Obstruction, Recording
+from loaderdoctor.probe.inspect.state import summarise_all
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import AUDIT, TIME
-from loaderdoctor.probe.protocol.rows import CALL_BATCH, CALL_END, CALL_ITER, IN_WORKER
+from loaderdoctor.probe.protocol.rows import CALL_BATCH, CALL_END, CALL_ITER, IN_WORKER, CallRow, FetchRow
+from loaderdoctor.probe.watch.loops import KnownLoader
 from loaderdoctor.record.result import GuardReport, Machine, Result
 from loaderdoctor.record.settings import combine
 
@@ -26,6 +30,18 @@ INLINE = {
 
 def nanoseconds(seconds):
     return round(seconds * 1e9)
+
+
+def rows(found, **fields):
+    return events.Rows(row_type=type(found[0]).__name__, rows=found, **fields)
+
+
+def of_rank(rank, event):
+    twin, shift = copy.copy(event), rank * 10**6
+    twin.pid += shift
+    if isinstance(twin, events.PassStarted):
+        twin.workers = [pid + shift for pid in twin.workers]
+    return twin
 
 
 @dataclass
@@ -82,16 +98,10 @@ class Script:
         if self.stopped_in_audits and plan.mode == AUDIT:
             self.close()
             return Recording(ending="exited", exit_status=1, obstruction=self.stopped_in_audits)
-        events = self.events(settings, plan.mode)
-        for rank in range(1, self.ranks):
-            events += [
-                {**event, "pid": event["pid"] + rank * 10**6} for event in events if event["pid"] < 10**6
-            ]
-            for event in events:
-                if event["kind"] == "started" and event["pid"] == MAIN + rank * 10**6:
-                    event["workers"] = [pid + rank * 10**6 for pid in event["workers"]]
+        recorded = self.events(settings, plan.mode)
+        recorded += [of_rank(rank, event) for rank in range(1, self.ranks) for event in recorded]
         return Recording(
-            events,
+            recorded,
             ending="done" if plan.live else "exited",
             exit_status=0,
             seconds=seconds,
@@ -110,29 +120,20 @@ class Script:
         return combine(INLINE, self.own)
 
     def events(self, settings, mode="diagnose"):
-        events, clock = [], 0.0
+        recorded, clock = [], 0.0
 
-        def emit(kind, pid=MAIN, **fields):
-            events.append({"kind": kind, "pid": pid, "time": nanoseconds(clock), **fields})
+        def emit(event, pid=MAIN):
+            event.pid, event.time = pid, nanoseconds(clock)
+            recorded.append(event)
 
-        emit("hello", python="3.11.0")
-        described = {
-            "dataset": "Data",
-            "created": SITE,
-            "fetch": None,
-            "stream": False,
-            "samples": 1,
-            "batch_size": 1,
-        }
-        emit(
-            "loader",
-            key="L",
-            settings=self.settings,
-            start_method_chosen_by="",
-            has_worker_init=False,
-            **described,
-        )
-        emit("process", torch="2", mask=list(range(self.cpus)), pools={"torch": 1}, variables={})
+        def process(pools):
+            return events.ProcessFacts(torch="2", mask=list(range(self.cpus)), pools=pools, variables={})
+
+        emit(events.Hello(python="3.11.0"))
+        seen = KnownLoader("L", SITE, "Data", 1, "loader").seen(self.settings)
+        seen.batch_size = 1
+        emit(seen)
+        emit(process({"torch": 1}))
         speed = random.Random(self.seed * 1000 + len(self.plans)).lognormvariate(0, self.noise)
         if self.plans[1:]:
             speed *= self.drift * (
@@ -141,36 +142,35 @@ class Script:
         clock += self.setup
         for epoch in range(1, 2 if mode == AUDIT and self.plans[-1].live else self.epochs + 1):
             if epoch > 1 and self.plans and self.plans[-1].mode == TIME and self.plans[-1].linger_seconds:
-                emit("between_epochs", loop="loop", changed=["Data.epoch"] * self.changes_between_epochs)
+                emit(events.BetweenEpochs(loop="loop", changed=["Data.epoch"] * self.changes_between_epochs))
             fresh = epoch == 1 or not settings["persistent_workers"]
             count = settings["num_workers"] if settings["executor"] == "process" else 0
             pids = [1000 * (epoch if fresh else 1) + number for number in range(count)]
             if mode == AUDIT:
-                emit("state", moment="before", values={}, sizes={}, generators={})
-            emit("pass", id=epoch, loop="loop", loader="L", site=SITE, length=self.batches)
-            emit("started", id=epoch, settings={name: settings[name] for name in INLINE}, workers=pids)
+                emit(events.LoopState(moment="before", summary=summarise_all({})))
+            emit(
+                events.PassBegan(
+                    id=epoch, loop="loop", loader="L", kind="loader", site=SITE, length=self.batches
+                )
+            )
+            emit(
+                events.PassStarted(id=epoch, settings={name: settings[name] for name in INLINE}, workers=pids)
+            )
             if mode == AUDIT:
                 wrong = bool(self.wrong_data_with and self.wrong_data_with.items() <= settings.items())
-                flags = {"drew": False, "reseeded": False}
-                emit(
-                    "samples",
-                    pass_id=epoch,
-                    worker=0,
-                    key=1,
-                    samples=[[wrong], [wrong]],
-                    sketches=[[], []],
-                    **flags,
-                )
+                data = {"samples": [[wrong], [wrong]], "sketches": [[], []], "drew": False, "reseeded": False}
+                emit(events.AuditedBatch(pass_id=epoch, worker=0, key=1, **data))
             startup = self.startup[settings["start_method"]] if pids and fresh else 0
             calls, fetches = self._epoch(settings, clock, startup, speed)
             clock = calls[-1][2]
-            emit("calls", rows=[[epoch, kind, nanoseconds(a), nanoseconds(b)] for kind, a, b in calls])
+            emit(rows([CallRow(epoch, kind, nanoseconds(a), nanoseconds(b), 1) for kind, a, b in calls]))
+            fetched = [FetchRow(IN_WORKER if pids else epoch, *map(nanoseconds, row)) for row in fetches]
             for number, pid in enumerate(pids or [MAIN]):
-                rows = [[IN_WORKER if pids else epoch, *map(nanoseconds, row)] for row in fetches]
-                emit("fetches", pid, rows=rows[number :: len(pids) or 1])
+                if own := fetched[number :: len(pids) or 1]:
+                    emit(rows(own), pid)
                 if pids:
-                    emit("process", pid, mask=list(range(self.cpus)), pools={}, variables={})
-        return events
+                    emit(process({}), pid)
+        return recorded
 
     def _epoch(self, settings, began, startup, speed):
         workers = settings["num_workers"]

@@ -1,8 +1,9 @@
 """From the first run's events to what happened inside the tuned loop."""
 
 from loaderdoctor.measure.inside import delays, device, growth, lines, repeats
-from loaderdoctor.measure.recording import Recording, location
+from loaderdoctor.measure.recording import Recording, first, location
 from loaderdoctor.measure.timeline import Loop
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.record.inside import Inside, Order
 from loaderdoctor.record.result import Horizon, Loader
 
@@ -14,27 +15,26 @@ def look_inside(recording: Recording, loader: Loader, whole: Loop, scored: Loop,
     inside.device_waits, inside.pageable_copies = device.device_lines(recording, whole)
     if hot_lines:
         inside.sampled_by = "in-process" if recording.tracing_refused else "py-spy"
-    if loader.kind != "loader":
+    if not loader.traits.has_dataset:
         return inside
-    graph = (recording.of("graph", key=loader.key, parent=whole.pid) or [{}])[0]
-    batch = (recording.of("first_batch", pid=whole.pid, loop=whole.key) or [{}])[0]
-    inside.file_systems = graph.get("file_systems", [])
+    graph = first(one for one in recording.of(events.Graph, key=loader.key) if one.parent == whole.pid)
+    if graph:
+        order = graph.ordering
+        inside.file_systems = graph.file_systems
+        inside.collate, inside.collated_at = graph.collate, location(graph.collate_site)
+        inside.sampler, inside.sampled_at = order["sampler"], location(order["sampler_site"])
+        inside.order = Order(shuffled_by=order["shuffled_by"], has_set_epoch=order["has_set_epoch"])
+        inside.copied = growth.copied(recording, loader, graph.heaps)
+    if batch := first(recording.of(events.FirstBatch, pid=whole.pid, loop=whole.key)):
+        inside.batch_tensors, inside.batch_pickle = batch.tensors, batch.pickled
     inside.transforms, inside.stores = lines.transforms(recording, whole)
-    inside.collate, inside.collated_at = graph.get("collate", ""), location(graph.get("collate_site"))
-    inside.sampler, inside.sampled_at = graph.get("sampler", ""), location(graph.get("sampler_site"))
     inside.sampler_seconds = delays.sampler_seconds(recording, whole, horizon)
     inside.hand_over_seconds = delays.hand_over_seconds(whole)
-    inside.batch_tensors, inside.batch_pickle = batch.get("tensors", 0), batch.get("pickled", 0)
     inside.batches_per_worker = delays.batches_per_worker(whole)
     inside.stragglers = delays.stragglers(recording, scored)
-    inside.pauses = delays.pauses(recording, scored, graph.get("tracked_objects", 0))
-    inside.copied = growth.copied(recording, loader, graph.get("heaps", []))
+    inside.pauses = delays.pauses(recording, scored, graph.tracked_objects if graph else 0)
     inside.filled = growth.filled(recording, whole)
     inside.iterators = repeats.iterators(recording, whole)
-    inside.generators = repeats.generators(recording, whole, loader.stream, graph.get("may_reseed", True))
-    inside.order = Order(
-        shuffled_by=graph.get("shuffled_by"),
-        has_set_epoch=graph.get("has_set_epoch", False),
-        repeated=repeats.repeated_opening(recording, whole),
-    )
+    inside.generators = repeats.generators(recording, whole, loader.stream, not graph or graph.may_reseed)
+    inside.order.repeated = repeats.repeated_opening(recording, whole)
     return inside

@@ -6,6 +6,7 @@ from statistics import fmean, median
 
 from loaderdoctor.measure.recording import Recording
 from loaderdoctor.measure.timeline import Fetch, Loop, Pass
+from loaderdoctor.probe.protocol.rows import CollectionRow, IndicesRow, SamplerRow
 from loaderdoctor.record.inside import Pauses, Stragglers
 from loaderdoctor.record.result import Horizon
 
@@ -47,9 +48,9 @@ def hand_over_seconds(loop: Loop) -> float:
 def sampler_seconds(recording: Recording, loop: Loop, horizon: Horizon) -> float:
     """For an epoch: the two longest calls, in which an order is built, and the rest in proportion."""
     spent = defaultdict(list)
-    for event in recording.of("sampling", pid=loop.pid):
-        for pass_id, nanoseconds in event["rows"]:
-            spent[pass_id].append(nanoseconds / 1e9)
+    for pid, row in recording.rows(SamplerRow):
+        if pid == loop.pid:
+            spent[row.pass_id].append(row.took / 1e9)
     epochs = []
     for trip in [trip for trip in loop.passes if trip.is_over] or loop.passes:
         *rest, second, longest = sorted([0.0, 0.0, *spent[trip.id]])
@@ -63,12 +64,12 @@ def _pauses_in_fetches(recording: Recording, loop: Loop) -> dict[Fetch, list[flo
     for fetch in loop.fetches:
         by_pid[fetch.pid].append(fetch)
     found = defaultdict(list)
-    for event in recording.of("pauses"):
-        fetches = by_pid[event["pid"]]
-        for started, nanoseconds in event["rows"] if fetches else []:
-            fetch = fetches[max(0, bisect_right(fetches, started / 1e9, key=lambda one: one.started) - 1)]
-            if fetch.started <= started / 1e9 <= fetch.started + fetch.read_wall + fetch.collate_wall:
-                found[fetch].append(nanoseconds / 1e9)
+    for pid, pause in recording.rows(CollectionRow):
+        fetches, started = by_pid[pid], pause.started / 1e9
+        if place := bisect_right(fetches, started, key=lambda one: one.started):
+            fetch = fetches[place - 1]
+            if started <= fetch.started + fetch.read_wall + fetch.collate_wall:
+                found[fetch].append(pause.took / 1e9)
     return found
 
 
@@ -85,9 +86,8 @@ def pauses(recording: Recording, loop: Loop, tracked_objects: int) -> Pauses | N
 def stragglers(recording: Recording, loop: Loop) -> Stragglers | None:
     """Batches that are slow because of one sample, and not because of a pause or a queue for a CPU."""
     slowest = {
-        (event["pid"], row[1] / 1e9): (row[3], row[4] / 1e9 if len(row[2]) > 1 else None)
-        for event in recording.of("indices")
-        for row in event["rows"]
+        (pid, row.started / 1e9): (row.slowest, row.slowest_took / 1e9 if len(row.indices) > 1 else None)
+        for pid, row in recording.rows(IndicesRow)
     }
     paused, seen = _pauses_in_fetches(recording, loop), Counter[int]()
     times = {}

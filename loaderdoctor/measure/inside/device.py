@@ -2,8 +2,10 @@
 
 from collections import Counter, defaultdict
 
-from loaderdoctor.measure.recording import Event, Recording, location
+from loaderdoctor.measure.recording import Recording, location
 from loaderdoctor.measure.timeline import Loop
+from loaderdoctor.probe.protocol import events
+from loaderdoctor.probe.protocol.parts import Stretch
 from loaderdoctor.record.inside import DeviceLine
 
 _WAKE_UP_NS = 1_500_000  # that the host may need, once the stream has caught up
@@ -12,10 +14,10 @@ _MOSTLY = 0.8
 
 
 def device_lines(recording: Recording, loop: Loop) -> tuple[list[DeviceLine], list[DeviceLine]]:
-    events = recording.of("stretches", pid=loop.pid)
-    stretches = [stretch for event in events for stretch in event["stretches"]]
-    steps = max((event["step_count"] for event in events), default=0)
-    copies = [one for one in stretches if one.get("copied")]
+    watched = recording.of(events.Stretches, pid=loop.pid)
+    stretches = [stretch for event in watched for stretch in event.stretches]
+    steps = max((event.step_count for event in watched), default=0)
+    copies = [one for one in stretches if one["copied"]]
     waits = [one for one in stretches if _is_a_wait(one) and not any(_holds(one, copy) for copy in copies)]
     # A call that only holds a wait is not its line.
     innermost = [
@@ -39,35 +41,35 @@ def device_lines(recording: Recording, loop: Loop) -> tuple[list[DeviceLine], li
     )
 
 
-def _is_a_wait(stretch: Event) -> bool:
+def _is_a_wait(stretch: Stretch) -> bool:
     wall = stretch["wall"]
     return bool(stretch["caught_up"] and wall >= _SHORTEST_WAIT_NS and stretch["on_stream"] <= 0.4 * wall)
 
 
-def _ends_on_time(stretch: Event) -> bool:
+def _ends_on_time(stretch: Stretch) -> bool:
     return bool(stretch["on_stream"] <= max(_WAKE_UP_NS, 0.1 * stretch["wall"]))
 
 
-def _line_of(stretch: Event) -> tuple[str, int]:
+def _line_of(stretch: Stretch) -> tuple[str, int]:
     return stretch["site"]["file"], stretch["site"]["line"]
 
 
-def _holds(outer: Event, inner: Event) -> bool:
+def _holds(outer: Stretch, inner: Stretch) -> bool:
     return bool(
         outer["began"] <= inner["began"] and inner["began"] + inner["wall"] <= outer["began"] + outer["wall"]
     )
 
 
-def _by_line(timed: list[tuple[Event, int]], steps: int) -> list[DeviceLine]:
+def _by_line(timed: list[tuple[Stretch, int]], steps: int) -> list[DeviceLine]:
     """Only what most steps do: host work can end just as the stream catches up, by chance."""
-    groups: dict[tuple[str, int], list[tuple[Event, int]]] = defaultdict(list)
+    groups: dict[tuple[str, int], list[tuple[Stretch, int]]] = defaultdict(list)
     for stretch, nanoseconds in timed:
         groups[_line_of(stretch)].append((stretch, nanoseconds))
     lines = [
         DeviceLine(
             location=location(group[0][0]["site"]),
             seconds=sum(nanoseconds for _, nanoseconds in group) / steps / 1e9,
-            size=sum(stretch.get("copied", 0) for stretch, _ in group) // steps,
+            size=sum(stretch["copied"] for stretch, _ in group) // steps,
             steps=steps,
         )
         for group in groups.values()

@@ -2,15 +2,17 @@
 
 from itertools import pairwise
 
-from loaderdoctor.measure.recording import Event, Recording
+from loaderdoctor.measure.recording import Recording
 from loaderdoctor.measure.timeline import Loop
+from loaderdoctor.probe.protocol import events
+from loaderdoctor.probe.protocol.parts import Heap
 from loaderdoctor.record.inside import CopiedAttribute, Descriptors, FilledAttribute
 from loaderdoctor.record.result import Loader
 
 _FEWEST_ENTRIES = 8
 
 
-def copied(recording: Recording, loader: Loader, heaps: list[Event]) -> list[CopiedAttribute]:
+def copied(recording: Recording, loader: Loader, heaps: list[Heap]) -> list[CopiedAttribute]:
     forked = loader.settings.get("start_method") == "fork"
     return [
         CopiedAttribute(path=heap["path"], objects=heap["objects"], size=heap["size"], copied_share=share)
@@ -21,31 +23,33 @@ def copied(recording: Recording, loader: Loader, heaps: list[Event]) -> list[Cop
 
 def filled(recording: Recording, loop: Loop) -> list[FilledAttribute]:
     """Caches that are still growing after a worker's first fetch, which may only set things up."""
-    looks = [event for pid in loop.passes[0].workers[:1] for event in recording.of("worker_state", pid=pid)]
+    looks = [
+        event for pid in loop.passes[0].workers[:1] for event in recording.of(events.WorkerState, pid=pid)
+    ]
     if len(looks) < 3:
         return []
     found = []
-    for path, before in looks[1]["caches"].items():
-        last = next(look for look in reversed(looks) if path in look["caches"])
-        if last["caches"][path] - before >= min(_FEWEST_ENTRIES, last["fetches"] - 1) > 0:
-            found.append(FilledAttribute(path=path, entries=last["caches"][path], fetches=last["fetches"]))
+    for path, before in looks[1].summary["caches"].items():
+        last = next(look for look in reversed(looks) if path in look.summary["caches"])
+        if last.summary["caches"][path] - before >= min(_FEWEST_ENTRIES, last.fetches - 1) > 0:
+            found.append(
+                FilledAttribute(path=path, entries=last.summary["caches"][path], fetches=last.fetches)
+            )
     return found
 
 
 def descriptors(recording: Recording, loop: Loop) -> Descriptors | None:
-    events = [
-        event for event in recording.of("descriptors", pid=loop.pid) if event["pass_id"] in loop.pass_ids
+    counts = [
+        event for event in recording.of(events.Descriptors, pid=loop.pid) if event.pass_id in loop.pass_ids
     ]
-    steps = [
-        (a, b) for a, b in pairwise(events) if a["pass_id"] == b["pass_id"] and b["batches"] > a["batches"]
-    ]
+    steps = [(a, b) for a, b in pairwise(counts) if a.pass_id == b.pass_id and b.batches > a.batches]
     if len(steps) < 3:
         return None
-    rates = sorted((b["count"] - a["count"]) / (b["batches"] - a["batches"]) for a, b in steps)
-    crossings = [(a, b) for a, b in pairwise(events) if a["pass_id"] != b["pass_id"]]
+    rates = sorted((b.count - a.count) / (b.batches - a.batches) for a, b in steps)
+    crossings = [(a, b) for a, b in pairwise(counts) if a.pass_id != b.pass_id]
     return Descriptors(
-        count=max(event["count"] for event in events),
-        limit=events[-1]["limit"],
+        count=max(event.count for event in counts),
+        limit=counts[-1].limit,
         per_batch=max(0, rates[len(rates) // 4]),  # it must grow nearly all the time
-        outlive_epochs=all(b["count"] >= a["count"] for a, b in crossings) if crossings else None,
+        outlive_epochs=all(b.count >= a.count for a, b in crossings) if crossings else None,
     )

@@ -4,8 +4,9 @@ from collections.abc import Hashable
 from itertools import combinations
 from statistics import fmean
 
-from loaderdoctor.measure.recording import Event, Recording
+from loaderdoctor.measure.recording import Recording
 from loaderdoctor.measure.timeline import Loop, Pass
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.record.inside import Iterators, RepeatedGenerator
 
 _FEW_BATCHES = 4
@@ -21,10 +22,12 @@ def _opening(recording: Recording, loop: Loop, trip: Pass) -> list[Hashable]:
     later = [other.calls[0].host_entered for other in loop.passes if other.id > trip.id]
     return [
         tuple(sample)
-        for event in recording.of("samples", head=True, worker=0)
-        if (event["pid"] in trip.workers or (event["pid"], event["pass_id"]) == (loop.pid, trip.id))
-        and trip.calls[0].host_entered <= event["time"] / 1e9 < min(later, default=float("inf"))
-        for sample in event["samples"]
+        for event in recording.of(events.Samples)
+        if event.head
+        and event.worker == 0
+        and (event.pid in trip.workers or (event.pid, event.pass_id) == (loop.pid, trip.id))
+        and trip.calls[0].host_entered <= event.time / 1e9 < min(later, default=float("inf"))
+        for sample in event.samples
     ]
 
 
@@ -68,20 +71,24 @@ def iterators(recording: Recording, loop: Loop) -> Iterators | None:
         count=len(left) + 1,
         batches_each=fmean(len(trip.batches) for trip in left),
         same_batch=varied
-        and not recording.of("other_dataset", loop=loop.key)
+        and not recording.of(events.OtherDataset, loop=loop.key)
         and bool(set.intersection(*ahead)),
     )
 
 
-def _gives_the_same_draws(one: list[Event], other: list[Event], path: str, may_reseed: bool) -> bool:
+def _gives_the_same_draws(
+    one: list[events.WorkerState], other: list[events.WorkerState], path: str, may_reseed: bool
+) -> bool:
     """Both start alike and are drawn from, and neither is seeded anew as it fetches."""
-    starts, afters = ([looks[place]["generators"].get(path) for looks in (one, other)] for place in (0, 1))
+    starts, afters = (
+        [looks[place].summary["generators"].get(path) for looks in (one, other)] for place in (0, 1)
+    )
     if starts[0] is None or starts[0] != starts[1]:
         return False
-    ends = [looks[-1]["generators"].get(path) for looks in (one, other)]
+    ends = [looks[-1].summary["generators"].get(path) for looks in (one, other)]
     if starts[0] in ends:
         return False
-    origins = {look["origins"].get(path) for look in (*one, *other)}
+    origins = {look.summary["origins"].get(path) for look in (*one, *other)}
     if None not in origins:
         return len(origins) == 1
     # Samples may take different numbers of draws. A library could be seeding a global generator.
@@ -90,14 +97,14 @@ def _gives_the_same_draws(one: list[Event], other: list[Event], path: str, may_r
 
 def generators(recording: Recording, loop: Loop, stream: bool, may_reseed: bool) -> list[RepeatedGenerator]:
     first, *later = (
-        [looks for pid in trip.workers[:4] if len(looks := recording.of("worker_state", pid=pid)) > 1]
+        [looks for pid in trip.workers[:4] if len(looks := recording.of(events.WorkerState, pid=pid)) > 1]
         for trip in loop.passes[:2]
     )
     # Workers that share out a stream may need the same draws, to agree on its order.
-    by_design = stream and any(event["pid"] in loop.workers for event in recording.of("asked_worker"))
+    by_design = stream and any(event.pid in loop.workers for event in recording.of(events.AskedWorker))
     restarted = later[0] if later and loop.passes[0].workers != loop.passes[1].workers else []
     found = []
-    for path in first[0][0]["generators"] if first else []:
+    for path in first[0][0].summary["generators"] if first else []:
         if not by_design and any(
             _gives_the_same_draws(*pair, path, may_reseed) for pair in combinations(first, 2)
         ):

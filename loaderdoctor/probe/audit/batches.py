@@ -8,7 +8,7 @@ import sys
 import threading
 import zlib
 from collections.abc import Iterator
-from typing import Any, Callable
+from typing import Any, Callable, Literal
 
 from ..core.recorder import observer, recorder
 from ..core.sharding import worker_info
@@ -16,6 +16,7 @@ from ..inspect import randomness, state
 from ..inspect.fingerprint import fingerprint, sketch
 from ..inspect.handles import HandleWatch
 from ..inspect.loaders import is_stream
+from ..protocol import events
 from ..protocol.plan import AUDITED_BATCHES, Plan
 from ..protocol.rows import IN_WORKER
 from ..tuning.overrides import WorkerSetup
@@ -72,15 +73,15 @@ class Audit:
         vars(shadow).update({name: self._order, "generator": generator})
 
     @observer
-    def record_state(self, moment: str) -> None:
-        recorder.emit("state", moment=moment, **state.summarise(*self._loader_parts))
+    def record_state(self, moment: Literal["before", "after"]) -> None:
+        recorder.emit(events.LoopState(moment=moment, summary=state.summarise(*self._loader_parts)))
 
     @observer
     def after_batch(self, number: int, in_processes: bool) -> None:
         if in_processes and self._inherited is not None and number <= AUDITED_BATCHES:
             files = self._inherited.moved()
             if files:
-                recorder.emit("handles", inherited=True, files=files)
+                recorder.emit(events.Handles(inherited=True, files=files))
 
     def fetch(self, original: Callable[[Any, Any], Any], fetcher: Any, indices: Any) -> Any:
         pass_id = getattr(fetcher, PASS_ATTRIBUTE, IN_WORKER if WorkerSetup.audited else None)
@@ -125,25 +126,26 @@ class Audit:
         _add_fingerprints(prints, [] if stream else [batch])
         info = worker_info()
         recorder.emit(
-            "samples",
-            pass_id=pass_id,
-            worker=info.id if info else 0,
-            key=key,
-            samples=[checksums for checksums, _ in prints],
-            sketches=[projections for _, projections in prints],
-            reseeded=randomness.reseeds != reseeds,
-            drew=randomness.global_states() != before,
+            events.AuditedBatch(
+                pass_id=pass_id,
+                worker=info.id if info else 0,
+                key=key,
+                samples=[checksums for checksums, _ in prints],
+                sketches=[projections for _, projections in prints],
+                reseeded=randomness.reseeds != reseeds,
+                drew=randomness.global_states() != before,
+            )
         )
         return batch
 
     @observer
     def _look(self, fetcher: Any, pass_id: int, fetches: int) -> None:
         summary = state.summarise(fetcher.dataset, fetcher.collate_fn)
-        recorder.emit("state", moment="fetching", pass_id=pass_id, fetches=fetches, **summary)
+        recorder.emit(events.FetchState(pass_id=pass_id, summary=summary))
         if fetches == 0 or self._kept is None:
             self._kept = HandleWatch()
         elif files := self._kept.moved():
-            recorder.emit("handles", inherited=False, files=files)
+            recorder.emit(events.Handles(inherited=False, files=files))
 
 
 @observer

@@ -12,13 +12,16 @@ from typing import Any
 
 from ..core.affinity import current_mask
 from ..core.hooks import routed
-from ..core.recorder import Fuse, observer, recorder
+from ..core.recorder import Fuse, recorder
 from ..inspect import randomness, signatures, state
 from ..inspect.fingerprint import fingerprint, sketch
+from ..protocol import events
+from ..protocol.parts import Changes, Summary, Tag
 from ..protocol.plan import AUDITED_BATCHES
 
 _counts: dict[tuple[int, str], int] = {}  # by pid and function
 _THOROUGH_TASKS = 3
+_RECORDING = Fuse()
 
 
 class CallerAudit:
@@ -26,14 +29,14 @@ class CallerAudit:
 
     def __init__(self) -> None:
         self._sends = 0
-        self._before: dict[str, dict[str, int]] | None = None
+        self._before: Summary | None = None
 
     def before_send(self, function: Any) -> None:
         self._sends += 1
         if self._sends & (self._sends - 1) == 0:
             now = state.summarise_all({"task": signatures.unwrap(function)[0]})
             if self._before is not None:
-                recorder.emit("caller_changed", **state.changed(self._before, now))
+                recorder.emit(events.CallerChanged(changed=state.changed(self._before, now)))
             self._before = now
 
 
@@ -44,9 +47,7 @@ class _Look:
         self.prints = {name: fingerprint(value) for name, value in named.items()}
 
 
-def run(
-    call: Any, function: Any, args: Any, kwargs: dict[str, Any], tag: tuple[Any, ...], in_worker: bool
-) -> Any:
+def run(call: Any, function: Any, args: Any, kwargs: dict[str, Any], tag: Tag, in_worker: bool) -> Any:
     """`call` runs the task, and `function` is the task itself, to look into."""
     name = signatures.name_of(signatures.unwrap(function)[0])
     number = _counts[os.getpid(), name] = _counts.get((os.getpid(), name), 0) + 1
@@ -61,33 +62,45 @@ def run(
         states, reseeds = randomness.global_states(), randomness.reseeds
         result = call(*args, **kwargs)
         drew = [name for name, value in randomness.global_states().items() if states.get(name) != value]
-    facts = {"tag": tag, "number": number, "key": key, "pinned": pinned, "drew": drew}
-    facts.update(name=name, returns_nothing=result is None, changes_process=_process_state() != process)
-    facts.update(
-        reseeded=randomness.reseeds != reseeds, generators={**before.globals["generators"], **as_found}
-    )
-    _record(facts, before, function, named, result)
+    reseeded, changes_process = randomness.reseeds != reseeds, _process_state() != process
+
+    @_RECORDING.observer
+    def record() -> None:
+        in_arguments, in_globals = _changes(before, _Look(function, named, number <= _THOROUGH_TASKS))
+        recorder.emit(
+            events.AuditedTask(
+                tag=tag,
+                name=name,
+                number=number,
+                key=key,
+                result=fingerprint(result),
+                sketch=sketch(result),
+                returns_nothing=result is None,
+                pinned=pinned,
+                drew=drew,
+                reseeded=reseeded,
+                generators={**before.globals["generators"], **as_found},
+                changed_arguments=in_arguments,
+                changed_globals=in_globals,
+                changes_process=changes_process,
+            )
+        )
+
+    record()
     return result
 
 
-@observer
-def _record(facts: dict[str, Any], before: _Look, function: Any, named: dict[str, Any], result: Any) -> None:
-    after = _Look(function, named, facts["number"] <= _THOROUGH_TASKS)
+def _changes(before: _Look, after: _Look) -> tuple[list[str], Changes]:
+    """What a task changed in its arguments, and in its globals."""
     in_arguments: list[str] = []
     in_globals = state.changed(before.globals, after.globals)
     for section, paths in state.changed(before.arguments, after.arguments).items():
         for path in paths:  # an argument's methods lead on to globals
-            is_argument = path.split(".")[0].split("[")[0] in named
+            is_argument = path.split(".")[0].split("[")[0] in before.prints
             (in_arguments if is_argument else in_globals[section]).append(path)
-    recorder.emit(
-        "task_audit",
-        result=fingerprint(result),
-        sketch=sketch(result),
-        changed_arguments=in_arguments
-        or [name for name in named if before.prints[name] != after.prints[name]],
-        changed_globals=in_globals,
-        **facts,
-    )
+    return in_arguments or [
+        name for name, was in before.prints.items() if was != after.prints[name]
+    ], in_globals
 
 
 def _process_state() -> list[Any]:
@@ -105,8 +118,9 @@ def _audit_initializer(initializer: Any, call: Any, *args: Any) -> None:
     before, reseeds, process = state.summarise_all(roots), randomness.reseeds, _process_state()
     call(*args)
     recorder.emit(
-        "initializer",
-        reseeded=randomness.reseeds != reseeds,
-        sets_globals=state.summarise_all(roots) != before,
-        changes_process=_process_state() != process,
+        events.AuditedInitializer(
+            reseeded=randomness.reseeds != reseeds,
+            sets_globals=state.summarise_all(roots) != before,
+            changes_process=_process_state() != process,
+        )
     )

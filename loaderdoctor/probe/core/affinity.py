@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from ..protocol import events
 from ..protocol.marks import is_user_file
 from ..protocol.plan import AFFINITY_VARIABLES
 from .imports import ImportWatch
@@ -40,11 +41,12 @@ class MaskWatch:
             return
         package = None if call else _package_being_imported()
         recorder.emit(
-            "narrowed",
-            mask=self.mask,
-            by=call or (package and f"import {package}"),
-            site=user_site() if call or package else None,
-            variables={} if call else {n: os.environ[n] for n in AFFINITY_VARIABLES if n in os.environ},
+            events.Narrowed(
+                mask=self.mask,
+                by=call or (f"import {package}" if package else None),
+                site=user_site() if call or package else None,
+                variables={} if call else {n: os.environ[n] for n in AFFINITY_VARIABLES if n in os.environ},
+            )
         )
 
 

@@ -7,7 +7,9 @@ import os
 import threading
 from os import close, listdir, read
 from time import perf_counter_ns, thread_time_ns
+from typing import NamedTuple
 
+from ..protocol import events
 from .recorder import on_fork, open_descriptor, recorder
 
 _BUSY_NS = 20_000_000
@@ -32,8 +34,18 @@ _local = threading.local()
 on_fork(lambda: vars(_local).clear())
 
 
-def stamp() -> tuple[int, int, int]:
-    """Wall, CPU and run-queue nanoseconds of the calling thread."""
+class Stamp(NamedTuple):
+    """Nanoseconds of one thread."""
+
+    wall: int
+    cpu: int
+    queued: int
+
+    def since(self, earlier: Stamp) -> tuple[int, int, int]:
+        return self.wall - earlier.wall, self.cpu - earlier.cpu, self.queued - earlier.queued
+
+
+def stamp() -> Stamp:
     queued = 0
     if HAS_RUN_QUEUE:
         try:
@@ -42,7 +54,7 @@ def stamp() -> tuple[int, int, int]:
             queued = int(os.pread(_local.schedstat.descriptor, 96, 0).split()[1])
         except (OSError, ValueError, IndexError):
             pass
-    return perf_counter_ns(), thread_time_ns(), queued
+    return Stamp(perf_counter_ns(), thread_time_ns(), queued)
 
 
 def _read(path: str) -> bytes:
@@ -54,22 +66,20 @@ def _read(path: str) -> bytes:
 
 
 def record_usage(pass_id: int) -> None:
-    """Totals so far for the calling thread, other Python threads, and threads of native libraries."""
     if not HAS_RUN_QUEUE:
         return
-    groups = {thread.native_id: "python" for thread in threading.enumerate()}
-    groups[threading.get_native_id()] = "own"
-    totals = {"own": [0, 0], "python": [0, 0], "native": [0, 0]}
-    busy = 0
-    for task in listdir("/proc/self/task"):
+    in_python, own = {thread.native_id for thread in threading.enumerate()}, threading.get_native_id()
+    usage = events.Usage(pass_id=pass_id)
+    for task in map(int, listdir("/proc/self/task")):
         try:
             cpu, queued, _ = map(int, _read(f"/proc/self/task/{task}/schedstat").split())
-            if int(task) not in groups and _read(f"/proc/self/task/{task}/comm").startswith(_NOT_COMPUTING):
-                continue
+            name = b"" if task in in_python else _read(f"/proc/self/task/{task}/comm")
         except (OSError, ValueError):
             continue  # the thread has just ended
-        group = groups.get(int(task), "native")
-        totals[group][0] += cpu
-        totals[group][1] += queued
-        busy += group == "native" and cpu > _BUSY_NS
-    recorder.emit("usage", pass_id=pass_id, busy=busy, **totals)
+        if task == own:
+            usage.own_cpu, usage.own_queued = cpu, queued
+        elif task not in in_python and not name.startswith(_NOT_COMPUTING):
+            usage.native_cpu += cpu
+            usage.native_queued += queued
+            usage.busy_native_threads += cpu > _BUSY_NS
+    recorder.emit(usage)

@@ -8,6 +8,7 @@ import sys
 import warnings
 from typing import Any, Callable
 
+from ..protocol import events
 from ..protocol.plan import REPORTED_VARIABLES
 from .affinity import current_mask
 
@@ -54,7 +55,7 @@ class NativePools:
 
         return restore
 
-    def process_facts(self) -> dict[str, Any]:
+    def process_facts(self) -> events.ProcessFacts:
         pools = {"torch": sys.modules["torch"].get_num_threads()} if "torch" in sys.modules else {}
         for pool in self.controller().info():
             name = _NAMES.get(pool["internal_api"], pool["internal_api"])
@@ -62,7 +63,8 @@ class NativePools:
         if hasattr(sys.modules.get("cv2"), "getNumThreads"):
             pools["OpenCV"] = sys.modules["cv2"].getNumThreads()
         variables = {name: os.environ[name] for name in REPORTED_VARIABLES if name in os.environ}
-        return {"mask": current_mask(), "pools": pools, "variables": variables}
+        version = getattr(sys.modules.get("torch"), "__version__", None)
+        return events.ProcessFacts(torch=version, mask=current_mask(), pools=pools, variables=variables)
 
 
 def _load(name: str, path: str) -> Any:

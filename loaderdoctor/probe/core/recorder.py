@@ -13,10 +13,12 @@ from collections.abc import Iterator
 from os import close, getpid, write  # private references, safe from the script's patches
 from time import perf_counter_ns
 from types import CodeType
-from typing import TYPE_CHECKING, Any, Callable, TypeVar
+from typing import TYPE_CHECKING, Any, Callable, TypeVar, get_args
 
+from ..protocol import events
 from ..protocol.folder import EVENTS_FOLDER
-from ..protocol.rows import ROW_KINDS
+from ..protocol.marks import OWN_WORK, marked
+from ..protocol.rows import Row
 
 if TYPE_CHECKING:
     from typing import ParamSpec
@@ -25,24 +27,30 @@ if TYPE_CHECKING:
 
 open_descriptor = os.open
 Value = TypeVar("Value")
+OneRow = TypeVar("OneRow", bound=Row)
 FLUSH_EVERY_NS = 250_000_000
 
 
 class Recorder:
     def __init__(self) -> None:
         self.folder = ""
-        self.rows: dict[str, deque[tuple[Any, ...]]] = {kind: deque() for kind in ROW_KINDS}
+        self._queues: dict[type, deque[Any]] = {kind: deque() for kind in get_args(Row)}
         self.flush_due = 0
 
     def open(self, folder: str) -> None:
         self.folder = folder
         on_fork(self._forget_parent)
 
-    def emit(self, kind: str, **fields: Any) -> None:
+    def queue_of(self, kind: type[OneRow]) -> deque[OneRow]:
+        """Rows wait there for the next flush."""
+        return self._queues[kind]
+
+    @marked(OWN_WORK)
+    def emit(self, event: events.Event) -> None:
         if not self.folder:
             return
-        event = {"kind": kind, "time": perf_counter_ns(), **fields}
-        line = json.dumps(event, default=str, check_circular=False) + "\n"
+        event.time = perf_counter_ns()
+        line = json.dumps([type(event).__name__, vars(event)], default=str, check_circular=False) + "\n"
         path = f"{self.folder}/{EVENTS_FOLDER}/{getpid()}.jsonl"
         # Opened for each write: a script may close or count its descriptors.
         with contextlib.suppress(OSError):
@@ -52,17 +60,18 @@ class Recorder:
             finally:
                 close(descriptor)
 
+    @marked(OWN_WORK)
     def flush(self) -> None:
         self.flush_due = perf_counter_ns() + FLUSH_EVERY_NS
-        for kind, queue in self.rows.items():
-            rows: list[tuple[Any, ...]] = []
+        for kind, queue in self._queues.items():
+            rows: list[Row] = []
             with contextlib.suppress(IndexError):  # another thread may be flushing too
                 rows.extend(map(deque.popleft, itertools.repeat(queue, len(queue))))
             if rows:
-                self.emit(kind, rows=rows)
+                self.emit(events.Rows(row_type=kind.__name__, rows=rows))
 
     def _forget_parent(self) -> None:
-        for queue in self.rows.values():
+        for queue in self._queues.values():
             queue.clear()
         self.flush_due = 0
 
@@ -104,7 +113,7 @@ class Fuse:
         message = f"{name}: {type(error).__name__}"
         with contextlib.suppress(Exception):
             message += f": {error}"
-        recorder.emit("fault", message=message, voids_trial=self.voids_trial)
+        recorder.emit(events.Fault(message=message, voids_trial=self.voids_trial))
         if not recorder.folder:  # a real run, whose only hooks are there for its settings
             said = "the script goes on, but a fault in loaderdoctor may have left the tuned settings out"
             with contextlib.suppress(Exception):  # the script may have closed it
@@ -112,6 +121,7 @@ class Fuse:
 
     def observer(self, function: Callable[Arguments, Value]) -> Callable[Arguments, Value | None]:
         @functools.wraps(function)
+        @marked(OWN_WORK)
         def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Value | None:
             if self.is_blown:
                 return None

@@ -7,6 +7,7 @@ import os
 import sys
 from typing import Any
 
+from ..protocol import events
 from .recorder import observer, recorder
 
 
@@ -20,7 +21,7 @@ def install(worker_module: Any) -> None:
         caller = sys._getframe(3).f_globals.get("__name__", "")
         if not caller.startswith("torch.utils.data._utils"):  # collation asks too
             told_by = os.getpid()
-            recorder.emit("asked_worker")
+            recorder.emit(events.AskedWorker())
 
     @functools.wraps(original)
     def get_worker_info() -> Any:

@@ -9,6 +9,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from ..protocol.marks import is_machinery, is_user_file
+from ..protocol.parts import Site
 
 _SOURCE_LIMIT = 200
 
@@ -20,32 +21,32 @@ def stack() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def user_site() -> dict[str, Any] | None:
+def user_site() -> Site | None:
     """The innermost line of the user's; for an installed program, the innermost one outside torch."""
     frames = [frame for frame in stack() if not is_machinery(frame.f_code.co_filename)]
     chosen = [frame for frame in frames if is_user_file(frame.f_code.co_filename)] or frames
     return site_of(chosen[0]) if chosen else None
 
 
-def site_of(frame: FrameType) -> dict[str, Any]:
+def site_of(frame: FrameType) -> Site:
     return site_at(frame.f_code, frame.f_lineno)
 
 
-def definition_site(function: Any) -> dict[str, Any] | None:
+def definition_site(function: Any) -> Site | None:
     code = getattr(getattr(function, "__wrapped__", function), "__code__", function)
     if not isinstance(code, CodeType) or not is_user_file(code.co_filename):
         return None
     return site_at(code, code.co_firstlineno)
 
 
-def site_at(code: CodeType, line: int) -> dict[str, Any]:
+def site_at(code: CodeType, line: int) -> Site:
     import linecache
 
     source = linecache.getline(code.co_filename, line).strip()[:_SOURCE_LIMIT]
     return {"file": code.co_filename, "line": line, "function": code.co_name, "source": source}
 
 
-def site_key(site: dict[str, Any] | None) -> str:
+def site_key(site: Site | None) -> str:
     """Names a line by its text, so that the name outlives edits elsewhere in the file."""
     if site is None:
         return "?"

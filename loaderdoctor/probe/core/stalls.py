@@ -10,6 +10,7 @@ from time import monotonic
 from types import FrameType
 from typing import Any
 
+from ..protocol import events
 from ..protocol.folder import CAUGHT_SIGNAL, CAUGHT_SUFFIX, STACKS_FOLDER
 from ..protocol.marks import is_user_file
 from .hooks import around
@@ -82,12 +83,12 @@ def _task_failed(original: Any, future: Any, error: Any) -> Any:
 
         remote = getattr(error.__cause__, "tb", None)  # from a worker process
         text = remote if isinstance(remote, str) else "".join(traceback.format_tb(error.__traceback__))
-        recorder.emit("task_failed", error=_one_line(error), output=text[-4000:])
+        recorder.emit(events.TaskFailed(error=_one_line(error), output=text[-4000:]))
     return original(future, error)
 
 
 def _child_polled(original: Any, child: Any, *args: Any, **kwargs: Any) -> Any:
     status = original(child, *args, **kwargs)
     if status and status not in (1, -signal.SIGTERM) and _is_news(child):  # with 1 it has printed its error
-        recorder.emit("child_died", child=child.pid, status=status)
+        recorder.emit(events.ChildDied(child=child.pid, status=status))
     return status

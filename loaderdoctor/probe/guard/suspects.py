@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any
 
 from ..core.recorder import observer, recorder
+from ..protocol import events
 from ..protocol.marks import is_machinery
 
 _FRAMES = 3
@@ -43,4 +44,4 @@ def _record(trace: TracebackType | None) -> None:
         if isinstance(name, str) and 0 < len(name) < _MAX_LENGTH and name.isprintable()
         if "/" in name or "." in name or os.path.exists(name)
     ]
-    recorder.emit("suspects", paths=paths[:_MAX_PATHS])
+    recorder.emit(events.Suspects(paths=paths[:_MAX_PATHS]))

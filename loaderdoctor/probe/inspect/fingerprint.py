@@ -10,6 +10,8 @@ from collections.abc import Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
+from ..protocol.parts import Checksums, Sketch
+
 _MAX_FIELDS = 12
 _MAX_DEPTH = 8
 _WHOLE_BYTES = 1 << 28
@@ -70,7 +72,7 @@ def checksum(leaf: Any) -> int:
     return zlib.crc32(content) << 32 | zlib.adler32(content)
 
 
-def fingerprint(sample: Any) -> list[int]:
+def fingerprint(sample: Any) -> Checksums:
     sums = [checksum(leaf) for leaf in leaves(sample)]
     if len(sums) > _MAX_FIELDS:
         sums[_MAX_FIELDS - 1 :] = [checksum(repr(sums[_MAX_FIELDS - 1 :]))]
@@ -89,7 +91,7 @@ def byte_size(batch: Any) -> int:
     return sum(leaf.numel() * leaf.element_size() for leaf in leaves(batch) if is_tensor(leaf))
 
 
-def sketch(sample: Any) -> list[list[float] | None]:
+def sketch(sample: Any) -> Sketch:
     """For each floating-point field, a projection and the norm. Unlike a checksum, they bear rounding."""
     return [_projection(leaf) for leaf in itertools.islice(leaves(sample), _MAX_FIELDS - 1)]
 

@@ -6,6 +6,7 @@ import itertools
 import sys
 from typing import Any
 
+from ..protocol.parts import Heap
 from . import graph
 
 _MANY = 20_000
@@ -49,9 +50,8 @@ def _columns(path: str, value: Any) -> list[tuple[str, Any]]:
     return [(name, one.to_numpy()) for name, one in in_python]
 
 
-def find_heaps(roots: dict[str, Any]) -> list[dict[str, Any]]:
-    """With addresses, at which the command line can see whether a worker has copied the page."""
-    heaps: list[dict[str, Any]] = []
+def find_heaps(roots: dict[str, Any]) -> list[Heap]:
+    heaps: list[Heap] = []
     for path, value in (pair for found in graph.walk(roots) for pair in _columns(*found)):
         if found := _items(value):
             count, sample = found

@@ -6,6 +6,7 @@ import multiprocessing
 from typing import Any
 
 from ..core.sites import definition_site
+from ..protocol.parts import Site
 
 _WRAPPER_DEPTH = 6
 
@@ -39,7 +40,7 @@ def dataset_name(dataset: Any) -> str:
     return "(".join(names) + ")" * (len(names) - 1)
 
 
-def fetch_site(loader: Any) -> dict[str, Any] | None:
+def fetch_site(loader: Any) -> Site | None:
     """Where the innermost of the user's own datasets reads a sample."""
     methods = ("__iter__",) if is_stream(loader) else ("__getitems__", "__getitem__")
     sites = (

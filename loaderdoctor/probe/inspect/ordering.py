@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from ..core.sites import definition_site
+from ..protocol.parts import Ordering
 from . import graph
 
 _SHUFFLING = re.compile(r"shuffl|randperm|permutation|Random\w*Sampler|^choice$|^multinomial$", re.IGNORECASE)
@@ -40,7 +41,7 @@ def _shuffles(value: Any) -> bool:
     return any(map(_SHUFFLING.search, (type(value).__name__, *names)))
 
 
-def describe(loader: Any) -> dict[str, Any]:
+def describe(loader: Any) -> Ordering:
     stream = bool(loader._dataset_kind)
     parts = [value for _, value in graph.walk({"": loader.dataset})] if stream else samplers_of(loader)
     shufflers = [part for part in parts if _shuffles(part)]

@@ -11,6 +11,8 @@ import sys
 import types
 from typing import Any
 
+from ..protocol.parts import PicklePart, PickleSize, Unpicklable
+
 _SAMPLED_ABOVE = 2000
 _SAMPLE = 500
 _DESCEND_ITEMS = 64
@@ -106,11 +108,11 @@ class _Whole(tuple):  # type: ignore[type-arg]
     """An object's class and constructor arguments, which are not taken apart."""
 
 
-def measure_pickle(roots: dict[str, Any]) -> dict[str, Any]:
+def measure_pickle(roots: dict[str, Any]) -> PickleSize:
     counted: dict[Any, Any] = {}
     visited: dict[int, Any] = {}
-    parts: list[dict[str, Any]] = []
-    unpicklable: list[dict[str, str]] = []
+    parts: list[PicklePart] = []
+    unpicklable: list[Unpicklable] = []
     sizer = _Sizer(counted)
     pending = [(path, value, 0) for path, value in reversed(list(roots.items()))]
     while pending:

@@ -76,8 +76,8 @@ def pinned(seed: int) -> Iterator[None]:
             (one.setstate if name == "random" else one.set_state)(saved[name])
 
 
-def global_states() -> dict[str, int | None]:
-    return {name: generator_state(generator) for name, generator in _global_generators().items()}
+def global_states() -> dict[str, int]:
+    return {name: generator_state(generator) or 0 for name, generator in _global_generators().items()}
 
 
 def generator_state(value: Any) -> int | None:

@@ -8,7 +8,6 @@ import re
 import sys
 
 from ..core.sites import stack
-from ..protocol.kinds import POOL, RAY
 from ..protocol.marks import is_user_file
 
 _TRAINING_CALL = re.compile(r"^[^#\n]*(\.backward|\.fit|rainer\.train)\(", re.MULTILINE)
@@ -22,9 +21,9 @@ def _text(file: str) -> str:
     return "".join(linecache.getlines(file))
 
 
-def expects_later_loop(kind: str) -> bool:
+def expects_later_loop(after_a_pool: bool) -> bool:
     """Whether the user's code has a backward pass still to come, or a DataLoader that a pool prepares for."""
-    return _is_in_user_code([_TRAINING_CALL, _LOADER_CALL] if kind in (POOL, RAY) else [_TRAINING_CALL])
+    return _is_in_user_code([_TRAINING_CALL, _LOADER_CALL] if after_a_pool else [_TRAINING_CALL])
 
 
 def mentions_loading() -> bool:

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import Any
+from typing import Any, get_args
 
+from ..protocol.parts import Changes, Section, Summary
 from . import graph
 from .fingerprint import checksum, is_tensor
 from .randomness import generator_origin, generator_state
 
-Summary = dict[str, dict[str, int]]
 _ARRAY_SAMPLE, _THOROUGH_SAMPLE = 256, 4_000_000
-_SECTIONS = ("values", "sizes", "generators", "origins", "caches")
 
 
 def summarise(dataset: Any, collate_fn: Any) -> Summary:
     return summarise_all(graph.roots_of(dataset, collate_fn))
 
 
-def changed(before: Summary, after: Summary) -> dict[str, list[str]]:
+def changed(before: Summary, after: Summary) -> Changes:
     return {
         section: [path for path, value in paths.items() if before[section].get(path, value) != value]
         for section, paths in after.items()
@@ -31,7 +30,7 @@ def changed_paths(before: Summary, after: Summary) -> list[str]:
 
 def summarise_all(roots: dict[str, Any], thorough: bool = False) -> Summary:
     """Checksums by attribute path: of `values`, container `sizes`, `generators` and their `origins`."""
-    summary: Summary = {section: {} for section in _SECTIONS}
+    summary: Summary = {section: {} for section in get_args(Section)}
     for path, value in graph.walk(roots):
         package = graph.package_of(value)
         if isinstance(value, graph.SCALARS):

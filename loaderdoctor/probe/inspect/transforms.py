@@ -10,6 +10,8 @@ from typing import Any
 
 from ..core.recorder import observer, recorder
 from ..core.sites import definition_site
+from ..protocol import events
+from ..protocol.parts import ChunkedStore, TransformStep
 from . import graph
 from .fingerprint import leaves
 
@@ -28,12 +30,15 @@ def _shape(value: Any) -> list[int] | None:
 
 
 class _Timed:
+    _facts: TransformStep
+
     def __init__(self, path: str, step: Any) -> None:
         name = getattr(step, "__name__", None) or getattr(
             getattr(step, "func", None), "__name__", type(step).__name__
         )
         site = definition_site(step) or definition_site(getattr(step, "forward", None) or type(step).__call__)
-        vars(self).update(_step=step, _facts={"path": path, "name": name, "site": site, "nanoseconds": 0})
+        facts = TransformStep(path=path, name=str(name), site=site, nanoseconds=0, takes=None, gives=None)
+        vars(self).update(_step=step, _facts=facts)
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -57,11 +62,11 @@ class _Timed:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         began = perf_counter_ns()
         result = self._step(*args, **kwargs)
+        is_first = not self._facts["nanoseconds"]
         self._facts["nanoseconds"] += perf_counter_ns() - began
-        if "takes" not in self._facts:
-            self._facts["takes"] = self._facts["gives"] = None
+        if is_first:
             with contextlib.suppress(Exception):
-                self._facts.update(takes=_shape([*args, *kwargs.values()]), gives=_shape(result))
+                self._facts.update({"takes": _shape([*args, *kwargs.values()]), "gives": _shape(result)})
         return result
 
 
@@ -103,7 +108,7 @@ def _swap_in(dataset: Any, timed: list[_Timed], swapped: list[Any], stores: list
 def timed_steps(dataset: Any, pass_id: int) -> Iterator[None]:
     timed: list[_Timed] = []
     swapped: list[tuple[Any, ...]] = []
-    stores: list[dict[str, Any]] = []
+    stores: list[ChunkedStore] = []
     _swap_in(dataset, timed, swapped, stores)
     began = perf_counter_ns()
     try:
@@ -114,10 +119,10 @@ def timed_steps(dataset: Any, pass_id: int) -> Iterator[None]:
             if attributes.get(name) is replacement:
                 attributes[name] = steps
         steps = [step._facts for step in timed if step._facts["nanoseconds"]]
-        recorder.emit("transforms", pass_id=pass_id, nanoseconds=spent, steps=steps, stores=stores)
+        recorder.emit(events.Transforms(pass_id=pass_id, nanoseconds=spent, steps=steps, stores=stores))
 
 
-def _chunked_stores(value: Any) -> list[dict[str, Any]]:
+def _chunked_stores(value: Any) -> list[ChunkedStore]:
     if (
         graph.package_of(value) != "h5py"
         or type(value).__name__ not in ("File", "Group", "Dataset")

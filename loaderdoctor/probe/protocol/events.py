@@ -1,5 +1,414 @@
-"""Events."""
+"""Every event that the probe records. The reader and the tests' simulator build the same classes.
+
+Each process appends JSON lines to `<folder>/events/<pid>.jsonl`. Times are nanoseconds of
+`time.perf_counter_ns`, which all processes of a machine share.
+"""
 
 from __future__ import annotations
 
+from typing import Literal
+
+from .declared import Declared
+from .parts import (
+    Changes,
+    Checksums,
+    ChunkedStore,
+    Heap,
+    Ordering,
+    PickleSize,
+    ResentArgument,
+    SampledStack,
+    Site,
+    Sketch,
+    Stretch,
+    Summary,
+    Tag,
+    TransformStep,
+    UserText,
+)
+from .plan import Settings
+from .rows import Row
+
 REBUILT = "the loader itself"  # among what has changed between two epochs
+
+
+class Event(Declared):
+    pid: int = 0  # the recorder fills in these two
+    time: int = 0
+
+
+class Bulk(Event):
+    """Read only after the trial, from which parsing would take a CPU."""
+
+
+# Any process.
+
+
+class Hello(Event):
+    python: str
+
+
+class TorchImported(Event):
+    """The script has imported torch's DataLoader."""
+
+
+class Fault(Event):
+    """Of the probe's own."""
+
+    message: UserText
+    voids_trial: bool = False
+
+
+class ProcessFacts(Event):
+    torch: str | None
+    mask: list[int] | None
+    pools: dict[str, int]  # threads, by library
+    variables: dict[str, str]
+
+
+class Usage(Bulk):
+    """Totals so far, of the calling thread and of native libraries' threads."""
+
+    pass_id: int
+    own_cpu: int = 0
+    own_queued: int = 0
+    native_cpu: int = 0
+    native_queued: int = 0
+    busy_native_threads: int = 0
+
+
+class Narrowed(Event):
+    """The CPU mask."""
+
+    mask: list[int]
+    by: str | None
+    site: Site | None
+    variables: dict[str, str]
+
+
+class Suspects(Event):
+    """Paths that the lines of an uncaught error named."""
+
+    paths: list[str]
+
+
+class TaskFailed(Event):
+    error: UserText
+    output: UserText
+
+
+class ChildDied(Event):
+    child: int
+    status: int
+
+
+class JoinedCluster(Event):
+    """A Ray cluster that the trial did not start."""
+
+    is_sure: bool
+
+
+class JoinedRanks(Event):
+    """This process is a rank, even if it runs no loop."""
+
+
+class Rank(Event):
+    rank: int
+    world: int
+    splits_model: bool
+
+
+class AllowsUneven(Event):
+    """The loop runs under `Join`."""
+
+
+class Rows(Bulk):
+    row_type: str  # the name of a class in rows.py
+    rows: list[Row]
+
+
+# Loops of any kind. A pass is one trip through a loop.
+
+
+class SourceSeen(Event):
+    """A DataLoader, a pool, or whatever else a loop gets its batches from."""
+
+    key: str
+    kind: str
+    call: str
+    created: Site | None
+    dataset: str
+    samples: int | None
+    fixed: dict[str, str]
+    verify: list[str]
+    settings: Settings
+    fetch: Site | None = None
+    stream: bool = False
+    batch_size: int | None = None
+    start_method_chosen_by: str = ""
+    keeps_state: bool = False
+    has_worker_init: bool = False
+    main_guard: bool = True
+
+
+class PassBegan(Event):
+    id: int
+    loop: str
+    loader: str
+    kind: str
+    site: Site | None
+    length: int | None
+
+
+class PassStarted(Event):
+    """`iter()` has returned."""
+
+    id: int
+    settings: Settings
+    workers: list[int]
+
+
+class PassDropped(Event):
+    """It began in the middle of the script's own epoch, and says nothing."""
+
+    id: int
+
+
+class Again(Event):
+    """The script asks for another pass, which the trial may not stay for."""
+
+    loop: str
+
+
+class GoesOnAt(Event):
+    loop: str
+    site: Site
+
+
+class FirstBatch(Event):
+    loop: str
+    devices: list[str]
+    size: int
+    tensors: int = 0
+    pickled: int = 0
+
+
+class BatchSize(Event):
+    loop: str
+    size: int
+
+
+class Descriptors(Event):
+    pass_id: int
+    batches: int
+    count: int
+    limit: int
+
+
+class Trains(Event):
+    loop: str
+    devices: list[str]
+
+
+class TrainsWithoutLoop(Event):
+    step_count: int
+
+
+class Settled(Event):
+    """This is the loop to measure, and it has been timed for long enough."""
+
+    loop: str
+    warm_up: int  # batches
+
+
+class Warmed(Event):
+    """The same, for a segment of a live process."""
+
+    loop: str
+    warm_up: int
+
+
+class Calibrated(Event):
+    rounds: int
+    nanoseconds: int
+
+
+class Done(Event):
+    error: UserText | None = None
+    changed_by: Literal["loop", "fetch", "fault"] | None = None  # what spoilt a live process
+
+
+# The look inside, after the first run has been timed.
+
+
+class Look(Event):
+    """Stacks are to be sampled from now on."""
+
+
+class Looked(Event):
+    """Enough stacks have been sampled."""
+
+
+class Stacks(Bulk):
+    """Where py-spy may not read the process."""
+
+    stacks: list[SampledStack]
+
+
+class Stretches(Event):
+    step_count: int
+    stretches: list[Stretch]
+
+
+class Transforms(Bulk):
+    """Of one fetch."""
+
+    pass_id: int
+    nanoseconds: int
+    steps: list[TransformStep]
+    stores: list[ChunkedStore]
+
+
+# A DataLoader and its dataset. `parent` is the loop's process, where a throwaway child did the looking.
+
+
+class Inspected(Event):
+    key: str
+    main_guard: bool
+    pickle: PickleSize
+
+
+class Graph(Event):
+    key: str
+    parent: int
+    heaps: list[Heap]
+    file_systems: list[str]
+    may_reseed: bool
+    tracked_objects: int
+    collate: str
+    collate_site: Site | None
+    ordering: Ordering
+
+
+class Content(Event):
+    """To tell ranks that hold one dataset from ranks that each hold a part."""
+
+    key: str
+    parent: int
+    digest: int
+
+
+class EpochContent(Event):
+    parent: int
+    digest: int
+
+
+class SharedFiles(Event):
+    key: str
+    files: dict[str, str]  # by attribute
+
+
+class BetweenEpochs(Event):
+    loop: str
+    changed: list[str]
+
+
+class OtherDataset(Event):
+    loop: str
+
+
+class AskedWorker(Event):
+    """The dataset called `get_worker_info()`."""
+
+
+class WorkerState(Bulk):
+    fetches: int
+    summary: Summary
+
+
+class Samples(Bulk):
+    pass_id: int
+    worker: int
+    head: bool
+    samples: list[Checksums]
+
+
+# Audits of a DataLoader.
+
+
+class AuditedBatch(Bulk):
+    pass_id: int
+    worker: int
+    key: int | None  # of its indices, and None in a stream
+    samples: list[Checksums]
+    sketches: list[Sketch]
+    reseeded: bool
+    drew: bool
+
+
+class LoopState(Bulk):
+    """The dataset as the loop's process has it, around a pass."""
+
+    moment: Literal["before", "after"]
+    summary: Summary
+
+
+class FetchState(Bulk):
+    """The dataset as a fetching process has it."""
+
+    pass_id: int
+    summary: Summary
+
+
+class Handles(Event):
+    """Open files whose position moved."""
+
+    inherited: bool
+    files: list[str]
+
+
+# Pools and Ray.
+
+
+class TaskSeen(Event):
+    id: int  # of the pass
+    name: str
+    fetch: Site | None
+
+
+class TaskSizes(Event):
+    tag: Tag
+    arguments: int
+    result: int
+
+
+class Resent(Event):
+    id: int
+    arguments: list[ResentArgument]
+
+
+class AuditedTask(Event):
+    tag: Tag
+    name: str
+    number: int
+    key: int  # of its arguments
+    result: Checksums
+    sketch: Sketch
+    returns_nothing: bool
+    pinned: bool
+    drew: list[str]
+    reseeded: bool
+    generators: dict[str, int]
+    changed_arguments: list[str]
+    changed_globals: Changes
+    changes_process: bool
+
+
+class AuditedInitializer(Event):
+    reseeded: bool
+    sets_globals: bool
+    changes_process: bool
+
+
+class CallerChanged(Event):
+    changed: Changes

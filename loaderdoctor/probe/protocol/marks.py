@@ -1,13 +1,29 @@
-"""Whose code a frame of a stack is in."""
+"""Whose code a frame is in, and the marks by which a sampled stack is charged to a part of the loop."""
 
 from __future__ import annotations
 
 import functools
 import os
 import re
+from typing import Any, Callable, TypeVar
 
 PROBE_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 BOOT_FOLDER = os.path.join(PROBE_FOLDER, "boot")
+
+READING, COLLATING = "<loaderdoctor: reading>", "<loaderdoctor: collating>"
+OWN_WORK = "<loaderdoctor: waiting or recording>"  # nothing beneath it is charged to the script
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def marked(mark: str) -> Callable[[Function], Function]:
+    """Gives a function's frames the mark as their name. A sampler outside the process sees no more."""
+
+    def rename(function: Function) -> Function:
+        names = [name for name in ("co_name", "co_qualname") if hasattr(function.__code__, name)]
+        function.__code__ = function.__code__.replace(**dict.fromkeys(names, mark))  # type: ignore[arg-type]
+        return function
+
+    return rename
 
 
 def is_machinery(file: str) -> bool:

@@ -7,6 +7,9 @@ import os
 import re
 from typing import Any, NamedTuple
 
+from .parts import Site
+
+Settings = dict[str, Any]  # of one loader or pool. `record/settings.py` checks their names and values.
 PLAN_VARIABLE = "LOADERDOCTOR_PLAN"
 DIAGNOSE = "diagnose"  # watch every loader, and find the training loop
 TIME = "time"  # time one loop under the plan's settings
@@ -31,7 +34,7 @@ class Plan(NamedTuple):
     """What the probe is to do in one run."""
 
     mode: str
-    settings: dict[str, Any]
+    settings: Settings
     loader: str | None = None  # key of the loader that gets the settings
     loop: str | None = None  # key of the loop that is measured
     pick: str | None = None  # the user's --loader
@@ -45,6 +48,8 @@ class Plan(NamedTuple):
     epoch_batches: int = 0  # live: the length of a pass
     rival: float = 0  # seconds per batch to beat. If set, a trial ends as soon as the answer is clear.
     looks: bool = True  # diagnose: whether to sample stacks after the window
+    looks_anyway: bool = False  # even where the step hides the fetch
+    sizes_batches: bool = False  # the first few, and not only the first
     calibrates: bool = False  # run a little of a fixed workload beside the fetches
     moved: list[str] | None = None  # a repository, and the copy of it whose code is to be imported
     writable: list[str] | None = None  # what the write guard leaves open; None turns it off
@@ -64,7 +69,7 @@ class Plan(NamedTuple):
         return cls(**json.loads(text))
 
 
-def is_picked(pick: str, number: int, dataset: str, sites: list[dict[str, Any]]) -> bool:
+def is_picked(pick: str, number: int, dataset: str, sites: list[Site]) -> bool:
     """Whether `--loader PICK` means this loop: by number, dataset class, variable or file:line."""
     if pick.isdigit():
         return int(pick) == number

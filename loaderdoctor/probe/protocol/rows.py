@@ -1,18 +1,106 @@
-"""Rows."""
+"""What happens too often for an event each. Rows travel in bulk, and their times are nanoseconds."""
 
 from __future__ import annotations
 
-ROW_KINDS = ("calls", "cuda", "fetches", "indices", "tasks", "transfers", "sampling", "pauses", "calibration")
-# A `calls` row is [pass, kind, entered, left, batches]. A `cuda` row is [pass, call number, entered, left].
-# For a pool, a batch is one task's result; CALL_SEND hands tasks over, and CALL_WAIT yields nothing.
+from typing import NamedTuple, Union
+
+# For a pool, a batch is one task's result. CALL_SEND hands tasks over, and CALL_WAIT yields nothing.
 CALL_ITER, CALL_BATCH, CALL_END, CALL_SHUTDOWN, CALL_SEND, CALL_WAIT = range(6)
-# A `tasks` row is [caller's pid, pass, sent, started, wall, CPU and run-queue time, tasks that it stands for,
-# whether it opened a message]. A `transfers` row is [caller's pid, pass, phase, time]. A Ray worker knows
-# neither pid nor pass, and gives 0 and the function's name.
 PACK_ARGUMENTS, UNPACK_ARGUMENTS, PACK_RESULT, UNPACK_RESULT = range(4)
-# An `indices` row is [pass, when the fetch started, its indices, the slowest of them, that one's time].
-# A `sampling` row is [pass, time in the sampler]. A `pauses` row is [started, time] of a garbage collection.
-# A `fetches` row is [pass, started, then wall, CPU and run-queue time of reading, then of collating].
-# A `calibration` row is [time, CPU time of fetches since the last, rounds of a workload, their CPU time].
-# Most very short fetches give only [pass, started, wall].
-IN_WORKER = -1  # a worker does not know its pass; its pid and the time say which it is
+IN_WORKER = -1  # as a pass's id: a worker does not know its pass, so its pid and the time must tell
+
+
+class CallRow(NamedTuple):
+    pass_id: int
+    kind: int
+    entered: int
+    left: int
+    batches: int
+
+
+class CudaRow(NamedTuple):
+    """The same call, on the CUDA stream's clock."""
+
+    pass_id: int
+    call: int
+    entered: int
+    left: int
+
+
+class FetchRow(NamedTuple):
+    pass_id: int
+    started: int
+    read_wall: int
+    read_cpu: int
+    read_queued: int
+    collate_wall: int = 0
+    collate_cpu: int = 0
+    collate_queued: int = 0
+
+
+class QuickFetchRow(NamedTuple):
+    """Most very short fetches give only their wall time."""
+
+    pass_id: int
+    started: int
+    wall: int
+
+
+class IndicesRow(NamedTuple):
+    pass_id: int
+    started: int  # as its fetch did
+    indices: list[int]
+    slowest: int
+    slowest_took: int
+
+
+class TaskRow(NamedTuple):
+    caller: int  # this and the next make a Tag
+    call_site: int | str
+    sent: int
+    started: int
+    wall: int
+    cpu: int
+    queued: int
+    stands_for: int  # tasks, since only some of the shortest are timed
+    opens_message: bool
+
+
+class TransferRow(NamedTuple):
+    caller: int
+    call_site: int | str
+    phase: int
+    took: int
+
+
+class SamplerRow(NamedTuple):
+    pass_id: int
+    took: int
+
+
+class CollectionRow(NamedTuple):
+    """A pause for the garbage collector."""
+
+    started: int
+    took: int
+
+
+class CalibrationRow(NamedTuple):
+    time: int
+    fetch_cpu: int  # since the row before
+    rounds: int  # of a fixed workload
+    rounds_cpu: int
+
+
+Row = Union[
+    CallRow,
+    CudaRow,
+    FetchRow,
+    QuickFetchRow,
+    IndicesRow,
+    TaskRow,
+    TransferRow,
+    SamplerRow,
+    CollectionRow,
+    CalibrationRow,
+]

@@ -6,19 +6,11 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..core import clocks
 from ..core.hooks import routed
-from ..core.recorder import Fuse, observer, recorder
-from ..core.sites import definition_site, site_key, user_site
+from ..core.recorder import Fuse, observer
 from ..inspect.loaders import length
-from ..protocol.kinds import ITERABLE
-from ..watch.loops import KnownLoader, Pass
+from ..watch.plain_source import PlainSource
 from ..watch.watcher import Watcher
-
-_SETTINGS = {"executor": "inline", "num_workers": 0}
-_NOT_SWEPT = (
-    "A plain iterable has no settings to try. Put its work in a DataLoader or a pool, and sweep that."
-)
 
 
 class Watched:
@@ -26,10 +18,9 @@ class Watched:
 
     def __init__(self, iterable: Iterable[Any], watcher: Watcher) -> None:
         self._iterable = iterable
-        self._watcher = watcher
-        site, name = user_site(), getattr(iterable, "__name__", type(iterable).__name__)
-        self._known = KnownLoader(f"{site_key(site)}:{name}", site, name, None, ITERABLE)
-        self._known.call = "watch"
+        name = getattr(iterable, "__name__", type(iterable).__name__)
+        code = getattr(iterable, "gi_code", None) or getattr(type(iterable), "__iter__", None)
+        self._source = PlainSource(watcher, "iterable", name, "watch", code)
         self._own: Iterator[Any] | None = None
         self._fuse = Fuse()
 
@@ -37,50 +28,15 @@ class Watched:
         return getattr(object.__getattribute__(self, "_iterable"), name)
 
     def __iter__(self) -> Iterator[Any]:
-        current = self._fuse.observer(self._begin_pass)()
-        iterator = routed(iter, functools.partial(self._timed_iter, current), self._fuse)(self._iterable)
-        take = routed(next, functools.partial(self._timed_next, current), self._fuse)
+        current: Any = self._fuse.observer(self._source.begin_pass)(length(self._iterable))
+        iterator = routed(iter, functools.partial(self._source.start, current), self._fuse)(self._iterable)
+        take = routed(next, functools.partial(self._source.take, current), self._fuse)
         while True:
             try:
                 batch = take(iterator)
             except StopIteration:
                 return
             yield batch
-
-    def _begin_pass(self) -> Pass:
-        watcher, known = self._watcher, self._known
-        loop = watcher.loop_for(known, known.created)
-        if loop.current is None:
-            code = getattr(self._iterable, "gi_code", None) or getattr(type(self._iterable), "__iter__", None)
-            known.describe(settings=_SETTINGS, fetch=definition_site(code), not_swept_because=_NOT_SWEPT)
-        current = watcher.begin_pass(loop, length(self._iterable))
-        current.may_hang = False  # it may be waiting for a simulator or a person
-        return current
-
-    def _timed_iter(self, current: Any, original: Any, iterable: Iterable[Any]) -> Any:
-        self._watcher.enter(current)
-        try:
-            iterator = original(iterable)
-        finally:
-            self._watcher.leave()
-        self._watcher.started(current, _SETTINGS, [])
-        return iterator
-
-    def _timed_next(self, current: Any, original: Any, iterator: Iterator[Any]) -> Any:
-        watcher = self._watcher
-        watcher.enter(current)
-        try:
-            began = clocks.stamp()
-            batch = original(iterator)
-        except StopIteration:
-            watcher.after_end(current)
-            raise
-        finally:
-            watcher.leave()
-        spent = [after - before for before, after in zip(began, clocks.stamp())]
-        recorder.rows["fetches"].append((current.id, began[0], *spent, 0, 0, 0))
-        watcher.after_batch(current, batch)
-        return batch
 
 
 class _WatchedIterator(Watched):

@@ -8,7 +8,7 @@ import itertools
 import os
 import sys
 from collections.abc import Iterator
-from typing import Any, Callable
+from typing import Any, Callable, Literal
 
 from ..core.affinity import current_mask
 from ..core.native_pools import native_pools
@@ -83,8 +83,8 @@ class Segment:
         if hasattr(iterator, "_pool"):
             iterator._pool.shutdown(wait=True)  # a fetch under way must not outlive its segment
 
-    def close(self) -> str | None:
-        """Puts the process back as it was. Else says what changed the dataset: "loop" or "fetch"."""
+    def close(self) -> Literal["loop", "fetch"] | None:
+        """Puts the process back as it was. If it cannot, it says what changed the dataset."""
         self.iterator = None
         vars(self.shadow).clear()
         self._undo.close()

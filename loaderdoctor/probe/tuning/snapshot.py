@@ -11,6 +11,7 @@ import operator
 from typing import Any
 
 from ..inspect import graph, handles, state
+from ..protocol.parts import Summary
 
 _MAX_ITEMS = 5_000_000
 
@@ -31,9 +32,10 @@ class Snapshot:
                 room -= len(held)
                 self._copies += [(held, held.copy())] if room > 0 else []
 
-    def _summarise(self) -> state.Summary:
+    def _summarise(self) -> Summary:
         summary = state.summarise(*self._parts)
-        return {section: summary[section] for section in ("values", "sizes", "caches")}
+        del summary["generators"], summary["origins"]  # fetching may draw from them
+        return summary
 
     def is_unchanged(self) -> bool:
         has_new_files = self._files is not None and bool(handles.open_files() - self._files)

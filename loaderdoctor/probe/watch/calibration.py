@@ -5,6 +5,9 @@ from __future__ import annotations
 from time import thread_time_ns
 
 from ..core.recorder import recorder
+from ..protocol import events
+from ..protocol.marks import OWN_WORK, marked
+from ..protocol.rows import CalibrationRow
 
 _SHARE = 0.04  # of a fetch's CPU time
 _EVERY_NS = 10_000_000
@@ -19,16 +22,15 @@ def _work(rounds: int) -> int:
     return len(table)
 
 
-def _timed(rounds: int) -> tuple[int, int]:
+def _timed(rounds: int) -> int:
     _work(_FEWEST // 4)  # the fetch has emptied the caches
     began = thread_time_ns()
     _work(rounds)
-    return rounds, thread_time_ns() - began
+    return thread_time_ns() - began
 
 
 def once() -> None:
-    rounds, nanoseconds = _timed(_ALONE)
-    recorder.emit("calibrated", rounds=rounds, nanoseconds=nanoseconds)
+    recorder.emit(events.Calibrated(rounds=_ALONE, nanoseconds=_timed(_ALONE)))
 
 
 class Alongside:
@@ -37,9 +39,10 @@ class Alongside:
     def __init__(self) -> None:
         self._due = self._cpu = 0
 
+    @marked(OWN_WORK)
     def after_fetch(self, now: int, cpu: int) -> None:
         self._cpu += cpu
         if now >= self._due:
             rounds = min(_MOST, max(_FEWEST, int(self._cpu * _SHARE / _NS_A_ROUND)))
-            recorder.rows["calibration"].append((now, self._cpu, *_timed(rounds)))
+            recorder.queue_of(CalibrationRow).append(CalibrationRow(now, self._cpu, rounds, _timed(rounds)))
             self._due, self._cpu = now + _EVERY_NS, 0

@@ -11,13 +11,15 @@ import time
 from collections import deque
 from typing import Any, Callable
 
+from ..protocol.rows import CudaRow
+
 _MAX_PENDING = 4096
 _DRAIN_SECONDS, _STALLED_SECONDS, _POLL_SECONDS = 5, 0.3, 0.001
 _keep_for_ever = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
 
 
 class CudaClock:
-    def __init__(self, cuda: Any, record: Callable[[tuple[int, ...]], None]) -> None:
+    def __init__(self, cuda: Any, record: Callable[[CudaRow], None]) -> None:
         self.cuda = cuda
         self._record = record
         self.device: int | None = None
@@ -78,7 +80,7 @@ class CudaClock:
                 self.spare.append(self._previous)
             began = self._now
             self._now += nanoseconds_between(entered, left)
-            self._record((pass_id, number, began, self._now))
+            self._record(CudaRow(pass_id, number, began, self._now))
             self.spare.append(entered)
             self._previous = left
 

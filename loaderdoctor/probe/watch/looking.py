@@ -11,6 +11,7 @@ from typing import Any
 
 from ..core.liveness import shared_number
 from ..core.recorder import observer, on_fork, recorder
+from ..protocol import events
 from ..protocol.folder import LOOKED, LOOKING, LOOKING_IN_PROCESS, PHASE_FILE, TIMING
 from ..protocol.plan import Plan
 from .cuda_clock import CudaClock
@@ -85,7 +86,7 @@ class Look:
     def begin(self, now: float, is_worth_it: bool) -> None:
         self.is_open, self._began, self._last = is_worth_it, now, now
         if is_worth_it:
-            recorder.emit("look")
+            recorder.emit(events.Look())
         if phase()[0] == TIMING or (is_worth_it and phase()[0] == LOOKED):
             phase()[0] = LOOKING if is_worth_it else LOOKED
 
@@ -100,7 +101,7 @@ class Look:
         long_enough = self._flowing >= self._needed or now - self._began >= 3 * self._needed
         if long_enough and self._batches >= _FEWEST_BATCHES * (1 if self._flowing >= self._needed else 2):
             self.is_open, phase()[0] = False, LOOKED
-            recorder.emit("looked")
+            recorder.emit(events.Looked())
 
 
 @observer
@@ -118,7 +119,7 @@ def _sample() -> None:
                 stacks[_frames(innermost)] += round((now - last) * 1000)
         last = now
         if now - emitted >= _EMIT_EVERY:
-            recorder.emit("stacks", stacks=list(stacks.items()))
+            recorder.emit(events.Stacks(stacks=[{"frames": one, "weight": n} for one, n in stacks.items()]))
             stacks, emitted = Counter(), now
     sys.setswitchinterval(interval)
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..core.recorder import recorder
-from ..protocol.kinds import LOADER
+from ..protocol import events
+from ..protocol.kinds import KINDS
+from ..protocol.parts import Site
+from ..protocol.plan import Settings
 from .window import Window
 
 PASS_ATTRIBUTE = "_loaderdoctor_pass"  # on a fetcher: the id of the pass that it serves
@@ -13,31 +15,36 @@ _BACKWARD_PASSES_TO_TRAIN = 2
 
 
 class KnownLoader:
-    """A DataLoader, a pool or a watched iterable."""
+    """What a loop gets its batches from, of any kind."""
 
-    def __init__(
-        self, key: str, created: dict[str, Any] | None, dataset: str, samples: int | None, kind: str = LOADER
-    ) -> None:
+    def __init__(self, key: str, created: Site | None, dataset: str, samples: int | None, kind: str) -> None:
         self.key = key
         self.created = created
         self.dataset = dataset
         self.samples = samples
-        self.kind = kind
+        self.kind = KINDS[kind]
         self.call = "DataLoader"  # what the user's line calls to build it
         self.fixed: dict[str, str] = {}  # settings that this line cannot express, and why
         self.verify: list[str] = []
         self.iterated = False
 
-    def describe(self, **facts: Any) -> None:
-        own = {
-            name: vars(self)[name]
-            for name in ("key", "created", "dataset", "samples", "call", "fixed", "verify")
-        }
-        recorder.emit("loader", **{"source": self.kind, "stream": False, "fetch": None, **own, **facts})
+    def seen(self, settings: Settings) -> events.SourceSeen:
+        """The event that describes it. Its source adds what only that kind knows."""
+        return events.SourceSeen(
+            key=self.key,
+            kind=self.kind.name,
+            call=self.call,
+            created=self.created,
+            dataset=self.dataset,
+            samples=self.samples,
+            fixed=self.fixed,
+            verify=self.verify,
+            settings=settings,
+        )
 
 
 class Loop:
-    def __init__(self, key: str, loader: KnownLoader, site: dict[str, Any] | None, chosen: bool) -> None:
+    def __init__(self, key: str, loader: KnownLoader, site: Site | None, chosen: bool) -> None:
         self.key = key
         self.loader = loader
         self.site = site
@@ -66,6 +73,6 @@ class Pass:
         self.started = False  # whether iter() has returned
         self.in_processes = False
         self.may_hang = True  # whether a long wait with no progress is a hang
-        self.is_a_loaders = loop.loader.kind == LOADER
+        self.is_a_loaders = loop.loader.kind.has_dataset
         self.calls = self.batches = 0
         self.ended = False

@@ -8,6 +8,7 @@ from typing import Any
 from ..core.hooks import around
 from ..core.imports import ImportWatch
 from ..core.recorder import observer, recorder, touch
+from ..protocol import events
 from ..protocol.folder import RANKS_FILE
 
 _MODELS = {
@@ -40,7 +41,7 @@ def install(imports: ImportWatch) -> None:
 
 def _allow_uneven(original: Any, join: Any) -> Any:
     if getattr(join, "_enable", True):
-        recorder.emit("allows_uneven")
+        recorder.emit(events.AllowsUneven())
     return original(join)
 
 
@@ -48,7 +49,7 @@ def _join(original: Any, group: Any) -> None:
     """A rank counts even if it iterates no loader, as when another hands it its batches."""
     original(group)
     if group is not None:
-        recorder.emit("joined")
+        recorder.emit(events.JoinedRanks())
 
 
 @observer
@@ -61,6 +62,6 @@ def record() -> None:
         True not in _replicates and len(distributed.distributed_c10d._world.pg_map) > 1
     )
     world = distributed.get_world_size()
-    recorder.emit("rank", rank=distributed.get_rank(), world=world, splits_model=splits_model)
+    recorder.emit(events.Rank(rank=distributed.get_rank(), world=world, splits_model=splits_model))
     if world > 1:
         touch(RANKS_FILE)

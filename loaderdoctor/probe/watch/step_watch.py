@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 from ..core.recorder import observer, recorder
 from ..core.sites import site_at, stack
 from ..inspect.fingerprint import is_tensor
+from ..protocol import events
 from ..protocol.marks import is_machinery, is_user_file
+from ..protocol.parts import Site, Stretch
 from .cuda_clock import CudaClock, nanoseconds_between
 
 # These only say where to look inside a line, or inside a library. The clocks say what happened there.
@@ -35,7 +37,7 @@ class StepWatch:
         self._clock = clock
         self._open: dict[FrameType, _Mark] = {}  # where each of the user's frames began its stretch
         self._call: tuple[FrameType, _Mark, int, int] | None = None
-        self._stretches: list[tuple[Any, Any, dict[str, Any]]] = []
+        self._stretches: list[tuple[Any, Any, Stretch]] = []
         self._marks = self._marks_before_step = self.steps = 0
         self._is_on = False
         compiler = sys.modules.get(
@@ -118,8 +120,16 @@ class StepWatch:
         has_caught_up = wall >= _NOTICEABLE_NS and began.event.query()
         ended = self._mark(frame)
         if ended and wall >= _NOTICEABLE_NS:
-            facts = {"step": self.steps, "began": began.time, "wall": wall, "caught_up": has_caught_up}
-            self._stretches.append((began.event, ended.event, {**facts, "site": _site(frame, began.line)}))
+            stretch = Stretch(
+                step=self.steps,
+                site=_site(frame, began.line),
+                began=began.time,
+                wall=wall,
+                on_stream=0,
+                caught_up=has_caught_up,
+                copied=0,
+            )
+            self._stretches.append((began.event, ended.event, stretch))
         return ended
 
     @observer
@@ -129,11 +139,12 @@ class StepWatch:
         for stretch in self._stretches:
             began, ended, facts = stretch
             if began.query() and ended.query():
-                ready.append({**facts, "on_stream": nanoseconds_between(began, ended)})
+                facts["on_stream"] = nanoseconds_between(began, ended)
+                ready.append(facts)
             else:
                 waiting.append(stretch)
         self._stretches = waiting
-        recorder.emit("stretches", step_count=self.steps, stretches=ready)
+        recorder.emit(events.Stretches(step_count=self.steps, stretches=ready))
 
 
 def _pageable_bytes(source: Any) -> int:
@@ -143,7 +154,7 @@ def _pageable_bytes(source: Any) -> int:
     return int(source.numel() * source.element_size()) if is_pageable else 0
 
 
-def _site(frame: FrameType, line: int) -> dict[str, Any]:
+def _site(frame: FrameType, line: int) -> Site:
     """The user's line; for an installed program, the innermost one outside torch."""
     places = []
     caller: FrameType | None = frame

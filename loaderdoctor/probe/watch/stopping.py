@@ -1,57 +1,53 @@
-"""When a run has seen enough, and how it then stops."""
+"""Policies for when a run stops, apart from what is observed in it."""
 
 from __future__ import annotations
 
 import functools
 import os
 import time
-from collections.abc import Collection, Iterable
-from typing import Callable, NoReturn
+from collections.abc import Iterable
+from typing import NoReturn
 
 from ..core.recorder import is_touched, recorder
+from ..inspect import script_text
+from ..protocol import events
 from ..protocol.folder import RANKS_FILE
-from ..protocol.kinds import ITERABLE, LOADER, POOL, RAY
 from ..protocol.plan import AUDIT, AUDITED_BATCHES, DIAGNOSE, TIME, Plan
 from .loops import Loop
 
-# How long a loop that shows no backward pass may delay the search for the training loop.
-_PATIENCE_SECONDS = 120
 _EPOCHS_TO_GIVE_UP = 3
 _FEWEST_STEPS = 10
 
 
-class StopRule:
-    def __init__(self, plan: Plan, expects_later_loop: Callable[[str], bool]) -> None:
+class NeverStop:
+    """The policy of only observing, as in a live process, whose segments are ended by whoever feeds them."""
+
+    def stops_after_call(self, loop: Loop, loops: Iterable[Loop]) -> bool:
+        return False
+
+    def stops_before_pass(self, loop: Loop) -> bool:
+        return False
+
+    def stops_without_loop(self) -> bool:
+        return False
+
+
+class StopWhenSeenEnough(NeverStop):
+    def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self._expects_later_loop = functools.cache(expects_later_loop)
+        self._may_load_later = functools.cache(script_text.mentions_loading)
+        self._loopless_steps = 0
+        self._loopless_since = self._report_due = 0.0
 
-    def is_settled(self, loop: Loop, loops: Collection[Loop]) -> bool:
-        """Whether this is the loop to measure, and it has been timed for long enough."""
-        window = loop.window
-        if window is None or not window.is_full():
-            return False
-        lingered = window.now - window.began >= self.plan.linger_seconds
-        lacks_waves = loop.loader.kind in (POOL, RAY) and loop.waves < self.plan.waves
-        if lacks_waves and (self.plan.mode == TIME or not lingered):
-            return False
-        if loop.chosen or self.plan.loop or self.plan.pick:
-            return loop.chosen
-        if not lingered and any(_outweighs(other, loop) for other in loops):
-            return False
-        if loop.trains:
-            return True
-        has_loader = any(other.loader.kind == LOADER for other in loops)
-        return (
-            not self._expects_later_loop(LOADER if has_loader else loop.loader.kind)
-            or window.now - window.began >= _PATIENCE_SECONDS
-        )
+    def stops_after_call(self, loop: Loop, loops: Iterable[Loop]) -> bool:
+        return self._has_seen_enough(loop) or self._gives_up(loop, loops)
 
-    def stops_after_call(self, loop: Loop) -> bool:
+    def _has_seen_enough(self, loop: Loop) -> bool:
         """For a settled loop. The end of a pass that is near is worth waiting for."""
         window, current = loop.window, loop.current
         if window is None or current is None or loop.full_at is None:
             return False
-        if loop.loader.kind in (POOL, RAY):
+        if loop.loader.kind.sends_tasks:
             return True  # it has no epoch to wait for
         watching = self.plan.mode in (DIAGNOSE, AUDIT) or self.plan.linger_seconds > 0
         allowed = self.plan.linger_seconds if watching else window.seconds / 2
@@ -70,7 +66,7 @@ class StopRule:
             return not watching or left <= 0
         return window.time_for(current.length - current.batches) > max(left, 0)
 
-    def gives_up(self, loop: Loop, loops: Iterable[Loop]) -> bool:
+    def _gives_up(self, loop: Loop, loops: Iterable[Loop]) -> bool:
         """Whether another loop has run for so long that the wanted one is not going to come."""
         window = loop.window
         if loop.chosen or window is None or window.passes_ended < _EPOCHS_TO_GIVE_UP:
@@ -84,39 +80,21 @@ class StopRule:
             return False
         return self.plan.mode == TIME or loop.window.passes_ended >= 2
 
-
-class LooplessTraining:
-    """A script that trains with no loader and no pool would do so until the budget ends."""
-
-    def __init__(self, plan: Plan, may_load_later: Callable[[], bool]) -> None:
-        self._plan = plan
-        self._may_load_later = functools.cache(may_load_later)
-        self._steps = 0
-        self._began = self._report_due = 0.0
-
-    def is_hopeless(self) -> bool:
-        """Called at each backward pass."""
-        now, self._steps = time.monotonic(), self._steps + 1
-        self._began = self._began or now
-        if self._plan.mode != DIAGNOSE or self._steps < _FEWEST_STEPS or now < self._report_due:
+    def stops_without_loop(self) -> bool:
+        """At each backward pass before any loop. Such a script would train until the budget ends."""
+        now, self._loopless_steps = time.monotonic(), self._loopless_steps + 1
+        self._loopless_since = self._loopless_since or now
+        if self.plan.mode != DIAGNOSE or self._loopless_steps < _FEWEST_STEPS or now < self._report_due:
             return False
         self._report_due = now + 1
-        recorder.emit("trains_without_loop", step_count=self._steps)
+        recorder.emit(events.TrainsWithoutLoop(step_count=self._loopless_steps))
         # Another rank may load for all of them.
-        waited = now - self._began >= self._plan.linger_seconds / 2
+        waited = now - self._loopless_since >= self.plan.linger_seconds / 2
         return waited and not self._may_load_later() and not is_touched(RANKS_FILE)
 
 
-def _outweighs(other: Loop, loop: Loop) -> bool:
-    """A loader may only name the files that a pool decodes, or a pool only write the logs."""
-    if other.window is None or loop.window is None or other.loader.kind == loop.loader.kind == LOADER:
-        return False
-    side_by_side = other.window.now > loop.window.warm and other.trains >= loop.trains
-
-    def weight(one: Loop) -> float:  # a watched iterable includes the wait of whatever it wraps
-        return one.waited / (2 if one.loader.kind == ITERABLE else 1)
-
-    return side_by_side and weight(other) > weight(loop)
+def stop_policy(plan: Plan) -> NeverStop:
+    return NeverStop() if plan.live else StopWhenSeenEnough(plan)
 
 
 def warden_is_gone(plan: Plan) -> bool:

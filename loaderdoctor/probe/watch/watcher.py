@@ -1,4 +1,4 @@
-"""Follows the script's loops, whatever they get their batches from: records each call, and stops the run."""
+"""Follows the script's loops, whatever they get their batches from, and records each call."""
 
 from __future__ import annotations
 
@@ -12,30 +12,32 @@ from ..core.affinity import MaskWatch
 from ..core.native_pools import native_pools
 from ..core.recorder import observer, on_exit, on_fork, recorder
 from ..core.sites import site_key
-from ..inspect import script_text
 from ..inspect.fingerprint import byte_size, devices, is_tensor, leaves
 from ..inspect.pickles import measure_pickle
+from ..protocol import events
 from ..protocol.folder import BATCHES, IN_LOADER, PASS, SINCE
+from ..protocol.marks import OWN_WORK, marked
 from ..protocol.pacing import SHORTEST_PAUSE_SECONDS, head_batches
-from ..protocol.plan import AUDIT, DIAGNOSE, Plan, is_picked
-from ..protocol.rows import CALL_BATCH, CALL_END, CALL_ITER
+from ..protocol.parts import Site
+from ..protocol.plan import AUDIT, DIAGNOSE, Plan, Settings, is_picked
+from ..protocol.rows import CALL_BATCH, CALL_END, CALL_ITER, CallRow, CudaRow
 from . import calibration, looking, pauses, ranks
 from .cuda_clock import CudaClock
 from .loops import KnownLoader, Loop, Pass
-from .stopping import LooplessTraining, StopRule, park, warden_is_gone
+from .settling import is_settled
+from .stopping import park, stop_policy, warden_is_gone
 from .window import Window
 
 _WORTH_A_LOOK = 0.03  # wait share
 _CHECKED_BATCHES, _CHECK_EVERY_NS = 64, 2_000_000  # after these, a fast loop is not checked at each batch
 _SIZED_BATCHES = 8
-_calls = recorder.rows["calls"]
+_calls = recorder.queue_of(CallRow)
 
 
 class Watcher:
     def __init__(self, plan: Plan, masks: MaskWatch) -> None:
         self.plan = plan
         self.masks = masks
-        self.rule = StopRule(plan, script_text.expects_later_loop)
         self.reset()
         if plan.mode == DIAGNOSE:
             pauses.install()
@@ -48,7 +50,7 @@ class Watcher:
 
     def reset(self) -> None:
         self.loops: dict[str, Loop] = {}
-        self.loopless = LooplessTraining(self.plan, script_text.mentions_loading)
+        self.policy = stop_policy(self.plan)
         self.passes = 0
         self.waiting: Any = None  # None in a process that has begun no loop
         self.inside: Pass | None = None  # the pass whose call is under way
@@ -56,7 +58,8 @@ class Watcher:
         self.look = looking.Look(self.plan)
         self.at_finish: list[Callable[[], None]] = []
 
-    def loop_for(self, known: KnownLoader, site: dict[str, Any] | None) -> Loop:
+    @marked(OWN_WORK)
+    def loop_for(self, known: KnownLoader, site: Site | None) -> Loop:
         known.iterated = True
         key = f"{known.key}@{site_key(site)}"
         if key not in self.loops:
@@ -78,30 +81,33 @@ class Watcher:
         for loop in self.loops.values():
             loop.window = loop.current = None
 
+    @marked(OWN_WORK)
     def begin_pass(self, loop: Loop, length: int | None) -> Pass:
         if loop.current is not None and loop.window is not None:
-            recorder.emit("again", loop=loop.key)
+            recorder.emit(events.Again(loop=loop.key))
             if not loop.current.ended:
                 loop.current.ended = True
                 loop.window.end_pass(perf_counter_ns() / 1e9)
                 self._check_settled(loop)
-            if not self.look.is_open and self.rule.stops_before_pass(loop):
+            if not self.look.is_open and self.policy.stops_before_pass(loop):
                 self._stop(None, None)
         self.passes += 1
         current = loop.current = Pass(self.passes, loop, length)
         known = loop.loader
         self.waiting[PASS], self.waiting[BATCHES] = current.id, 0
         recorder.emit(
-            "pass",
-            id=current.id,
-            loop=loop.key,
-            loader=known.key,
-            source=known.kind,
-            site=loop.site,
-            length=length,
+            events.PassBegan(
+                id=current.id,
+                loop=loop.key,
+                loader=known.key,
+                kind=known.kind.name,
+                site=loop.site,
+                length=length,
+            )
         )
         return current
 
+    @marked(OWN_WORK)
     def enter(self, current: Pass) -> None:
         current.entered_on_cuda = self._cuda_mark()
         self.inside = current
@@ -115,10 +121,11 @@ class Watcher:
         if self.waiting is not None:
             self.waiting[SINCE] = 0
 
-    def started(self, current: Pass, settings: dict[str, Any], workers: list[int]) -> None:
+    @marked(OWN_WORK)
+    def started(self, current: Pass, settings: Settings, workers: list[int]) -> None:
         current.started, current.in_processes = True, bool(workers)
         self.record(current, CALL_ITER)
-        recorder.emit("started", id=current.id, settings=settings, workers=workers)
+        recorder.emit(events.PassStarted(id=current.id, settings=settings, workers=workers))
         if current.loop.window is None:
             head = head_batches(settings["num_workers"], settings.get("prefetch_factor", 1))
             plan = self.plan
@@ -128,7 +135,7 @@ class Watcher:
     def record(self, current: Pass, kind: int, count: int = 1) -> int:
         """The call that was last entered, as ending now."""
         now = perf_counter_ns()
-        _calls.append((current.id, kind, current.entered, now, count))
+        _calls.append(CallRow(current.id, kind, current.entered, now, count))
         if kind != CALL_ITER:
             current.loop.waited += now - current.entered
         if self.cuda is not None and self.cuda.device is not None:
@@ -153,8 +160,8 @@ class Watcher:
         loop.check_due = now + _CHECK_EVERY_NS
         if loop.window.batches == count:
             self._record_first_batch(loop, batch)
-        if self.plan.calibrates and loop.window.batches <= _SIZED_BATCHES:
-            recorder.emit("batch_size", loop=loop.key, size=byte_size(batch))
+        if self.plan.sizes_batches and loop.window.batches <= _SIZED_BATCHES:
+            recorder.emit(events.BatchSize(loop=loop.key, size=byte_size(batch)))
         if self.look.is_open and loop.full_at is not None:
             self.look.add_batch(now / 1e9, opens_pass=current.batches == count)
         if now >= recorder.flush_due or current.batches == 2:
@@ -180,15 +187,15 @@ class Watcher:
 
     @observer
     def backward(self, tensors: Any) -> None:
-        if not self.loops and self.loopless.is_hopeless():
-            recorder.emit("done")
+        if not self.loops and self.policy.stops_without_loop():
+            recorder.emit(events.Done())
             park(self.plan)
         for loop in self.loops.values():
             if loop.awaits_backward and not loop.trains:
                 loop.awaits_backward = False
                 loop.backward_passes += 1
                 if loop.trains:
-                    recorder.emit("trains", loop=loop.key, devices=devices(tensors))
+                    recorder.emit(events.Trains(loop=loop.key, devices=devices(tensors)))
 
     @observer
     def note_compute(self) -> None:
@@ -203,7 +210,7 @@ class Watcher:
         if self.cuda is None:
             if "torch.cuda" not in sys.modules:
                 return None
-            self.cuda = CudaClock(sys.modules["torch.cuda"], recorder.rows["cuda"].append)
+            self.cuda = CudaClock(sys.modules["torch.cuda"], recorder.queue_of(CudaRow).append)
         try:
             return self.cuda.mark()
         except RuntimeError:
@@ -215,13 +222,11 @@ class Watcher:
 
     @observer
     def _record_first_batch(self, loop: Loop, batch: Any) -> None:
-        facts = {}
+        first = events.FirstBatch(loop=loop.key, devices=devices(batch), size=byte_size(batch))
         if self.plan.mode == DIAGNOSE and loop.current and loop.current.in_processes:
-            facts = {
-                "tensors": sum(map(is_tensor, leaves(batch))),
-                "pickled": measure_pickle({"": batch})["copied"],
-            }
-        recorder.emit("first_batch", loop=loop.key, devices=devices(batch), size=byte_size(batch), **facts)
+            first.tensors = sum(map(is_tensor, leaves(batch)))
+            first.pickled = measure_pickle({"": batch})["copied"]
+        recorder.emit(first)
 
     @observer
     def _record_descriptors(self, current: Pass) -> None:
@@ -230,36 +235,35 @@ class Watcher:
 
             count, limit = len(os.listdir("/proc/self/fd")), resource.getrlimit(resource.RLIMIT_NOFILE)[0]
             recorder.emit(
-                "descriptors", pass_id=current.id, batches=current.batches, count=count, limit=limit
+                events.Descriptors(pass_id=current.id, batches=current.batches, count=count, limit=limit)
             )
 
     @observer
     def _record_process(self) -> None:
-        version = getattr(sys.modules.get("torch"), "__version__", None)
-        recorder.emit("process", torch=version, **native_pools(self.plan.threadpoolctl).process_facts())
+        recorder.emit(native_pools(self.plan.threadpoolctl).process_facts())
 
     def _check_settled(self, loop: Loop) -> None:
         if (
             loop.full_at is None
-            and not self.plan.live  # a segment is ended by whoever feeds it
+            and not self.plan.live  # a segment is judged by whoever feeds it
             and loop.window is not None
-            and self.rule.is_settled(loop, self.loops.values())
+            and is_settled(self.plan, loop, self.loops.values())
         ):
             loop.full_at = loop.window.now
-            recorder.emit("settled", loop=loop.key, warm_up=loop.window.warm_up)
+            recorder.emit(events.Settled(loop=loop.key, warm_up=loop.window.warm_up))
             if self.plan.mode == DIAGNOSE:
                 waits = loop.waited / 1e9 >= _WORTH_A_LOOK * (loop.window.now - loop.window.began)
                 if self.plan.looks and self.cuda and self.cuda.device is not None:
                     self.look.begin_on_gpu(loop.full_at, self.cuda)
-                else:  # a gate wants the lines of a fetch even where the step hides it
-                    self.look.begin(loop.full_at, self.plan.looks and (waits or self.plan.calibrates))
+                else:
+                    self.look.begin(loop.full_at, self.plan.looks and (waits or self.plan.looks_anyway))
 
     def _stop_if_enough(self, current: Pass, iterator: Any) -> None:
         loop = current.loop
         self._check_settled(loop)
         if self.look.is_open:
             return
-        if self.rule.stops_after_call(loop) or self.rule.gives_up(loop, self.loops.values()):
+        if self.policy.stops_after_call(loop, self.loops.values()):
             self._stop(current, iterator)
 
     def _stop(self, current: Pass | None, iterator: Any) -> None:
@@ -271,7 +275,7 @@ class Watcher:
             getattr(iterator, "_shutdown_workers", lambda: None)()
             self.finish()
         finally:
-            recorder.emit("done")
+            recorder.emit(events.Done())
             park(self.plan)
 
     @observer

@@ -25,7 +25,7 @@ class WorkerLog:
             self._pid, self._jobs = os.getpid(), 0
             self._masks.check()
             looking.allow_tracing(self._plan)
-            recorder.emit("process", **native_pools(self._plan.threadpoolctl).process_facts())
+            recorder.emit(native_pools(self._plan.threadpoolctl).process_facts())
             on_exit(self._flush)
         self._jobs += 1
         looking.is_looking()

@@ -1,6 +1,7 @@
 from statistics import fmean
 
 from loaderdoctor.model.bottleneck import Model, is_busy
+from loaderdoctor.probe.protocol.kinds import KINDS
 from loaderdoctor.record.result import Finding, Process, Trial
 from loaderdoctor.record.units import duration, percent, plural
 from loaderdoctor.rules.rule import Rule, best_pair, saving, severity_of
@@ -88,6 +89,6 @@ RULE = Rule(
     "thread-oversubscription",
     EXPLANATION,
     check,
-    ("loader", "pool", "iterable"),
+    tuple(name for name, kind in KINDS.items() if kind.tuned_as != "ray"),
     explains=("slow-sample-code", "slow-collate", "stragglers", "batch-transfer", "too-many-workers"),
 )

@@ -3,7 +3,7 @@ import re
 from loaderdoctor.measure.failures import last_error
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Failure, Finding, Result, Trial
-from loaderdoctor.rules.rule import FailureRule, Rule
+from loaderdoctor.rules.rule import SIZED_BY_THE_SCRIPT, FailureRule, Rule
 
 EXPLANATION = """The loop keeps batches, and each kept tensor holds one of a limited number of descriptors.
 
@@ -50,5 +50,5 @@ def check_crash(failure: Failure, result: Result) -> Finding | None:
     )
 
 
-RULE = Rule("fd-exhaustion", EXPLANATION, check, ("loader", "pool"), about_speed=False)
+RULE = Rule("fd-exhaustion", EXPLANATION, check, SIZED_BY_THE_SCRIPT, about_speed=False)
 CRASH_RULE = FailureRule(RULE.id, EXPLANATION, check_crash)

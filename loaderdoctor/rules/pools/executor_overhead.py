@@ -42,7 +42,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     return Finding(
         id=RULE.id,
         severity="warning",
-        summary=f"{'Ray' if loader.kind == 'ray' else 'The pool'} costs more than the tasks that it runs",
+        summary=f"{loader.traits.title} costs more than the tasks that it runs",
         detail=detail,
         fix=fix,
         location=loader.iterated_at,

@@ -2,7 +2,7 @@ from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
 from loaderdoctor.record.settings import describe_workers, uses_processes
 from loaderdoctor.record.units import percent, plural
-from loaderdoctor.rules.rule import Rule, saving, severity_of
+from loaderdoctor.rules.rule import SIZED_BY_THE_SCRIPT, Rule, saving, severity_of
 
 EXPLANATION = """Threads take turns at Python's interpreter lock, so together they use only one CPU.
 
@@ -37,4 +37,4 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     )
 
 
-RULE = Rule("gil-bound", EXPLANATION, check, ("loader", "pool"), explains=("slow-sample-code",))
+RULE = Rule("gil-bound", EXPLANATION, check, SIZED_BY_THE_SCRIPT, explains=("slow-sample-code",))

@@ -18,7 +18,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     largest = max(costs.resent, key=lambda argument: argument.size)
     lost = model.baseline.wait_share + model.step_slowdown if model.verdict == "input-bound" else 0
     saves = min(costs.argument_seconds / model.period, lost)
-    on_ray = model.loader.kind == "ray"
+    on_ray = model.loader.traits.tuned_as == "ray"
     if largest.changes:
         home = "Keep it in a Ray actor" if on_ray else "Keep it in the loop's process"
         fix = (

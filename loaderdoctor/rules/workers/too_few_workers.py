@@ -4,7 +4,7 @@ from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
 from loaderdoctor.record.settings import describe_workers
 from loaderdoctor.record.units import duration, percent, plural
-from loaderdoctor.rules.rule import Rule, saving
+from loaderdoctor.rules.rule import SIZED_BY_THE_SCRIPT, Rule, saving
 
 EXPLANATION = """The loop waits for batches, and more workers would prepare them sooner.
 
@@ -75,4 +75,4 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     )
 
 
-RULE = Rule("too-few-workers", EXPLANATION, check, ("loader", "pool"))
+RULE = Rule("too-few-workers", EXPLANATION, check, SIZED_BY_THE_SCRIPT)

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from loaderdoctor.measure.failures import nothing_to_measure
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import APPLY, DIAGNOSE, Plan
 from loaderdoctor.system.environment import probed_environment
 from tests.live.lab import Lab
@@ -91,7 +92,9 @@ def test_the_script_sees_nothing_of_a_fault(project, breakage):
         6 // 0  # noqa: B018
     assert recording.stdout == PLAIN_OUTPUT.format(error=f"{caught.value!r} None"), recording.stderr
     assert recording.exit_status == 0 and "on purpose" not in recording.stderr
-    assert {fault["message"].rpartition(": ")[2] for fault in recording.of("fault")} >= {"broken on purpose"}
+    assert {fault.message.rpartition(": ")[2] for fault in recording.of(events.Fault)} >= {
+        "broken on purpose"
+    }
     assert "fault in loaderdoctor" in nothing_to_measure(recording, [], None).message
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import DIAGNOSE, Plan
 from tests.live.lab import Lab
 
@@ -149,4 +150,4 @@ ray.util.client.ray.connect("never used")
 """
     project.write(ON_LOOPBACK + joins, torch=False)
     recording = project.runner().run(Plan(DIAGNOSE, {}), 200, lambda phase: None)
-    assert recording.exit_status == 0 and recording.of("cluster", is_sure=True), recording.stderr
+    assert recording.exit_status == 0 and recording.of(events.JoinedCluster)[0].is_sure, recording.stderr

@@ -9,6 +9,7 @@ import pytest
 from loaderdoctor.measure.diagnosis import list_loaders
 from loaderdoctor.measure.timeline import read_loops
 from loaderdoctor.measure.trials import read_trial
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import DIAGNOSE, TIME, Plan
 from loaderdoctor.record.result import Horizon
 from loaderdoctor.record.settings import combine
@@ -164,4 +165,4 @@ def test_torch_compile_leaves_the_hooks_alone(project, monkeypatch):
     """)
     recording = project.runner().run(Plan(DIAGNOSE, {}), 120, lambda phase: None)
     traced = [line for line in recording.stderr.splitlines() if "start tracing" in line]
-    assert recording.of("trains") and traced and not [line for line in traced if "probe" in line]
+    assert recording.of(events.Trains) and traced and not [line for line in traced if "probe" in line]

@@ -7,6 +7,7 @@ import pytest
 from loaderdoctor.config.budgets import Budgets
 from loaderdoctor.config.options import Config
 from loaderdoctor.gate.rounds import Gate, Side
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.report import ci
 from tests.unit.simulation import MAIN, Script, Silent, new_result, sweep
 
@@ -19,7 +20,7 @@ class Joins(Script):
     def run(self, plan, allowed, alive):
         recording = super().run(plan, allowed, alive)
         if len(self.plans) >= self.from_run:
-            recording.events.append({"kind": "cluster", "pid": MAIN, "time": 0, "is_sure": self.is_sure})
+            recording.events.append(events.JoinedCluster(pid=MAIN, is_sure=self.is_sure))
         return recording
 
 

@@ -14,13 +14,16 @@ from loaderdoctor.gate import verdict
 from loaderdoctor.gate.figures import BATCH, CPU, FETCH, MEMORY, PICKLE, WAIT_SHARE, WAITING
 from loaderdoctor.gate.rounds import Gate, Side
 from loaderdoctor.measure.recording import Recording
+from loaderdoctor.measure.runs import run_of
 from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.probe.protocol import events
+from loaderdoctor.probe.protocol.rows import CalibrationRow
 from loaderdoctor.record.base import Location
 from loaderdoctor.record.checks import Check, Item, Run
 from loaderdoctor.record.result import Finding
 from loaderdoctor.record.store import result_json
 from loaderdoctor.report import ci
-from tests.unit.simulation import Script, Silent, new_result, sweep
+from tests.unit.simulation import Script, Silent, new_result, rows, sweep
 
 USUAL = {
     "cpu": 0.002,
@@ -73,13 +76,13 @@ def test_what_counts_as_a_regression(figures, failing):
 def test_a_cpu_that_changes_speed_within_a_run_is_scaled_out():
     slow, fast, sampled = [1, 2000, 10, 2000], [2, 1000, 10, 1000], [6e9, 9000, 10, 9000]
     model = Model.of(measured())
-    events = [
-        {"kind": "calibration", "rows": [slow, fast, slow, fast, sampled]},
-        {"kind": "settled", "loop": model.loader.loop_key, "time": 5e9},
-        {"kind": "look"},
+    recorded = [
+        rows([CalibrationRow(*row) for row in (slow, fast, slow, fast, sampled)]),
+        events.Settled(loop=model.loader.loop_key, warm_up=0, time=5e9),
+        events.Look(),
     ]
     # Each fetch did ten rounds' worth of work, in 1,500 ns on average.
-    assert verdict.run_of(model, Recording(events)).calibration == pytest.approx(150e-9)
+    assert run_of(model, Recording(recorded)).calibration == pytest.approx(150e-9)
 
 
 def test_on_another_machine_only_what_travels_is_compared():

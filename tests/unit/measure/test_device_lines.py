@@ -5,18 +5,20 @@ import pytest
 from loaderdoctor.measure.inside.device import device_lines
 from loaderdoctor.measure.recording import Recording
 from loaderdoctor.measure.timeline import Loop
+from loaderdoctor.probe.protocol import events
 
 
-def stretch(line, wall, on_stream, began=0, caught_up=True, steps=range(6), **more):
+def stretch(line, wall, on_stream, began=0, caught_up=True, steps=range(6), copied=0):
     site = {"file": "train.py", "line": line, "source": ""}
     times = {"wall": wall * 1e6, "on_stream": on_stream * 1e6, "caught_up": caught_up}
     return [
-        {"step": step, "site": site, "began": (100 * step + began) * 1e6, **times, **more} for step in steps
+        {"step": step, "site": site, "began": (100 * step + began) * 1e6, **times, "copied": copied}
+        for step in steps
     ]
 
 
 def found(stretches):
-    recording = Recording([{"kind": "stretches", "pid": 1, "step_count": 6, "stretches": stretches}])
+    recording = Recording([events.Stretches(pid=1, step_count=6, stretches=stretches)])
     kinds = device_lines(recording, Loop("loop", "L", 1, None))
     return [{line.location.line: round(line.seconds * 1e3) for line in lines} for lines in kinds]
 

@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 from loaderdoctor.measure import timing
 from loaderdoctor.measure.recording import Recording
 from loaderdoctor.measure.timeline import Call, Loop, Pass, read_loops
-from loaderdoctor.probe.protocol.rows import CALL_BATCH, CALL_ITER, CALL_SEND, CALL_SHUTDOWN
+from loaderdoctor.probe.protocol import events
+from loaderdoctor.probe.protocol.rows import CALL_BATCH, CALL_ITER, CALL_SEND, CALL_SHUTDOWN, CallRow, CudaRow
 from loaderdoctor.record.result import Horizon
-from tests.unit.simulation import INLINE, MAIN, Script, nanoseconds
+from tests.unit.simulation import INLINE, MAIN, Script, nanoseconds, of_rank, rows
 
 
 def loop_of(script):
@@ -83,10 +84,10 @@ def test_long_steps_that_come_back_count(every):
 def cuda_recording(stamped):
     """The host waits 9 ms a batch, while the stream still works on the last step and idles for 1 ms."""
     script = Script(blocked=0.009, step=0.001, batches=20)
-    rows = [[1, number, nanoseconds(number * 0.01), nanoseconds(number * 0.01 + 0.001)] for number in stamped]
-    return Recording(
-        [*script.events(script.settings), {"kind": "cuda", "pid": MAIN, "time": 0, "rows": rows}]
-    )
+    stamps = [
+        CudaRow(1, call, nanoseconds(call * 0.01), nanoseconds(call * 0.01 + 0.001)) for call in stamped
+    ]
+    return Recording(script.events(script.settings) + ([rows(stamps, pid=MAIN)] if stamps else []))
 
 
 def test_on_cuda_the_wait_is_the_time_that_the_stream_stood_idle():
@@ -103,7 +104,7 @@ def test_cuda_events_with_gaps_fall_back_to_the_host_clock():
 
 @pytest.mark.parametrize(("stamped", "clock"), [(range(2, 12), "cuda"), ((), "host")])
 def test_ranks_share_one_clock_and_a_series_ends_at_its_last_stamp(stamped, clock):
-    stuck = [{**event, "pid": MAIN + 1} for event in cuda_recording(stamped).events]
+    stuck = [of_rank(1, event) for event in cuda_recording(stamped).events]
     ranks = read_loops(Recording(cuda_recording(range(2, 22)).events + stuck))
     assert [loop.clock for loop in ranks] == [clock, clock]
     shares = [timing.steady(loop.passes[0]).wait_share for loop in ranks]
@@ -139,6 +140,6 @@ def test_a_pools_pace_is_taken_over_whole_waves_wherever_the_trial_stops(task, s
 
 
 def test_a_pass_whose_workers_never_started_is_left_out():
-    begun = {"kind": "pass", "pid": MAIN, "id": 1, "loop": "loop", "loader": "L", "site": None, "length": 9}
-    ended = {"kind": "calls", "pid": MAIN, "rows": [[1, CALL_SHUTDOWN, 0, 1, 0]]}
+    begun = events.PassBegan(pid=MAIN, id=1, loop="loop", loader="L", kind="loader", site=None, length=9)
+    ended = rows([CallRow(1, CALL_SHUTDOWN, 0, 1, 0)], pid=MAIN)
     assert read_loops(Recording([begun, ended]))[0].passes == []

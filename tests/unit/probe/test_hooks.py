@@ -14,7 +14,7 @@ from loaderdoctor.probe.core.recorder import observer, recorder
 @pytest.fixture
 def faults(monkeypatch):
     seen = []
-    monkeypatch.setattr(recorder, "emit", lambda kind, **fields: seen.append(fields))
+    monkeypatch.setattr(recorder, "emit", seen.append)
     return seen
 
 
@@ -55,7 +55,7 @@ def test_the_original_runs_once_and_the_fault_is_reported_once(faults, hook):
     owner = library(hook)
     assert owner.work(1) is owner.calls and owner.work(2) == [1, 2]
     (fault,) = faults
-    assert fault["message"].startswith(hook.__name__) and not fault["voids_trial"]
+    assert fault.message.startswith(hook.__name__) and not fault.voids_trial
 
 
 @pytest.mark.parametrize("hook", BROKEN)
@@ -71,7 +71,7 @@ def test_the_originals_error_arrives_without_ours(faults, hook, kind):
 
 def test_a_hook_that_applies_settings_voids_its_trial(faults):
     library(fails_first, route=steer).work(1)
-    assert faults[0]["voids_trial"]
+    assert faults[0].voids_trial
 
 
 def test_the_callers_own_errors_are_no_fault(faults):

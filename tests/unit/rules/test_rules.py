@@ -6,7 +6,7 @@ import pytest
 
 from loaderdoctor import rules
 from loaderdoctor.measure.inside.lines import stacks_by_part
-from loaderdoctor.measure.recording import Recording, Stack
+from loaderdoctor.measure.recording import Frame, Recording, Stack
 from loaderdoctor.measure.timeline import Loop
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.inside import DeviceLine, HotLine, Inside, RepeatedGenerator, TransformStep
@@ -235,8 +235,8 @@ def test_a_pools_long_task_is_no_fault():
 
 def test_starting_workers_is_no_part_of_the_step():
     loop, torch = (
-        ("/project/train.py", 5, "main"),
-        ("/site-packages/torch/utils/data/dataloader.py", 1, "__iter__"),
+        Frame("/project/train.py", 5, "main"),
+        Frame("/site-packages/torch/utils/data/dataloader.py", 1, "__iter__"),
     )
     recording = Recording(sampled=[Stack(1, (loop, torch), 90), Stack(1, (loop,), 10)])
     assert list(stacks_by_part(recording, Loop("loop", "loader", 1, None))) == [("step", [loop], 10)]

@@ -12,7 +12,10 @@ from ...core.recorder import is_touched, observer, on_fork, recorder
 from ...core.sharding import worker_info
 from ...inspect import randomness, state, transforms
 from ...inspect.fingerprint import fingerprint
+from ...protocol import events
 from ...protocol.folder import RANKS_FILE, TIMING
+from ...protocol.marks import OWN_WORK, marked
+from ...protocol.rows import IndicesRow
 from ...watch import looking
 
 _HEAD_SAMPLES = 16
@@ -63,6 +66,7 @@ class Contents:
     def count_skipped(self, fetches: int) -> None:
         self._fetches += fetches
 
+    @marked(OWN_WORK)
     def before(self, fetcher: Any, pass_id: int, indices: Any) -> tuple[Any, Any]:
         """The indices to fetch, and a context to fetch them in."""
         if self._fetches == 0 and worker_info():
@@ -98,15 +102,16 @@ class Contents:
         self._indices[pass_id] = self._indices.get(pass_id, 0) + len(listed)
         if listed and hasattr(listed[0], "__index__") and not getattr(listed[0], "ndim", 0):
             slowest, longest = getattr(indices, "slowest", None), getattr(indices, "longest", 0)
-            row = list(map(int, listed)), int(listed[0] if slowest is None else slowest), longest
-            recorder.rows["indices"].append((pass_id, started, *row))
+            slowest = int(listed[0] if slowest is None else slowest)
+            row = IndicesRow(pass_id, started, list(map(int, listed)), slowest, longest)
+            recorder.queue_of(IndicesRow).append(row)
 
     @observer
     def _record_state(self, fetcher: Any) -> None:
         began, summary = perf_counter_ns(), state.summarise(fetcher.dataset, fetcher.collate_fn.collate)
-        generators = {**summary["generators"], **randomness.global_states()}
-        fields = {"generators": generators, "origins": summary["origins"], "caches": summary["caches"]}
-        recorder.emit("worker_state", fetches=self._fetches, **fields)
+        summary["generators"].update(randomness.global_states())
+        del summary["values"], summary["sizes"]  # they are large, and only an audit compares them
+        recorder.emit(events.WorkerState(fetches=self._fetches, summary=summary))
         self._look_took = perf_counter_ns() - began
 
     def _fingerprint(self, fetcher: Any, pass_id: int, samples: Any, after_window_too: bool) -> None:
@@ -121,5 +126,7 @@ class Contents:
             vars(fetcher)[_COUNT] += len(kept)
             worker = worker_info().id if worker_info() else 0
             recorder.emit(
-                "samples", pass_id=pass_id, worker=worker, head=in_head, samples=list(map(fingerprint, kept))
+                events.Samples(
+                    pass_id=pass_id, worker=worker, head=in_head, samples=list(map(fingerprint, kept))
+                )
             )

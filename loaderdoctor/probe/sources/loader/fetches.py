@@ -10,8 +10,9 @@ from ...core import clocks
 from ...core.affinity import MaskWatch
 from ...core.recorder import observer, recorder
 from ...core.sharding import worker_info
+from ...protocol.marks import COLLATING, READING, marked
 from ...protocol.plan import DIAGNOSE, Plan
-from ...protocol.rows import IN_WORKER
+from ...protocol.rows import IN_WORKER, FetchRow, QuickFetchRow
 from ...watch import calibration
 from ...watch.loops import PASS_ATTRIBUTE
 from ...watch.worker_log import WorkerLog
@@ -20,7 +21,7 @@ from .contents import Contents
 _PLAIN = contextlib.nullcontext()
 # Splitting a fetch's time takes six system calls, so of many short fetches most get their wall time only.
 _SPLIT_FIRST, _SPLIT_EVERY, _SHORT_NS, _ODD_NS = 128, 64, 1_000_000, 10_000_000
-_fetches = recorder.rows["fetches"]
+_fetches, _quick_fetches = recorder.queue_of(FetchRow), recorder.queue_of(QuickFetchRow)
 
 
 class _StampedCollate:
@@ -29,12 +30,13 @@ class _StampedCollate:
     def __init__(self, collate: Callable[[Any], Any], pass_id: int) -> None:
         self.collate = collate
         self.pass_id = pass_id
-        self.began = (0, 0, 0)
+        self.began = clocks.Stamp(0, 0, 0)
         self.samples: Any = None
         self.is_splitting = True
         self.to_split = _SPLIT_FIRST
         self.to_skip = self.skipped = 0
 
+    @marked(COLLATING)
     def __call__(self, samples: Any) -> Any:
         if self.is_splitting:
             self._stamp(samples)
@@ -52,6 +54,7 @@ class FetchTimer:
         self._contents = Contents() if plan.mode == DIAGNOSE else None
         self._calibration = calibration.Alongside() if plan.calibrates else None
 
+    @marked(READING)
     def fetch(self, original: Callable[[Any, Any], Any], fetcher: Any, indices: Any) -> Any:
         collate = fetcher.collate_fn
         if type(collate) is _StampedCollate and collate.to_skip:
@@ -61,7 +64,7 @@ class FetchTimer:
             started = perf_counter_ns()
             batch = original(fetcher, indices)
             wall = perf_counter_ns() - started
-            _fetches.append((collate.pass_id, started, wall))
+            _quick_fetches.append(QuickFetchRow(collate.pass_id, started, wall))
             if wall > _ODD_NS:
                 collate.to_skip, collate.to_split = 0, _SPLIT_FIRST
             return batch
@@ -79,22 +82,16 @@ class FetchTimer:
             began = clocks.stamp()
             batch = original(fetcher, indices)
             ended, middle = clocks.stamp(), collate.began
-        _fetches.append(
-            (
-                *(pass_id, began[0]),
-                *(middle[0] - began[0], middle[1] - began[1], middle[2] - began[2]),
-                *(ended[0] - middle[0], ended[1] - middle[1], ended[2] - middle[2]),
-            )
-        )
+        _fetches.append(FetchRow(pass_id, began.wall, *middle.since(began), *ended.since(middle)))
         if self._contents is not None:
-            self._contents.after(fetcher, pass_id, began[0], indices, collate.samples)
+            self._contents.after(fetcher, pass_id, began.wall, indices, collate.samples)
         if self._calibration is not None:
-            self._calibration.after_fetch(ended[0], ended[1] - began[1])
+            self._calibration.after_fetch(ended.wall, ended.cpu - began.cpu)
         if pass_id == IN_WORKER:
-            self._log.after_work(ended[0])
+            self._log.after_work(ended.wall)
         collate.samples, collate.skipped = None, 0
         collate.to_split -= 1
-        is_short = collate.to_split <= 0 and ended[0] - began[0] < _SHORT_NS
+        is_short = collate.to_split <= 0 and ended.wall - began.wall < _SHORT_NS
         if is_short and (self._contents is None or self._contents.may_skip(fetcher)):
             collate.to_skip = _SPLIT_EVERY - 1
         return batch

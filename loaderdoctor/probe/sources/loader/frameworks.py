@@ -11,6 +11,7 @@ from ...core.hooks import around
 from ...core.imports import ImportWatch
 from ...core.sites import stack, user_site
 from ...protocol.marks import is_machinery, is_user_file
+from ...protocol.parts import Site
 
 _REBUILDERS = {
     "accelerate.data_loader": ("accelerate", "prepare_data_loader"),
@@ -18,11 +19,11 @@ _REBUILDERS = {
     "lightning_fabric.utilities.data": ("Lightning", "_reinstantiate_wrapped_cls"),
 }
 _LOADER_SETTINGS = ("num_workers", "start_method", "persistent_workers", "prefetch_factor", "pin_memory")
-_arguments_site: dict[str, Any] | None = None
+_arguments_site: Site | None = None
 
 
 class Origin(NamedTuple):
-    site: dict[str, Any] | None
+    site: Site | None
     call: str
     fixed: dict[str, str]
     verify: list[str]

@@ -18,6 +18,7 @@ from ...inspect.fingerprint import checksum, fingerprint
 from ...inspect.handles import file_systems, positions_kept
 from ...inspect.heaps import find_heaps
 from ...inspect.pickles import measure_pickle
+from ...protocol import events
 from ...protocol.folder import RANKS_FILE
 from ...watch.loops import KnownLoader
 
@@ -27,15 +28,14 @@ _SEEDING = re.compile(r"seed|set_?state|^Random|default_rng|^Generator")
 
 @observer
 def describe(known: KnownLoader, loader: Any) -> None:
-    known.describe(
-        fetch=loaders.fetch_site(loader),
-        stream=loaders.is_stream(loader),
-        batch_size=getattr(loader.batch_sampler, "batch_size", loader.batch_size),
-        settings=loaders.loader_settings(loader),
-        start_method_chosen_by=loaders.start_method(loader)[1],
-        keeps_state=hasattr(loader, "load_state_dict"),
-        has_worker_init=loader.worker_init_fn is not None,
-    )
+    seen = known.seen(loaders.loader_settings(loader))
+    seen.fetch, seen.stream = loaders.fetch_site(loader), loaders.is_stream(loader)
+    size = getattr(loader.batch_sampler, "batch_size", loader.batch_size)
+    seen.batch_size = size if isinstance(size, int) else None
+    seen.start_method_chosen_by = loaders.start_method(loader)[1]
+    seen.keeps_state = hasattr(loader, "load_state_dict")
+    seen.has_worker_init = loader.worker_init_fn is not None
+    recorder.emit(seen)
 
 
 @observer
@@ -48,23 +48,26 @@ def inspect(known: KnownLoader, loader: Any) -> None:
 
     def record() -> None:
         guarded = script_text.has_main_guard()
-        recorder.emit("inspection", key=known.key, main_guard=guarded, pickle=measure_pickle(roots))
+        recorder.emit(events.Inspected(key=known.key, main_guard=guarded, pickle=measure_pickle(roots)))
 
     def record_graph() -> None:
         collate = getattr(loader.collate_fn, "func", loader.collate_fn)
         recorder.emit(
-            "graph",
-            key=known.key,
-            parent=os.getppid(),
-            heaps=find_heaps(roots) if loader.num_workers else [],
-            file_systems=file_systems(roots),
-            may_reseed=any(
-                map(_SEEDING.search, graph.names_in_use(graph.roots_of(loader.dataset, loader.collate_fn)))
-            ),
-            tracked_objects=len(gc.get_objects()),
-            collate=getattr(collate, "__name__", type(collate).__name__),
-            collate_site=definition_site(collate) or definition_site(type(collate).__call__),
-            **ordering.describe(loader),
+            events.Graph(
+                key=known.key,
+                parent=os.getppid(),
+                heaps=find_heaps(roots) if loader.num_workers else [],
+                file_systems=file_systems(roots),
+                may_reseed=any(
+                    map(
+                        _SEEDING.search, graph.names_in_use(graph.roots_of(loader.dataset, loader.collate_fn))
+                    )
+                ),
+                tracked_objects=len(gc.get_objects()),
+                collate=getattr(collate, "__name__", type(collate).__name__),
+                collate_site=definition_site(collate) or definition_site(type(collate).__call__),
+                ordering=ordering.describe(loader),
+            )
         )
 
     _in_throwaway_process(observer(record_graph), observer(record))
@@ -83,10 +86,9 @@ def _some_samples(dataset: Any, length: int) -> list[str]:
 
 
 def _record_content(key: str, dataset: Any, length: int) -> None:
-    """To tell ranks that hold one dataset from ranks that each hold a part."""
     prints = _some_samples(dataset, length)
     if len(set(prints)) > 1:  # or it draws a sample at random, whatever the index
-        recorder.emit("content", key=key, parent=os.getppid(), digest=checksum(repr(prints)))
+        recorder.emit(events.Content(key=key, parent=os.getppid(), digest=checksum(repr(prints))))
 
 
 def record_epoch_content(loader: Any) -> None:
@@ -95,7 +97,7 @@ def record_epoch_content(loader: Any) -> None:
     def record() -> None:
         prints, again = (_some_samples(loader.dataset, len(loader.dataset)) for _ in range(2))
         if prints == again:
-            recorder.emit("epoch_content", parent=os.getppid(), digest=checksum(repr(prints)))
+            recorder.emit(events.EpochContent(parent=os.getppid(), digest=checksum(repr(prints))))
 
     if not loaders.is_stream(loader):
         _in_throwaway_process(record)
@@ -120,6 +122,6 @@ def _in_throwaway_process(*jobs: Callable[[], None]) -> None:
         if time.monotonic() > deadline:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
-            recorder.emit("fault", message=f"inspecting the dataset took over {_PATIENCE_SECONDS} s")
+            recorder.emit(events.Fault(message=f"inspecting the dataset took over {_PATIENCE_SECONDS} s"))
             return
         time.sleep(0.005)

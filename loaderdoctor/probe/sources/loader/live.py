@@ -15,7 +15,9 @@ from ...core.recorder import Fuse, is_from_signal_handler, recorder
 from ...core.sharding import worker_info
 from ...core.sites import site_key, user_site
 from ...inspect import randomness
+from ...protocol import events
 from ...protocol.folder import PLANS_FOLDER
+from ...protocol.parts import Site
 from ...protocol.plan import AUDIT, Plan
 from ...tuning.overrides import WorkerSetup
 from ...tuning.segment import Indices, Segment
@@ -49,7 +51,7 @@ class Session:
         self._watch = watch
         self._timed_fetch = timed_fetch
         self._iterate: Any = None
-        self._site: dict[str, Any] | None = None
+        self._site: Site | None = None
         self._segment: Segment | None = None
         self._indices = Indices(None)
         self._audited: list[Any] = []  # index batches, the same for every audit
@@ -81,7 +83,7 @@ class Session:
                 raise
             Fuse(voids_trial=True).blow(self._next_batch, error)
             # The script's own iterator was never made, so there is nothing to go on with.
-            recorder.emit("done", error=None, changed_by="fault")
+            recorder.emit(events.Done(error=None, changed_by="fault"))
             park(self._plan)
 
     def _in_loader(self, function: Callable[[Any], Any], argument: Any) -> Any:
@@ -146,7 +148,7 @@ class Session:
         starts_over = not self._pass_is_the_scripts and not (loop.window and loop.window.passes_ended)
         segment.leave_pass(keep_workers=not starts_over)
         if not self._pass_is_the_scripts and loop.current is not None:
-            recorder.emit("dropped", id=loop.current.id)
+            recorder.emit(events.PassDropped(id=loop.current.id))
             loop.current = None
         if starts_over:
             loop.window = None
@@ -172,12 +174,12 @@ class Session:
         loop = watcher.loops.get(self._plan.loop or "")
         if loop is not None and loop.current is not None and loop.window is not None:
             clocks.record_usage(loop.current.id)
-            recorder.emit("warmed", loop=loop.key, warm_up=loop.window.warm_up)
+            recorder.emit(events.Warmed(loop=loop.key, warm_up=loop.window.warm_up))
         segment.stop_workers()
         watcher.finish()
         self._watch.audit = None
         changed_by = segment.close()
-        recorder.emit("done", error=error, changed_by=changed_by)
+        recorder.emit(events.Done(error=error, changed_by=changed_by))
         if changed_by:
             park(self._plan)
 

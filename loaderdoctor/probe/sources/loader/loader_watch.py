@@ -13,9 +13,12 @@ from ...core.sharding import worker_info
 from ...core.sites import user_site
 from ...inspect import graph, loaders, state
 from ...inspect.handles import InheritedHandles
+from ...protocol import events
 from ...protocol.events import REBUILT
+from ...protocol.marks import OWN_WORK, marked
+from ...protocol.parts import Site, Summary
 from ...protocol.plan import DIAGNOSE, TIME
-from ...protocol.rows import CALL_SHUTDOWN
+from ...protocol.rows import CALL_SHUTDOWN, CallRow, SamplerRow
 from ...watch.loops import PASS_ATTRIBUTE, Pass
 from ...watch.watcher import Watcher
 from . import inspection
@@ -32,8 +35,8 @@ class LoaderWatch:
         self.watcher = watcher
         self.registry = registry
         self.audit = audit
-        self.site: dict[str, Any] | None = None  # of the loop, while the probe makes its iterators
-        self._states: dict[str, list[state.Summary]] = {}
+        self.site: Site | None = None  # of the loop, while the probe makes its iterators
+        self._states: dict[str, list[Summary]] = {}
         self._iterated: dict[str, weakref.ref[Any]] = {}
         self._inspected: set[str] = set()
         self._datasets: dict[str, weakref.ref[Any]] = {}
@@ -48,7 +51,7 @@ class LoaderWatch:
         key = current.loop.loader.key
         files = self._handles[key].moved() if current.in_processes else {}
         if files:
-            recorder.emit("shared_files", key=key, files=files)
+            recorder.emit(events.SharedFiles(key=key, files=files))
         if files or current.batches >= _HANDLE_LOOKS:
             del self._handles[key]
 
@@ -65,8 +68,9 @@ class LoaderWatch:
             inspection.record_epoch_content(loader)
         if was is not None:
             rebuilt = [REBUILT] if was() is not loader else []
-            recorder.emit("between_epochs", loop=key, changed=state.changed_paths(*looks[-2:]) + rebuilt)
+            recorder.emit(events.BetweenEpochs(loop=key, changed=state.changed_paths(*looks[-2:]) + rebuilt))
 
+    @marked(OWN_WORK)
     def time_sampler(self, original: Any, iterator: Any, *args: Any) -> Any:
         began = perf_counter_ns()
         try:
@@ -74,7 +78,7 @@ class LoaderWatch:
         finally:
             spent = perf_counter_ns() - began
             if spent >= _NOTICEABLE_NS and (current := getattr(iterator, _PASS, None)):
-                recorder.rows["sampling"].append((current.id, spent))
+                recorder.queue_of(SamplerRow).append(SamplerRow(current.id, spent))
 
     @observer
     def begin_pass(self, iterator: Any, loader: Any) -> None:
@@ -92,7 +96,7 @@ class LoaderWatch:
         # By a weak reference: the script may mean to free the last one.
         last = self._datasets.get(loop.key)
         if last is not None and last() is not loader.dataset:
-            recorder.emit("other_dataset", loop=loop.key)
+            recorder.emit(events.OtherDataset(loop=loop.key))
         with contextlib.suppress(TypeError):
             self._datasets[loop.key] = weakref.ref(loader.dataset)
         if self.watcher.plan.mode == DIAGNOSE or (loop.chosen and self.watcher.plan.linger_seconds):
@@ -114,6 +118,7 @@ class LoaderWatch:
         watched = current is not None and (self.audit is None or current.loop.chosen)
         vars(fetcher)[PASS_ATTRIBUTE] = current.id if current and watched else None
 
+    @marked(OWN_WORK)
     def next(self, original: Callable[[Any], Any], iterator: Any) -> Any:
         current: Pass | None = getattr(iterator, _PASS, None)
         watcher = self.watcher
@@ -140,6 +145,7 @@ class LoaderWatch:
         watcher.after_batch(current, batch, 1, iterator)
         return batch
 
+    @marked(OWN_WORK)
     def shutdown(self, original: Callable[[Any], None], iterator: Any) -> None:
         """Workers of a pass that the script left early are joined outside any `next`."""
         current: Pass | None = getattr(iterator, _PASS, None)
@@ -153,4 +159,4 @@ class LoaderWatch:
             return
         entered = perf_counter_ns()
         original(iterator)
-        recorder.rows["calls"].append((current.id, CALL_SHUTDOWN, entered, perf_counter_ns(), 0))
+        recorder.queue_of(CallRow).append(CallRow(current.id, CALL_SHUTDOWN, entered, perf_counter_ns(), 0))

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from ...audit.batches import Audit
 from ...core.hooks import around, our_own_instead, steer
-from ...core.recorder import observer
+from ...core.recorder import observer, recorder
 from ...core.sharding import worker_info
+from ...protocol import events
 from ...protocol.marks import PROBE_FOLDER
 from ...protocol.plan import APPLY, AUDIT, DIAGNOSE, Plan
 from ...tuning.overrides import Overrides
@@ -25,8 +26,9 @@ if TYPE_CHECKING:
 _STATEFUL = "torchdata.stateful_dataloader.stateful_dataloader"
 
 
-def install(probe: Probe) -> None:
-    plan, imports, module = probe.plan, probe.imports, sys.modules["torch.utils.data.dataloader"]
+def install(probe: Probe, module: Any) -> None:
+    recorder.emit(events.TorchImported())
+    plan, imports = probe.plan, probe.imports
     registry = LoaderRegistry()
     audit = Audit(plan) if plan.mode == AUDIT and not plan.live else None
     frameworks.install(imports)

@@ -60,7 +60,7 @@ class LoaderRegistry:
             if sibling.iterated and sibling.samples == samples and self._paths[sibling.key] == path:
                 sibling.iterated = False
                 return sibling
-        known = KnownLoader(f"{family}:{len(siblings)}", origin.site, dataset, samples)
+        known = KnownLoader(f"{family}:{len(siblings)}", origin.site, dataset, samples, "loader")
         known.call, known.fixed, known.verify = origin.call, origin.fixed, origin.verify
         siblings.append(known)
         self._paths[known.key] = path

@@ -9,6 +9,8 @@ from typing import Any
 from ...core.recorder import observer, recorder
 from ...inspect.fingerprint import checksum, is_tensor
 from ...inspect.pickles import measure_pickle
+from ...protocol import events
+from ...protocol.parts import ResentArgument
 
 _LARGE_BYTES = 32_000
 
@@ -38,7 +40,7 @@ class _Repeated:
     def __init__(self, name: str, value: Any) -> None:
         size = measure_pickle({name: value})
         self.size = size["copied"]
-        self.largest = max(size["parts"], key=lambda part: part["copied"], default={"path": name})["path"]
+        self.largest = max(size["parts"], key=lambda part: part["copied"])["path"] if size["parts"] else name
         self.digest = _digest(value) if self.size >= _LARGE_BYTES else None
         self.value, self.times, self.replaced = value, 1, False
 
@@ -64,7 +66,7 @@ class Arguments:
 
     @observer
     def record(self) -> None:
-        found = [
+        found: list[ResentArgument] = [
             {
                 "name": name,
                 "largest_part": one.largest,
@@ -76,4 +78,4 @@ class Arguments:
             if one.times > self._messages / 2
         ]
         large = [argument for argument in found if argument["size"] >= _LARGE_BYTES]
-        recorder.emit("resent", id=self._pass_id, arguments=large)
+        recorder.emit(events.Resent(id=self._pass_id, arguments=large))

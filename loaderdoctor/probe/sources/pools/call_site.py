@@ -9,7 +9,8 @@ from ...audit import task_audit
 from ...core.recorder import observer, recorder
 from ...core.sites import definition_site
 from ...inspect import script_text, signatures
-from ...protocol.kinds import POOL
+from ...protocol import events
+from ...protocol.parts import Site
 from ...protocol.plan import AUDIT, DIAGNOSE, TIME
 from . import transfers
 from .arguments import Arguments
@@ -23,22 +24,20 @@ if TYPE_CHECKING:
 class CallSite:
     """It has one pass, which goes on when the script builds its pool anew."""
 
-    def __init__(self, probe: Probe, pool: Pool, site: dict[str, Any], function: Any) -> None:
+    def __init__(self, probe: Probe, pool: Pool, site: Site, function: Any) -> None:
         self.pid = os.getpid()
         self._watcher, self._mode = probe.watcher, probe.plan.mode
         self._sends = 0
         self._took_last = False
         base = signatures.unwrap(function)[0]
         loop = self._watcher.loop_for(pool.known, site)
-        pool.known.describe(
-            settings=pool.settings,
-            main_guard=script_text.has_main_guard(),
-            has_worker_init=pool.has_initializer,
-        )
+        seen = pool.known.seen(pool.settings)
+        seen.main_guard, seen.has_worker_init = script_text.has_main_guard(), pool.has_initializer
+        recorder.emit(seen)
         self.current = self._watcher.begin_pass(loop, None)
         self.tag = self.pid, self.current.id
         name = signatures.name_of(base)
-        recorder.emit("task", id=self.current.id, name=name, fetch=definition_site(base))
+        recorder.emit(events.TaskSeen(id=self.current.id, name=name, fetch=definition_site(base)))
         # Every line that uses the tuned pool, since all of them get its settings.
         audited = self._mode == AUDIT and pool.known.key == probe.plan.loader
         self._audit = task_audit.CallerAudit() if audited else None
@@ -46,7 +45,7 @@ class CallSite:
         if self._mode == DIAGNOSE or self._audit:
             self.arguments = Arguments(self.current.id)
             self._watcher.at_finish.append(self.arguments.record)
-            if pool.settings["executor"] == "process" and pool.known.kind == POOL:
+            if pool.settings["executor"] == "process" and pool.known.kind.name == "pool":
                 transfers.watch_pickling(self.tag, self.arguments)
         self.enter()
         self._watcher.leave()

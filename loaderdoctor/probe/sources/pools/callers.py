@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, Callable
 from ...core.recorder import Fuse, recorder
 from ...core.sharding import worker_info
 from ...core.sites import site_key, site_of, stack
-from ...protocol.kinds import ITERABLE, POOL
-from ...protocol.marks import is_machinery, is_user_file
+from ...protocol import events
+from ...protocol.marks import OWN_WORK, is_machinery, is_user_file, marked
+from ...protocol.parts import Site
 from ...protocol.plan import APPLY
 from ...protocol.rows import CALL_ITER, CALL_SEND, CALL_WAIT
 from ...watch.loops import KnownLoader
@@ -46,9 +47,9 @@ class Callers:
         if self.busy or _thread.get_ident() != threading.main_thread().ident or worker_info() is not None:
             return False
         inside = self.probe.watcher.inside if self.watches else None
-        return inside is None or inside.loop.loader.kind == ITERABLE
+        return inside is None or inside.loop.loader.kind.wraps_others
 
-    def pool_at(self, site: dict[str, Any], call: str, kind: str = POOL) -> Pool:
+    def pool_at(self, site: Site, call: str, kind: str = "pool") -> Pool:
 
         key = f"{site_key(site)}:{call}"
         if (os.getpid(), key) not in self._pools:
@@ -57,6 +58,7 @@ class Callers:
             self._pools[os.getpid(), key] = Pool(known)
         return self._pools[os.getpid(), key]
 
+    @marked(OWN_WORK)
     def build(self, instance: Any, construct: Callable[[Pool | None, bool], None]) -> None:
         """`construct` is given the user's pool, or None for a library's, and whether it is the tuned one."""
         frame = next((frame for frame in stack() if not is_machinery(frame.f_code.co_filename)), None)
@@ -69,6 +71,7 @@ class Callers:
         self.call(self._last_sites.get(pool), CALL_ITER, construct, pool, tuned)
         pool.took = perf_counter_ns() - began
 
+    @marked(OWN_WORK)
     def site_for(self, instance: Any, function: Any, frame: FrameType) -> CallSite | None:
         """`frame` made the call. A library that is handed a pool, or has its own, is not the user's loop."""
         pool = instance if isinstance(instance, Pool) else getattr(instance, _POOL_ATTRIBUTE, None)
@@ -82,14 +85,14 @@ class Callers:
         site = self._last_sites[pool] = self._sites[place]
         return site
 
-    def _site_at(self, pool: Pool, line: dict[str, Any], function: Any) -> CallSite:
+    def _site_at(self, pool: Pool, line: Site, function: Any) -> CallSite:
         """Lines that read alike are one loop, as when the first task is sent ahead of it."""
 
         from .call_site import CallSite
 
         key = pool, site_key(line)
         if key in self._sites:
-            recorder.emit("goes_on_at", loop=self._sites[key].current.loop.key, site=line)
+            recorder.emit(events.GoesOnAt(loop=self._sites[key].current.loop.key, site=line))
         else:
             self._sites[key] = CallSite(self.probe, pool, line, function)
         return self._sites[key]
@@ -101,6 +104,7 @@ class Callers:
     def send(self, site: CallSite, count: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return self.take(site, lambda _: None, function, *args, _kind=CALL_SEND, _sent=count, **kwargs)
 
+    @marked(OWN_WORK)
     def take(
         self,
         site: CallSite | None,

@@ -10,7 +10,6 @@ from typing import Any
 from ...core.hooks import ahead_of, around, instead, steer
 from ...core.sites import site_of, stack
 from ...inspect import signatures
-from ...protocol.kinds import RAY
 from ...protocol.marks import PROBE_FOLDER, is_user_file
 from ...protocol.plan import AUDIT
 from ...protocol.rows import PACK_ARGUMENTS
@@ -123,7 +122,7 @@ class _Driver:
     def _pool(self, frame: Any, function: Any, why_remote: str | None) -> Pool:
         place = frame.f_code, frame.f_lineno
         if place not in self._pools:
-            pool = self._pools[place] = self.callers.pool_at(site_of(frame), _CALL, RAY)
+            pool = self._pools[place] = self.callers.pool_at(site_of(frame), _CALL, "ray")
             size = (
                 int(self.ray.cluster_resources().get("CPU", 1)) if not hasattr(function, "parameters") else 1
             )

@@ -9,6 +9,7 @@ from typing import Any
 from ...core.hooks import around
 from ...core.imports import ImportWatch
 from ...core.recorder import is_touched, observer, recorder, touch
+from ...protocol import events
 from ...protocol.folder import TEMPORARY_FOLDER
 
 
@@ -24,7 +25,7 @@ def _doubt_counts() -> Iterator[None]:
     try:
         yield
     except Exception:
-        recorder.emit("cluster", is_sure=False)
+        recorder.emit(events.JoinedCluster(is_sure=False))
         raise
 
 
@@ -45,7 +46,7 @@ def _note(node: Any) -> None:
     if node.is_head():
         touch(sign)
     elif not is_touched(sign):
-        recorder.emit("cluster", is_sure=True)
+        recorder.emit(events.JoinedCluster(is_sure=True))
         _keep_logs_in_the_trial(node)
 
 
@@ -57,7 +58,7 @@ def _keep_logs_in_the_trial(node: Any) -> None:
 
 def _watch_clients(client: Any) -> None:
     def connect(original: Any, *args: Any, **kwargs: Any) -> Any:
-        recorder.emit("cluster", is_sure=True)
+        recorder.emit(events.JoinedCluster(is_sure=True))
         return original(*args, **kwargs)
 
     with _doubt_counts():

@@ -10,25 +10,26 @@ from typing import TYPE_CHECKING, Any
 from ...core.hooks import routed
 from ...core.recorder import Fuse, observer, recorder
 from ...inspect import signatures
-from ...protocol.rows import PACK_ARGUMENTS
+from ...protocol.parts import Tag
+from ...protocol.rows import PACK_ARGUMENTS, TransferRow
 
 if TYPE_CHECKING:
     from .arguments import Arguments
 
 _local = threading.local()
-_arguments: dict[tuple[Any, ...], Arguments] = {}
+_arguments: dict[Tag, Arguments] = {}
 
 
-def mark(tag: tuple[Any, ...], phase: int) -> None:
+def mark(tag: Tag, phase: int) -> None:
     """Called from inside a pickling, to say whose it is."""
     _local.mark = tag, phase
 
 
-def record(tag: tuple[Any, ...], phase: int, nanoseconds: int) -> None:
-    recorder.rows["transfers"].append((*tag, phase, nanoseconds))
+def record(tag: Tag, phase: int, nanoseconds: int) -> None:
+    recorder.queue_of(TransferRow).append(TransferRow(*tag, phase, nanoseconds))
 
 
-def watch_pickling(tag: tuple[Any, ...], arguments: Arguments) -> None:
+def watch_pickling(tag: Tag, arguments: Arguments) -> None:
     _arguments[tag] = arguments
     install()
 

@@ -1,0 +1,97 @@
+"""What events hold besides plain values. Sizes are bytes, and times nanoseconds."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, Optional, TypedDict, Union
+
+UserText = Annotated[str, "may hold a secret, so it is masked"]
+Checksums = list[int]  # of one sample, one for each of its fields
+Sketch = list[Optional[list[float]]]  # of its floating-point fields. Unlike a checksum, it bears rounding.
+# Names a line that sends tasks: its process and pass. A Ray worker knows neither, and gives 0 and a name.
+Tag = tuple[int, Union[int, str]]
+Section = Literal["values", "sizes", "generators", "origins", "caches"]
+Summary = dict[Section, dict[str, int]]  # of a dataset's state: checksums and counts, by attribute path
+Changes = dict[Section, list[str]]  # the paths in which two summaries differ
+
+
+class Site(TypedDict):
+    file: str
+    line: int
+    function: str
+    source: UserText
+
+
+class PicklePart(TypedDict):
+    path: str
+    copied: int
+    shared: int
+    estimated: bool
+
+
+class Unpicklable(TypedDict):
+    path: str
+    reason: UserText
+
+
+class PickleSize(TypedDict):
+    copied: int
+    shared: int
+    estimated: bool
+    parts: list[PicklePart]
+    unpicklable: list[Unpicklable]
+
+
+class Heap(TypedDict):
+    """An attribute that holds many Python objects."""
+
+    path: str
+    objects: int
+    size: int
+    addresses: list[int]  # at which the command line can see whether a worker has copied the page
+
+
+class Ordering(TypedDict):
+    shuffled_by: str | None
+    has_set_epoch: bool
+    sampler: str
+    sampler_site: Site | None
+
+
+class TransformStep(TypedDict):
+    path: str
+    name: str
+    site: Site | None
+    nanoseconds: int
+    takes: list[int] | None
+    gives: list[int] | None
+
+
+class ChunkedStore(TypedDict):
+    name: str
+    chunks: list[int]
+    compression: str | int | None
+
+
+class Stretch(TypedDict):
+    """A piece of a step, as the host and the CUDA stream each timed it."""
+
+    step: int
+    site: Site
+    began: int
+    wall: int
+    on_stream: int
+    caught_up: bool  # by its end, the stream had finished all earlier work
+    copied: int  # from pageable memory
+
+
+class SampledStack(TypedDict):
+    frames: tuple[tuple[str, int, str], ...]  # file, line and function, outermost first
+    weight: int
+
+
+class ResentArgument(TypedDict):
+    name: str
+    largest_part: str
+    size: int
+    times_sent: int
+    changes: bool

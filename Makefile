@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install lint test test-gpu test-oldest test-with demo docs reports bench bench-probe bench-safety bench-gate bench-findings
+.PHONY: install lint quick test test-gpu test-oldest test-with demo docs reports bench bench-probe bench-safety bench-gate bench-findings
 
 install: $(VENV)/.installed
 
@@ -16,6 +16,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+quick: lint
+	$(BIN)/python -m pytest -q -n 2 tests/unit
 
 # Tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile the source anew.
 test: lint

@@ -16,7 +16,6 @@ from loaderdoctor.search.sweep import Sweep
 from loaderdoctor.system.command import Command
 from loaderdoctor.system.machine import describe_machine
 
-FAULT_OPENING = "A fault in loaderdoctor stopped this run"
 Kind = Literal["sweep", "profile"]
 
 
@@ -54,4 +53,4 @@ def carry_out(job: Job) -> None:
 def describe_fault(fault: Exception, typed: list[str]) -> str:
     cause = str(fault) if isinstance(fault, OwnFault) else f"{type(fault).__name__}: {fault}"
     masked = secrets.mask_text(cause, secrets.known_secrets(typed, os.environ))
-    return f"{FAULT_OPENING}: {masked[:1000]}"
+    return f"A fault in loaderdoctor stopped this run: {masked[:1000]}"

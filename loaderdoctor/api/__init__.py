@@ -30,6 +30,7 @@ from loaderdoctor.system.command import parse_command
 from loaderdoctor.system.excerpts import add_excerpts
 from loaderdoctor.system.runner import ScriptRunner
 
+_DRIVERS_LOOP = "1"  # it comes first, whatever loops the step has
 Step = Callable[[Any], object] | None
 
 
@@ -47,7 +48,8 @@ def check_budgets(loader: Any, step: Step, budgets: Budgets, config: Config, cal
     """For the pytest fixture."""
     check_ids([*budgets.fail_on, *budgets.accept])
     with _stand_in("profile", loader, step, config, caller) as (result, runner, progress):
-        Gate("the loader", _picking(config), budgets, progress, Side("the loader", runner, result)).run()
+        side = Side("the loader", runner, result)
+        Gate(side.name, config, budgets, progress, side, pick=config.loader or _DRIVERS_LOOP).run()
     return result
 
 
@@ -59,9 +61,12 @@ def _measure(
         if config.out:  # a refusal should not cost the measurement
             ResultFolder.claim(Path(config.out).expanduser()).close()
         try:
-            session.carry_out(Job(result, _picking(config), runner, progress, lambda result: None))
+            session.carry_out(
+                Job(result, config, runner, progress, lambda _: None, pick=config.loader or _DRIVERS_LOOP)
+            )
         except OwnFault as error:
-            result.notes.append(describe_fault(error, []))
+            result.own_fault = describe_fault(error, [])
+            result.notes.append(result.own_fault)
             fault = error
     if step is None and result.baseline:
         result.notes.append(
@@ -73,11 +78,6 @@ def _measure(
     if fault:
         raise fault
     return interactive
-
-
-def _picking(config: Config) -> Config:
-    """The first loop is the driver's, whatever loops the step has."""
-    return config.model_copy(update={"loader": config.loader or "1"})
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from loaderdoctor.cli.named_files import check_named_files, write_named_file
 from loaderdoctor.cli.preparation import interruptible, out_folder, read_config
 from loaderdoctor.cli.subjects import Subject, load_measured, subjects
 from loaderdoctor.config.options import Config
-from loaderdoctor.errors import EXIT_INTERRUPTED, EXIT_REGRESSION, UsageError
+from loaderdoctor.errors import EXIT_INTERRUPTED, EXIT_OWN_FAULT, EXIT_REGRESSION, UsageError
 from loaderdoctor.gate import verdict
 from loaderdoctor.gate.rounds import Gate, Side
 from loaderdoctor.model.bottleneck import Model
@@ -100,11 +100,10 @@ def _measure(
         stack.enter_context(interruptible())
         checkout = stack.enter_context(checked_out(*commit)) if commit else None
         for number, (subject, result) in enumerate(zip(chosen, results, strict=True)):
-            share = {"budget": (config.budget - time.monotonic() + began) / (len(chosen) - number)}
-            own = config.model_copy(
-                update={"loader": subject.loader, **(share if "budget" in config.model_fields_set else {})}
-            )
-            _gate(subject, own, result, progress, stdin, checkout, flags).run()
+            gate = _gate(subject, config, result, progress, stdin, checkout, flags)
+            if config.given_budget:
+                gate.budget = (config.given_budget - time.monotonic() + began) / (len(chosen) - number)
+            gate.run()
 
 
 def _conclude(
@@ -143,7 +142,9 @@ def _gate(
     new = Side(
         subject.name, ScriptRunner(command, config, stdin, checkout and checkout.working_tree()), result
     )
-    built = Gate(subject.name, config, subject.budgets, progress, new, stored=subject.stored)
+    built = Gate(
+        subject.name, config, subject.budgets, progress, new, stored=subject.stored, pick=subject.loader
+    )
     built.makes_baseline, built.against = (
         flags["update_baseline"],
         str(subject.baseline) if subject.stored else "",
@@ -198,11 +199,14 @@ def compare_results(old_path: Path, new_path: Path, flags: dict[str, Any]) -> No
         if new.failure
         else verdict.judge(name, old, new, config.budgets, config.threshold)
     )
+    if new.failure and new.failure.kind != "own-fault":  # a result with nothing measured never passes
+        new.check.outcome = new.check.items[0].outcome = "regression"
     new.check.against = str(old_path)
     for item in new.check.items:
         item.needs_more_runs = False  # none can be added
     _publish([new], config, flags, None)
-    raise typer.Exit(_exit_code([new], config))
+    is_our_fault = new.failure is not None and new.failure.kind == "own-fault"
+    raise typer.Exit(EXIT_OWN_FAULT if is_our_fault else _exit_code([new], config))
 
 
 def _exit_code(results: list[Result], config: Config) -> int:

@@ -21,7 +21,7 @@ from loaderdoctor.record.store import ResultFolder, load_result, result_json, wo
 from loaderdoctor.report.files import write_reports
 from loaderdoctor.report.progress import ConsoleProgress
 from loaderdoctor.report.terminal import new_console, say_code
-from loaderdoctor.session import FAULT_OPENING, Kind, describe_fault, new_result
+from loaderdoctor.session import Kind, describe_fault, new_result
 from loaderdoctor.system.command import Command, parse_command
 from loaderdoctor.system.excerpts import add_excerpts
 from loaderdoctor.system.machine import describe_machine
@@ -43,7 +43,7 @@ def measure(kind: Kind, words: list[str], flags: dict[str, Any]) -> None:
 
 def measure_example(example: Path, flags: dict[str, Any]) -> None:
     """A copy goes beside the result, where the reader can open it and try the fix."""
-    config = Config.model_validate({k: v for k, v in read_config(flags).model_dump().items() if k in flags})
+    config = read_config(flags, only=flags)
     parse_command([str(example)], config.python)
     folder = out_folder(config, "demo", _FILES["sweep"])
     copy, text = folder.path / example.name, example.read_bytes()
@@ -66,7 +66,7 @@ def _resumed(command: Command, config: Config) -> tuple[ResultFolder, Result]:
     if changed := [name for name in compared if getattr(machine, name) != getattr(result.machine, name)]:
         raise UsageError(f"This machine differs from that of {path} in {changed[0]}. Sweep without --resume.")
     result.kind, result.finished = "sweep", False
-    result.notes = [note for note in result.notes if not note.startswith(FAULT_OPENING)]
+    result.notes, result.own_fault = [note for note in result.notes if note != result.own_fault], None
     return ResultFolder.claim(path, _FILES["sweep"]), result
 
 
@@ -117,7 +117,7 @@ def _run(job: Job, progress: ConsoleProgress) -> None:
 
 
 def _keep_what_was_measured(job: Job, note: str, folder: ResultFolder, as_json: bool) -> None:
-    job.result.finished = False
+    job.result.finished, job.result.own_fault = False, note
     job.note(note)
     # The same fault may strike again here. The first is the one to report.
     with contextlib.suppress(Exception):

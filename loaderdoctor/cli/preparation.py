@@ -2,7 +2,7 @@
 
 import contextlib
 import signal
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,13 @@ DEFAULT_PARENT = Path("reports")
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
-def read_config(flags: dict[str, Any]) -> Config:
+def read_config(flags: dict[str, Any], only: Container[str] | None = None) -> Config:
+    """`only` names the keys to take from the file."""
     given = {name: value for name, value in flags.items() if name in Config.model_fields}
     given["allow_write"] = list(given.get("allow_write") or []) or None
     given.update({name: given.get(name) or None for name in ("exhaustive", "strict")})
     given.update({name: False if flags.get(f"no_{name}") else None for name in ("guard", "overlay")})
-    return load_config(Path(flags["config"]) if flags.get("config") else None, given, Path())
+    return load_config(Path(flags["config"]) if flags.get("config") else None, given, Path(), only)
 
 
 def out_folder(config: Config, name: str, files: Iterable[str]) -> ResultFolder:

@@ -5,7 +5,7 @@ import difflib
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -77,15 +77,22 @@ class Config(BaseModel):
     scripts: dict[Annotated[str, Field(pattern=r"^\w[\w-]{0,79}$")], NamedScript] = {}
 
     @property
+    def given_budget(self) -> float | None:
+        return self.budget if "budget" in self.model_fields_set else None
+
+    @property
     def has_axes(self) -> bool:
         return bool(self.workers or self.start_method or self.omp_threads or self.executor or self.exhaustive)
 
 
-def load_config(file: Path | None, flags: dict[str, Any], folder: Path) -> Config:
+def load_config(
+    file: Path | None, flags: dict[str, Any], folder: Path, only: Container[str] | None = None
+) -> Config:
     """Flags win over the file: `file`, else loaderdoctor.toml, else pyproject.toml in `folder`."""
     source = file or _find_file(folder)
     stored = _read_table(source) if source else {}
     _validate(stored, lambda key: f"{source}: {key}")
+    stored = {key: value for key, value in stored.items() if only is None or key in only}
     given = {key: value for key, value in flags.items() if value is not None}
     config = _validate({**stored, **given}, lambda key: "--" + key.replace("_", "-"))
     grid = 1

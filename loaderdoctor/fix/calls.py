@@ -6,11 +6,18 @@ import libcst.matchers as match
 from loaderdoctor.fix.arguments import Arguments
 from loaderdoctor.fix.invocation import Invocation, is_literal
 from loaderdoctor.fix.source import NoSafeEdit, Source, last_name
-from loaderdoctor.fix.spelling import argument, is_executor
+from loaderdoctor.fix.spelling import (
+    ARGUMENTS,
+    FromModule,
+    argument,
+    class_for,
+    context_for,
+    is_executor,
+    worker_hook,
+)
 from loaderdoctor.record.result import Loader
 from loaderdoctor.record.settings import Settings
 
-SETTINGS = ("num_workers", "start_method", "persistent_workers", "prefetch_factor", "pin_memory")
 _TORCH_ORDER = [
     *("dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "num_workers", "collate_fn"),
     *("pin_memory", "drop_last", "timeout", "worker_init_fn", "multiprocessing_context"),
@@ -41,42 +48,37 @@ class CallEdit:
             raise NoSafeEdit(f"{loader.call} is given its arguments by position.")
 
     def apply(self, changes: Settings, in_worker: list[str]) -> None:
-        (self._pool if self._loader.traits.tuned_as == "pool" else self._data_loader)(changes)
+        (self._pool if self._loader.traits.sends_tasks else self._data_loader)(changes)
         if in_worker:
             self._set_up_workers(in_worker)
         self._source.replace(self._node, self._arguments.call)
 
-    def _spelt(self, setting: str, value: object) -> tuple[str, str]:
-        name, _, code = argument(self._loader, setting, value).partition("=")
-        return name, code
-
     def _set(self, setting: str, value: object, template: str = "{}") -> None:
-        name, code = self._spelt(setting, value)
+        name, code = argument(self._loader, setting, value)
         now = self._loader.settings.get(setting)
         if not self._invocation.take(self._source, self._arguments.get(name), now, value):
             self._arguments.set(name, template.format(code))
 
-    def _use(self, name: str, module: str) -> None:
+    def _use(self, other: FromModule) -> None:
+        name = other.code
         taken = self._source.find(match.ClassDef(match.Name(name)) | match.FunctionDef(match.Name(name)))
         if taken:
             raise NoSafeEdit(f"The file has a {name} of its own.")
-        self._source.require(f"from {module} import {name}")
+        self._source.require(other.module, name)
         self._arguments.rename(name)
 
     def _data_loader(self, changes: Settings) -> None:
-        if changes.get("executor") == "thread":
-            self._use("ThreadedDataLoader", "loaderdoctor.threads")
-        elif changes.get("executor") == "process":
-            self._use("DataLoader", "torch.utils.data")
-        name = self._spelt("num_workers", 0)[0]
+        if other := class_for(self._loader, changes.get("executor")):
+            self._use(other)
+        name = argument(self._loader, "num_workers", 0).name
         if "num_workers" in changes and self._moves_others(self._arguments.get(name), changes["num_workers"]):
             self._arguments.set(name, str(changes["num_workers"]))
         elif "num_workers" in changes:
             self._set("num_workers", changes["num_workers"])
-        for setting in (one for one in SETTINGS[1:] if one in changes):
+        for setting in (one for one in ARGUMENTS[1:] if one in changes):
             self._set(setting, changes[setting], self._only_with_workers(self._arguments.get(name), setting))
         for setting, neutral in _WITHOUT_WORKERS.items() if changes.get("num_workers") == 0 else ():
-            keyword, code = self._spelt(setting, neutral)
+            keyword, code = argument(self._loader, setting, neutral)
             may_be_unpacked = self._arguments.has_unknown and setting not in self._loader.fixed
             if self._arguments.get(keyword) or (
                 may_be_unpacked and (setting != "timeout" or self._loader.call in _ORDER)
@@ -101,38 +103,29 @@ class CallEdit:
         return f"{{}} if {count} else {_WITHOUT_WORKERS[setting]}"
 
     def _pool(self, changes: Settings) -> None:
-        executor, futures = changes.get("executor"), is_executor(self._loader)
-        if executor == "inline":
-            self._use("InlineExecutor" if futures else "InlinePool", "loaderdoctor.inline")
+        other = class_for(self._loader, changes.get("executor"))
+        if other and changes["executor"] == "inline":
+            self._use(other)
             return
         if "num_workers" in changes:
             self._set("num_workers", changes["num_workers"])
-        elif executor and self._arguments.get(self._spelt("num_workers", 0)[0]) is None:
+        elif other and self._arguments.get(argument(self._loader, "num_workers", 0).name) is None:
             self._set("num_workers", self._loader.settings["num_workers"])  # their defaults differ
-        if executor:
+        if other:
             if self._arguments.has_unknown:
                 raise NoSafeEdit("The pool's arguments are unpacked from elsewhere.")
             for name in ("mp_context", "max_tasks_per_child", "maxtasksperchild", "thread_name_prefix"):
                 self._arguments.remove(name)
-            if futures:
-                self._use(f"{executor.title()}PoolExecutor", "concurrent.futures")
-            else:
-                self._use(
-                    *(
-                        ("ThreadPool", "multiprocessing.pool")
-                        if executor == "thread"
-                        else ("Pool", "multiprocessing")
-                    )
-                )
+            self._use(other)
         if method := changes.get("start_method"):
-            self._source.require("import multiprocessing")
-            if futures:
-                self._arguments.set(*self._spelt("start_method", method))
+            self._source.require("multiprocessing")
+            if is_executor(self._loader):
+                self._arguments.set(*argument(self._loader, "start_method", method))
             else:
-                self._arguments.rename(f'multiprocessing.get_context("{method}").Pool')
+                self._arguments.rename(f"{context_for(method)}.Pool")
 
     def _set_up_workers(self, lines: list[str]) -> None:
-        hook = "initializer" if self._loader.traits.tuned_as == "pool" else "worker_init_fn"
+        hook = worker_hook(self._loader)
         name, own = self._source.unused_name("set_up_worker"), self._arguments.get(hook)
         if self._loader.has_worker_init and own is None:
             raise NoSafeEdit(f"The {hook} is not passed at that line.")
@@ -140,7 +133,7 @@ class CallEdit:
         if own is not None:
             lines = ["if first is not None:", f"    first({parameters})", *lines]
             parameters, value = f"first, {parameters}", f"functools.partial({name}, {self._source.code(own)})"
-            self._source.require("import functools")
+            self._source.require("functools")
         body = "".join(f"    {line}\n" for line in lines)
         self._source.insert_before(
             self._source.statements_around(self._node)[-1], f"def {name}({parameters}):\n{body}"

@@ -46,7 +46,7 @@ class Source:
         )
         self._replaced: dict[cst.CSTNode, Any] = {}
         self._inserted: dict[cst.CSTNode, list[cst.BaseStatement]] = defaultdict(list)
-        self._imports: dict[str, None] = {}
+        self._imports: dict[str, str] = {}  # statements, and their modules
 
     def code(self, node: cst.CSTNode) -> str:
         return self.module.code_for_node(node)
@@ -88,19 +88,27 @@ class Source:
     def insert_before(self, statement: cst.CSTNode, code: str) -> None:
         self._inserted[statement].append(cst.parse_statement(code))
 
-    def require(self, statement: str) -> None:
-        self._imports[statement] = None
+    def require(self, module: str, name: str | None = None) -> None:
+        self._imports[f"from {module} import {name}" if name else f"import {module}"] = module
 
-    def edited(self) -> bytes:
+    def new_packages(self) -> set[str]:
+        """Those that the edits import, and the file did not."""
+        return {self._imports[line].partition(".")[0] for line in self._missing_imports()[1]}
+
+    def _missing_imports(self) -> tuple[int, list[str]]:
+        """Where they go, and the statements."""
         touched = [self.statements_around(node)[-1] for node in (*self._replaced, *self._inserted)]
         body = list(self.module.body)
         first = min((place for place, one in enumerate(body) if any(one is t for t in touched)), default=0)
         is_import = match.SimpleStatementLine(body=[match.Import() | match.ImportFrom()])
         present = [place for place in range(first) if match.matches(body[place], is_import)]
         known = {self.code(body[place].body[0]).strip() for place in present}  # type: ignore[index]
-        needed = [cst.parse_statement(line) for line in self._imports if line not in known]
+        return present[-1] + 1 if present else first, [line for line in self._imports if line not in known]
+
+    def edited(self) -> bytes:
+        place, missing = self._missing_imports()
+        needed = map(cst.parse_statement, missing)
         edited = self.module.visit(_Editor(self._replaced, self._inserted))
-        place = present[-1] + 1 if present else first
         return edited.with_changes(body=[*edited.body[:place], *needed, *edited.body[place:]]).bytes
 
     def diffs(self) -> tuple[bytes, str]:

@@ -19,7 +19,7 @@ def for_a_cluster(check: Check, tasks_ran_there: bool) -> None:
         elif is_cost and item.outcome == "pass" and may_be_over:
             item.outcome = "inconclusive"
             item.message = f"{item.name} changed by {item.change}. {_UNDECIDED}"
-        elif item.needs_more_runs or item.message.endswith(figures.CLOSER_LOOK):
+        elif item.needs_more_runs or (item.outcome == "inconclusive" and item.ratio is not None):
             item.message = f"{item.message.removesuffix(figures.CLOSER_LOOK)} {_UNDECIDED}"
         item.needs_more_runs = False  # a larger budget would add none
     check.items.append(Item(name="Further runs", outcome="left out", message=_LEFT_OUT))

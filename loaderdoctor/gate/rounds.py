@@ -41,15 +41,21 @@ class Gate:
     against: str = ""
     makes_baseline: bool = False
     no_old_because: str | None = None
+    pick: str | None = None
+    budget: float | None = None  # its share of the seconds, where one command checks several scripts
     clock: Callable[[], float] = time.monotonic
     _is_cut_short: bool = False  # a side has joined a running Ray cluster
+
+    @property
+    def _most_seconds(self) -> float:
+        return self.config.budget if self.budget is None else self.budget
 
     def run(self) -> None:
         """Leaves the answer in the new side's result, unless that script fails."""
         began, result, longest = self.clock(), self.new.result, 0.0
         for number in range(_MOST_RUNS):
             started = self.clock()
-            if not self._add_round(number, began + self.config.budget):
+            if not self._add_round(number, began + self._most_seconds):
                 break
             self._judge()
             assert result.check is not None
@@ -58,8 +64,8 @@ class Gate:
             wanted = BASELINE_RUNS if self.makes_baseline else FEWEST_RUNS
             if self._is_cut_short or (runs >= wanted and not verdict.needs_more_runs(result.check)):
                 break
-            is_usual = "budget" not in self.config.model_fields_set and runs >= _USUAL_RUNS
-            if number and now + longest - began > (_USUAL_SECONDS if is_usual else self.config.budget):
+            is_usual = self.config.given_budget is None and runs >= _USUAL_RUNS
+            if number and now + longest - began > (_USUAL_SECONDS if is_usual else self._most_seconds):
                 break
         if self._is_cut_short and result.check and (loader := result.tuned_loader):
             cut_short.for_a_cluster(result.check, tasks_ran_there=loader.traits.tuned_as == "ray")
@@ -115,10 +121,19 @@ class Gate:
         seen = (
             first if loader is None else Result(kind="profile", verdict="inconclusive", machine=first.machine)
         )
-        config = self.config.model_copy(update={"budget": max(0.01, deadline - self.clock())})
-        job = Job(seen, config, side.runner, self.progress, lambda result: None, self.clock)
+        left = max(0.01, deadline - self.clock())
+        job = Job(
+            seen,
+            self.config,
+            side.runner,
+            self.progress,
+            lambda _: None,
+            self.clock,
+            budget=left,
+            pick=self.pick,
+        )
         if loader is None:
-            linger = min(job.linger_seconds, self.config.budget / 6)
+            linger = min(job.linger_seconds, self._most_seconds / 6)
             diagnose(job, f"Watching {side.name}", looks_anyway=True, linger_seconds=linger, **_FOR_COMPARING)
             self._note_cluster(job)
             job.save()

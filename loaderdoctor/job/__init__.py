@@ -50,7 +50,13 @@ class Job:
         progress: Progress,
         store: Callable[[Result], None],
         clock: Callable[[], float] = time.monotonic,
+        *,
+        budget: float | None = None,
+        pick: str | None = None,
     ) -> None:
+        """`budget` and `pick` are this job's own, where one command runs several."""
+        self.budget = config.budget if budget is None else budget
+        self.pick = pick or config.loader
         self.result = result
         self.config = config
         self.progress = progress
@@ -63,13 +69,13 @@ class Job:
 
     @property
     def seconds_left(self) -> float:
-        return self.config.budget - (self._clock() - self._began)
+        return self.budget - (self._clock() - self._began)
 
     @property
     def linger_seconds(self) -> float:
         """How long a run may stay for the end of an epoch. Most of a sweep's budget is the search's."""
         share = 5 if self.result.kind == "sweep" else 1
-        return min(_LINGER_WINDOWS * self.config.window, self.config.budget / share)
+        return min(_LINGER_WINDOWS * self.config.window, self.budget / share)
 
     def run(self, what: str, plan: Plan, seconds: float = math.inf) -> Recording:
         if self.once_because:

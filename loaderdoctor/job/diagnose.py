@@ -24,7 +24,7 @@ def diagnose(job: Job, what: str = "Watching the script as it is", **options: An
     plan = Plan(
         DIAGNOSE,
         {},
-        pick=config.loader,
+        pick=job.pick,
         window_seconds=config.window,
         waves=WAVES,
         linger_seconds=job.linger_seconds,
@@ -36,12 +36,10 @@ def diagnose(job: Job, what: str = "Watching the script as it is", **options: An
     result.python = next((event.python for event in reversed(recording.of(events.Hello))), None)
     result.torch = next((event.torch for event in recording.of(events.ProcessFacts) if event.torch), None)
     result.loaders = list_loaders(recording, loops)
-    loader = choose_loader(recording, result.loaders, config.loader)
+    loader = choose_loader(recording, result.loaders, job.pick)
     result.failure = failures.abnormal_end(recording)
     if result.failure is not None or loader is None:
-        result.failure = result.failure or failures.nothing_to_measure(
-            recording, result.loaders, config.loader
-        )
+        result.failure = result.failure or failures.nothing_to_measure(recording, result.loaders, job.pick)
         result.verdict = "failed"
         job.progress.end("failed")
         return
@@ -57,7 +55,7 @@ def diagnose(job: Job, what: str = "Watching the script as it is", **options: An
         job.note(loader.not_swept_because)
     model = Model(result.machine, loader, baseline)
     result.verdict, result.runs = model.verdict, [run_of(model, recording)]
-    result.trials = [timed_trial(loader.settings, baseline.epoch, baseline.horizon)]
+    result.trials = [timed_trial(model.candidate(), baseline.epoch, baseline.horizon)]
     result.trials[0].baseline = True
     if recording.ending == "budget":
         job.note("The budget ended the first run early, so its figures rest on few batches.")

@@ -13,7 +13,7 @@ from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.folder import OUT_OF_REACH
 from loaderdoctor.record.hangs import Death, Hang, UnevenRanks
 from loaderdoctor.record.result import Failure, Loader
-from loaderdoctor.record.units import duration, plural
+from loaderdoctor.record.units import duration, plural, size
 
 _OUTPUT_LINES = 60
 _MAX_DEATHS = 5
@@ -45,12 +45,17 @@ def abnormal_end(recording: Recording) -> Failure | None:
     output, obstruction = script_output(recording), recording.obstruction
     if recording.ending == "hang":
         return _hang(recording, output)
-    if recording.ending == "memory":
-        return Failure(kind="memory", message=f"The script was stopped because {recording.shortage}.")
+    if short := recording.shortage:
+        why = f"it was about to use up the {short.resource}: {size(short.free)} was left"
+        return Failure(
+            kind="memory", message=f"The script was stopped because {why}.", ran_out_of=short.resource
+        )
     if not recording.of(events.PassBegan) and (message := _why_not_watched(recording)):
         return Failure(kind="not-watched", message=message, output=output)
     if recording.ending == "exited" and obstruction and obstruction.is_certain:
-        return Failure(kind="guard", message=guard_message(obstruction), output=output)
+        return Failure(
+            kind="guard", message=guard_message(obstruction), output=output, allow_write=obstruction.allow
+        )
     if recording.ending != "exited" or not recording.exit_status:
         return None
     message = f"The script {how_it_ended(recording.exit_status)}."
@@ -61,7 +66,8 @@ def abnormal_end(recording: Recording) -> Failure | None:
             " It asked for input, and trials have no keyboard. Pipe the answers in: yes | loaderdoctor ..."
         )
     uneven = _fatally_uneven(recording) if _BROKEN_COLLECTIVE.search(recording.stderr) else None
-    return Failure(kind="crash", message=message, output=output, uneven=uneven)
+    allow = obstruction.allow if obstruction else None
+    return Failure(kind="crash", message=message, output=output, uneven=uneven, allow_write=allow)
 
 
 def _why_not_watched(recording: Recording) -> str | None:
@@ -172,7 +178,13 @@ def nothing_to_measure(recording: Recording, loaders: list[Loader], pick: str | 
     else:
         advice = "Give it the arguments that make it train."
         advice += "" if loaders else " For any other loop, write: for batch in loaderdoctor.watch(batches)"
-    return Failure(kind="no-data", message=f"The script loaded no data: {what}. {advice}", output=output)
+    allow = recording.obstruction.allow if recording.obstruction else None
+    return Failure(
+        kind="no-data",
+        message=f"The script loaded no data: {what}. {advice}",
+        output=output,
+        allow_write=allow,
+    )
 
 
 def _out_of_budget(recording: Recording) -> str:

@@ -35,6 +35,11 @@ class Position(NamedTuple):
     in_loader: int
 
 
+class Shortage(NamedTuple):
+    resource: str
+    free: int
+
+
 class Obstruction(NamedTuple):
     """The write guard's part in a failure."""
 
@@ -52,7 +57,7 @@ class Recording:
     seconds: float = 0
     stdout: str = ""
     stderr: str = ""
-    shortage: str = ""
+    shortage: Shortage | None = None
     stacks: dict[str, list[Location]] = field(default_factory=dict)
     obstruction: Obstruction | None = None
     hang: Hang | None = None  # also where the budget ran out before the first batch

@@ -1,19 +1,27 @@
 """From the recording of a candidate to its row in the table."""
 
+from typing import Literal, NamedTuple
+
 from loaderdoctor.measure import failures, one_offs, processes, timing
 from loaderdoctor.measure.diagnosis import disk_bytes, ranks_of, slowest
-from loaderdoctor.measure.recording import Recording
+from loaderdoctor.measure.recording import Recording, first
 from loaderdoctor.measure.timeline import Loop, read_loops
 from loaderdoctor.probe.protocol import events
-from loaderdoctor.record.result import Horizon, Loader, Parts, Trial
-from loaderdoctor.record.settings import Settings, changes_from, in_force
+from loaderdoctor.record.candidate import Candidate
+from loaderdoctor.record.result import Horizon, Parts, Reason, Trial
+from loaderdoctor.record.settings import Settings
 
 _FEWEST_BATCHES = 3
 
 
-def timed_trial(settings: Settings, epoch: Parts, horizon: Horizon) -> Trial:
+class Why(NamedTuple):
+    code: Reason
+    text: str
+
+
+def timed_trial(candidate: Candidate, epoch: Parts, horizon: Horizon) -> Trial:
     return Trial(
-        settings=in_force(settings),
+        settings=candidate.in_force,
         status="ok",
         seconds_per_batch=max(epoch.total / horizon.batches, 1e-9),
         wait_share=epoch.wait_share,
@@ -22,36 +30,44 @@ def timed_trial(settings: Settings, epoch: Parts, horizon: Horizon) -> Trial:
     )
 
 
-def untimed_trial(settings: Settings, reason: str, skipped: bool = False) -> Trial:
-    return Trial(settings=in_force(settings), status="skipped" if skipped else "failed", reason=reason)
+def untimed_trial(candidate: Candidate, status: Literal["skipped", "failed"], why: Why) -> Trial:
+    return Trial(settings=candidate.in_force, status=status, because=why.code, reason=why.text)
 
 
-def why_it_failed(recording: Recording) -> str | None:
-    if faults := [fault for fault in recording.of(events.Fault) if fault.voids_trial]:
-        return f"A fault in loaderdoctor spoilt this run, and not your script: {faults[0].message}"
+def why_it_failed(recording: Recording) -> Why | None:
+    if fault := first(fault for fault in recording.of(events.Fault) if fault.voids_trial):
+        return Why(
+            Reason.OWN_FAULT, f"A fault in loaderdoctor spoilt this run, and not your script: {fault.message}"
+        )
     failure, obstruction = failures.abnormal_end(recording), recording.obstruction
     if failure is None and recording.ending == "done" and obstruction and obstruction.is_certain:
-        return failures.guard_message(obstruction)
+        return Why(Reason.GUARD, failures.guard_message(obstruction))
     if failure is None:
-        errors = [event.error for event in recording.of(events.Done) if event.error]
-        return f"The loader raised an error. {failures.last_error(errors[0])}" if errors else None
+        errors = [failures.last_error(event.error) for event in recording.of(events.Done) if event.error]
+        return Why(Reason.SCRIPT_FAILED, f"The loader raised an error. {errors[0]}") if errors else None
     error = failures.last_error(failure.output) if failure.kind == "crash" and not obstruction else ""
-    return f"{failure.message} {error}".strip()
+    return Why(
+        Reason.GUARD if failure.allow_write else Reason.SCRIPT_FAILED, f"{failure.message} {error}".strip()
+    )
 
 
-def read_trial(recording: Recording, loader: Loader, settings: Settings, horizon: Horizon) -> Trial:
-    if reason := why_it_failed(recording):
-        return untimed_trial(settings, reason)
+def read_trial(recording: Recording, candidate: Candidate, horizon: Horizon) -> Trial:
+    if why := why_it_failed(recording):
+        return untimed_trial(candidate, "failed", why)
     if recording.ending == "budget":
-        return untimed_trial(settings, "The budget ran out during this trial.", skipped=True)
-    ranks = ranks_of(read_loops(recording), loader.loop_key)
-    if not ranks or min(loop.batches for loop in ranks) < min(_FEWEST_BATCHES, loader.batches_seen):
-        return untimed_trial(settings, "The tuned loop did not run, or gave too few batches to time.")
+        return untimed_trial(
+            candidate, "skipped", Why(Reason.BUDGET, "The budget ran out during this trial.")
+        )
+    ranks = ranks_of(read_loops(recording), candidate.tuned.loop_key)
+    if not ranks or min(loop.batches for loop in ranks) < min(_FEWEST_BATCHES, candidate.tuned.batches_seen):
+        why = Why(Reason.SCRIPT_FAILED, "The tuned loop did not run, or gave too few batches to time.")
+        return untimed_trial(candidate, "failed", why)
     for loop in ranks:
-        if problem := _not_in_effect(recording, loop, changes_from(loader.settings, settings)):
-            return untimed_trial(settings, f"The setting did not take effect: {problem}.")
+        if problem := _not_in_effect(recording, loop, candidate.changes):
+            why = Why(Reason.NOT_IN_EFFECT, f"The setting did not take effect: {problem}.")
+            return untimed_trial(candidate, "failed", why)
     loop = slowest(ranks, horizon)
-    row = timed_trial(settings, timing.mean_epoch(loop, horizon), horizon)
+    row = timed_trial(candidate, timing.mean_epoch(loop, horizon), horizon)
     row.error = None if loop.is_pool else timing.pace_error(one_offs.left_out(loop).passes[0])
     row.busy_share, row.disk_bytes = recording.busy_share, disk_bytes(recording, ranks)
     return row

@@ -1,17 +1,15 @@
-"""What limits the loop, from the diagnosis run.
-
-With step S, fetch wall F, fetch CPU C, main CPU M, W workers and P usable CPUs, the time per batch
-is at least max(S, F / W, (C + M) / P).
-"""
+"""What limits the loop, from the diagnosis run."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+from loaderdoctor.model.prediction import Prediction, SeenStart, Workload, predict
+from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import WORTH_A_WARNING, Baseline, Loader, Machine, Process, Result, Verdict
-from loaderdoctor.record.settings import Settings
+from loaderdoctor.record.settings import Settings, uses_processes
 
 _FEWEST_BATCHES = 4
-FORK_SECONDS = 0.02
 _BUSY = 0.1  # CPUs
 
 
@@ -30,10 +28,15 @@ class Model:
     def settings(self) -> Settings:
         return self.loader.settings
 
+    def candidate(self, settings: Settings | None = None) -> Candidate:
+        """The script as it is, or with those settings of a row or of a recommendation."""
+        as_it_is = Candidate.as_it_is(self.loader)
+        return as_it_is.changed(settings) if settings else as_it_is
+
     @property
     def cpus(self) -> float:
         """This rank's share."""
-        return max(self.machine.usable_cpus / self.baseline.ranks, min(1, self.machine.usable_cpus))
+        return self.machine.cpus_for_each(self.baseline.ranks)
 
     @property
     def period(self) -> float:
@@ -152,13 +155,34 @@ class Model:
             queued = max(queued, min(main.cpu, 1 - self.baseline.wait_share - main.cpu))
         return min(queued, self.fetch_cpu / self.period, 1 - self.baseline.wait_share)
 
-    def predicted(self, workers: int) -> float:
-        """Seconds per batch with that many forked workers."""
-        fetch = self.fetch_cpu + self.fetch_blocked
-        if workers == 0:
-            return self.baseline.step_seconds + fetch
-        pace = max(self.baseline.step_seconds, fetch / workers, (self.fetch_cpu + self.step_cpu) / self.cpus)
-        return pace + workers * FORK_SECONDS / self.baseline.horizon.batches
+    @cached_property
+    def workload(self) -> Workload:
+        baseline, own, seen = self.baseline, self.settings, None
+        if uses_processes(own):
+            starts = 1 / baseline.horizon.epochs if own.get("persistent_workers") else 1
+            seconds = (baseline.epoch.startup + baseline.epoch.shutdown) / starts
+            seen = SeenStart(own.get("start_method") == "fork", own["num_workers"], seconds)
+        return Workload(
+            self.fetch_cpu,
+            self.fetch_blocked,
+            baseline.step_seconds,
+            self.step_cpu,
+            baseline.horizon,
+            baseline.ranks,
+            baseline.inside.hand_over_seconds,
+            self.loader.pickle.copied if self.loader.pickle else 0,
+            baseline.import_seconds,
+            seen,
+        )
+
+    def predict(self, candidate: Candidate) -> Prediction:
+        return predict(self.workload, self.machine, candidate.settings)
+
+    def at_best(self, workers: int, hand_over: float = 0) -> float:
+        """Seconds per batch with that many forked workers, if starting them went smoothly."""
+        smooth = replace(self.workload, hand_over=hand_over, seen_start=None)
+        settings = {"executor": "process" if workers else "inline", "num_workers": workers}
+        return predict(smooth, self.machine, settings).seconds_per_batch
 
     @property
     def most_workers(self) -> int:
@@ -169,8 +193,8 @@ class Model:
     def knee(self) -> int:
         """The fewest workers that come within 3% of what any number would give."""
         counts = range(1, self.most_workers + 1)
-        best = min(map(self.predicted, counts))
-        return next(count for count in counts if self.predicted(count) <= 1.03 * best)
+        best = min(map(self.at_best, counts))
+        return next(count for count in counts if self.at_best(count) <= 1.03 * best)
 
     @property
     def verdict(self) -> Verdict:

@@ -1,5 +1,6 @@
 """The one record between measuring and showing. Times are seconds, sizes bytes, shares 0 to 1."""
 
+from enum import Enum
 from typing import Any, Literal
 
 from pydantic import Field
@@ -16,6 +17,7 @@ from loaderdoctor.record.settings import CheckedSettings, changes_from
 from loaderdoctor.record.traces import Excerpt, Stacks, Timeline
 
 SCHEMA_VERSION = 1
+SHARED_MEMORY = "shared memory (/dev/shm)"
 WORTH_A_WARNING = 0.05  # of the loop's time
 
 Verdict = Literal["input-bound", "compute-bound", "inconclusive", "failed"]
@@ -44,6 +46,9 @@ class Machine(Record):
     def usable_cpus(self) -> float:
         allowed = len(self.cpu_mask) if self.cpu_mask else self.cpus_installed
         return min(allowed, self.cpu_quota or allowed)
+
+    def cpus_for_each(self, ranks: int) -> float:
+        return max(self.usable_cpus / ranks, min(1, self.usable_cpus))
 
 
 class PicklePart(Record):
@@ -93,7 +98,7 @@ class TaskCosts(Record):
 class Loader(Record):
     """A loader, pool or watched iterable, and one loop over it. One not yet iterated has no number."""
 
-    kind: str = Field("loader", pattern=f"^({'|'.join(KINDS)})$")
+    kind: str = Field("loader", pattern=f"^({'|'.join(KINDS)})$", json_schema_extra={"enum": list(KINDS)})
     call: str = "DataLoader"  # what the user's line calls to build it
     fixed: dict[str, str] = {}  # settings or executors that this line cannot express, and why
     not_swept_because: str | None = None
@@ -267,9 +272,25 @@ class Finding(Record):
     follows_from: str | None = None  # the finding of which this is a symptom
 
 
+class Reason(str, Enum):
+    """Why a trial has no time, or is not advised. Its `reason` says the same in words."""
+
+    BUDGET = "budget"
+    OBSTACLE = "obstacle"  # it cannot be expressed, started or held in memory
+    SLOW_START = "slow-start"
+    CANNOT_WIN = "cannot-win"
+    GUARD = "guard"
+    OWN_FAULT = "own-fault"
+    SCRIPT_FAILED = "script-failed"
+    NOT_IN_EFFECT = "not-in-effect"
+    CHANGES_DATA = "changes-data"
+    UNCHECKED = "unchecked"
+
+
 class Trial(Record):
     settings: CheckedSettings
     status: Literal["ok", "failed", "skipped", "unsafe"]
+    because: Reason | None = None
     reason: str | None = None
     baseline: bool = False
     seconds_per_batch: float | None = Field(None, gt=0)
@@ -278,6 +299,7 @@ class Trial(Record):
     startup_seconds: float | None = None  # of the mean epoch, shutdown included
     data: DataVerdict | None = None
     data_caveats: list[str] = []
+    awaits_second_epoch: bool = False  # its workers persist, and the data check saw only one epoch
     predicted_seconds_per_batch: float | None = None
     error: float | None = None  # relative, at 95%, from the noise within this trial
     live: bool = False  # measured in a process that ran other candidates too
@@ -315,6 +337,8 @@ class Failure(Record):
     kind: Literal["crash", "hang", "no-data", "not-watched", "memory", "budget", "guard", "own-fault"]
     message: str
     output: str = ""  # the end of what the script printed
+    ran_out_of: str | None = None  # such as SHARED_MEMORY, where loaderdoctor stopped the script for that
+    allow_write: str | None = None  # the path that the message advises to allow
     stacks: dict[str, list[Location]] = {}  # by process, innermost line first
     hang: Hang | None = None
     uneven: UnevenRanks | None = None
@@ -370,6 +394,7 @@ class Result(Record):
     failure: Failure | None = None
     guard: GuardReport | None = None
     notes: list[str] = []
+    own_fault: str | None = None  # a fault in loaderdoctor that cut the run short; also among the notes
     runs: list[Run] = []  # for `check` and `compare`
     check: Check | None = None
 
@@ -380,14 +405,10 @@ class Result(Record):
     @property
     def advised_trial(self) -> Trial | None:
         loader, advice = self.tuned_loader, self.recommendation
-        rows = self.trials if loader and advice else []
+        if loader is None or advice is None:
+            return None
         return next(
-            (
-                t
-                for t in rows
-                if loader and advice and changes_from(loader.settings, t.settings) == advice.settings
-            ),
-            None,
+            (t for t in self.trials if changes_from(loader.settings, t.settings) == advice.settings), None
         )
 
     @property

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Parts, Result, Trial
-from loaderdoctor.record.settings import combine, describe
+from loaderdoctor.record.settings import describe
 from loaderdoctor.record.units import duration, size
-from loaderdoctor.search.pruning import predict
 
 LEFT, RIGHT, TOP, BOTTOM = 13, 97, 9, 84
 _CEILING_IN_VIEW = 2.5  # times the fastest row
@@ -127,14 +126,12 @@ def throughput(result: Result) -> Plot | None:
     ):
         shown.setdefault(_family(trial), {})[trial.settings["num_workers"]] = trial
     counts = sorted({trial.settings["num_workers"] for trial in result.trials})
-    forked = {
-        count: predict(
-            model,
-            combine(model.settings, {"executor": "process", "start_method": "fork", "num_workers": count}),
-        )
+    forked = {"executor": "process", "start_method": "fork"}
+    predicted = {
+        count: each / model.predict(model.candidate({**forked, "num_workers": count})).seconds_per_batch
         for count in counts
+        if model.loader.traits.has_dataset
     }
-    predicted = {count: each / seconds for count, seconds in forked.items() if seconds}
     fastest = max([each / (trial.seconds_per_batch or 1) for trial in timed] + list(predicted.values()))
     advised = result.advised_trial
     steps = [model.baseline.step_seconds, advised.step_seconds if advised else None]

@@ -193,7 +193,7 @@ def notes(result: Result) -> list[str]:
     unfinished = (
         [] if result.finished else ["This run was interrupted. Add --resume, with the same --out, to go on."]
     )
-    is_told = result.failure is not None and "--allow-write" in result.failure.message
+    is_told = result.failure is not None and result.failure.allow_write is not None
     return [*unfinished, *result.notes, *(guard_advice(result.guard) if result.guard and not is_told else [])]
 
 

@@ -1,89 +1,58 @@
 """Findings. Each file holds one: its explanation, its check and its fix."""
 
 from collections.abc import Collection
+from pkgutil import resolve_name
 
 from loaderdoctor.config.budgets import nearest
 from loaderdoctor.errors import UsageError
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Finding, Result
-from loaderdoctor.rules.cpus import affinity_cap, cpu_quota, thread_oversubscription
-from loaderdoctor.rules.data import (
-    duplicate_samples,
-    fork_shared_handle,
-    io_wait,
-    large_dataset_pickle,
-    repeated_randomness,
-    stale_shuffle,
-    unpicklable,
-)
-from loaderdoctor.rules.fetch import (
-    batch_transfer,
-    gc_pauses,
-    slow_collate,
-    slow_sample_code,
-    slow_sampler,
-    stragglers,
-)
-from loaderdoctor.rules.gpu import host_sync, pageable_transfer
-from loaderdoctor.rules.memory import copy_on_read, fd_exhaustion, lost_cache, shm_exhaustion
-from loaderdoctor.rules.pools import executor_overhead, gil_bound, resent_argument
 from loaderdoctor.rules.rule import FailureRule, Rule
-from loaderdoctor.rules.workers import (
-    idle_workers,
-    iterator_per_step,
-    loop_hang,
-    rank_imbalance,
-    too_few_workers,
-    too_many_workers,
-    uneven_ranks,
-    worker_crash,
-    worker_hang,
-    worker_restart,
-)
 
 # Causes stand before their symptoms, which settles the order of findings that would save the same time.
-RULES: list[Rule | FailureRule] = [
-    fork_shared_handle.CRASH_RULE,
-    shm_exhaustion.CRASH_RULE,
-    fd_exhaustion.CRASH_RULE,
-    unpicklable.CRASH_RULE,
-    uneven_ranks.FAILURE_RULE,
-    worker_hang.RULE,
-    loop_hang.RULE,
-    worker_crash.RULE,
-    fork_shared_handle.RULE,
-    duplicate_samples.RULE,
-    uneven_ranks.RULE,
-    stale_shuffle.RULE,
-    repeated_randomness.RULE,
-    iterator_per_step.RULE,
-    affinity_cap.RULE,
-    cpu_quota.RULE,
-    thread_oversubscription.RULE,
-    large_dataset_pickle.RULE,
-    resent_argument.RULE,
-    executor_overhead.RULE,
-    gil_bound.RULE,
-    rank_imbalance.RULE,
-    slow_sampler.RULE,
-    lost_cache.RULE,
-    idle_workers.RULE,
-    gc_pauses.RULE,
-    batch_transfer.RULE,
-    stragglers.RULE,
-    slow_collate.RULE,
-    slow_sample_code.RULE,
-    io_wait.RULE,
-    host_sync.RULE,
-    pageable_transfer.RULE,
-    too_few_workers.RULE,
-    too_many_workers.RULE,
-    worker_restart.RULE,
-    copy_on_read.RULE,
-    shm_exhaustion.RULE,
-    fd_exhaustion.RULE,
-    unpicklable.RULE,
+_IN_ORDER = [
+    "data.fork_shared_handle:CRASH_RULE",
+    "memory.shm_exhaustion:CRASH_RULE",
+    "memory.fd_exhaustion:CRASH_RULE",
+    "data.unpicklable:CRASH_RULE",
+    "workers.uneven_ranks:FAILURE_RULE",
+    "workers.worker_hang:RULE",
+    "workers.loop_hang:RULE",
+    "workers.worker_crash:RULE",
+    "data.fork_shared_handle:RULE",
+    "data.duplicate_samples:RULE",
+    "workers.uneven_ranks:RULE",
+    "data.stale_shuffle:RULE",
+    "data.repeated_randomness:RULE",
+    "workers.iterator_per_step:RULE",
+    "cpus.affinity_cap:RULE",
+    "cpus.cpu_quota:RULE",
+    "cpus.thread_oversubscription:RULE",
+    "data.large_dataset_pickle:RULE",
+    "pools.resent_argument:RULE",
+    "pools.executor_overhead:RULE",
+    "pools.gil_bound:RULE",
+    "workers.rank_imbalance:RULE",
+    "fetch.slow_sampler:RULE",
+    "memory.lost_cache:RULE",
+    "workers.idle_workers:RULE",
+    "fetch.gc_pauses:RULE",
+    "fetch.batch_transfer:RULE",
+    "fetch.stragglers:RULE",
+    "fetch.slow_collate:RULE",
+    "fetch.slow_sample_code:RULE",
+    "data.io_wait:RULE",
+    "gpu.host_sync:RULE",
+    "gpu.pageable_transfer:RULE",
+    "workers.too_few_workers:RULE",
+    "workers.too_many_workers:RULE",
+    "workers.worker_restart:RULE",
+    "memory.copy_on_read:RULE",
+    "memory.shm_exhaustion:RULE",
+    "memory.fd_exhaustion:RULE",
+    "data.unpicklable:RULE",
 ]
+RULES: list[Rule | FailureRule] = [resolve_name(f"{__name__}.{name}") for name in _IN_ORDER]
 EXPLANATIONS = dict(sorted((rule.id, rule.explanation) for rule in RULES))
 _SEVERITIES = ("error", "warning", "note")
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from loaderdoctor.measure.intervals import SMALLEST_GAIN
 from loaderdoctor.measure.ranking import EXTRAS, rank
 from loaderdoctor.model.bottleneck import Model, is_busy
+from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import WORTH_A_WARNING, Trial
-from loaderdoctor.record.settings import Settings, changes_from, combine, uses_processes
-from loaderdoctor.search.pruning import pace, steady_pace
+from loaderdoctor.record.settings import Settings, changes_from, uses_processes
+from loaderdoctor.search.pruning import steady_pace
 
 _OWN_GAIN = 1.15
 _WITHIN_NOISE = 1.4
@@ -26,7 +27,8 @@ def close_call(model: Model, trials: list[Trial]) -> Trial | None:
         return (
             differences.keys() == {"num_workers"}
             and 0 < differences["num_workers"] < best.settings["num_workers"]
-            and pace(model, row.settings) <= SMALLEST_GAIN * pace(model, best.settings)
+            and model.predict(model.candidate(row.settings)).pace
+            <= SMALLEST_GAIN * model.predict(model.candidate(best.settings)).pace
             and (row.seconds_per_batch or math.inf) <= _WITHIN_NOISE * (best.seconds_per_batch or 0)
         )
 
@@ -38,41 +40,39 @@ class Search:
     model: Model
     trials: list[Trial]
 
-    def best(self) -> Settings:
-        return combine(self.model.settings, rank(self.model, self.trials)[0].settings)
+    def best(self) -> Candidate:
+        return self.model.candidate(rank(self.model, self.trials)[0].settings)
 
     def best_with_processes(self) -> Trial | None:
         return next(iter(rank(self.model, [t for t in self.trials if uses_processes(t.settings)])), None)
 
-    def with_workers(self, counts: list[int]) -> list[Settings]:
+    def with_workers(self, counts: list[int]) -> list[Candidate]:
         best = self.best_with_processes()
-        base = (
-            combine(self.model.settings, best.settings) if best else {**self.best(), "start_method": "fork"}
-        )
-        return [combine(base, {"executor": "process", "num_workers": count}) for count in counts]
+        base = self.model.candidate(best.settings) if best else self.best().changed({"start_method": "fork"})
+        return [base.changed({"executor": "process", "num_workers": count}) for count in counts]
 
-    def vary_workers(self, *changes: Settings) -> list[Settings]:
+    def vary_workers(self, *changes: Settings) -> list[Candidate]:
         """Also when no workers are best so far: the right setting may be what makes them pay."""
         trial = self.best_with_processes()
-        return [combine(combine(self.model.settings, trial.settings), c) for c in changes] if trial else []
+        return [self.model.candidate(trial.settings).changed(one) for one in changes] if trial else []
 
 
-def lift_mask(search: Search) -> list[Settings]:
+def lift_mask(search: Search) -> list[Candidate]:
     model, machine = search.model, search.model.machine
     if not model.mask_is_narrowed:
         return []
     blamed = {name for narrowing in model.baseline.narrowings for name in narrowing.variables}
     if blamed and blamed <= machine.variables.keys():
-        return [combine(search.best(), {"env": dict.fromkeys(sorted(blamed))})]
-    return [combine(search.best(), {"cpu_affinity": machine.cpu_mask})]
+        return [search.best().changed({"env": dict.fromkeys(sorted(blamed))})]
+    return [search.best().changed({"cpu_affinity": machine.cpu_mask})]
 
 
-def fork_first(search: Search) -> list[Settings]:
+def fork_first(search: Search) -> list[Candidate]:
     """Early, because it makes every later trial short."""
     return search.vary_workers({"start_method": "fork"})
 
 
-def fork_again(search: Search) -> list[Settings]:
+def fork_again(search: Search) -> list[Candidate]:
     """A slow start weighs more once there are more workers and the epoch is shorter."""
     trial = search.best_with_processes()
     return fork_first(search) if trial and _restart_share(search, trial) >= WORTH_A_WARNING else []
@@ -84,26 +84,26 @@ def _restart_share(search: Search, trial: Trial) -> float:
     )
 
 
-def worker_threads(search: Search) -> list[Settings]:
+def worker_threads(search: Search) -> list[Candidate]:
     baseline = search.model.baseline
     busy = any(map(is_busy, baseline.workers or [baseline.main]))
     return search.vary_workers({"worker_threads": 1}) if busy else []
 
 
-def main_threads(search: Search) -> list[Settings]:
+def main_threads(search: Search) -> list[Candidate]:
     model, trial = search.model, search.best_with_processes()
     now = max(model.baseline.main.pools.values(), default=1)
     if now == 1:
         return []
     if trial is None:
-        return [combine(search.best(), {"main_threads": max(1, min(now // 2, int(model.cpus)))})]
+        return [search.best().changed({"main_threads": max(1, min(now // 2, int(model.cpus)))})]
     if not is_busy(model.baseline.main):  # one row shows that idle pools make no difference
         return search.vary_workers({"main_threads": 1, "worker_threads": 1})
     spare = max(1, min(now - 1, int(model.cpus) - trial.settings["num_workers"]))
     return search.vary_workers(*({"main_threads": threads} for threads in sorted({1, spare})))
 
 
-def worker_counts(search: Search) -> list[Settings]:
+def worker_counts(search: Search) -> list[Candidate]:
     """The knee and a point below it. A single worker never has to split a stream."""
     model = search.model
     counts = [model.knee, math.ceil(model.knee / 2)]
@@ -112,7 +112,7 @@ def worker_counts(search: Search) -> list[Settings]:
     return search.with_workers(counts)
 
 
-def more_workers(search: Search) -> list[Settings]:
+def more_workers(search: Search) -> list[Candidate]:
     """A far point, unless the count has already stopped paying."""
     model, best = search.model, search.best_with_processes()
     if best is None or best.settings["num_workers"] < model.knee:
@@ -121,7 +121,7 @@ def more_workers(search: Search) -> list[Settings]:
     return search.with_workers([min(2 * reached, model.most_workers)])
 
 
-def persistence(search: Search) -> list[Settings]:
+def persistence(search: Search) -> list[Candidate]:
     trial, horizon = search.best_with_processes(), search.model.baseline.horizon
     if trial is None or horizon.epochs == 1:
         return []
@@ -129,14 +129,17 @@ def persistence(search: Search) -> list[Settings]:
     return search.vary_workers({"persistent_workers": True}) if restarts >= WORTH_A_WARNING * 0.8 else []
 
 
-def prefetching(search: Search) -> list[Settings]:
+def prefetching(search: Search) -> list[Candidate]:
     """A deeper queue evens out slow batches, which matters only if the loop waits and also has a step."""
     trial, baseline = search.best_with_processes(), search.model.baseline
     if trial is None:
         return []
     restarts = _restart_share(search, trial)
     changes: list[Settings] = []
-    has_room = steady_pace(search.model, trial) > _OWN_GAIN * pace(search.model, trial.settings)
+    has_room = (
+        steady_pace(search.model, trial)
+        > _OWN_GAIN * search.model.predict(search.model.candidate(trial.settings)).pace
+    )
     if has_room and WORTH_A_WARNING <= (trial.wait_share or 0) - restarts <= 0.6:
         changes.append({"prefetch_factor": 2 * trial.settings["prefetch_factor"]})
     if baseline.clock == "cuda" and baseline.batch_devices == ["cpu"]:
@@ -144,7 +147,7 @@ def prefetching(search: Search) -> list[Settings]:
     return search.vary_workers(*changes)
 
 
-def start_methods(search: Search) -> list[Settings]:
+def start_methods(search: Search) -> list[Candidate]:
     """Each spawned worker imports torch again, so a large count would cost minutes to show the same."""
     trial = search.best_with_processes()
     if trial is None:
@@ -155,26 +158,23 @@ def start_methods(search: Search) -> list[Settings]:
     return search.vary_workers(*({"start_method": method, "num_workers": count} for method in methods))
 
 
-def executors(search: Search) -> list[Settings]:
+def executors(search: Search) -> list[Candidate]:
     model, best = search.model, search.best()
-    threads = {"executor": "thread", "num_workers": best["num_workers"] or model.knee}
+    threads = {"executor": "thread", "num_workers": best.settings["num_workers"] or model.knee}
     unchanged = {name: model.settings[name] for name in ("persistent_workers", "prefetch_factor")}
-    return [combine(best, {"executor": "inline"}), combine(best, {**threads, **unchanged})]
+    return [best.changed({"executor": "inline"}), best.changed({**threads, **unchanged})]
 
 
-def without_passengers(search: Search) -> list[Settings]:
+def without_passengers(search: Search) -> list[Candidate]:
     """The best row, less the extras that it picked up for a gain that one run's noise could explain."""
-    own, best = search.model.settings, search.best()
-    seconds = [(combine(own, t.settings), t.seconds_per_batch) for t in search.trials if t.seconds_per_batch]
-
-    def less(settings: Settings, *names: str) -> Settings:
-        return {**own, **{name: value for name, value in settings.items() if name not in names}}
+    best, model = search.best(), search.model
+    timed = [(model.candidate(t.settings), t.seconds_per_batch) for t in search.trials if t.seconds_per_batch]
 
     def pays(name: str) -> bool:
-        pairs = itertools.permutations(seconds, 2)
+        pairs = itertools.permutations(timed, 2)
         return any(
-            less(added, name) == plain and slow > _OWN_GAIN * fast for (plain, slow), (added, fast) in pairs
+            added.without(name) == plain and slow > _OWN_GAIN * fast for (plain, slow), (added, fast) in pairs
         )
 
-    passengers = [name for name in EXTRAS if best.get(name) != own.get(name) and not pays(name)]
-    return [less(best, *passengers)] if passengers else []
+    passengers = [name for name in EXTRAS if best.without(name) != best and not pays(name)]
+    return [best.without(*passengers)] if passengers else []

@@ -9,12 +9,11 @@ from loaderdoctor.measure.conditions import Conditions
 from loaderdoctor.measure.ranking import CLEAR_WIN
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.plan import STEADY_ONLY
-from loaderdoctor.record.result import Recommendation, Trial
-from loaderdoctor.record.settings import Settings, changes_from, combine, describe
+from loaderdoctor.record.result import Reason, Recommendation, Trial
 from loaderdoctor.record.traces import Timeline
 from loaderdoctor.record.units import ratio
 from loaderdoctor.search.timer import Timer
-from loaderdoctor.verify.data_check import Hazard, begins_to_freeze, frozen_hazard, unseen_changes
+from loaderdoctor.verify.data_check import Hazard, frozen_hazard, unseen_changes
 
 _AGREES = 1.5  # a fresh run further than this from the live ones overrules them
 _WORTH_KNOWING = 1.2  # a gain that the interval must rule out before "no faster" is the answer
@@ -27,8 +26,8 @@ class Confirmation:
         self._model = model
         self._timer = timer
         self._best = best
-        self._settings = combine(model.settings, best.settings)
-        self._changes = changes_from(model.settings, self._settings)
+        self._candidate = model.candidate(best.settings)
+        self._changes = self._candidate.changes
         is_threads = self._changes.get("executor") == "thread"
         self._needed = CLEAR_WIN if is_threads else intervals.SMALLEST_GAIN
         self._again: list[Trial] = []
@@ -91,26 +90,24 @@ class Confirmation:
         if self._job.seconds_left <= 0:
             self._problem = OUT_OF_BUDGET
             return None
-        settings: Settings = self._settings if is_best else self._model.settings
+        candidate = self._candidate if is_best else self._model.candidate()
         # A live process never sees an epoch end, so the first fresh run of persistent workers waits for one.
-        unseen = unseen_changes(1)
-        watches = is_best and unseen in self._best.data_caveats and not self._best.fresh_pairs
-        linger = (
-            self._job.linger_seconds if watches and begins_to_freeze(self._model.settings, settings) else 0
-        )
+        watches = is_best and self._best.awaits_second_epoch and not self._best.fresh_pairs
+        linger = self._job.linger_seconds if watches else 0
         verb = "Confirming" if not fresh or not self._timer.is_live else "Confirming, in a fresh run,"
-        row = self._timer.time(verb, settings, STEADY_ONLY, fresh, linger)
+        row = self._timer.time(verb, candidate, STEADY_ONLY, fresh, linger)
         if row.seconds_per_batch is None:
             if is_best and row.status == "failed":
-                self._best.status, self._best.reason = "failed", row.reason
-            self._problem = OUT_OF_BUDGET if row.status == "skipped" else row.reason
+                self._best.status, self._best.because, self._best.reason = "failed", row.because, row.reason
+            self._problem = OUT_OF_BUDGET if row.because is Reason.BUDGET else row.reason
             return None
         self._timeline = self._timer.last_timeline() if is_best else self._timeline
         changed = self._timer.changed_between_epochs if linger and not row.live else None
         if changed:
             self.hazard = frozen_hazard(changed)
         elif changed is not None:
-            self._best.data_caveats.remove(unseen)
+            self._best.awaits_second_epoch = False
+            self._best.data_caveats.remove(unseen_changes(1))
             horizon = self._model.baseline.horizon
             self._best.data_caveats += (
                 [] if horizon.epochs_known and horizon.epochs <= 2 else [unseen_changes(2)]
@@ -162,19 +159,16 @@ class Confirmation:
             data=best.data or "identical",
             verify=verify,
             timeline=self._timeline,
-            edits=edits_for(self._model, self._changes),
+            edits=edits_for(self._model, self._candidate),
         )
 
     def _why_not(self, conditions: Conditions) -> str:
         pairs = self._best.confirmations
         if self._problem is not None:
-            return (
-                f"The best setting so far ({describe(self._settings)}) could not "
-                f"be confirmed. {self._problem}"
-            )
+            return f"The best setting so far ({self._candidate}) could not be confirmed. {self._problem}"
         measured = intervals.speedup(pairs, conditions.noise_floor)
         seen = (
-            f"In {len(pairs)} new pairs of trials the best ({describe(self._settings)}) "
+            f"In {len(pairs)} new pairs of trials the best ({self._candidate}) "
             f"ran at {ratio(measured.ratio)} times the speed ({ratio(measured.low)} to "
             f"{ratio(measured.high)})."
         )

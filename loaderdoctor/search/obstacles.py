@@ -1,8 +1,9 @@
 """Reasons not to start a candidate at all."""
 
 from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import Trial
-from loaderdoctor.record.settings import Settings, changes_from, uses_processes
+from loaderdoctor.record.settings import Settings, uses_processes
 from loaderdoctor.record.units import duration, size
 
 _USABLE = 0.8  # of what is free
@@ -12,8 +13,8 @@ _FORKED_WORKER = 30e6
 _SPAWNED_WORKER = 250e6  # its own Python and torch
 
 
-def obstacle(model: Model, settings: Settings) -> str | None:
-    loader, changes = model.loader, changes_from(model.settings, settings)
+def obstacle(model: Model, candidate: Candidate) -> str | None:
+    loader, settings, changes = model.loader, candidate.settings, candidate.changes
     if reason := next(filter(None, map(loader.fixed.get, [*changes, settings["executor"]])), None):
         return reason
     if loader.traits.tuned_as == "ray":

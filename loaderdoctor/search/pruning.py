@@ -1,80 +1,28 @@
-"""What the bottleneck model expects of a candidate, and whether that makes it worth a trial."""
-
-import math
+"""Whether the model's prediction makes a candidate worth a trial."""
 
 from loaderdoctor.measure.intervals import SMALLEST_GAIN
-from loaderdoctor.model.bottleneck import FORK_SECONDS, Model
-from loaderdoctor.probe.protocol.pacing import SLOW_WINDOWS, head_batches
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import Trial
 from loaderdoctor.record.settings import Settings, changes_from, uses_processes
 from loaderdoctor.record.units import duration
 
-CANNOT_WIN = "It cannot win"
-_IMPORT_SECONDS = 2.0
-_PICKLE_BYTES_A_SECOND = 300e6
 _TIE = 1.15  # a smaller setting that is predicted this close to the best may tie with it
 _INLINE_TIE = 1.5  # a fetch in a worker also pays for shared memory, and for sharing its CPU
 _MODELLED = {"executor", "num_workers"}
-
-
-def startup_seconds(model: Model, settings: Settings) -> float:
-    """To start and stop one set of workers."""
-    if not uses_processes(settings):
-        return 0
-    own, baseline, workers = model.settings, model.baseline, settings["num_workers"]
-    forks = settings["start_method"] == "fork"
-
-    def turns(count: int) -> int:
-        return count if forks else math.ceil(count / model.cpus)
-
-    if uses_processes(own) and (own["start_method"] == "fork") == forks:
-        seen = baseline.epoch.startup + baseline.epoch.shutdown
-        seen *= baseline.horizon.epochs if own.get("persistent_workers") else 1
-        return seen * turns(workers) / turns(own["num_workers"])
-    if forks:
-        return float(workers * FORK_SECONDS)
-    copied = model.loader.pickle.copied if model.loader.pickle else 0
-    importing = turns(workers) * (baseline.import_seconds or _IMPORT_SECONDS)
-    return float(importing + workers * copied / _PICKLE_BYTES_A_SECOND)
-
-
-def pace(model: Model, settings: Settings) -> float:
-    """Seconds per batch once the workers are up, at best: threads are taken to run side by side."""
-    fetch, step = model.fetch_cpu + model.fetch_blocked, model.baseline.step_seconds
-    if settings["executor"] == "inline":
-        return max(step + fetch, 1e-9)
-    hand_over = model.baseline.inside.hand_over_seconds if uses_processes(settings) else 0
-    computing = (model.fetch_cpu + model.step_cpu) / model.cpus
-    return float(max(step + hand_over, fetch / settings["num_workers"], computing, 1e-9))
-
-
-def predict(model: Model, settings: Settings) -> float | None:
-    """Seconds per batch of the mean epoch. None for a pool, whose cost per task the model does not know."""
-    if not model.loader.traits.has_dataset:
-        return None
-    horizon = model.baseline.horizon
-    starts = 1 / horizon.epochs if settings["persistent_workers"] else 1
-    return pace(model, settings) + starts * startup_seconds(model, settings) / horizon.batches
 
 
 def steady_pace(model: Model, trial: Trial) -> float:
     return (trial.seconds_per_batch or 0) - (trial.startup_seconds or 0) / model.baseline.horizon.batches
 
 
-def batches_to_time(model: Model, settings: Settings, seconds: float) -> int:
-    workers = settings["num_workers"]
-    head = head_batches(workers, settings.get("prefetch_factor", 1))
-    each = pace(model, settings)
-    rounds = 3 if 3 * workers * each < SLOW_WINDOWS * seconds else 1
-    return int(head + 1 + max(8 if rounds > 1 else 2, rounds * workers, math.ceil(seconds / each)))
-
-
-def why_it_cannot_win(model: Model, settings: Settings, best: Trial, rows: list[Trial]) -> str | None:
+def why_it_cannot_win(model: Model, candidate: Candidate, best: Trial, rows: list[Trial]) -> str | None:
     """Only for what the model describes, and only once that axis has a measured row."""
-    predicted, fastest = predict(model, settings), best.seconds_per_batch
+    settings = candidate.settings
+    predicted, fastest = expected_seconds(model, candidate), best.seconds_per_batch
     if predicted is None or fastest is None or not _axis_has_a_row(model, settings, rows):
         return None
-    differences = changes_from({**model.settings, **best.settings}, settings).keys()
+    differences = changes_from(model.candidate(best.settings).settings, settings).keys()
     starts_slowly = "start_method" in differences and settings["start_method"] != "fork"
     if not starts_slowly and (
         not differences <= _MODELLED or "thread" in (settings["executor"], best.settings["executor"])
@@ -87,7 +35,7 @@ def why_it_cannot_win(model: Model, settings: Settings, best: Trial, rows: list[
     if predicted <= fastest * margin:
         return None
     return (
-        f"{CANNOT_WIN} by 5%: predicted {duration(predicted)} a batch at best, "
+        f"It cannot win by 5%: predicted {duration(predicted)} a batch at best, "
         f"against {duration(fastest)} measured."
     )
 
@@ -100,3 +48,8 @@ def _axis_has_a_row(model: Model, settings: Settings, rows: list[Trial]) -> bool
     if settings["executor"] == "inline":
         return not (model.loader.stream or "thread" in model.loader.fixed)  # threads get that axis's row
     return len({one["num_workers"] for one in measured}) > 1
+
+
+def expected_seconds(model: Model, candidate: Candidate) -> float | None:
+    """For a batch. None for a pool, whose cost per task the model does not know."""
+    return model.predict(candidate).seconds_per_batch if model.loader.traits.has_dataset else None

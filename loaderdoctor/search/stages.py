@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from loaderdoctor.config.options import Config
 from loaderdoctor.model.bottleneck import Model
-from loaderdoctor.record.settings import Executor, Settings, combine, uses_processes
+from loaderdoctor.record.candidate import Candidate
+from loaderdoctor.record.settings import Executor, Settings, uses_processes
 from loaderdoctor.search import pool_candidates as pools
 from loaderdoctor.search.candidates import (
     Search,
@@ -24,7 +25,7 @@ from loaderdoctor.search.candidates import (
     worker_threads,
 )
 
-Stage = Callable[[Search], list[Settings]]
+Stage = Callable[[Search], list[Candidate]]
 # A stage that comes twice tries again on what the stages between have found.
 _LOADER_STAGES: list[Stage] = [
     lift_mask,
@@ -75,7 +76,7 @@ def stages(model: Model, config: Config) -> list[Stage]:
     fixed = [stage for axis, found in _AXIS_STAGES.items() if getattr(config, axis) for stage in found]
 
     def within_axes(stage: Stage) -> Stage:
-        return lambda search: [settings for settings in stage(search) if _is_allowed(config, settings)]
+        return lambda search: [one for one in stage(search) if _is_allowed(config, one.settings)]
 
     return [within_axes(stage) for stage in usual if stage not in fixed]
 
@@ -89,7 +90,7 @@ def _is_allowed(config: Config, settings: Settings) -> bool:
     return all(value in allowed for allowed, value in axes if allowed)
 
 
-def grid(model: Model, config: Config) -> list[Settings]:
+def grid(model: Model, config: Config) -> list[Candidate]:
     """The cross product of the listed axes. With --exhaustive, the others have their usual values."""
     if not config.has_axes:
         return []
@@ -111,6 +112,4 @@ def grid(model: Model, config: Config) -> list[Settings]:
         ],
     ]
     points = itertools.product(*(axis or [{}] for axis in axes))
-    return [
-        combine(model.settings, {k: v for change in point for k, v in change.items()}) for point in points
-    ]
+    return [model.candidate({k: v for change in point for k, v in change.items()}) for point in points]

@@ -1,11 +1,13 @@
 """The search: time the candidates that could win, check the best one's data, and confirm it."""
 
 from loaderdoctor.job import OUT_OF_BUDGET, Job
-from loaderdoctor.measure import intervals, trials
+from loaderdoctor.measure import intervals
 from loaderdoctor.measure.ranking import rank
+from loaderdoctor.measure.trials import Why, untimed_trial
 from loaderdoctor.model.bottleneck import Model
-from loaderdoctor.record.result import Trial
-from loaderdoctor.record.settings import Settings, combine, describe, in_force
+from loaderdoctor.record.candidate import Candidate
+from loaderdoctor.record.result import Reason, Trial
+from loaderdoctor.record.settings import describe
 from loaderdoctor.search import candidates, pruning
 from loaderdoctor.search.confirmation import Confirmation
 from loaderdoctor.search.obstacles import known_to_start_slowly, obstacle
@@ -28,9 +30,9 @@ class Sweep:
         self._rematches_left = 0 if job.config.exhaustive else _REMATCHES
         self.timer = Timer(job, model)
         self.auditor = Auditor(job, model, lambda: self.timer.is_live)
-        # What the budget cut short is tried again on --resume.
+        # On --resume, what the budget cut short is tried again. Skipped rows with no code are decided anew.
         self.rows[:] = [
-            row for row in self.rows if "budget" not in (row.reason or "") or row.status != "skipped"
+            row for row in self.rows if row.status != "skipped" or row.because not in (None, Reason.BUDGET)
         ]
 
     @property
@@ -50,7 +52,9 @@ class Sweep:
                 else "The loop gave too few batches to compare settings. Let it run for longer."
             )
             return
-        self.rows[0].predicted_seconds_per_batch = pruning.predict(self.model, self.model.settings)
+        self.rows[0].predicted_seconds_per_batch = pruning.expected_seconds(
+            self.model, self.model.candidate()
+        )
         for _ in range(_MAX_DATA_CHECKS):
             self._search()
             best = self._best
@@ -80,20 +84,20 @@ class Sweep:
     def _why_nothing_won(self) -> str:
         if unchecked := self._why_unchecked():
             return unchecked
-        if any("budget" in (row.reason or "") for row in self.rows):
+        if any(row.because is Reason.BUDGET for row in self.rows):
             return f"Not every setting was tried. {OUT_OF_BUDGET}"
         if any(row.status == "unsafe" for row in self.rows):
             return "The faster settings would change the data. No safe one was measurably faster."
-        if stopped := [row.reason for row in self.rows if "--allow-write" in (row.reason or "")]:
+        if stopped := [row.reason for row in self.rows if row.because is Reason.GUARD]:
             return f"Not every setting could be tried. {stopped[0]}"
         return "No setting was measurably faster."
 
     def _search(self) -> None:
-        for settings in grid(self.model, self.job.config):
-            self._add_row(settings, may_prune=False)
+        for candidate in grid(self.model, self.job.config):
+            self._add_row(candidate, may_prune=False)
         for stage in stages(self.model, self.job.config):
-            for settings in stage(candidates.Search(self.model, self.rows)):
-                self._add_row(settings, may_prune=True)
+            for candidate in stage(candidates.Search(self.model, self.rows)):
+                self._add_row(candidate, may_prune=True)
             self._settle_close_calls()
 
     def _settle_close_calls(self) -> None:
@@ -101,41 +105,45 @@ class Sweep:
         while self._rematches_left and (rival := candidates.close_call(self.model, self.rows)):
             self._rematches_left -= 1
             for row in (rival, self._best):
-                again = self.try_settings(combine(self.model.settings, row.settings))
+                again = self.try_candidate(self.model.candidate(row.settings))
                 if again.seconds_per_batch and row.data is None:
                     again.predicted_seconds_per_batch = row.predicted_seconds_per_batch
                     self.rows[self.rows.index(row)] = again
 
-    def _add_row(self, settings: Settings, may_prune: bool) -> None:
-        if all(row.settings != in_force(settings) for row in self.rows):
-            row = self.try_settings(settings, may_prune)
-            row.predicted_seconds_per_batch = pruning.predict(self.model, settings)
+    def _add_row(self, candidate: Candidate, may_prune: bool) -> None:
+        if all(row.settings != candidate.in_force for row in self.rows):
+            row = self.try_candidate(candidate, may_prune)
+            row.predicted_seconds_per_batch = pruning.expected_seconds(self.model, candidate)
             self.rows.append(row)
             self.job.save()
 
-    def try_settings(self, settings: Settings, may_prune: bool = False) -> Trial:
+    def try_candidate(self, candidate: Candidate, may_prune: bool = False) -> Trial:
         for hazard in self.hazards:
-            if hazard.applies(settings):
-                row = Trial(settings=in_force(settings), status="skipped")
+            if hazard.applies(candidate.settings):
+                row = Trial(settings=candidate.in_force, status="skipped")
                 hazard.rule_out(row)
                 return row
-        best, reason = self._best, obstacle(self.model, settings)
-        if reason is None and may_prune:
-            reason = known_to_start_slowly(settings, self.rows) or pruning.why_it_cannot_win(
-                self.model, settings, best, self.rows
-            )
-        if reason is None and self.job.seconds_left < self.timer.seconds_for(settings) + self._reserve(best):
-            reason = "The budget has no room for it."
-        if reason:
-            return trials.untimed_trial(settings, reason, skipped=True)
-        return self.timer.time("Trying", settings, pruning.steady_pace(self.model, best))
+        if why := self._why_skip(candidate, may_prune):
+            return untimed_trial(candidate, "skipped", why)
+        return self.timer.time("Trying", candidate, pruning.steady_pace(self.model, self._best))
+
+    def _why_skip(self, candidate: Candidate, may_prune: bool) -> Why | None:
+        if text := obstacle(self.model, candidate):
+            return Why(Reason.OBSTACLE, text)
+        if may_prune and (text := known_to_start_slowly(candidate.settings, self.rows)):
+            return Why(Reason.SLOW_START, text)
+        if may_prune and (text := pruning.why_it_cannot_win(self.model, candidate, self._best, self.rows)):
+            return Why(Reason.CANNOT_WIN, text)
+        if self.job.seconds_left < self.timer.seconds_for(candidate) + self._reserve(self._best):
+            return Why(Reason.BUDGET, "The budget has no room for it.")
+        return None
 
     def _reserve(self, best: Trial) -> float:
         """Time to check and confirm a winner, once there is one."""
         if best.baseline:
             return 0
         sides, seconds_for = (
-            (self.model.settings, combine(self.model.settings, best.settings)),
+            (self.model.candidate(), self.model.candidate(best.settings)),
             self.timer.seconds_for,
         )
         pair, fresh_pair = (sum(seconds_for(side, fresh) for side in sides) for fresh in (False, True))
@@ -145,10 +153,11 @@ class Sweep:
         return audits + intervals.MIN_PAIRS * pair + last
 
     def _check_data(self, best: Trial) -> bool:
-        check = self.auditor.check(combine(self.model.settings, best.settings))
+        check = self.auditor.check(self.model.candidate(best.settings))
         if check is None:
             return False
         best.data, best.data_caveats = check.verdict, check.verify
+        best.awaits_second_epoch = check.awaits_second_epoch
         self._rule_out(best, check.hazard)
         self.job.save()
         return True
@@ -158,8 +167,8 @@ class Sweep:
             return
         self.hazards.append(hazard)
         for row in self.rows:
-            shares_it = row.status == "ok" and hazard.applies(combine(self.model.settings, row.settings))
+            shares_it = row.status == "ok" and hazard.applies(self.model.candidate(row.settings).settings)
             if row is best or (shares_it and not row.baseline):
                 hazard.rule_out(row)
         # They were judged against a row that no longer counts.
-        self.rows[:] = [row for row in self.rows if not (row.reason or "").startswith(pruning.CANNOT_WIN)]
+        self.rows[:] = [row for row in self.rows if row.because is not Reason.CANNOT_WIN]

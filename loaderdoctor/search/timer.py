@@ -11,13 +11,12 @@ from loaderdoctor.measure.recording import Recording
 from loaderdoctor.measure.timeline import read_loops
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol import events
-from loaderdoctor.probe.protocol.pacing import SLOW_WINDOWS
+from loaderdoctor.probe.protocol.pacing import SLOW_WINDOWS, head_batches
 from loaderdoctor.probe.protocol.plan import TIME, Plan
+from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import Trial
-from loaderdoctor.record.settings import Settings, changes_from, describe
 from loaderdoctor.record.traces import Timeline
 from loaderdoctor.record.units import duration
-from loaderdoctor.search import pruning
 
 _LAUNCH_SECONDS = 0.5
 _PAUSE, _PATIENCE = 2.5, 5  # times the usual step, and times the expected length of a trial
@@ -36,6 +35,16 @@ def why_not_live(model: Model) -> str | None:
     return None
 
 
+def _batches_to_time(model: Model, candidate: Candidate, seconds: float) -> int:
+    workers: int = candidate.settings["num_workers"]
+    head, each = (
+        head_batches(workers, candidate.settings.get("prefetch_factor", 1)),
+        model.predict(candidate).pace,
+    )
+    rounds = 3 if 3 * workers * each < SLOW_WINDOWS * seconds else 1
+    return head + 1 + max(8 if rounds > 1 else 2, rounds * workers, math.ceil(seconds / each))
+
+
 class Timer:
     def __init__(self, job: Job, model: Model) -> None:
         self._job = job
@@ -52,37 +61,38 @@ class Timer:
             self._job.note(f"Candidates needed fresh runs, because {reason}.")
         self.is_live = False
 
-    def plan(self, settings: Settings, live: bool) -> Plan:
+    def plan(self, candidate: Candidate, live: bool) -> Plan:
         loader, baseline, window = self._model.loader, self._model.baseline, self._job.config.window
-        changes = changes_from(loader.settings, settings)
-        plan = Plan(TIME, changes, loader.key, loader.loop_key, window_seconds=window, linger_seconds=0)
+        plan = Plan(
+            TIME, candidate.overrides, loader.key, loader.loop_key, window_seconds=window, linger_seconds=0
+        )
         if not live:
             return plan._replace(waves=min(WAVES, loader.tasks.waves) if loader.tasks else 0)
-        count = pruning.batches_to_time(self._model, settings, window / 2) if baseline.ranks > 1 else 0
+        count = _batches_to_time(self._model, candidate, window / 2) if baseline.ranks > 1 else 0
         return plan._replace(live=True, batches=count, epoch_batches=baseline.horizon.batches)
 
-    def seconds_for(self, settings: Settings, fresh: bool = False) -> float:
+    def seconds_for(self, candidate: Candidate, fresh: bool = False) -> float:
         """About how long a trial will take."""
         model, window = self._model, self._job.config.window
         timing = window
         if model.loader.traits.has_dataset:
-            batches = pruning.batches_to_time(model, settings, window)
-            pace = pruning.pace(model, settings)
+            batches = _batches_to_time(model, candidate, window)
+            pace, startup, _ = model.predict(candidate)
             longest = math.inf if model.baseline.ranks > 1 else 4 * pace + SLOW_WINDOWS * window
-            timing = min(batches * pace, longest) + pruning.startup_seconds(model, settings)
-        starts = fresh or self._job.runner.would_start(self.plan(settings, self.is_live))
+            timing = min(batches * pace, longest) + startup
+        starts = fresh or self._job.runner.would_start(self.plan(candidate, self.is_live))
         return self._slowness * (timing + starts * (_LAUNCH_SECONDS + (model.baseline.setup_seconds or 0)))
 
     def time(
-        self, verb: str, settings: Settings, rival: float = 0, fresh: bool = False, linger: float = 0
+        self, verb: str, candidate: Candidate, rival: float = 0, fresh: bool = False, linger: float = 0
     ) -> Trial:
         """`rival` is the pace to beat, and lets the trial end as soon as the answer is clear."""
         rival = 0 if self._job.config.exhaustive or not self._model.loader.traits.has_dataset else rival
         failed_live = False
         while self.is_live and not fresh and not failed_live:
-            plan = self.plan(settings, live=True)._replace(rival=rival)
+            plan = self.plan(candidate, live=True)._replace(rival=rival)
             failed_live = self._job.runner.would_start(plan)
-            row, recording = self._run(verb, settings, plan)
+            row, recording = self._run(verb, candidate, plan)
             if any(fault.voids_trial for fault in recording.of(events.Fault)):
                 self.give_up_live("of a fault in loaderdoctor")
                 break
@@ -90,23 +100,23 @@ class Timer:
                 self.give_up_live("the loop changes the dataset as it trains")
             # A script may run out of steps, or object to a long epoch, whatever the candidate.
             if recording.ending != "exited":
-                return self._without_pause(row, verb, settings, plan)
+                return self._without_pause(row, verb, candidate, plan)
             if recording.exit_status:
                 break  # a fresh run shows whose fault it was
-        plan = self.plan(settings, live=False)._replace(rival=rival, linger_seconds=linger)
-        row, recording = self._run(verb, settings, plan)
+        plan = self.plan(candidate, live=False)._replace(rival=rival, linger_seconds=linger)
+        row, recording = self._run(verb, candidate, plan)
         self.changed_between_epochs = changed_between_epochs(recording, self._model.loader.loop_key)
         if failed_live and row.status == "ok":
             self.give_up_live("the script ended before one of them was timed in a longer epoch")
         return row
 
-    def _without_pause(self, row: Trial, verb: str, settings: Settings, plan: Plan) -> Trial:
+    def _without_pause(self, row: Trial, verb: str, candidate: Candidate, plan: Plan) -> Trial:
         """The script's steps count on, so an evaluation or a checkpoint falls on whichever trial runs."""
         step, usual = row.step_seconds or 0, self._model.baseline.step_seconds
         paused = step > _PAUSE * usual and step - usual > (row.seconds_per_batch or 0) / 4
-        if not paused or settings["executor"] == "thread" or not self.is_live:
+        if not paused or candidate.settings["executor"] == "thread" or not self.is_live:
             return row
-        again, _ = self._run(verb, settings, plan)
+        again, _ = self._run(verb, candidate, plan)
         return again if (again.seconds_per_batch or math.inf) < (row.seconds_per_batch or 0) else row
 
     def last_timeline(self) -> Timeline:
@@ -114,15 +124,15 @@ class Timer:
         ranks = ranks_of(read_loops(self._last), self._model.loader.loop_key)
         return lay_out(slowest(ranks, self._model.baseline.horizon))
 
-    def _run(self, verb: str, settings: Settings, plan: Plan) -> tuple[Trial, Recording]:
-        job, loader, expected = self._job, self._model.loader, self.seconds_for(settings, not plan.live)
-        what = f"{verb} {describe(settings) if plan.settings else 'the script as it is'}"
+    def _run(self, verb: str, candidate: Candidate, plan: Plan) -> tuple[Trial, Recording]:
+        job, loader, expected = self._job, self._model.loader, self.seconds_for(candidate, not plan.live)
+        what = f"{verb} {candidate if plan.settings else 'the script as it is'}"
         # A script may leave the loop for good, and go on to something long.
         patience = _PATIENCE * expected + 2 * job.config.hang_timeout + self._model.baseline.observed.total
         recording = job.run(what, plan, patience if plan.live else math.inf)
         if plan.live and recording.ending == "budget" and job.seconds_left > 0:
             recording.ending, recording.exit_status = "exited", 0
-        row = trials.read_trial(recording, loader, settings, self._model.baseline.horizon)
+        row = trials.read_trial(recording, candidate, self._model.baseline.horizon)
         row.live, self._last = plan.live, recording if row.seconds_per_batch else self._last
         if plan.live and recording.ending == "exited":
             job.progress.end("the script ended, and is started again")

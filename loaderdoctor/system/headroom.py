@@ -3,7 +3,8 @@
 import shutil
 from collections.abc import Callable
 
-from loaderdoctor.record.units import size
+from loaderdoctor.measure.recording import Shortage
+from loaderdoctor.record.result import SHARED_MEMORY
 from loaderdoctor.system import machine
 from loaderdoctor.system.cgroups import Cgroups
 
@@ -19,7 +20,7 @@ def system_gauges(cgroups: Cgroups, folder: str) -> dict[str, Gauge]:
 
     return {
         "memory": lambda: machine.memory(cgroups),
-        "shared memory (/dev/shm)": machine.shared_memory,
+        SHARED_MEMORY: machine.shared_memory,
         "space in the temporary folder (TMPDIR)": disk,
     }
 
@@ -35,12 +36,12 @@ class Headroom:
                 # On a machine that is nearly full already, the trial may take half of what is left.
                 self._floors[name] = min(total * _RESERVE_SHARE, _MAX_RESERVE, self._last[name] / 2)
 
-    def shortage(self) -> str | None:
+    def shortage(self) -> Shortage | None:
         for name, floor in self._floors.items():
             if reading := self._gauges[name]():
                 free = reading[1]
                 falling, self._last[name] = max(0, self._last[name] - free), free
                 # Stop now if the next look would be too late.
                 if free - min(falling, 2 * floor) < floor:
-                    return f"it was about to use up the {name}: {size(max(0, free))} was left"
+                    return Shortage(name, max(0, free))
         return None

@@ -9,7 +9,7 @@ from loaderdoctor.measure.diagnosis import BUILT_ANEW
 from loaderdoctor.measure.duplicates import find_duplicates
 from loaderdoctor.probe.protocol.events import REBUILT
 from loaderdoctor.probe.protocol.parts import Section
-from loaderdoctor.record.result import DataVerdict, Duplicates, Horizon, Trial
+from loaderdoctor.record.result import DataVerdict, Duplicates, Horizon, Reason, Trial
 from loaderdoctor.record.settings import Settings, uses_processes
 from loaderdoctor.verify.audits import Audit
 from loaderdoctor.verify.sameness import Difference, compare, splits
@@ -24,7 +24,7 @@ class Hazard:
     is_seen: bool = True  # False where the check itself failed, which says nothing of the data
 
     def rule_out(self, row: Trial) -> None:
-        row.reason = self.reason
+        row.because, row.reason = Reason.CHANGES_DATA if self.is_seen else Reason.UNCHECKED, self.reason
         row.status, row.data = ("unsafe", "different") if self.is_seen else ("failed", None)
 
 
@@ -33,6 +33,7 @@ class DataCheck:
     verdict: DataVerdict | None
     hazard: Hazard | None = None
     verify: list[str] = field(default_factory=list)
+    awaits_second_epoch: bool = False
 
 
 def _split_count(settings: Settings) -> int:
@@ -86,11 +87,12 @@ def check_data(
             )
     if hazard is not None:
         return DataCheck("different", hazard)
-    return DataCheck(
-        "same-samples" if difference or _draws_differ(baseline, candidate, stream) else "identical",
-        None,
-        verify,
+    differs = difference or _draws_differ(baseline, candidate, stream)
+    saw_one = min(len(baseline.epochs), len(candidate.epochs)) < 2 and not (
+        horizon.epochs_known and horizon.epochs < 2
     )
+    awaits = saw_one and _begins_to_freeze(baseline.settings, candidate.settings)
+    return DataCheck("same-samples" if differs else "identical", None, verify, awaits)
 
 
 def _draws_differ(baseline: Audit, candidate: Audit, stream: bool) -> bool:
@@ -237,7 +239,7 @@ def _unexplained(
     return _only(candidate, f"In epoch {difference.first_epoch}, the samples differ from the baseline's.")
 
 
-def begins_to_freeze(old: Settings, new: Settings) -> bool:
+def _begins_to_freeze(old: Settings, new: Settings) -> bool:
     return _freezes(new) and not _freezes(old)
 
 
@@ -268,7 +270,7 @@ def _unchecked(baseline: Audit, candidate: Audit, stream: bool, horizon: Horizon
     old, new = baseline.settings, candidate.settings
     seen = min(len(baseline.epochs), len(candidate.epochs))
     unseen_epochs = not horizon.epochs_known or horizon.epochs > seen
-    verify = [unseen_changes(seen)] if unseen_epochs and begins_to_freeze(old, new) else []
+    verify = [unseen_changes(seen)] if unseen_epochs and _begins_to_freeze(old, new) else []
     # A live check is only made of a dataset that fetching was seen to leave alone.
     if unseen_epochs and seen < 2 and not is_live and _restarts(new) and not _restarts(old):
         state = baseline.overwritten_by_fetching() | baseline.changed_by_fetching("sizes")

@@ -6,7 +6,6 @@ from loaderdoctor.job import Job
 from loaderdoctor.job.diagnose import diagnose
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Result
-from loaderdoctor.record.settings import changes_from, combine
 from loaderdoctor.search.sweep import Sweep
 from loaderdoctor.system.machine import describe_machine
 from tests.unit.simulation import Silent
@@ -37,15 +36,14 @@ class Lab:
         return [finding.id for finding in self.result.findings if finding.severity != "note"]
 
     def trial(self, **changes):
-        return self._sound(self._sweep.try_settings(combine(self.model.settings, changes)))
+        return self._sound(self._sweep.try_candidate(self.model.candidate(changes)))
 
     def check(self, **changes):
-        return self._sound(self._sweep.auditor.check(combine(self.model.settings, changes)))
+        return self._sound(self._sweep.auditor.check(self.model.candidate(changes)))
 
     def hazard(self, **changes):
         check = self.check(**changes)
         return check.hazard and check.hazard.reason
 
     def edit(self, **changes):
-        settings = self.model.settings
-        return edits_for(self.model, changes_from(settings, combine(settings, changes)))[-1]
+        return edits_for(self.model, self.model.candidate(changes))[-1]

@@ -58,6 +58,7 @@ class Script:
     own: dict = field(default_factory=dict)
     startup: dict = field(default_factory=lambda: {"fork": 0.02, "forkserver": 1.0, "spawn": 2.0})
     crashes_with: dict | None = None
+    error: str = "no good"
     stopped_in_audits: Obstruction | None = None
     ignores: str | None = None
     wrong_data_with: dict | None = None
@@ -94,7 +95,7 @@ class Script:
         settings = combine(self.settings, {k: v for k, v in plan.settings.items() if k != self.ignores})
         if self.crashes_with and self.crashes_with.items() <= settings.items():
             self.close()
-            return Recording(ending="exited", exit_status=1, stderr="Traceback\nRuntimeError: no good")
+            return Recording(ending="exited", exit_status=1, stderr=f"Traceback\nRuntimeError: {self.error}")
         if self.stopped_in_audits and plan.mode == AUDIT:
             self.close()
             return Recording(ending="exited", exit_status=1, obstruction=self.stopped_in_audits)

@@ -1,7 +1,7 @@
 import re
 
 from loaderdoctor.model.bottleneck import Model
-from loaderdoctor.record.result import Failure, Finding, Result, Trial
+from loaderdoctor.record.result import SHARED_MEMORY, Failure, Finding, Result, Trial
 from loaderdoctor.record.settings import uses_processes
 from loaderdoctor.record.units import size
 from loaderdoctor.rules.rule import FailureRule, Rule
@@ -12,9 +12,7 @@ Each worker keeps `prefetch_factor` batches ready there. The need is the size of
 number, and it is reached whenever the loop falls behind or pauses. Docker gives 64 MB by default: raise it
 with `--shm-size`, or use fewer workers, a lower `prefetch_factor` or smaller types."""
 _FIX = "Give it more (docker run --shm-size, or --ipc=host), or lower num_workers and prefetch_factor."
-_RAN_OUT = re.compile(
-    r"insufficient shared memory|unable to (write to file|allocate shared memory)|up the shared memory"
-)
+_RAN_OUT = re.compile(r"insufficient shared memory|unable to (write to file|allocate shared memory)")
 
 
 def check(model: Model, trials: list[Trial]) -> Finding | None:
@@ -40,7 +38,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
 
 
 def check_crash(failure: Failure, result: Result) -> Finding | None:
-    if not _RAN_OUT.search(failure.message + failure.output):
+    if not (failure.ran_out_of == SHARED_MEMORY or _RAN_OUT.search(failure.output)):
         return None
     room = result.machine.shm_free
     return Finding(

@@ -17,7 +17,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         return None
     task, pooled = model.fetch_cpu + model.fetch_blocked, model.baseline.seconds_per_batch
     row = next((t for t in trials if t.settings["executor"] == "inline" and t.seconds_per_batch), None)
-    inline = (row and row.seconds_per_batch) or task + costs.step_seconds
+    inline = (row and row.seconds_per_batch) or model.at_best(0)
     saves = 1 - inline / pooled
     if saves < _CLEAR_SAVING:
         return None

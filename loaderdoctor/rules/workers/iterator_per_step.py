@@ -14,11 +14,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     found, baseline = model.baseline.inside.iterators, model.baseline
     if found is None:
         return None
-    kept = (
-        model.predicted(0)
-        if not model.settings["num_workers"]
-        else max(baseline.step_seconds, model.fetch_pace)
-    )
+    kept = model.predict(model.candidate()).pace
     saves = max(0, min(baseline.wait_share, 1 - kept / baseline.seconds_per_batch))
     return Finding(
         id=RULE.id,

@@ -32,9 +32,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     else:
         safe, wanted = [], model.knee
         saves = (
-            min(1 - model.predicted(wanted) / model.predicted(now), baseline.wait_share)
-            if wanted > now
-            else 0
+            min(1 - model.at_best(wanted) / model.at_best(now), baseline.wait_share) if wanted > now else 0
         )
     # With no CPU free and no blocked time, a faster row is luck unless new runs bore it out.
     if saves < WORTH_A_WARNING or (model.knee <= now and not any(trial.confirmations for trial in safe)):

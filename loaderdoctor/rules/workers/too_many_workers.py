@@ -26,9 +26,9 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         wanted, saves = fewer[0].settings["num_workers"], saving(rank(model, same)[0], fewer[0])
     else:
         fewest = min(model.knee, now)
-        with_workers = max(model.predicted(fewest), baseline.step_seconds + baseline.inside.hand_over_seconds)
-        wanted = 0 if model.predicted(0) <= with_workers else fewest
-        inline_saves = 1 - model.predicted(0) / model.period
+        with_workers = model.at_best(fewest, baseline.inside.hand_over_seconds)
+        wanted = 0 if model.at_best(0) <= with_workers else fewest
+        inline_saves = 1 - model.at_best(0) / model.period
         surplus_saves = model.restart_share * (1 - wanted / now) if now > model.cpus else 0
         saves = inline_saves if wanted == 0 and not model.mask_is_narrowed else surplus_saves
     if saves < _CLEAR_SAVING:

@@ -174,7 +174,11 @@ if __name__ == "__main__":
 )
 def test_a_pools_settings_take_effect(project, built, changes, expected):
     call = built.partition("(")[0].rpartition(".")[2]
-    assert run(advise(POOLED.format(built), changes, call=call, kind="pool"))[: len(expected)] == expected
+    own = {"executor": "thread" if "Thread" in call else "process"}
+    assert (
+        run(advise(POOLED.format(built), changes, call=call, own=own, kind="pool"))[: len(expected)]
+        == expected
+    )
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,7 @@ with ThreadPoolExecutor(1) as pool:
 def test_settings_that_could_not_be_applied_are_not_measured_and_a_real_run_says_so(project, breakage):
     project.write(BREAKS.format(breakage=breakage) + POOL, torch=False)
     lab = Lab(project)
-    inline = {**lab.model.settings, "executor": "inline", "num_workers": 0}
+    inline = lab.model.candidate({"executor": "inline"})
     trial = lab.timer.time("Trying", inline)
     assert trial.status == "failed" and "fault in loaderdoctor" in trial.reason
     environment = probed_environment(Plan(APPLY, {"num_workers": 0}, lab.loader.key))
@@ -136,6 +136,6 @@ for batch in torch.utils.data.DataLoader(range(40), collate_fn=lambda _: time.sl
     breakage = "probe('tuning.snapshot').Snapshot = broken"
     project.write(BREAKS.format(breakage=breakage) + loop, torch=False)
     lab = Lab(project, live=True)
-    trial = lab.timer.time("Trying", {**lab.model.settings, "executor": "thread", "num_workers": 2})
+    trial = lab.timer.time("Trying", lab.model.candidate({"executor": "thread", "num_workers": 2}))
     assert (trial.status, trial.live, lab.timer.is_live) == ("ok", False, False)
     assert "Candidates needed fresh runs, because of a fault in loaderdoctor." in lab.result.notes

@@ -27,7 +27,7 @@ def test_a_kind_of_loop_is_one_file_and_one_line(project, tmp_path, monkeypatch)
     probe = shutil.copytree(PACKAGE, tmp_path / "copy" / "loaderdoctor") / "probe"
     (probe / "sources" / "queues.py").write_text(source)
     kinds = probe / "protocol" / "kinds.py"
-    kinds.write_text(kinds.read_text().replace("for kind in (", f"for kind in ({line}"))
+    kinds.write_text(kinds.read_text().replace("for kind in (", f"for kind in ({line},"))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "copy"))
     project.write(SCRIPT, torch=False)
     result = project.measure("sweep", "--budget", "10", "train.py")

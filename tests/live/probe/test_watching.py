@@ -11,8 +11,8 @@ from loaderdoctor.measure.timeline import read_loops
 from loaderdoctor.measure.trials import read_trial
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import DIAGNOSE, TIME, Plan
+from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import Horizon
-from loaderdoctor.record.settings import combine
 
 two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 
@@ -98,9 +98,9 @@ def test_each_kind_of_setting_takes_effect_without_touching_the_users_loader(pro
         {"num_workers": 3, "executor": "thread", "prefetch_factor": 4, "main_threads": 1},
     ]:
         timed = run(project, Plan(TIME, changes, loader.key, loader.loop_key, window_seconds=60))
-        settings, horizon = combine(loader.settings, changes), Horizon(batches=12, epochs=2)
-        assert read_trial(timed, loader, settings, horizon).status == "ok", timed.stderr
-        assert read_trial(recording, loader, settings, horizon).status == "failed"
+        candidate, horizon = Candidate.as_it_is(loader).changed(changes), Horizon(batches=12, epochs=2)
+        assert read_trial(timed, candidate, horizon).status == "ok", timed.stderr
+        assert read_trial(recording, candidate, horizon).status == "failed"
 
 
 def test_ranks_inside_mp_spawn(project, monkeypatch):

@@ -122,7 +122,7 @@ def test_the_last_run_sees_what_the_loop_changes_out_of_sight(project):
     lab = Lab(project)
     lab.timer.time(
         "Confirming",
-        {**lab.model.settings, "executor": "process", "num_workers": 1, "persistent_workers": True},
+        lab.model.candidate({"num_workers": 1, "persistent_workers": True}),
         fresh=True,
         linger=3,
     )

@@ -132,9 +132,9 @@ def test_a_resumed_sweep_keeps_its_wide_interval():
 def test_one_unlucky_trial_does_not_buy_more_workers_than_cpus(monkeypatch):
     time, unlucky = Timer.time, [2]
 
-    def slow_once(self, verb, settings, *more):
-        row = time(self, verb, settings, *more)
-        if settings["num_workers"] in unlucky:
+    def slow_once(self, verb, candidate, *more):
+        row = time(self, verb, candidate, *more)
+        if candidate.settings["num_workers"] in unlucky:
             row.seconds_per_batch *= 1.2
             unlucky.clear()
         return row
@@ -146,9 +146,9 @@ def test_one_unlucky_trial_does_not_buy_more_workers_than_cpus(monkeypatch):
 def test_spawn_is_not_advised_for_a_gain_that_noise_explains(monkeypatch):
     time = Timer.time
 
-    def lucky(self, verb, settings, *more):
-        row = time(self, verb, settings, *more)
-        row.seconds_per_batch *= 0.87 if settings["start_method"] == "spawn" else 1
+    def lucky(self, verb, candidate, *more):
+        row = time(self, verb, candidate, *more)
+        row.seconds_per_batch *= 0.87 if candidate.settings["start_method"] == "spawn" else 1
         return row
 
     monkeypatch.setattr(Timer, "time", lucky)

@@ -3,7 +3,7 @@ import pytest
 from loaderdoctor.measure.recording import Obstruction
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.plan import TIME
-from loaderdoctor.record.result import Result, Trial
+from loaderdoctor.record.result import Reason, Result, Trial
 from loaderdoctor.record.settings import combine
 from loaderdoctor.search.candidates import Search, without_passengers
 from tests.unit.simulation import Script, new_result, sweep
@@ -166,4 +166,16 @@ def test_an_extra_that_won_by_little_is_tried_without(with_extra, retried):
     trials = [
         Trial(settings={**four, **extra}, status="ok", seconds_per_batch=seconds) for extra, seconds in timed
     ]
-    assert without_passengers(Search(model, trials)) == [{**four, "persistent_workers": True}] * retried
+    assert (
+        without_passengers(Search(model, trials))
+        == [model.candidate({**four, "persistent_workers": True})] * retried
+    )
+
+
+def test_a_scripts_own_words_decide_nothing():
+    script = Script(
+        blocked=0.08, crashes_with={"executor": "process"}, error="over budget: use --allow-write"
+    )
+    result = sweep(script, executor=["process"])
+    assert {trial.because for trial in result.trials[1:]} == {Reason.SCRIPT_FAILED}
+    assert result.no_recommendation_because == "No setting was measurably faster."

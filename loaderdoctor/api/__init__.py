@@ -112,6 +112,7 @@ def _stand_in(
     for place in locations_in(result):
         if place.file.endswith("loaderdoctor_driver.py"):
             vars(place).update(vars(here))
-    for edit in result.recommendation.edits if result.recommendation else ():
-        edit.location = None  # where the caller built the loader is not known
+    if result.recommendation:
+        for edit in result.recommendation.edits:
+            edit.location = None  # where the caller built the loader is not known
     add_excerpts(result, [])

@@ -177,8 +177,9 @@ def _read_table(file: Path) -> dict[str, Any]:
             raise UsageError(f"{file}: {key} is set twice, once as {typed}. Remove one.")
         values[key] = _anchor(value, file.parent, key) if key in _PATH_KEYS else value
     scripts = values.get("scripts")
-    for script in scripts.values() if isinstance(scripts, dict) else ():
-        for key in script if isinstance(script, dict) else ():
+    tables = scripts.values() if isinstance(scripts, dict) else []
+    for script in (table for table in tables if isinstance(table, dict)):
+        for key in script:
             if key.strip().lower() == "baseline":
                 script[key] = _anchor(script[key], file.parent, "baseline")
     return values

@@ -77,13 +77,14 @@ class CallEdit:
             self._set("num_workers", changes["num_workers"])
         for setting in (one for one in ARGUMENTS[1:] if one in changes):
             self._set(setting, changes[setting], self._only_with_workers(self._arguments.get(name), setting))
-        for setting, neutral in _WITHOUT_WORKERS.items() if changes.get("num_workers") == 0 else ():
-            keyword, code = argument(self._loader, setting, neutral)
-            may_be_unpacked = self._arguments.has_unknown and setting not in self._loader.fixed
-            if self._arguments.get(keyword) or (
-                may_be_unpacked and (setting != "timeout" or self._loader.call in _ORDER)
-            ):
-                self._arguments.set(keyword, code)
+        if changes.get("num_workers") == 0:
+            for setting, neutral in _WITHOUT_WORKERS.items():
+                keyword, code = argument(self._loader, setting, neutral)
+                may_be_unpacked = self._arguments.has_unknown and setting not in self._loader.fixed
+                if self._arguments.get(keyword) or (
+                    may_be_unpacked and (setting != "timeout" or self._loader.call in _ORDER)
+                ):
+                    self._arguments.set(keyword, code)
 
     def _moves_others(self, workers: cst.BaseExpression | None, count: int) -> bool:
         """Whether a flag that goes to or from zero would switch other arguments, or break another loader."""

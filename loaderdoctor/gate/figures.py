@@ -66,7 +66,7 @@ class Figures:
         known = [run.calibration for run in runs if run.calibration]
         is_alongside = all(run.calibrated_alongside for run in runs)
         other_cpu = self._differs_in(differences.CPU, differences.SYSTEM)
-        # A single calibration after the loop is rough, so on one machine it may only excuse.
+        # One calibration after the loop is rough. On the same machine it is used only if the CPU got slower.
         scaled = len(known) == len(runs) and (
             is_alongside or bool(other_cpu) or (not self.is_paired and known[-1] > 1.1 * known[0])
         )
@@ -107,7 +107,10 @@ class Figures:
         ]
 
     def _waiting(self) -> Item:
-        """What both the wait and the loop gained. A slower step is not loading; a faster one waits more."""
+        """Counts only time that both the wait and the whole loop gained.
+
+        A slower step lengthens just the loop, and a faster step just the wait. Neither is loading's fault.
+        """
 
         def by_loading(old: Run, new: Run) -> float:
             wait = new.seconds - new.step_seconds

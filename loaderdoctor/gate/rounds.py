@@ -10,13 +10,12 @@ from loaderdoctor.config.options import Config
 from loaderdoctor.gate import cut_short, verdict
 from loaderdoctor.gate.statistics import FEWEST_RUNS
 from loaderdoctor.job import Job, Progress, Runner
-from loaderdoctor.job.diagnose import diagnose
+from loaderdoctor.job.diagnose import diagnose, first_plan
 from loaderdoctor.measure import clusters, failures
 from loaderdoctor.record.checks import Item
 from loaderdoctor.record.result import Result
 
 BASELINE_RUNS = 5
-_FOR_COMPARING = {"calibrates": True, "sizes_batches": True}
 _MOST_RUNS = 100
 # With no --budget, an unclear check ends after this long, or after this many runs if they are slow.
 _USUAL_SECONDS, _USUAL_RUNS = 85, 6
@@ -132,15 +131,16 @@ class Gate:
             budget=left,
             pick=self.pick,
         )
+        plan = first_plan(job)._replace(calibrates=True, sizes_batches=True)
         if loader is None:
             linger = min(job.linger_seconds, self._most_seconds / 6)
-            diagnose(job, f"Watching {side.name}", looks_anyway=True, linger_seconds=linger, **_FOR_COMPARING)
+            diagnose(job, f"Watching {side.name}", plan._replace(looks_anyway=True, linger_seconds=linger))
             self._note_cluster(job)
             job.save()
             seen.findings = rules.find(seen, always=self.budgets.fail_on)
             return seen
         diagnose(
-            job, f"Timing {side.name}", looks=False, linger_seconds=0, loop=loader.loop_key, **_FOR_COMPARING
+            job, f"Timing {side.name}", plan._replace(looks=False, linger_seconds=0, loop=loader.loop_key)
         )
         self._note_cluster(job)
         first.runs += seen.runs

@@ -1,7 +1,5 @@
 """The first run: the script as it is."""
 
-from typing import Any
-
 from loaderdoctor.job import Job
 from loaderdoctor.measure import failures
 from loaderdoctor.measure.conditions import busy_note, is_busy_machine
@@ -18,18 +16,20 @@ from loaderdoctor.record.units import duration, percent, plural
 WAVES = 3  # of a pool's tasks
 
 
-def diagnose(job: Job, what: str = "Watching the script as it is", **options: Any) -> None:
-    """`options` change the plan."""
-    result, config = job.result, job.config
-    plan = Plan(
+def first_plan(job: Job) -> Plan:
+    return Plan(
         DIAGNOSE,
         {},
         pick=job.pick,
-        window_seconds=config.window,
+        window_seconds=job.config.window,
         waves=WAVES,
         linger_seconds=job.linger_seconds,
     )
-    recording = job.run(what, plan._replace(**options))
+
+
+def diagnose(job: Job, what: str = "Watching the script as it is", plan: Plan | None = None) -> None:
+    result, config = job.result, job.config
+    recording = job.run(what, plan or first_plan(job))
     if failures.lost_another_machine(recording):
         recording.ending = "done"
     loops = read_loops(recording)

@@ -92,7 +92,7 @@ def changed_between_epochs(recording: Recording, loop_key: str | None) -> list[s
 
 
 def disk_bytes(recording: Recording, ranks: list[Loop]) -> float | None:
-    """For each batch."""
+    """Bytes read from a disk for each batch that was fetched."""
     fetches = sum(len(loop.fetches) for loop in ranks)
     return None if recording.disk_bytes is None else recording.disk_bytes / max(1, fetches)
 
@@ -203,7 +203,7 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
 
 
 def _uneven(recording: Recording) -> UnevenRanks | None:
-    """Ranks that were seen to go through a whole epoch, and on, have their own way to deal with it."""
+    """Ranks that all got into a second epoch must be coping with their uneven batches, so none is blamed."""
     uneven = uneven_ranks(recording)
     went_on = {event.pid for event in recording.of(events.Again)}
     if uneven is None or uneven.allows_for_it or recording.ending == "exited":

@@ -70,5 +70,5 @@ def _run_in_step(streams: Sequence[Sequence[Hashable]]) -> bool:
 
 
 def _cycles(values: Sequence[Hashable]) -> bool:
-    """As `number % 10` does beside made-up inputs, in every worker alike."""
+    """Whether the values repeat with a period. Labels such as `number % 10` match in all workers anyway."""
     return any(values[period:] == values[:-period] for period in range(1, len(values) - _FEWEST_MATCHES + 1))

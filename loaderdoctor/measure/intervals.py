@@ -43,6 +43,6 @@ def needs_another_pair(
     if len(pairs) < MIN_PAIRS:
         return True
     measured = speedup(pairs, floor)
-    # Stopping early takes more than passing does, since each look is another chance to pass by luck.
+    # Each look at the pairs is another chance to pass by luck, so stopping early needs a clearer gain.
     clear = measured.ratio >= needed and measured.low > (SMALLEST_GAIN if len(pairs) < 4 else 1.02)
     return len(pairs) < most and not clear and measured.ratio >= math.sqrt(needed)

@@ -69,9 +69,10 @@ def _workers(loop: Loop) -> list[Spans]:
 def _threads(loop: Loop) -> list[Spans]:
     """Fetches do not say which thread made them, so each goes to the lane that has been free longest."""
     lanes: list[list[tuple[float, float]]] = [[] for _ in range(loop.passes[0].settings["num_workers"])]
-    for fetch in loop.fetches if lanes else ():
-        lane = min(lanes, key=lambda spans: spans[-1][1] if spans else 0)
-        lane.append((fetch.started, fetch.started + fetch.read_wall + fetch.collate_wall))
+    if lanes:
+        for fetch in loop.fetches:
+            lane = min(lanes, key=lambda spans: spans[-1][1] if spans else 0)
+            lane.append((fetch.started, fetch.started + fetch.read_wall + fetch.collate_wall))
     return [{"fetch": lane} for lane in lanes]
 
 

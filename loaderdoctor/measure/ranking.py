@@ -9,11 +9,11 @@ from loaderdoctor.record.settings import Settings, changes_from, uses_processes
 
 CLEAR_WIN = 1.25
 EXTRAS = ("main_threads", "worker_threads", "prefetch_factor")
-_EXTRA_COST = 1.04  # of several short trials that differ in nothing that matters, one is the fastest
+_EXTRA_COST = 1.04  # an extra must gain more than this, or luck among equal trials would get it advised
 
 
 def needs_clear_win(model: Model, settings: Settings, may_fork: bool) -> bool:
-    """Threads share random state and handles. A gain from an idle pool, or from spawn, is likely noise."""
+    """Threads are risky, and a gain from spawn or from limiting idle threads is most likely noise."""
     if not uses_processes(settings):
         return bool(settings["executor"] == "thread" != model.settings["executor"])
     leaves_fork = may_fork and settings["start_method"] not in ("fork", model.settings["start_method"])

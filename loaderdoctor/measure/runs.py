@@ -13,7 +13,7 @@ _FEWEST_CALIBRATIONS = 4
 
 
 def _calibration_alongside(model: Model, recording: Recording) -> float | None:
-    """Seconds a round, such that the fetches' CPU time over it is their work, however the speed changed."""
+    """Seconds for one round of the fixed workload, weighted by how much fetching ran at each speed."""
     fingerprints = takes_fingerprints(model.loader, model.baseline.world_size)
     begin, end = unscored_span(recording, model.loader.loop_key, fingerprints)
     rows = [

@@ -235,7 +235,7 @@ def _stamped(trip: Pass, stamps: Stamps) -> range:
 
 
 def _put_on_one_clock(ranks: list[Loop], on_cuda: dict[tuple[int, int], Stamps]) -> None:
-    """The host overstates a wait, so a rank on that clock would look the slowest."""
+    """CUDA times are used only if every rank has them, since the host's clock makes a wait look longer."""
     if not all(any(_stamped(trip, on_cuda[loop.pid, trip.id]) for trip in loop.passes) for loop in ranks):
         return
     for loop in ranks:
@@ -245,7 +245,7 @@ def _put_on_one_clock(ranks: list[Loop], on_cuda: dict[tuple[int, int], Stamps])
                 _use_cuda_times(trip, stamps, numbers)
                 loop.clock = "cuda"
             elif loop.clock == "cuda":
-                trip.calls = []  # the host ran ahead into it
+                trip.calls = []  # the host got to this pass, and the GPU never did
 
 
 def _use_cuda_times(trip: Pass, stamps: Stamps, numbers: range) -> None:
@@ -257,6 +257,6 @@ def _use_cuda_times(trip: Pass, stamps: Stamps, numbers: range) -> None:
         calls[number]._replace(entered=stamps[number][0] + offset, left=stamps[number][1] + offset)
         for number in numbers
     ]
-    for call in shutdowns:  # these have no events
+    for call in shutdowns:  # no CUDA event marks a shutdown
         entered = trip.calls[-1].left + max(0, call.entered - calls[-1].left)
         trip.calls.append(call._replace(entered=entered, left=entered + call.left - call.entered))

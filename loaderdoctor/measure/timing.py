@@ -47,7 +47,7 @@ def _steady_span(trip: Pass) -> tuple[int, int]:
     """The batch after which the pace counts, and how many follow in whole rounds of workers."""
     batches, workers = trip.batches, max(1, trip.settings["num_workers"])
     head = head_batches(trip.settings["num_workers"], trip.settings.get("prefetch_factor", 1))
-    # The first that leaves a whole round: past the prefetched head, or at least past the first step.
+    # Start after the batches that were fetched ahead. If that leaves no whole round, start earlier.
     for first in (max(head, trip.warm_up), head, workers, 1, 0):
         count = (len(batches) - 1 - first) // workers * workers
         if count > 0:
@@ -117,15 +117,17 @@ def _projected(trip: Pass, batches: int, is_first: bool, fetch_seconds: float) -
     parts, pace, seen = observed(trip), steady(trip), trip.batches
     if is_first and len(seen) > 2:  # the first step may compile or tune, once in a whole training run
         parts.step -= max(0, seen[1].entered - seen[0].left - pace.step)
-    if is_first and 2 < trip.warm_up < len(seen) and not trip.is_over:  # so is a slow warm-up
+    if (
+        is_first and 2 < trip.warm_up < len(seen) and not trip.is_over
+    ):  # a slow warm-up, too, happens only once
         slow = observed(replace(trip, calls=seen[2 : trip.warm_up]))
         parts.step -= max(0, slow.step - (trip.warm_up - 3) * pace.step)
-    if trip.is_over:  # maybe at another length: a fast trial may reach an end that the first run never saw
+    if trip.is_over:  # its length may differ from the horizon's, which the first run may have had to guess
         whole = weighted([(1, parts), (batches - len(seen), pace)])
         return whole.model_copy(update={"wait": max(0, whole.wait), "step": max(0, whole.step)})
     # Workers that were stopped in mid-epoch first finished the batch in hand.
     parts.shutdown = max(0, parts.shutdown - fetch_seconds) if len(seen) < batches else parts.shutdown
-    parts.step += pace.step  # that of the last batch seen
+    parts.step += pace.step  # the trial stopped before the last batch had its step
     if len(seen) > batches:
         share = batches / len(seen)
         return parts.model_copy(update={"wait": parts.wait * share, "step": parts.step * share})
@@ -200,7 +202,7 @@ def without(loop: Loop, begin: float, end: float) -> Loop:
                 calls.append(call._replace(entered=call.entered - shift, left=call.left - shift))
             previous = call.left
         rest = replace(trip, calls=calls)
-        # A pass that has lost all but its start would be projected at the pace of that start.
+        # Drop a pass of which little more than the start is left: its pace would be that of starting.
         head = head_batches(trip.settings["num_workers"], trip.settings.get("prefetch_factor", 1))
         if trip is loop.passes[0] or len(rest.batches) >= min(len(trip.batches), 3 * head):
             passes.append(rest)

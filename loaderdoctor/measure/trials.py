@@ -82,10 +82,11 @@ def _not_in_effect(recording: Recording, loop: Loop, changes: Settings) -> str |
     main, workers = processes.main_process(recording, loop), processes.worker_processes(recording, loop)
     if "main_threads" in changes and main.pools.get("torch") != changes["main_threads"]:
         return f"the script set torch's threads back to {main.pools.get('torch')}"
-    for worker in workers if "worker_threads" in changes else []:
-        for pool, threads in worker.pools.items():
-            if threads > changes["worker_threads"] and pool not in ("torch", "OpenMP"):
-                return f"{pool} had {threads} threads in a worker"
+    if "worker_threads" in changes:
+        for worker in workers:
+            for pool, threads in worker.pools.items():
+                if threads > changes["worker_threads"] and pool not in ("torch", "OpenMP"):
+                    return f"{pool} had {threads} threads in a worker"
     for process in (main, *workers):
         if "cpu_affinity" in changes and process.mask != changes["cpu_affinity"]:
             return "the CPU mask was narrowed again"

@@ -21,11 +21,12 @@ def uneven_ranks(recording: Recording) -> UnevenRanks | None:
     ranks = {event.pid: event.rank for event in recording.of(events.Rank) if event.world > 1}
     taken: dict[tuple[int, int], int] = defaultdict(int)
     ended = set()
-    for pid, call in recording.rows(CallRow) if ranks else ():
-        if call.kind == CALL_BATCH:
-            taken[pid, call.pass_id] += call.batches
-        elif call.kind == CALL_END:
-            ended.add((pid, call.pass_id))
+    if ranks:
+        for pid, call in recording.rows(CallRow):
+            if call.kind == CALL_BATCH:
+                taken[pid, call.pass_id] += call.batches
+            elif call.kind == CALL_END:
+                ended.add((pid, call.pass_id))
     epochs: dict[tuple[str, int], dict[int, _Count]] = defaultdict(dict)
     begun: dict[tuple[int, str], int] = defaultdict(int)
     for event in (event for event in recording.of(events.PassBegan) if event.pid in ranks):

@@ -35,7 +35,7 @@ class Model:
 
     @property
     def cpus(self) -> float:
-        """This rank's share."""
+        """The CPUs that each rank on this machine can count on."""
         return self.machine.cpus_for_each(self.baseline.ranks)
 
     @property
@@ -93,7 +93,7 @@ class Model:
 
     @property
     def fetch_blocked(self) -> float:
-        """Without time spent waiting for the fetch's own library threads, which is computing too."""
+        """Time blocked on I/O. Waiting for the fetch's own library threads is computing, and is left out."""
         if self.takes_turns:
             return 0
         fetchers = self.baseline.workers or [self.baseline.main]
@@ -202,7 +202,8 @@ class Model:
             return "inconclusive"
         cost = self.baseline.wait_share + self.step_slowdown
         if self.only_hands_over:
-            # Taking a ready batch is a few wake-ups of a sleeping CPU, and a busy host makes each slow.
+            # Even ready batches take a moment to arrive, and longer when a hypervisor holds the CPUs back.
+            # Where the workers keep up easily, that much of the wait does not count.
             cost -= min(self.starved_share, self.baseline.stolen_share + WORTH_A_WARNING)
         return "input-bound" if cost >= WORTH_A_WARNING else "compute-bound"
 

@@ -104,7 +104,7 @@ def main_threads(search: Search) -> list[Candidate]:
 
 
 def worker_counts(search: Search) -> list[Candidate]:
-    """The knee and a point below it. A single worker never has to split a stream."""
+    """The count that the model finds enough, and half of it. One worker never has to split a stream."""
     model = search.model
     counts = [model.knee, math.ceil(model.knee / 2)]
     if model.loader.stream and model.settings["num_workers"] <= 1:
@@ -113,7 +113,7 @@ def worker_counts(search: Search) -> list[Candidate]:
 
 
 def more_workers(search: Search) -> list[Candidate]:
-    """A far point, unless the count has already stopped paying."""
+    """Twice as many as the best so far, unless fewer than the model's count have already won."""
     model, best = search.model, search.best_with_processes()
     if best is None or best.settings["num_workers"] < model.knee:
         return []

@@ -13,7 +13,7 @@ def _fastest_pool(search: Search) -> Candidate:
 
 
 def sizes(search: Search) -> list[Candidate]:
-    """The knee, or half of it if that is the size now."""
+    """The size that the model finds enough, or half of it if the pool has that size now."""
     model = search.model
     size = model.knee if model.knee != model.settings["num_workers"] else math.ceil(model.knee / 2)
     return [_fastest_pool(search).changed({"num_workers": size})]

@@ -17,7 +17,7 @@ def steady_pace(model: Model, trial: Trial) -> float:
 
 
 def why_it_cannot_win(model: Model, candidate: Candidate, best: Trial, rows: list[Trial]) -> str | None:
-    """Only for what the model describes, and only once that axis has a measured row."""
+    """The model is trusted only on settings that it describes, and only after one of them was measured."""
     settings = candidate.settings
     predicted, fastest = expected_seconds(model, candidate), best.seconds_per_batch
     if predicted is None or fastest is None or not _axis_has_a_row(model, settings, rows):

@@ -170,5 +170,5 @@ class Sweep:
             shares_it = row.status == "ok" and hazard.applies(self.model.candidate(row.settings).settings)
             if row is best or (shares_it and not row.baseline):
                 hazard.rule_out(row)
-        # They were judged against a row that no longer counts.
+        # Rows that could not beat the one just ruled out may be able to win now.
         self.rows[:] = [row for row in self.rows if row.because is not Reason.CANNOT_WIN]

@@ -111,7 +111,7 @@ class Timer:
         return row
 
     def _without_pause(self, row: Trial, verb: str, candidate: Candidate, plan: Plan) -> Trial:
-        """The script's steps count on, so an evaluation or a checkpoint falls on whichever trial runs."""
+        """In a live process, an evaluation or a checkpoint may fall inside a trial, which is then redone."""
         step, usual = row.step_seconds or 0, self._model.baseline.step_seconds
         paused = step > _PAUSE * usual and step - usual > (row.seconds_per_batch or 0) / 4
         if not paused or candidate.settings["executor"] == "thread" or not self.is_live:

@@ -155,22 +155,23 @@ def _fill(checkout: Checkout, index: Path) -> None:
         if any(str(place) in written for place in (folder, *folder.parents)):
             continue  # a file or a link then, and a folder now
         (copy / folder).mkdir(exist_ok=True)
-        for name in os.listdir(repository / folder) if (repository / folder).is_dir() else ():
-            path = folder / name
-            if str(path) in written or str(path) in added or path in folders or name == "__pycache__":
-                continue
-            if name.endswith(_CODE) and (repository / path).is_file():
-                shutil.copy(repository / path, copy / path)
-            elif folder.parts and _is_small_data(repository / path):
-                shutil.copytree(
-                    repository / path,
-                    copy / path,
-                    symlinks=False,
-                    copy_function=os.symlink,
-                    ignore_dangling_symlinks=True,
-                )
-            else:
-                (copy / path).symlink_to(repository / path)
+        if (repository / folder).is_dir():
+            for name in os.listdir(repository / folder):
+                path = folder / name
+                if str(path) in written or str(path) in added or path in folders or name == "__pycache__":
+                    continue
+                if name.endswith(_CODE) and (repository / path).is_file():
+                    shutil.copy(repository / path, copy / path)
+                elif folder.parts and _is_small_data(repository / path):
+                    shutil.copytree(
+                        repository / path,
+                        copy / path,
+                        symlinks=False,
+                        copy_function=os.symlink,
+                        ignore_dangling_symlinks=True,
+                    )
+                else:
+                    (copy / path).symlink_to(repository / path)
 
 
 def _is_small_data(folder: Path) -> bool:

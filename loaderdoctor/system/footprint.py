@@ -47,11 +47,12 @@ class Footprint:
                 if private := process.memory_full_info().uss:
                     self._recording.footprints.setdefault(pid, []).append((now, private, process.num_fds()))
         for loop, workers in self._watched.items():
-            for heap in self._heaps.get(loop, []) if workers else []:
-                share = _copied_share(workers[0], heap["addresses"])
-                key = loop[1], heap["path"]
-                if share is not None:
-                    self._recording.copied[key] = max(share, self._recording.copied.get(key, 0))
+            if workers:
+                for heap in self._heaps.get(loop, []):
+                    share = _copied_share(workers[0], heap["addresses"])
+                    key = loop[1], heap["path"]
+                    if share is not None:
+                        self._recording.copied[key] = max(share, self._recording.copied.get(key, 0))
 
 
 def _copied_share(pid: int, addresses: list[int]) -> float | None:

@@ -18,6 +18,14 @@ _RAY_REMOTE = ("job", "submit", "exec")
 _PREFIXES = ("env", "sudo", "nohup", "time", "timeout", "nice", "taskset", "numactl", "stdbuf", "exec")
 _TRAINS = re.compile(r"python[\d.]*|torchrun|accelerate|deepspeed|bash|sh|.*\.(py|sh)")
 _HANDS_OVER = re.compile(r"(?:\w+=\$\(|sudo |exec )?(?:\S*/)?(sbatch|qsub|bsub|(?:docker|podman)(?= run ))\s")
+# Shell patterns of their arguments. A script may also use these programs for a database, or to copy files.
+_STARTS_TRAINING = {
+    **dict.fromkeys(
+        _CONTAINERS, r"*\ run\ *python*|*\ run\ *torchrun*|*\ run\ *.py\ *|*\ run\ *.sh\ *|*\ exec\ *python*"
+    ),
+    **dict.fromkeys(("ssh", "kubectl"), r"*[\ /]python\ *|*[\ /]python3*\ *.py\ *|*[\ /]torchrun\ *"),
+    "ray": r"\ job\ submit\ *|\ submit\ *|\ exec\ *",
+}
 _WRAPPER_BYTES = 1 << 16
 
 
@@ -34,7 +42,9 @@ def refuse_if_out_of_reach(argv: list[str]) -> None:
 def refuse_wrapper_that_hands_over(argv: list[str]) -> None:
     """Only for a line that is sure to run. A job script may queue itself, and then train."""
     text = _with_wrappers(argv).replace("\\\n", " ")
-    for line in text.splitlines()[1:] if "SLURM_JOB_ID" not in text else ():
+    if "SLURM_JOB_ID" in text:
+        return
+    for line in text.splitlines()[1:]:
         found = _HANDS_OVER.match(line)
         if found and (found[1] in _QUEUES or any(map(_TRAINS.fullmatch, line.split()))):
             right_way = _right_way_round(found[1], [found[1], "run", "..."], 3)
@@ -75,13 +85,13 @@ def _with_wrappers(words: list[str]) -> str:
 
 
 def write_barriers(folder: str) -> None:
-    """For a trial's PATH, so that a wrapper cannot queue a real job or train in a container, unwatched."""
-    found = {name: real for name in (*_QUEUES, *_CONTAINERS) if (real := shutil.which(name))}
+    """For a trial's PATH, so that a wrapper cannot start real training where nothing would watch it."""
+    found = {name: real for name in (*_QUEUES, *_STARTS_TRAINING) if (real := shutil.which(name))}
     for name, real in found.items():
-        message = f"{OUT_OF_REACH} {_cannot_follow(name)} {_right_way_round(name, [name, 'run', '...'], 3)}"
+        example = [name, "run", "..."] if name in _CONTAINERS else [name, "..."]
+        message = f"{OUT_OF_REACH} {_cannot_follow(name)} {_right_way_round(name, example, len(example))}"
         lines = ["#!/bin/sh", f"echo {shlex.quote(' '.join(message.split()))} >&2", "exit 1"]
-        if name in _CONTAINERS:  # a script may also just start a database in one
-            trains = r"*\ run\ *python*|*\ run\ *torchrun*|*\ run\ *.py\ *|*\ run\ *.sh\ *|*\ exec\ *python*"
+        if trains := _STARTS_TRAINING.get(name):
             lines.insert(1, f'case " $* " in {trains}) ;; *) exec {shlex.quote(real)} "$@" ;; esac')
         _write_program(Path(folder, name), lines)
 

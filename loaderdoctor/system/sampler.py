@@ -50,8 +50,9 @@ class Sampler:
         self._tracers.append((tracer, output))
 
     def stop(self) -> None:
-        for tracer, _ in self._tracers if not self._stopped else ():
-            tracer.send_signal(signal.SIGINT)
+        if not self._stopped:
+            for tracer, _ in self._tracers:
+                tracer.send_signal(signal.SIGINT)
         self._stopped = True
 
     def finish(self, recording: Recording) -> None:

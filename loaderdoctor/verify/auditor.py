@@ -107,7 +107,7 @@ class Auditor:
         )
         is_endless = loader.stream and not model.baseline.horizon.batches_known
         if is_endless and not plan.settings and model.settings["num_workers"] <= 1:
-            plan = plan._replace(linger_seconds=job.config.window)  # the first run waited for its end in vain
+            plan = plan._replace(linger_seconds=job.config.window)  # this stream may never end
         if live:
             count = min(AUDITED_BATCHES, max(_FEWEST_LIVE, round(_AUDIT_WINDOW_SECONDS / model.period)))
             plan = plan._replace(live=True, linger_seconds=0, epoch_batches=count)

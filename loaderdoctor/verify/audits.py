@@ -53,10 +53,10 @@ class Audit:
         """Attributes that the training loop changed, and workers still had the old value of."""
         stale: set[str] = set()
         for epoch in self.epochs[1:]:
-            for first, *_ in epoch.looks.values() if epoch.in_main else []:
-                assert epoch.in_main is not None
-                for section in _SET_BY_THE_LOOP:
-                    stale |= changed(epoch.in_main, first, section) & self.set_by_main
+            if epoch.in_main:
+                for first, *_ in epoch.looks.values():
+                    for section in _SET_BY_THE_LOOP:
+                        stale |= changed(epoch.in_main, first, section) & self.set_by_main
         return stale
 
 

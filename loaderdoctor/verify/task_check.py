@@ -170,9 +170,10 @@ def _copies(audit: TaskAudit, drawn: set[str]) -> Counter[str]:
     """How many workers would give the same draws. One that has had no task yet is like the others."""
     copies: Counter[str] = Counter()
     firsts = [task.generators for task in audit.tasks if task.number == 1]
-    for name in drawn if uses_processes(audit.settings) else ():
-        states = [first[name] for first in firsts if name in first]
-        copies[name] = audit.settings["num_workers"] if len(set(states)) < len(states) else 1
+    if uses_processes(audit.settings):
+        for name in drawn:
+            states = [first[name] for first in firsts if name in first]
+            copies[name] = audit.settings["num_workers"] if len(set(states)) < len(states) else 1
     return copies
 
 

@@ -19,7 +19,7 @@ def device_lines(recording: Recording, loop: Loop) -> tuple[list[DeviceLine], li
     steps = max((event.step_count for event in watched), default=0)
     copies = [one for one in stretches if one["copied"]]
     waits = [one for one in stretches if _is_a_wait(one) and not any(_holds(one, copy) for copy in copies)]
-    # A call that only holds a wait is not its line.
+    # Where one call only contains another that waits, the inner line gets the blame.
     innermost = [
         one
         for one in waits

@@ -50,6 +50,6 @@ def descriptors(recording: Recording, loop: Loop) -> Descriptors | None:
     return Descriptors(
         count=max(event.count for event in counts),
         limit=counts[-1].limit,
-        per_batch=max(0, rates[len(rates) // 4]),  # it must grow nearly all the time
+        per_batch=max(0, rates[len(rates) // 4]),  # a low quartile, so that one jump is no growth
         outlive_epochs=all(b.count >= a.count for a, b in crossings) if crossings else None,
     )

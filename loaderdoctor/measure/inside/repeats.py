@@ -104,13 +104,14 @@ def generators(recording: Recording, loop: Loop, stream: bool, may_reseed: bool)
     by_design = stream and any(event.pid in loop.workers for event in recording.of(events.AskedWorker))
     restarted = later[0] if later and loop.passes[0].workers != loop.passes[1].workers else []
     found = []
-    for path in first[0][0].summary["generators"] if first else []:
-        if not by_design and any(
-            _gives_the_same_draws(*pair, path, may_reseed) for pair in combinations(first, 2)
-        ):
-            found.append(RepeatedGenerator(path=path, across="workers"))
-        elif any(
-            _gives_the_same_draws(*pair, path, may_reseed) for pair in zip(first, restarted, strict=False)
-        ):
-            found.append(RepeatedGenerator(path=path, across="epochs"))
+    if first:
+        for path in first[0][0].summary["generators"]:
+            if not by_design and any(
+                _gives_the_same_draws(*pair, path, may_reseed) for pair in combinations(first, 2)
+            ):
+                found.append(RepeatedGenerator(path=path, across="workers"))
+            elif any(
+                _gives_the_same_draws(*pair, path, may_reseed) for pair in zip(first, restarted, strict=False)
+            ):
+                found.append(RepeatedGenerator(path=path, across="epochs"))
     return found

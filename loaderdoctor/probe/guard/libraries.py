@@ -128,8 +128,9 @@ def note_program(changes: Changes, command: Any, folder: Any = None) -> None:
     if sys.executable in text or re.match(r"\S*python", text):
         return
     changes.ran_mkdir |= "mkdir" in text
-    for word in re.findall(_WORDS, text) if changes.journal.version[0] else ():
-        with contextlib.suppress(OSError, ValueError, TypeError):
-            path = os.path.join(folder or "", word)
-            if changes.view.may_differ(path) and (place := changes.view.find(path)).stored != place.path:
-                changes.journal.add(UNSEEN, place.path)
+    if changes.journal.version[0]:
+        for word in re.findall(_WORDS, text):
+            with contextlib.suppress(OSError, ValueError, TypeError):
+                path = os.path.join(folder or "", word)
+                if changes.view.may_differ(path) and (place := changes.view.find(path)).stored != place.path:
+                    changes.journal.add(UNSEEN, place.path)

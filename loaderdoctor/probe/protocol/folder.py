@@ -7,10 +7,10 @@ import sys
 
 SHM_FOLDER = "/dev/shm"
 OWN_FAULT = "loaderdoctor could not run the script:"  # opens a line of a trial's output
-OUT_OF_REACH = "loaderdoctor cannot follow the script:"  # likewise
+OUT_OF_REACH = "loaderdoctor cannot follow the script:"  # opens such a line too
 STACK_SIGNAL = 57 if sys.platform == "linux" else 31  # a real-time signal that nothing else uses, or SIGUSR2
 CAUGHT_SIGNAL = 58 if sys.platform == "linux" else 29  # likewise, or SIGINFO
-# Inside a trial's folder.
+
 EVENTS_FOLDER = "events"
 WAITING_FOLDER = "waiting"  # for each pid, these numbers of 8 bytes each:
 # When it entered a call that must not hang, or 0; its pass; its batches; whether the call is a DataLoader's.

@@ -24,13 +24,14 @@ class Snapshot:
         self._copies: list[tuple[Any, Any]] = []
         self._empty_caches: list[Any] = []
         room = _MAX_ITEMS
-        for _, value in graph.walk(graph.roots_of(*self._parts)) if may_undo else ():
-            held: Any = value if type(value) in (list, dict, set) else getattr(value, "__dict__", None)
-            if hasattr(type(value), "cache_info"):
-                self._empty_caches += [] if value.cache_info().currsize else [value]
-            elif type(held) in (list, dict, set) and graph.package_of(value) not in graph.CLOSED_PACKAGES:
-                room -= len(held)
-                self._copies += [(held, held.copy())] if room > 0 else []
+        if may_undo:
+            for _, value in graph.walk(graph.roots_of(*self._parts)):
+                held: Any = value if type(value) in (list, dict, set) else getattr(value, "__dict__", None)
+                if hasattr(type(value), "cache_info"):
+                    self._empty_caches += [] if value.cache_info().currsize else [value]
+                elif type(held) in (list, dict, set) and graph.package_of(value) not in graph.CLOSED_PACKAGES:
+                    room -= len(held)
+                    self._copies += [(held, held.copy())] if room > 0 else []
 
     def _summarise(self) -> Summary:
         summary = state.summarise(*self._parts)

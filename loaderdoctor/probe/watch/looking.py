@@ -27,7 +27,7 @@ _sampling = False
 
 @functools.cache
 def phase() -> Any:
-    """`[0]` is shared by all processes of the run."""
+    """Item 0 is the run's phase. All its processes see the same memory."""
     return shared_number(f"{recorder.folder}/{PHASE_FILE}")
 
 
@@ -96,7 +96,7 @@ class Look:
             return
         is_looking()
         self._batches += 1
-        self._flowing += 0 if opens_pass else now - self._last  # starting workers shows no fetch
+        self._flowing += 0 if opens_pass else now - self._last  # no fetch can be sampled while workers start
         self._last = now
         long_enough = self._flowing >= self._needed or now - self._began >= 3 * self._needed
         if long_enough and self._batches >= _FEWEST_BATCHES * (1 if self._flowing >= self._needed else 2):

@@ -36,7 +36,7 @@ class Window:
 
     def note_long_step(self, seconds: float) -> None:
         """Before the batch that follows it. After a pause, timing starts again."""
-        if self.batches == 2:  # there is no pace to compare with yet, and the next step will tell
+        if self.batches == 2:  # the next step will show whether this one was long
             self._second_step = seconds
         if self.batches > 2 and self._pauses < MOST_PAUSES and is_pause(seconds, self.time_for(1)):
             self._restart(seconds)

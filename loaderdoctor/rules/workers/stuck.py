@@ -46,6 +46,7 @@ def hang_finding(name: str, failure: Failure, summary: str, fix: str) -> Finding
 
 def _distinct(failure: Failure) -> list[tuple[str, Location]]:
     lines: dict[str, tuple[str, Location]] = {}
-    for who, line in failure.hang.stands_at.items() if failure.hang else ():
-        lines.setdefault(str(line), (who.partition(", process")[0], line))
+    if failure.hang:
+        for who, line in failure.hang.stands_at.items():
+            lines.setdefault(str(line), (who.partition(", process")[0], line))
     return list(lines.values())[:_TOLD]

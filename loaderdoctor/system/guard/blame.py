@@ -102,12 +102,15 @@ class Scene:
                     yield Suspicion(path, _HIDDEN, line)
         if complaints.DENIED.search(line) and (refusal := self._refusal(line, paths)):
             yield refusal
-        for path in paths if _IS_IN_THE_WAY.search(line) and not line.startswith("FileExistsError") else ():
-            if path in self.allowed and self.is_closed(os.path.dirname(path)):
-                yield Suspicion(path, _PINNED, line)
-        for path in paths if "Directory not empty" in line else ():
-            if any(Path(path) in Path(inner).parents for inner in self.allowed) and self.is_overlaid(path):
-                yield Suspicion(path, _BEYOND_THE_OVERLAY, line)
+        if _IS_IN_THE_WAY.search(line) and not line.startswith("FileExistsError"):
+            for path in paths:
+                if path in self.allowed and self.is_closed(os.path.dirname(path)):
+                    yield Suspicion(path, _PINNED, line)
+        if "Directory not empty" in line:
+            for path in paths:
+                holds_allowed = any(Path(path) in Path(inner).parents for inner in self.allowed)
+                if holds_allowed and self.is_overlaid(path):
+                    yield Suspicion(path, _BEYOND_THE_OVERLAY, line)
         if _OVERLAY_ERRORS.search(line):
             for path in filter(self.is_overlaid, paths):
                 if _user_could_write(path):

@@ -41,9 +41,10 @@ def leave_the_hosts_mounts() -> None:
     unshare = ctypes.CDLL(None, use_errno=True).unshare
     _check(unshare(_NEW_MOUNTS | (_NEW_USERS if user else 0)), "making a namespace")
     maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
-    for name, text in maps.items() if user else ():
-        with open(f"/proc/self/{name}", "w") as stream:
-            stream.write(text)
+    if user:
+        for name, text in maps.items():
+            with open(f"/proc/self/{name}", "w") as stream:
+                stream.write(text)
     _mount("none", "/", _RECURSIVE | _SLAVE)  # the host's later mounts still arrive, and none of ours leave
 
 

@@ -103,8 +103,9 @@ class HangWatch:
             spent = self._glances[pid].cpu_seconds - before[pid].cpu_seconds
             self._glances[pid].cpu_share = spent / (now - self._looked_at)
             self._glances[pid].has_woken = self._glances[pid].wake_ups > before[pid].wake_ups
-        for glance in list(self._glances.values())[:_MAX_TRACED] if before else ():
-            glance.read_stacks(self._folder, may_disturb=False)
+        if before:
+            for glance in list(self._glances.values())[:_MAX_TRACED]:
+                glance.read_stacks(self._folder, may_disturb=False)
         counts = {
             (place.pass_id, place.batches)
             for pid, place in self._positions.items()

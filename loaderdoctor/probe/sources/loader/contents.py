@@ -21,7 +21,7 @@ from ...watch import looking
 _HEAD_SAMPLES = 16
 _MAX_SAMPLES = 50_000
 _FINGERPRINTED_PASSES = 12
-# After so many fetches. A cache shows only between two looks, so those are taken whatever they cost.
+# The fetches after which the state is looked at. It takes two looks to see a cache, so those are a must.
 _NEEDED_LOOKS, _LOOKS_IF_CHEAP = (1, 8), (64, 512)
 _CHEAP_LOOK_NS = 2_000_000
 _COUNT = "_loaderdoctor_fingerprinted"

@@ -111,7 +111,9 @@ class Session:
                 self._is_in_loader = False
                 self._end(segment, traceback.format_exc())
             else:
-                if segment.plan.mode != AUDIT:  # whose batches take no step, and so no collective call
+                if (
+                    segment.plan.mode != AUDIT
+                ):  # audited batches stay here, so that no rank takes a step alone
                     self._at_start = False
                     if self._has_enough(segment):
                         self._end(segment)
@@ -143,7 +145,7 @@ class Session:
             self._watch.site = None
 
     def _cut_pass(self, segment: Segment) -> None:
-        """The script ended its epoch by its own count. A pass that began in the middle of it says nothing."""
+        """The script has begun a new epoch. A pass that began partway through the old one is dropped."""
         loop = self._watch.watcher.loops[self._plan.loop or ""]
         starts_over = not self._pass_is_the_scripts and not (loop.window and loop.window.passes_ended)
         segment.leave_pass(keep_workers=not starts_over)

@@ -62,7 +62,7 @@ class LoaderWatch:
         if len(looks) >= _STATE_LOOKS or len(self._states) > _MAX_INSPECTED:
             return
         looks.append(state.summarise(loader.dataset, loader.collate_fn))
-        # A shadow stands for the script's loader, and is the same object for as long as that one is.
+        # Another object than last time means that the script has built its loader anew.
         was, self._iterated[key] = self._iterated.get(key), weakref.ref(loader)
         if self.watcher.plan.mode == TIME:
             inspection.record_epoch_content(loader)
@@ -93,7 +93,7 @@ class LoaderWatch:
                 inspection.inspect(known, loader)
                 if loader.num_workers > 1 and loaders.start_method(loader)[0] == "fork":
                     self._watch_handles(known.key, loader)
-        # By a weak reference: the script may mean to free the last one.
+        # Datasets are held by weak references, since the script may mean to free the last one.
         last = self._datasets.get(loop.key)
         if last is not None and last() is not loader.dataset:
             recorder.emit(events.OtherDataset(loop=loop.key))

@@ -53,7 +53,7 @@ class CallSite:
         self._watcher.started(self.current, pool.settings, [])
 
     def task(self, function: Any) -> Any:
-        """What to send in place of `function`. A timed trial sends the function itself, but to look once."""
+        """What to send in place of `function`. A timed trial wraps only its first task, to see a worker."""
         self.note(function)
         if self._mode == DIAGNOSE or self._audit or (self._mode == TIME and not self._sends):
             return Task(function, self.tag)

@@ -42,8 +42,9 @@ def install(callers: Callers, module: Any) -> None:
 def _inline_class(callers: Callers) -> Any:
     from ...tuning.inline import InlinePool
 
-    for name in _LAZY if callers.watches else ():
-        around(InlinePool, name, functools.partial(_send, callers, name))
+    if callers.watches:
+        for name in _LAZY:
+            around(InlinePool, name, functools.partial(_send, callers, name))
     return InlinePool
 
 

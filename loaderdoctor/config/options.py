@@ -24,6 +24,10 @@ else:
 MAX_CONFIG_BYTES = 1_000_000
 MAX_GRID = 500
 _ALIASES = {"num_workers": "workers", "start_methods": "start_method", "executors": "executor"}
+_PASTED = {
+    "```": "Remove the lines with ```, which belong to the page that it was copied from.",
+    "\N{NO-BREAK SPACE}": "It holds a no-break space, as text from a web page may. Type a plain space there.",
+}
 _PATH_KEYS = ("out", "python", "allow_write", "baseline")
 
 
@@ -147,9 +151,9 @@ def _parse(file: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
     except ValueError as error:
-        raise UsageError(
-            f'{file} is not valid TOML: {error}. Text needs quotes: executor = "thread".'
-        ) from None
+        hints = (hint for sign, hint in _PASTED.items() if sign in text)
+        hint = next(hints, 'Text needs quotes: executor = "thread".')
+        raise UsageError(f"{file} is not valid TOML: {error}. {hint}") from None
 
 
 def _over_a_limit(file: Path, excess: str) -> UsageError:

@@ -122,3 +122,13 @@ def test_a_scripts_budgets_go_over_the_shared_ones(tmp_path):
     assert (config.threshold, config.budgets.max_wait_share, budgets.max_wait_share) == (0.15, 0.2, 0.5)
     assert (budgets.max_pickle_size, budgets.fail_on) == (1.5 * 2**20, ["io-wait", "stragglers"])
     assert (script.command, script.baseline) == (["a.py", "--name", "x y"], str(tmp_path / "a.json"))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("```toml\nbudget = 5\n```\n", "Remove the lines"), ("budget =\u00a05\n", "no-break space")],
+)
+def test_text_pasted_from_a_page_gets_its_cause_named(tmp_path, text, cause):
+    (tmp_path / "loaderdoctor.toml").write_text(text)
+    with pytest.raises(UsageError, match=cause):
+        load_config(None, {}, tmp_path)

@@ -1,8 +1,11 @@
+import contextlib
+import importlib
 import json
 import os
 import socket
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -10,8 +13,12 @@ import pytest
 from hypothesis import settings
 
 from loaderdoctor.config.options import Config
+from loaderdoctor.system import launch
 from loaderdoctor.system.command import parse_command
 from loaderdoctor.system.runner import ScriptRunner
+
+SITE = Path(__file__).with_name("site-packages")
+preloaded = importlib.import_module("tests.site-packages.preloaded")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -108,13 +115,45 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.line(f"| {' | '.join(row)} |")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-preload", action="store_true", help="start every script in a new Python")
+
+
+@pytest.fixture(scope="session")
+def preloaded_python():
+    """Gives the address of a Python that has imported those libraries. Each is started once."""
+    addresses, environment = {}, dict(os.environ)
+    environment["PYTHONPATH"] = os.pathsep.join([str(SITE), str(Path(launch.__file__).parents[2])])
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as servers:
+
+        def address_of(libraries):
+            if libraries not in addresses:
+                address = f"{folder}/{len(addresses)}"
+                code = "import sys, preloaded; preloaded.main(*sys.argv[1:])"
+                pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+                command = [sys.executable, "-c", code, address, *libraries]
+                server = servers.enter_context(
+                    subprocess.Popen(command, cwd=folder, env=environment, **pipes)
+                )
+                servers.callback(server.kill)  # a fork of this process may hold its stdin open
+                assert server.stdout.readline() == b"ready\n"
+                addresses[libraries] = address
+            return addresses[libraries]
+
+        yield address_of
+
+
 @pytest.fixture
-def project(tmp_path, monkeypatch):
+def project(tmp_path, monkeypatch, request, preloaded_python):
+    mark = request.node.get_closest_marker("preload")
+    if mark and mark.args != (None,) and sys.platform == "linux" and not request.config.option.no_preload:
+        monkeypatch.setenv(preloaded.ADDRESS, preloaded_python(mark.args))
+        monkeypatch.setattr(launch, "subprocess", preloaded.subprocess_with(preloaded.Warden))
     folder = tmp_path / "project"
     folder.mkdir()
     monkeypatch.chdir(folder)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("site-packages")), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPATH", str(SITE), prepend=os.pathsep)
     project = Project(Path(os.path.realpath(folder)))
     yield project
     for runner in project.runners:

@@ -11,8 +11,14 @@ import torch
 
 from tests.live.gpu import truth
 
+pytestmark = pytest.mark.preload("torch")
+
 FOLDER = Path(__file__).parents[1].joinpath("gpu")
-REAL = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
+REAL = [
+    pytest.mark.gpu,
+    pytest.mark.preload(None),
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device"),
+]
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
 TOLERANCE = 0.05
 
@@ -105,12 +111,19 @@ def test_ranks_are_compared_on_the_devices_clock(device, uneven, verdict, port):
 
 
 def test_a_sweep_forks_workers_over_several_epochs(device):
-    options = "--workers 1 --load 0.04 --step 0.02 --batches 24 --epochs 50 --pin"
+    # On a busy machine, forks are slow and intervals are widened. Long epochs keep the gain clear of both.
+    options = "--workers 1 --load 0.08 --step 0.04 --batches 24 --epochs 50 --pin"
     result = device.measure("sweep", options, ["--workers", "2", "--start-method", "fork", "--window", "0.4"])
     assert not [trial for trial in result["trials"] if trial["status"] in ("failed", "unsafe")]
-    advice = result["recommendation"]
-    device.record("A sweep with forked workers", f"{advice['speedup']:.2f}x", "2x at most")
-    assert advice["settings"]["num_workers"] == 2 and 1.3 < advice["speedup"] < 2.3
+    advice, why = (
+        result["recommendation"],
+        "\n".join([result["no_recommendation_because"] or "", *result["notes"]]),
+    )
+    device.record(
+        "A sweep with forked workers", f"{advice['speedup']:.2f}x" if advice else "No advice", "2x at most"
+    )
+    assert advice, why
+    assert advice["settings"]["num_workers"] == 2 and 1.3 < advice["speedup"] < 2.3, why
 
 
 def test_the_truth_is_read_from_a_profilers_trace(tmp_path):

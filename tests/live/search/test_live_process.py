@@ -2,7 +2,11 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.live.lab import Lab
+
+pytestmark = pytest.mark.preload("torch")
 
 SCRIPT = """
 class Data(Dataset):
@@ -29,7 +33,8 @@ def lab_for(project, fetch="return i", step="pass", epochs=1):
 
 def test_candidates_and_the_data_check_share_one_start_and_leave_no_trace(project):
     undisturbed = "now = torch.get_rng_state(); assert now.equal(vars(torch).setdefault('first', now))"
-    lab = lab_for(project, step=undisturbed)
+    # A long fetch, so that what workers gain stands out on a busy machine.
+    lab = lab_for(project, "time.sleep(0.025); return i", step=undisturbed)
     threads = lab.baseline.main.pools["torch"]
     spawned = {"num_workers": 1, "start_method": "spawn"}
     rows = [lab.trial(**one) for one in ({**FOUR, "main_threads": threads + 1}, THREADS, {}, spawned, FOUR)]

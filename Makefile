@@ -21,9 +21,10 @@ quick: lint
 	$(BIN)/python -m pytest -q -n 2 tests/unit
 
 # Tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile the source anew.
+# Live tests sleep for much of their time, so two workers for each CPU keep two CPUs busy.
 test: lint
 	$(BIN)/python -m compileall -q loaderdoctor
-	$(BIN)/python -m pytest -n 2 --dist loadgroup
+	$(BIN)/python -m pytest -n 4 --dist loadgroup
 
 test-gpu: install
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no CUDA device.')"
@@ -52,7 +53,7 @@ test-with:
 	$(if $(TORCH),,$(error Name a version: make test-with PYTHON=python3.10 TORCH=2.0.0))
 	$(PYTHON) -m venv .venv-$(TORCH)
 	.venv-$(TORCH)/bin/python -m pip install --quiet --editable . torch==$(TORCH) pytest pytest-xdist hypothesis $(ALSO)
-	.venv-$(TORCH)/bin/python -m pytest -n 2 $(TORCH_ONLY)
+	.venv-$(TORCH)/bin/python -m pytest -n 2 --no-preload $(TORCH_ONLY)
 
 # Outside CI: the oldest version that pyproject.toml allows of each dependency, on the oldest Python.
 # `make test-oldest RAY=2.46.0` takes another Ray. The tests get a network with only loopback in it.
@@ -68,7 +69,7 @@ test-oldest:
 	$(OLDEST_PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install --quiet --editable . pytest hypothesis jsonschema pyyaml markdown-it-py \
 		$(if $(RAY),$(filter-out ray==%,$(FLOORS)) ray==$(RAY),$(FLOORS))
-	$(LOOPBACK_ONLY) .venv-oldest/bin/python -m pytest $(OLDEST_TESTS)
+	$(LOOPBACK_ONLY) .venv-oldest/bin/python -m pytest --no-preload $(OLDEST_TESTS)
 
 # `make bench WORKLOAD=jpeg` runs the search on that one alone.
 bench: install

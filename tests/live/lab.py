@@ -3,7 +3,7 @@
 from loaderdoctor.config.options import Config
 from loaderdoctor.fix.edits import edits_for
 from loaderdoctor.job import Job
-from loaderdoctor.job.diagnose import diagnose
+from loaderdoctor.job.diagnose import diagnose, first_plan
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Result
 from loaderdoctor.search.sweep import Sweep
@@ -12,10 +12,10 @@ from tests.unit.simulation import Silent
 
 
 class Lab:
-    def __init__(self, project, *words, window=0.3, live=False):
+    def __init__(self, project, *words, window=0.3, live=False, looks=True):
         self.result = Result(verdict="inconclusive", machine=describe_machine())
         job = Job(self.result, Config(window=window), project.runner(*words), Silent(), lambda result: None)
-        diagnose(job)
+        diagnose(job, plan=first_plan(job)._replace(looks=looks))
         assert self.result.failure is None, self.result.failure
         self.model = Model.of(self.result)
         self.loader, self.baseline = self.model.loader, self.model.baseline

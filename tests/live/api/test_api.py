@@ -45,6 +45,7 @@ result.save("../saved")
 """
 
 
+@pytest.mark.preload("torch")
 def test_a_sweep_of_a_class_from_a_cell_leaves_the_caller_as_it_was(project):
     project.write(NOTEBOOK)
     done = subprocess.run([sys.executable, "train.py"], capture_output=True, text=True)
@@ -65,7 +66,8 @@ def test_what_cannot_be_measured_is_named():
             loaderdoctor.profile(*arguments, **options)
 
 
-def test_the_fixture_fails_only_the_broken_budget(loader_budget):
+@pytest.mark.preload("torch")
+def test_the_fixture_fails_only_the_broken_budget(project, loader_budget):
     import time
 
     from torch.utils.data import DataLoader

@@ -154,6 +154,7 @@ def test_explain_and_the_docs_page_come_from_the_rules(project):
     assert wrong.returncode == 2 and "nearest is io-wait" in wrong.stderr
 
 
+@pytest.mark.preload("torch")
 def test_a_lifted_mask_is_that_of_the_job_that_trains(project):
     project.write("""
         if os.environ.get("NARROW"): os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])

@@ -94,6 +94,7 @@ def test_dearer_loading_is_caught_behind_a_slow_step_and_the_repository_is_untou
     assert "<failure" in Path("../out/junit.xml").read_text()
 
 
+@pytest.mark.preload()
 def test_named_scripts_with_baselines_and_budgets(repository, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", "src")
     config = """window = 0.3

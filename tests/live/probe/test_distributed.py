@@ -9,6 +9,8 @@ import pytest
 
 from tests.live.lab import Lab
 
+pytestmark = pytest.mark.preload("torch", "torch._dynamo")
+
 SCRIPT = """
     import torch.distributed as dist
     from torch.utils.data import DistributedSampler
@@ -74,7 +76,8 @@ def test_a_slow_rank_is_the_score_and_all_ranks_get_the_settings(project, write)
 )
 def test_ranks_that_read_the_same_samples(project, write, parts, repeats):
     write(**parts)
-    alarms = Lab(project, *torchrun("--nproc-per-node", "2")).alarms
+    # Forked ranks need no import of their own. The tests beside this one start them in the usual way.
+    alarms = Lab(project, *torchrun("--nproc-per-node", "2", "--start-method", "fork", "--run-path")).alarms
     assert ("duplicate-samples" in alarms) == repeats and "rank-imbalance" not in alarms
 
 

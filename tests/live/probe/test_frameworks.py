@@ -9,6 +9,8 @@ import pytest
 from tests.live.lab import Lab
 from tests.live.probe.test_distributed import free_port
 
+pytestmark = pytest.mark.preload("torch", "torch._dynamo")
+
 SCRIPTS = Path(__file__).parents[1].joinpath("frameworks")
 PLAIN = "DataLoader(..., num_workers=4)"
 TRAINER = "TrainingArguments(..., dataloader_num_workers=4)"
@@ -20,6 +22,7 @@ def folder(project, monkeypatch):
     settings = {"GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     for name, value in {**settings, "MASTER_ADDR": "127.0.0.1"}.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("TEST_WITHOUT", "scipy torchvision kernels")
     return project
 
 
@@ -43,7 +46,9 @@ def assert_found(lab, folder, script):
         ("with_geometric.py", PLAIN),
     ],
 )
-def test_one_process(folder, command, change):
+def test_one_process(folder, monkeypatch, command, change):
+    if "trainer" not in command:
+        monkeypatch.setenv("TEST_WITHOUT", "transformers pandas", prepend=" ")
     before, lab = folder.snapshot(), Lab(folder, *command.split(), live=True)
     assert_found(lab, folder, command.split()[0])
     assert lab.hazard(num_workers=4) is None
@@ -53,7 +58,8 @@ def test_one_process(folder, command, change):
     assert folder.snapshot() == before
 
 
-def test_lightnings_own_launcher(folder):
+def test_lightnings_own_launcher(folder, monkeypatch):
+    monkeypatch.setenv("TEST_WITHOUT", "transformers", prepend=" ")
     lab = Lab(folder, "with_lightning.py", "--ranks", live=True)
     assert [rank.rank for rank in lab.baseline.per_rank] == [0, 1]
     assert_found(lab, folder, "with_lightning.py")

@@ -9,6 +9,8 @@ from loaderdoctor.probe.protocol.plan import APPLY, Plan
 from loaderdoctor.system.environment import probed_environment
 from tests.live.lab import Lab
 
+pytestmark = pytest.mark.preload("numpy.random")
+
 SCRIPT = """
 import functools, itertools, multiprocessing, random, sys, time
 import numpy as np
@@ -31,9 +33,9 @@ def write(project, pool=PROCESSES, step=SUBMIT, task="return n", top="", steps=1
     project.write(SCRIPT.format(pool=pool, step=step, task=task, top=top, steps=steps), torch=False)
 
 
-def lab(project, *args, **parts):
+def lab(project, *args, looks=True, **parts):
     write(project, *args, **parts)
-    return Lab(project)
+    return Lab(project, looks=looks)
 
 
 @pytest.mark.parametrize(
@@ -77,6 +79,7 @@ def test_start_method_and_worker_threads_take_effect(project):
     )
 
 
+@pytest.mark.preload("torch")
 def test_torchs_own_pool(project):
     found = lab(
         project,
@@ -133,6 +136,7 @@ PLACES = {"process": "(True, True)", "thread": "(False, False)", "inline": "(Fal
 @pytest.mark.parametrize(
     "pool", ["ProcessPoolExecutor", "ThreadPoolExecutor", "multiprocessing.Pool", "ThreadPool"]
 )
+@pytest.mark.preload(None)  # its output is compared with that of a plain run
 def test_initializers_errors_order_and_futures_behave_under_every_executor(project, pool):
     project.write(BEHAVIOUR.format(pool=pool), torch=False)
 
@@ -221,12 +225,17 @@ def test_initializers_errors_order_and_futures_behave_under_every_executor(proje
     ],
 )
 def test_a_swap_that_could_change_results_is_unsafe(project, parts, changes, reason):
-    assert reason in lab(project, **parts).hazard(**changes)
+    assert reason in lab(project, looks=False, **parts).hazard(**changes)
 
 
 @pytest.mark.parametrize("draw", ["np.random.rand()", "rng.random()", "np.random.default_rng().random()"])
 def test_random_tasks_may_run_inline(project, draw):
-    found = lab(project, top="rng = np.random.default_rng(np.random.randint(9))", task=f"return n, {draw}")
+    found = lab(
+        project,
+        looks=False,
+        top="rng = np.random.default_rng(np.random.randint(9))",
+        task=f"return n, {draw}",
+    )
     assert found.check(**INLINE).verdict == "same-samples"
 
 
@@ -274,6 +283,7 @@ def test_a_pool_that_is_built_for_each_step_is_charged_for_it(project):
     assert found.loader.tasks.waves >= 3 and found.baseline.epoch.startup > found.baseline.epoch.step
 
 
+@pytest.mark.preload("torch")
 def test_a_librarys_pool_and_a_pool_that_only_prepares_are_not_the_loop(project):
     project.write("""
         import asyncio
@@ -290,6 +300,7 @@ def test_a_librarys_pool_and_a_pool_that_only_prepares_are_not_the_loop(project)
     assert [(loader.kind, loader.tuned) for loader in loaders] == [("pool", False), ("loader", True)]
 
 
+@pytest.mark.preload("torch")
 def test_a_pool_that_decodes_for_a_loader_is_the_loop(project):
     project.write("""
         from concurrent.futures import ThreadPoolExecutor

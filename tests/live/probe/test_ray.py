@@ -120,6 +120,7 @@ def cluster():
             yield Cluster(process)
 
 
+@pytest.mark.xdist_group("cluster")
 def test_a_loader_script_that_only_connects_is_not_swept_nor_resumed(project, cluster):
     project.write(ON_LOOPBACK + ONLY_CONNECTS.format(address=cluster.address), torch=False)
     before = cluster.drivers_so_far()
@@ -131,6 +132,7 @@ def test_a_loader_script_that_only_connects_is_not_swept_nor_resumed(project, cl
     assert cluster.drivers_so_far() == before + 1
 
 
+@pytest.mark.xdist_group("cluster")
 def test_a_check_joins_once_even_by_auto_init(project, cluster, monkeypatch):
     project.write(ON_LOOPBACK + SENDS_TASKS, torch=False)
     monkeypatch.setenv("RAY_ADDRESS", cluster.address)

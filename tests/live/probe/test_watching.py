@@ -49,11 +49,13 @@ def test_the_training_loader_is_tuned_though_validation_comes_first(project):
     )
 
 
+@pytest.mark.preload("torch")
 def test_loader_picks_another(project):
     project.write(TWO_LOADERS)
     assert project.measure("profile", "--loader", "val_loader", "train.py")["loaders"][0]["tuned"]
 
 
+@pytest.mark.preload("torch")
 def test_a_pick_that_matches_nothing_lists_the_loaders(project):
     project.write(TWO_LOADERS)
     assert (
@@ -143,6 +145,7 @@ def test_a_stream_that_repeats_now_is_an_error(project):
     )
 
 
+@pytest.mark.preload("torch")
 def test_streams_from_one_helper_are_told_apart_by_who_asks_for_them(project):
     project.write("""
         class Lines(IterableDataset):

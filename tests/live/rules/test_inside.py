@@ -1,6 +1,7 @@
 """The look inside a real first run, on the benchmark's scripts. Only what a busy machine cannot change."""
 
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,11 @@ import pytest
 from loaderdoctor.system import stacks
 from tests.live.lab import Lab
 
+pytestmark = pytest.mark.preload("torch")
+
+# A preloaded heap is shared and frozen, which bears on copied pages and on collections.
+ANEW = pytest.mark.preload(None)
+VISION = pytest.mark.preload("torch", "torch._dynamo")
 FAULTS = Path(__file__).parents[3] / "benchmarks" / "faults"
 
 
@@ -16,11 +22,13 @@ def run(project):
     shutil.copytree(FAULTS, project.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
 
     def run(finding, form):
+        # These runs last for many windows, and their findings rest on counts.
+        window = 0.3 if finding in ("shm-exhaustion", "idle-workers") else 1
         script = finding.replace("-", "_") + ".py"
         for library in ("h5py", "torchvision"):
-            if library in Path(script).read_text():
-                pytest.importorskip(library)
-        return Lab(project, script, form, window=1)
+            if library in Path(script).read_text() and not find_spec(library):
+                pytest.skip(f"needs {library}")
+        return Lab(project, script, form, window=window)
 
     return run
 
@@ -28,7 +36,7 @@ def run(project):
 @pytest.mark.parametrize(
     ("finding", "form", "key", "value"),
     [
-        ("copy-on-read", "strings", "attribute", "Subset.dataset.read.entries"),
+        pytest.param("copy-on-read", "strings", "attribute", "Subset.dataset.read.entries", marks=ANEW),
         ("lost-cache", "dictionary", "attribute", "Cached.seen"),
         ("repeated-randomness", "in_transform", "attribute", "Noisy.steps[0].source"),
         ("repeated-randomness", "each_epoch", "across", {"Noisy.rng": "epochs"}),
@@ -41,8 +49,8 @@ def run(project):
         ("batch-transfer", "many_tensors", "tensors_per_batch", 100),
         ("slow-collate", "inline", "function", "pad"),
         ("slow-sampler", "each_batch", "sampler", "Buckets"),
-        ("slow-sample-code", "transform_v2", "transform", "ColorJitter"),
-        ("slow-sample-code", "list_of_callables", "input_size", [600, 600, 3]),
+        pytest.param("slow-sample-code", "transform_v2", "transform", "ColorJitter", marks=VISION),
+        pytest.param("slow-sample-code", "list_of_callables", "input_size", [600, 600, 3], marks=VISION),
     ],
 )
 def test_a_fault_is_named_with_its_evidence(run, finding, form, key, value):
@@ -52,7 +60,7 @@ def test_a_fault_is_named_with_its_evidence(run, finding, form, key, value):
 @pytest.mark.parametrize(
     ("finding", "form"),
     [
-        ("copy-on-read", "mapped_file"),
+        pytest.param("copy-on-read", "mapped_file", marks=ANEW),
         ("repeated-randomness", "per_sample"),
         ("stale-shuffle", "set_epoch"),
         ("fork-shared-handle", "per_worker"),
@@ -95,11 +103,13 @@ def test_idle_workers_are_counted(run):
     ]
 
 
+@ANEW
 def test_collections_inside_fetches_are_timed(run):
     pauses = run("gc-pauses", "collects").baseline.inside.pauses
     assert pauses.share > 0.5 and pauses.tracked_objects > 300_000
 
 
+@VISION
 def test_hdf5_chunks_get_their_own_cure(run):
     assert "chunks=(1, 300)" in run("slow-sample-code", "chunks").finding("slow-sample-code").fix
 

@@ -3,6 +3,8 @@ import pytest
 from loaderdoctor.probe.protocol.plan import DIAGNOSE, Plan
 from loaderdoctor.system import stacks
 
+pytestmark = pytest.mark.preload("torch")
+
 STUCK = """
     import threading
     lock = threading.Lock()
@@ -87,6 +89,7 @@ PRODUCES = """
         ("while not batches.queue: pass", "that its loop keeps testing", "while"),
     ],
 )
+@pytest.mark.preload()
 def test_a_hang_outside_a_loader_leads_with_its_cause(project, script, cause, line):
     project.write(PRODUCES + f"    {script}\n", torch=False)
     result = project.measure("profile", "--hang-timeout", "1.5", "train.py", status=3)
@@ -110,6 +113,7 @@ def test_a_pool_forked_after_openmp_is_named_and_the_screen_shows_only_the_users
 
 
 @pytest.mark.parametrize("is_traced", [True, False])
+@pytest.mark.preload()
 def test_a_set_up_that_computes_writes_or_sleeps_is_no_hang(project, monkeypatch, is_traced):
     if not is_traced:
         monkeypatch.setattr(stacks, "spy", lambda pid: None)
@@ -138,6 +142,7 @@ def test_a_set_up_that_computes_writes_or_sleeps_is_no_hang(project, monkeypatch
         ("time.sleep(99)", False),
     ],
 )
+@pytest.mark.preload()
 def test_more_budget_is_advised_only_for_a_script_that_is_still_at_work(project, line, would_help):
     project.write(f"import time\n{line}", torch=False)
     message = project.measure("profile", "--budget", "5", "train.py", status=3)["failure"]["message"]
@@ -177,6 +182,7 @@ RANKS = """
         ("join long", None, None),
     ],
 )
+@pytest.mark.preload("torch", "torch._dynamo")
 def test_uneven_ranks_are_counted(project, form, severity, batches):
     project.write(RANKS)
     result = project.measure(

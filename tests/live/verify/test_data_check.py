@@ -4,6 +4,8 @@ import pytest
 
 from tests.live.lab import Lab
 
+pytestmark = pytest.mark.preload("torch")
+
 SCRIPT = """
 import random, numpy as np
 class Data({base}):
@@ -64,6 +66,7 @@ def test_a_stream_that_workers_repeat(auditor):
     assert check({"num_workers": 1}).verdict == "identical"
 
 
+@pytest.mark.preload(None)  # the probe must hook get_worker_info while torch loads
 def test_a_sharded_stream_is_safe(auditor):
     check = auditor(stream=SHARD + "yield from ((i, random.random()) for i in range(me, 64, n))")
     assert check(TWO).verdict == "same-samples"
@@ -90,6 +93,7 @@ def test_a_generator_that_workers_would_copy(auditor):
     assert "copy of the random generator Data.rng" in reason(check(TWO))
 
 
+@pytest.mark.preload(None)  # the probe must hook the functions that seed while they load
 def test_seeding_per_sample_is_safe_in_workers_and_not_in_threads(auditor):
     check = auditor("random.seed(i); return random.random()")
     assert check(TWO).hazard is None

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from loaderdoctor.measure.failures import abnormal_end
 from loaderdoctor.probe.protocol.plan import TIME, Plan
 from loaderdoctor.system import supervisor
 
@@ -76,9 +77,12 @@ def test_after_the_scripts_own_end_or_the_budgets(project, bystander, seconds, k
 
 
 def test_a_trial_that_eats_memory_is_stopped(project, monkeypatch):
+    others = set(psutil.Process().children(recursive=True))  # such as a preloaded Python
+
     def pretend_machine(cgroups, folder):
         def gauge():
-            used = sum(child.memory_info().rss for child in psutil.Process().children(recursive=True))
+            trial = set(psutil.Process().children(recursive=True)) - others
+            used = sum(child.memory_info().rss for child in trial)
             return 400_000_000, 400_000_000 - used
 
         return {"memory": gauge}
@@ -86,4 +90,4 @@ def test_a_trial_that_eats_memory_is_stopped(project, monkeypatch):
     monkeypatch.setattr(supervisor, "system_gauges", pretend_machine)
     project.write("import time\nkept = [(b'x' * 10**7, time.sleep(0.05)) for _ in range(100)]", torch=False)
     recording = project.runner().run(Plan(TIME, {}), 60, lambda phase: None)
-    assert recording.ending == "memory" and "about to use up the memory" in recording.shortage
+    assert recording.ending == "memory" and "about to use up the memory" in abnormal_end(recording).message

@@ -127,7 +127,6 @@ def test_settings_that_could_not_be_applied_are_not_measured_and_a_real_run_says
     assert "may have left the tuned settings out" in real.stderr
 
 
-@pytest.mark.preload("torch")
 def test_a_fault_in_the_live_process_gives_way_to_a_fresh_run(project):
     loop = """
 import time, torch

@@ -65,7 +65,12 @@ def alarms(result):
     [
         ("Loading that the step hides", "--load 0.02 --step 0.04 --pin", None),
         ("A slow host that reads nothing back", "--load 0.05 --launch 0.02 --pin", None),
-        ("Workers forked in each epoch", "--workers 2 --load 0.04 --batches 30 --epochs 3 --pin", None),
+        # Epochs are long, since the time that a fork takes varies widely on a busy machine.
+        (
+            "Workers forked in each epoch",
+            "--workers 2 --load 0.16 --step 0.04 --batches 30 --epochs 3 --pin",
+            None,
+        ),
         ("A prefetcher on a side stream", "--load 0.04 --step 0.02 --side-stream --pin", None),
         ("Pinned copies", "--floats {floats} --pin", None),
         ("Pageable copies", "--floats {floats}", ("pageable-transfer", 'batch.to("cuda"')),

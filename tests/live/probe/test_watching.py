@@ -6,8 +6,6 @@ import sys
 
 import pytest
 
-from loaderdoctor import rules
-from loaderdoctor.measure.conditions import is_busy_machine
 from loaderdoctor.measure.diagnosis import list_loaders
 from loaderdoctor.measure.timeline import read_loops
 from loaderdoctor.measure.trials import read_trial
@@ -128,15 +126,11 @@ def test_ranks_inside_mp_spawn(project, monkeypatch):
 def test_a_mask_is_traced_to_the_variable_and_the_import(project, monkeypatch):
     monkeypatch.setenv("OMP_PROC_BIND", "true")
     project.write("list(DataLoader(range(10**6), num_workers=2, collate_fn=lambda b: sum(range(10**6))))")
-    result = Lab(project).result
-    if is_busy_machine(result.baseline.busy_share):
-        # The rule blames a mask only if the script fills it, and other programs took a part of that CPU.
-        for worker in result.baseline.workers:
-            worker.cpu = max(worker.cpu, 0.5)
-    (finding,) = (one.model_dump() for one in rules.find(result) if one.id == "affinity-cap")
-    assert finding["evidence"]["variables"] == {"OMP_PROC_BIND": "true"}
-    assert [len(mask) for mask in finding["evidence"]["mask_per_worker"]] == [1, 1]
-    assert finding["location"]["line"] == project.line_of("import torch")
+    baseline = Lab(project).result.baseline
+    assert baseline.narrowings[-1].variables == {"OMP_PROC_BIND": "true"}
+    assert baseline.narrowings[-1].location.line == project.line_of("import torch")
+    assert [len(worker.mask) for worker in baseline.workers] == [1, 1]
+    assert baseline.read.queued > 0.15 * baseline.read.wall
 
 
 def test_a_stream_that_repeats_now_is_an_error(project):

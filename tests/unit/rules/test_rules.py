@@ -9,6 +9,7 @@ from loaderdoctor.measure.inside.lines import stacks_by_part
 from loaderdoctor.measure.recording import Frame, Recording, Stack
 from loaderdoctor.measure.timeline import Loop
 from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.base import Location
 from loaderdoctor.record.inside import DeviceLine, HotLine, Inside, RepeatedGenerator, TransformStep
 from loaderdoctor.record.result import Duplicates, Failure, Narrowing, PickleSize, Rank, Result, TaskCosts
 from tests.unit.simulation import Script, sweep
@@ -213,7 +214,12 @@ def test_what_cannot_be_pickled_is_a_note_while_fork_works():
 
 
 def test_a_mask_names_what_set_it():
-    assert "OMP_PROC_BIND=true" in rules.find(masked(0.05))[0].detail
+    result = masked(0.05)
+    result.baseline.narrowings[0].location = Location(file="a.py", line=3)
+    finding = rules.find(result)[0]
+    assert "OMP_PROC_BIND=true" in finding.detail
+    assert (finding.location.line, finding.evidence["mask_per_worker"]) == (3, [[0], [0]])
+    assert finding.evidence["variables"] == {"OMP_PROC_BIND": "true"}
     assert rules.find(masked(0.05, launch=[0]))[0].evidence["narrowed_by"] == "the launcher"
 
 

@@ -130,7 +130,7 @@ def test_a_mask_is_traced_to_the_variable_and_the_import(project, monkeypatch):
     assert baseline.narrowings[-1].variables == {"OMP_PROC_BIND": "true"}
     assert baseline.narrowings[-1].location.line == project.line_of("import torch")
     assert [len(worker.mask) for worker in baseline.workers] == [1, 1]
-    assert baseline.read.queued > 0.15 * baseline.read.wall
+    assert baseline.collate.queued > 0.15 * baseline.collate.wall
 
 
 def test_a_stream_that_repeats_now_is_an_error(project):

@@ -7,7 +7,7 @@ from loaderdoctor.record.result import Baseline, Trial
 from loaderdoctor.record.units import duration, percent, size
 
 _BUSY = 0.15  # of the CPUs
-_DRIFT = 1.25
+DRIFT = 1.25
 _FROM_DISK = 50_000  # bytes a batch
 
 
@@ -34,14 +34,14 @@ class Conditions:
             self._first.disk_bytes or 0,
             [r.disk_bytes for r in self._again if r.disk_bytes is not None],
         )
-        got_faster = self._first.seconds_per_batch >= self._later * _DRIFT**0.5
+        got_faster = self._first.seconds_per_batch >= self._later * DRIFT**0.5
         return cold >= _FROM_DISK and bool(later) and fmean(later) < cold / 2 and got_faster
 
     @property
     def noise_floor(self) -> float:
         """The least noise of one trial that an interval assumes."""
         busy = self.busy_share / 4 if self.busy_share >= _BUSY else 0
-        drifting = min(0.1, (self.drift - 1) / 5) if self.drift >= _DRIFT or self.cache_warmed else 0
+        drifting = min(0.1, (self.drift - 1) / 5) if self.drift >= DRIFT or self.cache_warmed else 0
         return max(NOISE_FLOOR, busy, drifting)
 
     def notes(self) -> list[str]:
@@ -58,7 +58,7 @@ class Conditions:
                 f"their data in the page cache: the script as it is took {times}. The interval was widened, "
                 "and holds only for data that fits in memory."
             )
-        elif self.drift >= _DRIFT:
+        elif self.drift >= DRIFT:
             notes.append(
                 f"The speed drifted: the script as it is took {times}. The interval was widened for that."
             )

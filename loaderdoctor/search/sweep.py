@@ -2,12 +2,15 @@
 
 from loaderdoctor.job import OUT_OF_BUDGET, Job
 from loaderdoctor.measure import intervals
+from loaderdoctor.measure.conditions import DRIFT
 from loaderdoctor.measure.ranking import rank
 from loaderdoctor.measure.trials import Why, untimed_trial
 from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.probe.protocol.plan import STEADY_ONLY
 from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import Reason, Trial
 from loaderdoctor.record.settings import describe
+from loaderdoctor.record.units import duration
 from loaderdoctor.search import candidates, pruning
 from loaderdoctor.search.confirmation import Confirmation
 from loaderdoctor.search.obstacles import known_to_start_slowly, obstacle
@@ -28,6 +31,7 @@ class Sweep:
         self.rows = job.result.trials
         self.hazards: list[Hazard] = known_hazards(model)
         self._rematches_left = 0 if job.config.exhaustive else _REMATCHES
+        self._retimed_baseline = False
         self.timer = Timer(job, model)
         self.auditor = Auditor(job, model, lambda: self.timer.is_live)
         # On --resume, what the budget cut short is tried again. Skipped rows with no code are decided anew.
@@ -57,6 +61,8 @@ class Sweep:
         )
         for _ in range(_MAX_DATA_CHECKS):
             self._search()
+            if self._best.baseline and self._baseline_has_slowed():
+                self._search()
             best = self._best
             if best.baseline:
                 result.no_recommendation_because = self._why_nothing_won()
@@ -77,6 +83,27 @@ class Sweep:
             self._why_unchecked() or "Each of the faster settings would change the data, or failed."
         )
 
+    def _baseline_has_slowed(self) -> bool:
+        """It was timed before all its rivals, so it also wins if the machine has slowed down since.
+
+        It is timed once more. A slower figure stands, and a rival that then leads must still be confirmed.
+        """
+        as_it_is, first = self.model.candidate(), self.rows[0]
+        has_rivals = any(row.status == "ok" for row in self.rows[1:])
+        if self._retimed_baseline or not has_rivals or self.model.verdict != "input-bound":
+            return False
+        if self.job.seconds_left < self.timer.seconds_for(as_it_is):
+            return False
+        self._retimed_baseline = True
+        again = self.timer.time("Confirming", as_it_is, STEADY_ONLY)
+        if (again.seconds_per_batch or 0) < intervals.SMALLEST_GAIN * (first.seconds_per_batch or 0):
+            return False
+        again.baseline, again.predicted_seconds_per_batch = True, first.predicted_seconds_per_batch
+        self.rows[0] = again
+        self._reopen_pruned()
+        self.job.save()
+        return True
+
     def _why_unchecked(self) -> str | None:
         unchecked = [hazard.reason for hazard in self.hazards if not hazard.is_seen]
         return f"A faster setting was found, and is not advised. {unchecked[0]}" if unchecked else None
@@ -90,6 +117,13 @@ class Sweep:
             return "The faster settings would change the data. No safe one was measurably faster."
         if stopped := [row.reason for row in self.rows if row.because is Reason.GUARD]:
             return f"Not every setting could be tried. {stopped[0]}"
+        first, later = self.model.baseline.seconds_per_batch, self.rows[0].seconds_per_batch or 0
+        if later >= DRIFT * first:
+            return (
+                f"Inconclusive: the timings were too noisy. The script as it is took {duration(first)} a "
+                f"{self.model.loader.unit} at first and {duration(later)} later, which may hide a gain. "
+                "Sweep again, or raise --window."
+            )
         return "No setting was measurably faster."
 
     def _search(self) -> None:
@@ -170,5 +204,8 @@ class Sweep:
             shares_it = row.status == "ok" and hazard.applies(self.model.candidate(row.settings).settings)
             if row is best or (shares_it and not row.baseline):
                 hazard.rule_out(row)
-        # Rows that could not beat the one just ruled out may be able to win now.
+        self._reopen_pruned()
+
+    def _reopen_pruned(self) -> None:
+        """Rows that could not beat the former best may be able to win now."""
         self.rows[:] = [row for row in self.rows if row.because is not Reason.CANNOT_WIN]

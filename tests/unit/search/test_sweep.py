@@ -179,3 +179,19 @@ def test_a_scripts_own_words_decide_nothing():
     result = sweep(script, executor=["process"])
     assert {trial.because for trial in result.trials[1:]} == {Reason.SCRIPT_FAILED}
     assert result.no_recommendation_because == "No setting was measurably faster."
+
+
+def test_a_machine_that_slows_down_after_the_first_run_does_not_hide_a_gain():
+    steady, slowed = (sweep(Script(cpu=0.004, step=0.01, drift=drift)) for drift in (1, 1.6))
+    assert slowed.recommendation.settings == steady.recommendation.settings == {"num_workers": 1}
+    assert slowed.recommendation.speedup == pytest.approx(steady.recommendation.speedup, rel=0.05)
+    assert [trial.baseline for trial in slowed.trials].count(True) == 1
+
+
+@pytest.mark.parametrize(
+    ("drift", "answer"), [(1, "No setting was measurably faster"), (1.6, "Inconclusive")]
+)
+def test_nothing_is_called_no_faster_than_a_figure_that_no_longer_holds(drift, answer):
+    result = sweep(Script(cpu=0.05, own={"num_workers": 2}, drift=drift))
+    assert result.recommendation is None
+    assert result.no_recommendation_because.startswith(answer)

@@ -121,9 +121,7 @@ def _split_stream(baseline: Audit, candidate: Audit) -> Hazard | None:
     if splits(candidate) == now:
         return None
     if _duplicates(candidate):
-        reason = (
-            f"Each of {splits(candidate)} workers would deliver the same samples: the stream is not sharded."
-        )
+        reason = "Each worker would deliver the same samples: the stream is not sharded."
     elif _duplicates(baseline):
         reason = "The workers repeat the stream now, so another number of them changes what an epoch holds."
     elif baseline.epochs[0].is_whole and candidate.epochs[0].is_whole:

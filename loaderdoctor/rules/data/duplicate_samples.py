@@ -10,6 +10,10 @@ Samples are fingerprinted outside the timed window. Matches between workers are 
 within one worker, so sampling with replacement and values that merely coincide do not count. Each worker
 runs its own copy of `__iter__`: use `get_worker_info()` there to give each a different share. Ranks
 need a `DistributedSampler`, or a stream that is sharded by rank. Ranks that split a model are exempt."""
+HOW_TO_SHARD = (
+    "Shard in __iter__: with info = torch.utils.data.get_worker_info(), "
+    "keep every info.num_workers-th file or record, starting at info.id."
+)
 
 
 def check(model: Model, trials: list[Trial]) -> Finding | None:
@@ -29,11 +33,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             f"Of {duplicates.compared} samples compared, each came {duplicates.copies:g} times on average. "
             f"Each worker runs its own copy of {model.loader.dataset}. {cause}"
         ),
-        fix=(
-            "Shard in __iter__: with info = torch.utils.data.get_worker_info(), "
-            "keep every info.num_workers-th "
-            "file or record, starting at info.id. Until then, use num_workers=1."
-        ),
+        fix=f"{HOW_TO_SHARD} Until then, use num_workers=1.",
         location=model.loader.fetched_at or model.loader.created_at,
         saves_share=1 - 1 / duplicates.copies,
         evidence={

@@ -29,10 +29,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             f"{duration(model.fetch_cpu)} is computing "
             f"and {duration(model.fetch_queued)} is queueing for a CPU.{where}"
         ),
-        fix=(
-            "Overlap the waits with more workers, even more than CPUs. Or copy the data to a local disk, "
-            "or read it in larger pieces."
-        ),
+        fix=_fix(model, trials),
         location=(line and line.location) or model.loader.fetched_at or model.loader.created_at,
         saves_share=saves,
         evidence={
@@ -45,6 +42,17 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             "file_systems": model.baseline.inside.file_systems,
         },
     )
+
+
+def _fix(model: Model, trials: list[Trial]) -> str:
+    nearer = "the data to a local disk, or read it in larger pieces."
+    more = [trial for trial in trials if trial.settings["num_workers"] > model.settings["num_workers"]]
+    kept_the_data = any(trial.status == "ok" and trial.data for trial in more)
+    if not kept_the_data and any(trial.status == "unsafe" for trial in more):
+        return f"Copy {nearer} More workers would overlap the waits, but they changed the data."
+    if not kept_the_data and model.loader.stream:
+        return f"Copy {nearer} More workers overlap the waits, but each repeats a stream that is not sharded."
+    return f"Overlap the waits with more workers, even more than CPUs. Or copy {nearer}"
 
 
 RULE = Rule("io-wait", EXPLANATION, check, ANY_LOOP)

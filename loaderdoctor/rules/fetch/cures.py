@@ -1,5 +1,6 @@
 """The usual cures for slow sample code, chosen by what the hot line calls."""
 
+import ast
 import math
 import re
 
@@ -38,6 +39,11 @@ def cure(inside: Inside, line: HotLine | None, step: TransformStep | None) -> st
             "A file is opened or read whole for each sample. Open it once in each "
             "worker, on first use, and keep it."
         )
+    if "pandas." in clues and _searches_a_table(source):
+        return (
+            "The whole table is searched for each sample. Group it once, in __init__, with "
+            "rows = table.groupby(column).indices, and take a sample's rows with table.iloc[rows[key]]."
+        )
     if "pandas." in clues:
         return (
             "pandas is slow row by row. Call .to_numpy() on the columns once, in "
@@ -58,6 +64,20 @@ def cure(inside: Inside, line: HotLine | None, step: TransformStep | None) -> st
     if "h5py." in clues:
         return "Store the array with one sample to a chunk, or read it into memory once."
     return GENERAL
+
+
+def _searches_a_table(source: str) -> bool:
+    """Whether the line picks rows by their value, as `table[table.key == key]` does."""
+    try:
+        nodes = list(ast.walk(ast.parse(source.strip())))
+    except SyntaxError:  # one line of a longer statement
+        return False
+    in_an_index = [
+        inner for node in nodes if isinstance(node, ast.Subscript) for inner in ast.walk(node.slice)
+    ]
+    compares = any(isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq) for node in in_an_index)
+    methods = {node.attr for node in in_an_index if isinstance(node, ast.Attribute)}
+    return compares or bool(methods & {"eq", "isin"}) or bool(re.search(r"\.query\(.*==", source))
 
 
 def _shrinking(inside: Inside) -> TransformStep | None:

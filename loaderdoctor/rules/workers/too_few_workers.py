@@ -4,13 +4,15 @@ from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
 from loaderdoctor.record.settings import describe_workers
 from loaderdoctor.record.units import duration, percent, plural
+from loaderdoctor.rules.data.duplicate_samples import HOW_TO_SHARD
 from loaderdoctor.rules.rule import SIZED_BY_THE_SCRIPT, Rule, saving
 
 EXPLANATION = """The loop waits for batches, and more workers would prepare them sooner.
 
 It is measured from the wait, the time that one batch takes to fetch, and the CPUs left free. A sweep
 keeps the finding only if a trial with more workers was faster. Raise `num_workers`. A fetch that is
-blocked, as on a network, can use more workers than there are CPUs."""
+blocked, as on a network, can use more workers than there are CPUs. A stream must be sharded first: see
+`duplicate-samples`."""
 
 
 def check(model: Model, trials: list[Trial]) -> Finding | None:
@@ -44,6 +46,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             f"{fix if safe else 'Do not add workers yet.'} More would be faster, but are unsafe. "
             f"{unsafe.reason}"
         )
+        if model.loader.stream and not safe:
+            fix += f" If it is not split among workers yet, do that and sweep again. {HOW_TO_SHARD}"
     elif not more and model.loader.stream:
         fix = "Run a sweep before you add workers: each one repeats a stream that is not sharded by worker."
     elif not more:

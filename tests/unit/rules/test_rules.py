@@ -178,6 +178,10 @@ def test_a_loop_that_loading_does_not_slow_gets_no_speed_warning_but_its_wrong_d
     ("source", "library", "cure"),
     [
         ("row = self.table.loc[key]", "pandas.__getitem__", ".to_numpy()"),
+        ("hit = self.table.iloc[i]['a'] == labels[i]", "pandas.__getitem__", ".to_numpy()"),
+        ("rows = self.table[self.table['user'] == self.users[i]]", "pandas.new_method", "Group it once"),
+        ("return table.loc[table.user.isin(users), 'x']", "pandas.isin", "Group it once"),
+        ("rows = table.query('user == @user')", "pandas.query", "Group it once"),
         ("ids = self.encode(text)", "transformers.__call__", "Tokenise once"),
         ("with h5py.File(self.path) as file:", "h5py.__init__", "Open it once"),
         (
@@ -211,6 +215,26 @@ def test_what_cannot_be_pickled_is_a_note_while_fork_works():
     (finding,) = rules.find(with_pickle(profiled(cpu=0.001, own=TWO), pickle))
     assert (finding.id, finding.severity) == ("unpicklable", "note")
     assert "Data.lock" in finding.summary
+
+
+def fixes(result):
+    return {finding.id: finding.fix for finding in rules.find(result)}
+
+
+def test_no_finding_advises_workers_that_changed_the_data():
+    assert fixes(sweep(Script(blocked=0.08)))["io-wait"].startswith("Overlap the waits with more workers")
+    result = sweep(Script(blocked=0.08, wrong_data_with={"executor": "process"}), executor=["process"])
+    result.tuned_loader.stream = True
+    assert "they changed the data" in fixes(result)["io-wait"]
+    assert "Do not add workers yet" in fixes(result)["too-few-workers"]
+    assert "get_worker_info()" in fixes(result)["too-few-workers"]
+
+
+def test_no_finding_advises_workers_for_a_stream_that_was_not_checked():
+    result = profiled(blocked=0.08)
+    result.tuned_loader.stream = True
+    assert fixes(result).keys() == {"io-wait", "too-few-workers"}
+    assert all("not sharded" in fix for fix in fixes(result).values())
 
 
 def test_a_mask_names_what_set_it():

@@ -46,6 +46,7 @@ class CallEdit:
         self._arguments = Arguments(self._node, _ORDER.get(loader.call, []))
         if loader.call not in _ORDER and sum(not one.keyword and not one.star for one in self._node.args) > 3:
             raise NoSafeEdit(f"{loader.call} is given its arguments by position.")
+        self.bypassed: list[str] = []  # arguments that the script worked out, and the edit writes in
 
     def apply(self, changes: Settings, in_worker: list[str]) -> None:
         (self._pool if self._loader.traits.sends_tasks else self._data_loader)(changes)
@@ -57,7 +58,13 @@ class CallEdit:
         name, code = argument(self._loader, setting, value)
         now = self._loader.settings.get(setting)
         if not self._invocation.take(self._source, self._arguments.get(name), now, value):
-            self._arguments.set(name, template.format(code))
+            self._write(name, template.format(code))
+
+    def _write(self, name: str, code: str) -> None:
+        given = self._arguments.get(name)
+        if not is_literal(given) and (given or self._arguments.has_unknown):
+            self.bypassed.append(name)
+        self._arguments.set(name, code)
 
     def _use(self, other: FromModule) -> None:
         name = other.code
@@ -72,7 +79,7 @@ class CallEdit:
             self._use(other)
         name = argument(self._loader, "num_workers", 0).name
         if "num_workers" in changes and self._moves_others(self._arguments.get(name), changes["num_workers"]):
-            self._arguments.set(name, str(changes["num_workers"]))
+            self._write(name, str(changes["num_workers"]))
         elif "num_workers" in changes:
             self._set("num_workers", changes["num_workers"])
         for setting in (one for one in ARGUMENTS[1:] if one in changes):

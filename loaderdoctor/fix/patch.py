@@ -38,14 +38,18 @@ def make_patch(
         return None
     shown = "\n".join(text for _, text in diffs if text)
     advice.diff = secrets.mask_text(shown, secrets.known_secrets(typed, os.environ)) or None
+    needs = []
+    if edit.bypassed:
+        names = " and ".join(dict.fromkeys(edit.bypassed))
+        needs.append(f"The patch writes {names} into the call, overriding any flag, config or constant.")
     if python != "python" or typed[:1] == ["--"]:  # another environment than loaderdoctor's own
         imported = {name for source in edit.sources.values() for name in source.new_packages()}
-        needs = [
+        needs += [
             f"The patch imports {name}. Install it where the script runs."
             for name in _OURS
             if name in imported
         ]
-        advice.verify += [need for need in needs if need not in advice.verify]
+    advice.verify += [need for need in needs if need not in advice.verify]
     advice.command = edit.invocation.text() if edit.invocation.is_changed else None
     return b"".join(patch for patch, _ in diffs) or None
 
@@ -55,6 +59,7 @@ class _Edit:
         self._model = model
         self._loaders = list({one.key: one for one in (*result.loaders, model.loader)}.values())
         self.sources: dict[str, Source] = {}
+        self.bypassed: list[str] = []
         script = next(
             (word for word in result.command if word.endswith(".py") and os.path.isfile(word)), None
         )
@@ -93,7 +98,9 @@ class _Edit:
             if any(one.created_at == place and one.key != loader.key for one in self._loaders):
                 raise NoSafeEdit(f"{place} builds another loader too, which was not measured.")
             source = self._source(place.file)
-            CallEdit(source, loader, self.invocation).apply(changes, _imported(source, in_worker))
+            call = CallEdit(source, loader, self.invocation)
+            call.apply(changes, _imported(source, in_worker))
+            self.bypassed += call.bypassed
 
     def _before_the_loop(self, place: Location, lines: list[FromModule]) -> None:
         """Before the outermost loop around that line, so that it runs once."""

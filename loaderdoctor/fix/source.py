@@ -102,8 +102,16 @@ class Source:
         first = min((place for place, one in enumerate(body) if any(one is t for t in touched)), default=0)
         is_import = match.SimpleStatementLine(body=[match.Import() | match.ImportFrom()])
         present = [place for place in range(first) if match.matches(body[place], is_import)]
-        known = {self.code(body[place].body[0]).strip() for place in present}  # type: ignore[index]
+        known = {line for place in present for line in self._one_by_one(body[place])}
         return present[-1] + 1 if present else first, [line for line in self._imports if line not in known]
+
+    def _one_by_one(self, line: cst.CSTNode) -> Iterator[str]:
+        """A line of imports, as one statement for each name."""
+        statement = cst.ensure_type(line, cst.SimpleStatementLine).body[0]
+        opening = self.code(statement).partition("import ")[0]
+        for alias in match.findall(statement, match.ImportAlias()):
+            if isinstance(alias, cst.ImportAlias) and not alias.asname:
+                yield f"{opening}import {alias.evaluated_name}"
 
     def edited(self) -> bytes:
         place, missing = self._missing_imports()

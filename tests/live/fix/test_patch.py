@@ -228,6 +228,28 @@ def test_the_edit_is_the_smallest_from_any_folder_of_a_repository(project, befor
     assert Path("mes données/a b.py").read_bytes() == after
 
 
+@pytest.mark.parametrize(
+    ("arguments", "is_told"),
+    [("num_workers=JOBS", True), ("**options", True), ("num_workers=2", False), ("shuffle=mix", False)],
+)
+def test_the_answer_says_when_a_patch_bypasses_the_scripts_own_value(project, arguments, is_told):
+    advice = advise(f"DataLoader(d, {arguments})\n", {"num_workers": 4})
+    assert any("writes num_workers into the call" in line for line in advice.verify) == is_told
+
+
+@pytest.mark.parametrize(
+    ("imports", "is_added"),
+    [
+        ("import sys, torch, torch.nn as nn", False),
+        ("import torch as t", True),
+        ("from a import torch", True),
+    ],
+)
+def test_an_import_is_added_only_where_it_is_missing(project, imports, is_added):
+    advice = advise(f"{imports}\nfor x in DataLoader(d): pass  # loop\n", {"main_threads": 1})
+    assert ("+ import torch" in advice.diff.splitlines()) == is_added
+
+
 def test_the_trainers_arguments(project):
     advise("TrainingArguments('out')\n", {"num_workers": 4}, call="TrainingArguments")
     assert Path("train.py").read_text() == "TrainingArguments('out', dataloader_num_workers=4)\n"

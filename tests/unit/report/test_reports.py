@@ -32,6 +32,13 @@ def terminal_report(result):
 
 
 @pytest.mark.parametrize("render", [terminal_report, markdown_report, html_report])
+def test_each_format_says_why_there_is_no_patch(render):
+    result = sweep(Script(blocked=0.08))
+    result.recommendation.no_patch_because = "The line builds another loader too."
+    assert "There is no patch. The line builds another loader too." in render(result)
+
+
+@pytest.mark.parametrize("render", [terminal_report, markdown_report, html_report])
 def test_each_format_tells_the_verdict_the_place_and_the_change(render):
     text = render(sweep(Script(blocked=0.08)))
     for expected in (

@@ -51,7 +51,7 @@ def _fix(model: Model, trials: list[Trial]) -> str:
     if not kept_the_data and any(trial.status == "unsafe" for trial in more):
         return f"Copy {nearer} More workers would overlap the waits, but they changed the data."
     if not kept_the_data and model.loader.stream:
-        return f"Copy {nearer} More workers overlap the waits, but each repeats a stream that is not sharded."
+        return f"Copy {nearer} More workers overlap the waits, but are safe only if the stream is sharded."
     return f"Overlap the waits with more workers, even more than CPUs. Or copy {nearer}"
 
 

@@ -234,7 +234,8 @@ def test_no_finding_advises_workers_for_a_stream_that_was_not_checked():
     result = profiled(blocked=0.08)
     result.tuned_loader.stream = True
     assert fixes(result).keys() == {"io-wait", "too-few-workers"}
-    assert all("not sharded" in fix for fix in fixes(result).values())
+    assert "safe only if the stream is sharded" in fixes(result)["io-wait"]
+    assert fixes(result)["too-few-workers"].startswith("Run a sweep before you add workers")
 
 
 def test_a_mask_names_what_set_it():

@@ -23,7 +23,7 @@ TIGHT_LOOP = Path(__file__).parent.absolute() / "rivals" / "tight_loop.py"
 ROUNDS = 5
 SIZE_A_PICKLE = """
 import resource, time, numpy as np, torch
-from loaderdoctor.probe.pickles import measure_pickle
+from loaderdoctor.probe.inspect.pickles import measure_pickle
 class Data:
     def __init__(self):
         self.array, self.tensor = np.ones(10**9, np.uint8), torch.ones(6 * 10**8, dtype=torch.uint8)

@@ -57,6 +57,7 @@ class HangWatch:
         self._states: dict[tuple[int, str], set[Hashable]] = {}
         self._glances: dict[int, Glance] = {}
         self._progress_at = self._looked_at = now
+        self._was_sure = False
 
     @property
     def still_seconds(self) -> float:
@@ -73,7 +74,9 @@ class HangWatch:
         if self._has_moved(now):
             self._progress_at = now
         self._looked_at = now
-        return self.still_seconds >= self._timeout * (1 if self.is_sure else _PATIENCE)
+        # A script may wake during a look, and be seen passing through a wait. So one look is not enough.
+        was_sure, self._was_sure = self._was_sure, self.is_sure
+        return self.still_seconds >= self._timeout * (1 if was_sure and self._was_sure else _PATIENCE)
 
     @property
     def _waiting(self) -> dict[int, Position]:

@@ -175,8 +175,8 @@ def _show_advice(console: Console, result: Result, length: _Length) -> None:
             say_code(
                 console, line, _DIFF.get(line[:1], "cyan") if step.language == "diff" else "cyan", indent=2
             )
-    if recommendation.no_patch_because:
-        say(console, f"There is no patch. {recommendation.no_patch_because}")
+    if why_no_patch := wording.why_no_patch(result):
+        say(console, why_no_patch)
     say(console, wording.promise(recommendation), "bold green")
     for caveat in recommendation.verify:
         say(console, caveat, "yellow")

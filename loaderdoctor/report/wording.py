@@ -210,10 +210,11 @@ def provenance(result: Result) -> str:
     )
 
 
-def about_the_run(result: Result) -> list[str]:
+def why_no_patch(result: Result) -> str:
     reason = result.recommendation.no_patch_because if result.recommendation else None
-    lines = [
-        f"There is no patch. {reason}" if reason else "",
-        guard_level(result.guard) if result.guard else "",
-    ]
+    return f"There is no patch. {reason}" if reason else ""
+
+
+def about_the_run(result: Result) -> list[str]:
+    lines = [why_no_patch(result), guard_level(result.guard) if result.guard else ""]
     return [*filter(None, lines), provenance(result)]

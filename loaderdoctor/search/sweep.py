@@ -61,7 +61,7 @@ class Sweep:
         )
         for _ in range(_MAX_DATA_CHECKS):
             self._search()
-            if self._best.baseline and self._baseline_has_slowed():
+            if self._best.baseline and self._replace_stale_baseline():
                 self._search()
             best = self._best
             if best.baseline:
@@ -83,7 +83,7 @@ class Sweep:
             self._why_unchecked() or "Each of the faster settings would change the data, or failed."
         )
 
-    def _baseline_has_slowed(self) -> bool:
+    def _replace_stale_baseline(self) -> bool:
         """It was timed before all its rivals, so it also wins if the machine has slowed down since.
 
         It is timed once more. A slower figure stands, and a rival that then leads must still be confirmed.

@@ -12,7 +12,7 @@ from statistics import median
 from loaderdoctor.config.options import Config
 from loaderdoctor.measure.diagnosis import list_loaders, measure_baseline
 from loaderdoctor.measure.recording import Recording
-from loaderdoctor.measure.timeline import read_loops
+from loaderdoctor.measure.sources import read_loops
 from loaderdoctor.probe.protocol.folder import TRIAL_FOLDERS
 from loaderdoctor.probe.protocol.plan import DIAGNOSE, TIME, Plan
 from loaderdoctor.system.command import parse_command

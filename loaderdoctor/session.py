@@ -12,7 +12,7 @@ from loaderdoctor.measure import clusters
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record import secrets
 from loaderdoctor.record.result import Result
-from loaderdoctor.search.sweep import Sweep
+from loaderdoctor.search.every_loader import sweep_every_loader
 from loaderdoctor.system.command import Command
 from loaderdoctor.system.machine import describe_machine
 
@@ -39,7 +39,7 @@ def carry_out(job: Job) -> None:
         model = Model.of(result)
         if model is not None and result.kind == "sweep" and not job.once_because:
             with contextlib.suppress(NoMoreRuns):  # a trial may go further into the script than the first run
-                Sweep(job, model).run()
+                sweep_every_loader(job, model)
         if model is not None and job.once_because:
             model.loader.not_swept_because = clusters.NOT_SWEPT  # which also holds for --resume
             if result.kind == "sweep":

@@ -30,6 +30,9 @@ Loader = Annotated[
 Epochs = Annotated[
     str | None, _option("--epochs", "N", "Epochs of a real run, to weigh start-up. Default: as seen, or 5.")
 ]
+SkipSteps = Annotated[
+    str | None, _option("--skip-steps", "N", "Begin measuring after this many steps. Default: 0.")
+]
 Window = Annotated[
     str | None, _option("--window", "SECONDS", "How long an unclear trial measures for. Default: 1.5.")
 ]

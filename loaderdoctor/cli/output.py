@@ -3,6 +3,7 @@
 import shlex
 import sys
 
+from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.own_files import RESULT_FILE
 from loaderdoctor.record.result import Result
 from loaderdoctor.record.store import ResultFolder, result_json
@@ -32,6 +33,7 @@ def present(
         and result.verdict == "input-bound"
         and loader
         and not loader.not_swept_because
+        and (result.others or ((model := Model.of(result)) and model.waits))
     ):
         words = ["loaderdoctor", "sweep", *_guard_flags(result), *shared]
         say_code(console, f"Find and measure a fix: {shlex.join(words)}", style="")

@@ -35,6 +35,7 @@ def sweep(
     python: options.Python = None,
     budget: options.Budget = None,
     epochs: options.Epochs = None,
+    skip_steps: options.SkipSteps = None,
     window: options.Window = None,
     hang_timeout: options.HangTimeout = None,
     allow_write: options.AllowWrite = None,

@@ -66,6 +66,7 @@ class Config(BaseModel):
     confirm: Annotated[int, _Number, Field(ge=0, le=MAX_GRID)] = 0
     loader: Annotated[str | None, BeforeValidator(_text), Field(min_length=1)] = None
     epochs: Annotated[int, _Number, Field(ge=1, le=1_000_000)] | None = None
+    skip_steps: Annotated[int, _Number, Field(ge=0, le=10**9)] = 0
     budget: _Seconds = 1800
     window: _Seconds = 1.5
     hang_timeout: _Seconds = 60

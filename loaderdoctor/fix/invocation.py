@@ -38,6 +38,7 @@ class Invocation:
         self._script = script
         self._takes_flags = script is not None or "-m" in typed
         self._variables: dict[str, str | None] = {}
+        self.flags: dict[str, object] = {}  # that were set, as they are typed
         self.is_changed = False
 
     def text(self) -> str:
@@ -81,6 +82,8 @@ class Invocation:
             _flags(declaration),
             {one.keyword.value: literal(one.value) for one in declaration.args if one.keyword},
         )
+        if earlier := self.flags.keys() & flags:  # it feeds another loader too
+            return self.flags[earlier.pop()] == wanted
         is_given = any(
             word.partition("=")[0] in flags or re.sub(r"\d+$", "", word) in flags for word in self._words
         )
@@ -93,7 +96,7 @@ class Invocation:
         if not agrees or is_switch != isinstance(wanted, bool) or file.find(match.Name("add_subparsers")):
             return False
         self._words += [max(flags, key=len), *([] if is_switch else [str(wanted)])]
-        self.is_changed = True
+        self.flags[max(flags, key=len)], self.is_changed = wanted, True
         return True
 
     def _replace(self, flags: list[str], now: object, wanted: object) -> bool:
@@ -105,7 +108,7 @@ class Invocation:
                     self._words[place] = word.removesuffix(str(now)) + str(wanted)
                 else:
                     continue
-                self.is_changed = True
+                self.flags[flag], self.is_changed = wanted, True
                 return True
         return False
 

@@ -5,16 +5,17 @@ import os
 import libcst as cst
 import libcst.matchers as match
 
+from loaderdoctor.fix.arguments import Arguments
 from loaderdoctor.fix.calls import CallEdit
-from loaderdoctor.fix.invocation import Invocation
+from loaderdoctor.fix.invocation import Invocation, is_literal
 from loaderdoctor.fix.ray_calls import call_directly
 from loaderdoctor.fix.source import NoSafeEdit, Source
-from loaderdoctor.fix.spelling import ARGUMENTS, FromModule, process_calls
+from loaderdoctor.fix.spelling import ARGUMENTS, FromModule, argument, process_calls
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record import secrets
 from loaderdoctor.record.base import Location
 from loaderdoctor.record.candidate import Candidate
-from loaderdoctor.record.result import Loader, Result
+from loaderdoctor.record.result import Loader, Recommendation, Result
 from loaderdoctor.record.settings import Settings
 
 _OURS = ("threadpoolctl", "loaderdoctor")  # which loaderdoctor's own environment always has
@@ -31,7 +32,7 @@ def make_patch(
         return None
     try:
         edit = _Edit(result, model, python)
-        edit.apply(candidate or model.candidate(advice.settings))
+        edit.apply(candidate or advised_candidate(result, model, advice))
         diffs = [source.diffs() for source in edit.sources.values()]
     except (NoSafeEdit, cst.CSTValidationError, cst.ParserSyntaxError) as reason:
         advice.no_patch_because = str(reason)
@@ -54,15 +55,46 @@ def make_patch(
     return b"".join(patch for patch, _ in diffs) or None
 
 
+def advised_candidate(result: Result, model: Model, advice: Recommendation) -> Candidate:
+    candidate = model.candidate(advice.settings)
+    for loader in {one.key: one for one in result.loaders if one.key in advice.loaders}.values():
+        candidate = candidate.changed(advice.loaders[loader.key], loader)
+    return candidate
+
+
+def workers_flag(command: list[str], loader: Loader) -> str | None:
+    """The flag of the script's command line that its number of workers comes from."""
+    place, now = loader.workers_set_at or loader.created_at, loader.settings["num_workers"]
+    try:
+        source = Source(_known(place).file)
+        name = loader.workers_argument or argument(loader, "num_workers", 0).name
+        invocation = Invocation(command, "python", Source(script) if (script := _script(command)) else None)
+        invocation.take(source, _passed(source, _known(place), name).get(name), now, now + 1)
+    except (NoSafeEdit, cst.ParserSyntaxError):
+        return None
+    return next(iter(invocation.flags), None)
+
+
+def _script(command: list[str]) -> str | None:
+    return next((word for word in command if word.endswith(".py") and os.path.isfile(word)), None)
+
+
+def _passed(source: Source, place: Location, keyword: str) -> Arguments:
+    """Those of the one call there that has that keyword."""
+    has_it = match.Call(args=[match.ZeroOrMore(), match.Arg(keyword=match.Name(keyword)), match.ZeroOrMore()])
+    calls = source.at(place, has_it)
+    if len(calls) != 1:
+        raise NoSafeEdit(f"{place} does not hold just one call with {keyword}.")
+    return Arguments(calls[0], [])
+
+
 class _Edit:
     def __init__(self, result: Result, model: Model, python: str) -> None:
         self._model = model
         self._loaders = list({one.key: one for one in (*result.loaders, model.loader)}.values())
         self.sources: dict[str, Source] = {}
         self.bypassed: list[str] = []
-        script = next(
-            (word for word in result.command if word.endswith(".py") and os.path.isfile(word)), None
-        )
+        script = _script(result.command)
         self.invocation = Invocation(result.command, python, self._source(script) if script else None)
 
     def _source(self, file: str) -> Source:
@@ -93,6 +125,8 @@ class _Edit:
             if changes.get("executor") != "inline":
                 raise NoSafeEdit("Only you know from which line on that argument stays the same.")
             call_directly(self._source(_known(loader.iterated_at).file), _known(loader.iterated_at))
+        elif loader.workers_set_at and not in_worker and _only_the_count(changes):
+            self._change_count(loader.workers_set_at, loader, changes["num_workers"])
         elif in_worker or changes.keys() & {"executor", *ARGUMENTS}:
             place = _known(loader.created_at)
             if any(one.created_at == place and one.key != loader.key for one in self._loaders):
@@ -101,6 +135,18 @@ class _Edit:
             call = CallEdit(source, loader, self.invocation)
             call.apply(changes, _imported(source, in_worker))
             self.bypassed += call.bypassed
+
+    def _change_count(self, place: Location, loader: Loader, count: int) -> None:
+        """Where the user set it: the function that builds the loader may serve others too."""
+        if any(one.workers_set_at == place and one.key != loader.key for one in self._loaders):
+            raise NoSafeEdit(f"{place} builds another loader too, which was not measured.")
+        source, name = self._source(place.file), loader.workers_argument
+        arguments = _passed(source, place, name)
+        call, given = arguments.call, arguments.get(name)
+        if not self.invocation.take(source, given, loader.settings["num_workers"], count):
+            self.bypassed += [] if is_literal(given) else [name]
+            arguments.set(name, str(count))
+            source.replace(call, arguments.call)
 
     def _before_the_loop(self, place: Location, lines: list[FromModule]) -> None:
         """Before the outermost loop around that line, so that it runs once."""
@@ -115,6 +161,12 @@ class _Edit:
         loops = [one for one in around[:function] if isinstance(one, (cst.For, cst.While))]
         for line in _imported(source, lines):
             source.insert_before(loops[-1] if loops else around[0], line)
+
+
+def _only_the_count(changes: Settings) -> bool:
+    """Without workers, torch refuses some of the arguments that the loader's own call may pass."""
+    is_plain = changes.get("executor", "process") == "process" and bool(changes.get("num_workers"))
+    return is_plain and not changes.keys() & ARGUMENTS[1:]
 
 
 def _known(place: Location | None) -> Location:

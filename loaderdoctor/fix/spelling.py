@@ -52,6 +52,17 @@ def argument(loader: Loader, setting: str, value: object) -> Argument:
     return Argument(prefix + name, f'"{value}"' if isinstance(value, str) else repr(value))
 
 
+def workers_setting(loader: Loader, count: int) -> str:
+    """As the user would type it."""
+    if loader.workers_flag:
+        return f"{loader.workers_flag}{' ' if loader.workers_flag.startswith('-') else '='}{count}"
+    return str(
+        Argument(loader.workers_argument, str(count))
+        if loader.workers_argument
+        else argument(loader, "num_workers", count)
+    )
+
+
 def class_for(loader: Loader, executor: str | None) -> FromModule | None:
     """What takes the place of the user's own class, to get that executor."""
     if not loader.traits.sends_tasks:

@@ -125,7 +125,12 @@ class Figures:
     def _wait_share(self) -> Item:
         if reason := self._differs_in(differences.CPUS, differences.GPUS, differences.VARIABLES):
             return _left_out(WAIT_SHARE, reason)
-        old, new = ([run.wait_share for run in side] for side in (self.old, self.new))
+        # The first release measured the wait on the tuned loader alone.
+        is_own = any(run.elsewhere_share is None for run in (*self.old, *self.new))
+        old, new = (
+            [run.wait_share - is_own * (run.elsewhere_share or 0) for run in side]
+            for side in (self.old, self.new)
+        )
         estimate = statistics.unpaired(old, new, 2 * _SINGLE_RUN)
         margin = _ELSEWHERE if self._differs_in(differences.CPU) else 0
         outcome = _only_if_suspect(

@@ -131,11 +131,14 @@ class Gate:
             budget=left,
             pick=self.pick,
         )
-        plan = first_plan(job)._replace(calibrates=True, sizes_batches=True)
+        # Both sides, and every stored baseline, must come to the same loop by the same rule.
+        plan = first_plan(job)._replace(calibrates=True, sizes_batches=True, is_thorough=False, may_cut=False)
         if loader is None:
             linger = min(job.linger_seconds, self._most_seconds / 6)
             diagnose(job, f"Watching {side.name}", plan._replace(looks_anyway=True, linger_seconds=linger))
             self._note_cluster(job)
+            if (tuned := seen.tuned_loader) and not tuned.traits.has_batches:
+                seen.failure, seen.verdict = failures.nothing_to_check(), "failed"
             job.save()
             seen.findings = rules.find(seen, always=self.budgets.fail_on)
             return seen

@@ -1,5 +1,6 @@
 """One sweep or profile in progress: its result so far, its budget, and its way to run the script."""
 
+import copy
 import math
 import os
 import time
@@ -14,6 +15,7 @@ from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import Plan
 from loaderdoctor.record.base import locations_in
 from loaderdoctor.record.result import GuardReport, Result
+from loaderdoctor.record.settings import Settings
 
 OUT_OF_BUDGET = "The budget ran out first. Raise --budget, and add --resume to go on from here."
 _LINGER_WINDOWS = 10
@@ -62,6 +64,8 @@ class Job:
         self.progress = progress
         self.runner = runner
         self.once_because: str | None = None
+        self.others: dict[str, Settings] = {}  # for other loaders, in every run
+        self._whole = self
         self._store = store
         self._clock = clock
         self._began = clock()
@@ -77,28 +81,41 @@ class Job:
         share = 5 if self.result.kind == "sweep" else 1
         return min(_LINGER_WINDOWS * self.config.window, self.budget / share)
 
+    @property
+    def may_cut_passes(self) -> bool:
+        """A script that believes an epoch is over saves its model, so no write of its may be real."""
+        return not self.config.allow_write and self.runner.guard_report().level == "kernel"
+
+    def beside(self, result: Result) -> "Job":
+        """For another loop of the same script. It shares this job's budget, runner and stored result."""
+        job = copy.copy(self)
+        job.result, job._whole = result, self
+        return job
+
     def run(self, what: str, plan: Plan, seconds: float = math.inf) -> Recording:
         if self.once_because:
             raise NoMoreRuns
+        plan, result = plan._replace(others=self.others or None), self._whole.result
         self.progress.begin(what)
-        self.result.script_starts += self.runner.would_start(plan)
+        result.script_starts += self.runner.would_start(plan)
         recording = self.runner.run(plan, min(seconds, self.seconds_left), self.progress.alive)
-        self.result.script_starts += recording.restarts
+        result.script_starts += recording.restarts
+        self.result.script_starts = result.script_starts
         for fault in recording.of(events.Fault):
             self.note(
                 f"A measurement is missing, because of a fault in loaderdoctor's probe: {fault.message}"
             )
         if reason := clusters.why_run_once(recording):
-            self.once_because = reason
+            self.once_because = self._whole.once_because = reason
             self.note(reason)
         return recording
 
     def note(self, text: str) -> None:
-        if text not in self.result.notes:
-            self.result.notes.append(text)
+        if text not in self._whole.result.notes:
+            self._whole.result.notes.append(text)
 
     def save(self) -> None:
-        result = self.result
+        result = self._whole.result
         result.seconds = self._earlier_seconds + self._clock() - self._began
         result.guard = self.runner.guard_report()
         result.findings = rules.find(result)

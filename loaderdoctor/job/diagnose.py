@@ -1,11 +1,13 @@
 """The first run: the script as it is."""
 
 from loaderdoctor.job import Job
+from loaderdoctor.job.whole_run import add_the_run
 from loaderdoctor.measure import failures
 from loaderdoctor.measure.conditions import busy_note, is_busy_machine
 from loaderdoctor.measure.diagnosis import choose_loader, list_loaders, measure_baseline
+from loaderdoctor.measure.recording import Recording
 from loaderdoctor.measure.runs import run_of
-from loaderdoctor.measure.timeline import read_loops
+from loaderdoctor.measure.sources import read_loops
 from loaderdoctor.measure.trials import timed_trial
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol import events
@@ -24,20 +26,45 @@ def first_plan(job: Job) -> Plan:
         window_seconds=job.config.window,
         waves=WAVES,
         linger_seconds=job.linger_seconds,
+        is_thorough=True,
+        may_cut=job.may_cut_passes,
+        skip_steps=job.config.skip_steps,
     )
 
 
-def diagnose(job: Job, what: str = "Watching the script as it is", plan: Plan | None = None) -> None:
-    result, config = job.result, job.config
-    recording = job.run(what, plan or first_plan(job))
+def _first_run(job: Job, what: str, plan: Plan) -> Recording:
+    """What goes wrong after a pass was ended early may be the shortcut's doing, and is never the script's."""
+    recording = job.run(what, plan)
     if failures.lost_another_machine(recording):
         recording.ending = "done"
+    if not recording.of(events.PassCut):
+        return recording
+    failure, is_measured = failures.abnormal_end(recording), bool(recording.of(events.Settled))
+    if not is_measured and recording.ending != "budget" and not job.once_because:
+        job.progress.end("it needs whole epochs")
+        return _first_run(job, what, plan._replace(may_cut=False))
+    if failure is not None and is_measured:
+        error = failures.last_error(failure.output) if failure.kind == "crash" else failure.message
+        job.note(
+            "The run was not followed to its next epoch. loaderdoctor ended a pass early, and the script "
+            f"could not go on from there, which need be no fault of its own: {error}"
+        )
+        recording.ending, recording.shortage = "done", None
+    return recording
+
+
+def diagnose(job: Job, what: str = "Watching the script as it is", plan: Plan | None = None) -> None:
+    result, config, plan = job.result, job.config, plan or first_plan(job)
+    recording = _first_run(job, what, plan)
     loops = read_loops(recording)
     result.python = next((event.python for event in reversed(recording.of(events.Hello))), None)
     result.torch = next((event.torch for event in recording.of(events.ProcessFacts) if event.torch), None)
     result.loaders = list_loaders(recording, loops)
-    loader = choose_loader(recording, result.loaders, job.pick)
+    loader = choose_loader(recording, result.loaders, job.pick, plan.is_thorough)
     result.failure = failures.abnormal_end(recording)
+    has_skipped = loader is not None and recording.of(events.Skipped)
+    if plan.skip_steps and not has_skipped and not result.failure and recording.of(events.FirstBatch):
+        result.failure = failures.skipped_too_many(plan.skip_steps, recording)
     if result.failure is not None or loader is None:
         result.failure = result.failure or failures.nothing_to_measure(recording, result.loaders, job.pick)
         result.verdict = "failed"
@@ -51,12 +78,16 @@ def diagnose(job: Job, what: str = "Watching the script as it is", plan: Plan | 
             "the same "
             "settings. Run profile on each machine, and give all the results to `loaderdoctor report`."
         )
-    if loader.not_swept_because and result.kind == "profile":
+    if loader.not_swept_because and result.kind == "profile" and loader.traits.has_batches:
         job.note(loader.not_swept_because)
     model = Model(result.machine, loader, baseline)
     result.verdict, result.runs = model.verdict, [run_of(model, recording)]
     result.trials = [timed_trial(model.candidate(), baseline.epoch, baseline.horizon)]
     result.trials[0].baseline = True
+    if plan.is_thorough:
+        add_the_run(job, recording, loops, model)
+    if loader.in_background:
+        job.note("Another thread reads this loader, so only what the loop itself waits for it counts.")
     if recording.ending == "budget":
         job.note("The budget ended the first run early, so its figures rest on few batches.")
     if pauses := baseline.one_off_pauses:
@@ -76,7 +107,6 @@ def diagnose(job: Job, what: str = "Watching the script as it is", plan: Plan | 
         job.note(f"Stacks were sampled from inside the script, because {recording.tracing_refused}.")
     if result.machine.missing:
         job.note(f"Not measured on this system: {', '.join(result.machine.missing)}.")
-    job.progress.end(
-        f"{duration(baseline.seconds_per_batch)} a {loader.unit}, waiting {percent(baseline.wait_share)}"
-    )
+    waiting = f", waiting {percent(baseline.wait_share)}" if loader.traits.has_batches else ""
+    job.progress.end(f"{duration(baseline.seconds_per_batch)} a {loader.unit}{waiting}")
     job.save()

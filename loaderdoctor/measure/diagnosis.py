@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 
-from loaderdoctor.measure import one_offs, processes, timing
+from loaderdoctor.measure import one_offs, processes, step_parts, timing
 from loaderdoctor.measure.duplicates import Sample, find_duplicates
 from loaderdoctor.measure.inside import look_inside
 from loaderdoctor.measure.inside.flames import kept_stacks
@@ -15,16 +15,22 @@ from loaderdoctor.measure.timeline import Loop
 from loaderdoctor.measure.uneven import uneven_ranks
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.events import REBUILT
-from loaderdoctor.probe.protocol.kinds import KINDS
+from loaderdoctor.probe.protocol.kinds import KINDS, Kind
 from loaderdoctor.probe.protocol.parts import Site
 from loaderdoctor.probe.protocol.plan import is_picked
 from loaderdoctor.record.hangs import UnevenRanks
 from loaderdoctor.record.result import Baseline, Duplicates, Horizon, Loader, PickleSize
 
 BUILT_ANEW = "The loader is built anew for each epoch, so its workers cannot persist."
-_NO_SETTINGS = "has no settings to try. Put its work in a DataLoader or a pool, and sweep that."
 _MAX_LOADERS = 100
 _TRACER_ENDS_SECONDS = 0.3
+
+
+def _why_not_swept(kind: Kind) -> str | None:
+    if kind.tuned_as:
+        return None
+    instead = " Put its work in a DataLoader or a pool, and sweep that." if kind.has_batches else ""
+    return f"{kind.title} has no settings to try.{instead}"
 
 
 def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
@@ -49,36 +55,44 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
             keeps_state=seen.keeps_state,
             has_worker_init=seen.has_worker_init,
             start_method_chosen_by=seen.start_method_chosen_by,
-            not_swept_because=None
-            if KINDS[seen.kind].tuned_as
-            else f"{KINDS[seen.kind].title} {_NO_SETTINGS}",
+            not_swept_because=_why_not_swept(KINDS[seen.kind]),
             main_guard=inspection.main_guard if inspection else seen.main_guard,
             pickle=PickleSize.model_validate(inspection.pickle) if inspection else None,
             shared_files=shared.files if shared else {},
             created_at=location(seen.created),
             fetched_at=location(seen.fetch),
+            workers_set_at=location(seen.workers_set_at),
+            workers_argument=seen.workers_argument,
         )
 
     iterated: dict[str, Loader] = {}
-    for loop in loops:
-        if loop.key not in iterated and loop.loader_key in described:
+    for loop in sorted(loops, key=lambda loop: loop.kind.is_last_resort):  # so that numbers stay the same
+        is_unused = loop.kind.is_last_resort and not loop.passes
+        if loop.key not in iterated and loop.loader_key in described and not is_unused:
             loader = iterated[loop.key] = build(loop.loader_key)
             loader.number, loader.loop_key, loader.iterated_at = len(iterated), loop.key, location(loop.site)
             loader.trains, loader.batches_seen = loop.key in training, loop.batches
+            loader.in_background = loop.is_in_background
             changed = changed_between_epochs(recording, loop.key) or []
             loader.changes_between_epochs = [path for path in changed if path != REBUILT]
             if REBUILT in changed and not loader.settings.get("persistent_workers"):
                 loader.fixed["persistent_workers"] = BUILT_ANEW
             if loop.passes:
                 trips = one_offs.left_out(loop).passes
-                loader.wait_share = timing.weighted((1, timing.observed(trip)) for trip in trips).wait_share
+                parts = timing.weighted((1, timing.observed(trip)) for trip in trips)
+                loader.wait_share = parts.wait_share - parts.elsewhere / max(parts.total, 1e-9)
             if loop.passes and loop.task:
                 loader.dataset, loader.fetched_at = loop.task.name, location(loop.task.fetch)
                 loader.tasks = task_costs(
-                    recording, part if (part := _scored(recording, loop, False)).passes else loop
+                    recording, part if (part := scored_part(recording, loop, False)).passes else loop
                 )
     used = {loader.key for loader in iterated.values()}
-    return [*iterated.values(), *(build(key) for key in described if key not in used)][:_MAX_LOADERS]
+    unused = [
+        key for key, seen in described.items() if key not in used and not KINDS[seen.kind].is_last_resort
+    ]
+    every = [*iterated.values(), *map(build, unused[:_MAX_LOADERS])]
+    kept = sorted(every, key=lambda one: (not one.trains, -one.batches_seen))[:_MAX_LOADERS]
+    return [loader for loader in every if any(loader is one for one in kept)]
 
 
 def changed_between_epochs(recording: Recording, loop_key: str | None) -> list[str] | None:
@@ -102,17 +116,26 @@ def _seconds_until(recording: Recording, kind: type[events.Event]) -> float | No
     return (reached[0].time - begun[0].time) / 1e9 if begun and reached else None
 
 
-def choose_loader(recording: Recording, loaders: list[Loader], pick: str | None) -> Loader | None:
+def choose_loader(
+    recording: Recording, loaders: list[Loader], pick: str | None, weighs_waits: bool = True
+) -> Loader | None:
     """The one that was asked for; else the one that trains; else the one that gave most batches."""
     settled = {event.loop for event in recording.of(events.Settled)}
     running = [loader for loader in loaders if loader.batches_seen]
     if pick is not None:
         running = [loader for loader in running if _is_picked(pick, loader)]
+    most_fed = max((one.batches_seen for one in running if one.traits.has_batches and one.trains), default=0)
 
-    def claim(one: Loader) -> tuple[bool, bool, bool, int]:
-        return one.loop_key in settled, one.trains, one.traits.has_dataset, one.batches_seen
+    def claim(one: Loader) -> tuple[bool, ...]:
+        is_settled = one.loop_key in settled
+        has_taken_over = not one.traits.has_batches and (is_settled or one.batches_seen > 10 * most_fed)
+        return has_taken_over, is_settled, one.trains, one.traits.has_dataset, not one.traits.is_last_resort
 
-    return max(running, key=claim, default=None)
+    def weight(one: Loader) -> tuple[int, float]:  # zipped loaders give as many batches as each other
+        is_zipped = weighs_waits and one.trains and one.batches_seen >= most_fed - 1
+        return (most_fed, one.wait_share or 0) if is_zipped else (one.batches_seen, 0)
+
+    return max(running, key=lambda one: (claim(one), weight(one)), default=None)
 
 
 def _is_picked(pick: str, loader: Loader) -> bool:
@@ -136,18 +159,22 @@ def slowest(ranks: list[Loop], horizon: Horizon) -> Loop:
 def unscored_span(recording: Recording, loop_key: str | None, fingerprints: bool) -> tuple[float, float]:
     """When stacks were sampled or samples fingerprinted, which slows the script."""
     settled, ends = recording.of(events.Settled, loop=loop_key), recording.of(events.Looked)
-    looked = any(isinstance(event, events.Look | events.Stretches) for event in recording.events)
+    looked = any(
+        isinstance(one, events.Look | events.Stretches | events.DataFlow) for one in recording.events
+    )
     if not settled or not (fingerprints or looked):
         return math.inf, math.inf
     end = ends[-1].time / 1e9 + _TRACER_ENDS_SECONDS if ends and not fingerprints else math.inf
     return settled[0].time / 1e9, end
 
 
-def _scored(recording: Recording, loop: Loop, fingerprints: bool) -> Loop:
+def scored_part(recording: Recording, loop: Loop, fingerprints: bool) -> Loop:
     begin, end = unscored_span(recording, loop.key, fingerprints)
     if begin == math.inf:
         return loop
-    return timing.cut_at(loop, begin) if loop.is_pool or end == math.inf else timing.without(loop, begin, end)
+    if loop.is_pool or end == math.inf or (loop.cycle > 1 and not loop.passes[0].is_over):
+        return timing.cut_at(loop, begin)
+    return timing.without(loop, begin, end)
 
 
 def takes_fingerprints(loader: Loader, world_size: int) -> bool:
@@ -156,18 +183,33 @@ def takes_fingerprints(loader: Loader, world_size: int) -> bool:
 
 def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, epochs: int | None) -> Baseline:
     ranks = ranks_of(loops, loader.loop_key)
-    horizon = timing.find_horizon(ranks[0], recording.ending == "exited", epochs)
+    horizon = timing.find_horizon(
+        ranks[0], recording.ending == "exited" and not recording.exit_status, epochs
+    )
     world_size = rank.world if (rank := rank_of(recording, ranks[0])) else 1
     fingerprints = takes_fingerprints(loader, world_size)
-    scored = [part for whole in ranks if (part := _scored(recording, whole, fingerprints)).passes] or ranks
+    scored = [
+        part for whole in ranks if (part := scored_part(recording, whole, fingerprints)).passes
+    ] or ranks
     loop = slowest(scored, horizon)
     whole = next(one for one in ranks if one.pid == loop.pid)
     epoch = timing.mean_epoch(loop, horizon)
     read, collate = timing.fetch_splits(loop)
     first_batch = first(recording.of(events.FirstBatch, loop=loop.key))
     trains = first(recording.of(events.Trains, loop=loop.key))
+    is_looked_at = bool(recording.of(events.Settled, loop=loop.key))
+    preparation = step_parts.preparation(recording, whole, epoch) if is_looked_at else []
+    skipped = first(recording.of(events.Skipped))
     return Baseline(
         wait_share=epoch.wait_share,
+        wait_interval=timing.wait_interval(loop, epoch.wait_share),
+        data_share=min(1, epoch.wait_share + sum(one.share for one in preparation)),
+        steps_seen=max(1, loop.batches // loop.batches_a_step),
+        batches_a_step=loop.batches_a_step,
+        cycle=loop.cycle,
+        skipped_seconds=(skipped.time - recording.of(events.PassBegan)[0].time) / 1e9 if skipped else 0,
+        preparation=preparation,
+        stalls=step_parts.stalls(recording, loop, epoch),
         seconds_per_batch=max(epoch.total / horizon.batches, 1e-9),
         clock=loop.clock,
         batches_seen=whole.batches,

@@ -13,7 +13,7 @@ from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.folder import OUT_OF_REACH
 from loaderdoctor.record.hangs import Death, Hang, UnevenRanks
 from loaderdoctor.record.result import Failure, Loader
-from loaderdoctor.record.units import duration, plural, size
+from loaderdoctor.record.units import duration, size
 
 _OUTPUT_LINES = 60
 _MAX_DEATHS = 5
@@ -150,13 +150,6 @@ def nothing_to_measure(recording: Recording, loaders: list[Loader], pick: str | 
     if pick is not None and running:
         seen = "; ".join(f"{one.number}: {one.dataset} at {one.iterated_at}" for one in running)
         return Failure(kind="no-data", message=f"--loader {pick} matched no loop. Pick one of these. {seen}.")
-    if steps := recording.of(events.TrainsWithoutLoop):
-        message = (
-            f"The script trained for {plural(steps[-1].step_count, 'step')}, and took no batch "
-            "from a DataLoader or a pool. To measure its own loading, write: "
-            "for batch in loaderdoctor.watch(batches)"
-        )
-        return Failure(kind="no-data", message=message, output=output)
     if recording.ending == "budget":
         return Failure(
             kind="budget", message=_out_of_budget(recording), output=output, stacks=recording.stacks
@@ -184,6 +177,22 @@ def nothing_to_measure(recording: Recording, loaders: list[Loader], pick: str | 
         message=f"The script loaded no data: {what}. {advice}",
         output=output,
         allow_write=allow,
+    )
+
+
+def nothing_to_check() -> Failure:
+    message = (
+        "The script trains, and took no batch from a DataLoader or a pool. `profile` measures such a loop. "
+        "To check it, mark its loading: for batch in loaderdoctor.watch(batches)"
+    )
+    return Failure(kind="no-data", message=message)
+
+
+def skipped_too_many(steps: int, recording: Recording) -> Failure:
+    what = "The budget ran out" if recording.ending == "budget" else "The script ended"
+    cure = "Lower it, or raise --budget." if recording.ending == "budget" else "Lower it."
+    return Failure(
+        kind="no-data", message=f"{what} before --skip-steps {steps} left a step to measure. {cure}"
     )
 
 

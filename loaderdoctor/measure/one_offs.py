@@ -25,15 +25,16 @@ def find(loop: Loop) -> list[Pause]:
         for place, (before, call) in enumerate(pairwise(trip.calls), 1):
             taken += before.kind == CALL_BATCH
             # The first step is left out in any case.
-            if call.entered - before.left > SHORTEST_PAUSE_SECONDS and taken > 1:
-                gaps.append(Pause(trip.id, place, taken, call.entered - before.left))
+            gap = call.entered - before.left - call.elsewhere
+            if gap > SHORTEST_PAUSE_SECONDS and taken > 1:
+                gaps.append(Pause(trip.id, place, taken, gap))
     if not gaps:
         return []
     periods = [later.left - earlier.left for trip in loop.passes for earlier, later in pairwise(trip.batches)]
     if len(periods) < _FEWEST_BATCHES:
         return []
-    usual = fmean(sorted(periods)[: -MOST_PAUSES - 1])
-    pauses = [gap for gap in gaps if is_pause(gap.seconds, usual)]
+    usual = fmean(sorted(periods)[: -MOST_PAUSES - 1] if loop.cycle == 1 else periods)
+    pauses = [gap for gap in gaps if is_pause(gap.seconds, usual * loop.cycle)]
     longest_run = max((later.batch - earlier.batch for earlier, later in pairwise(pauses)), default=0)
     come_back = len(pauses) > MOST_PAUSES or (len(pauses) > 1 and taken - pauses[-1].batch <= longest_run)
     return [] if come_back else pauses

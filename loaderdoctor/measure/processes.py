@@ -46,6 +46,8 @@ def _process(recording: Recording, pid: int, usage: list[events.Usage]) -> Proce
     process.cpu, process.queued = rate(lambda one: one.own_cpu), rate(lambda one: one.own_queued)
     process.native_cpu = rate(lambda one: one.native_cpu)
     process.native_queued = rate(lambda one: one.native_queued)
+    seen = process.cpu + process.native_cpu + rate(lambda one: one.other_cpu)
+    process.passing_cpu = max(0, rate(lambda one: one.all_cpu) - seen)
     process.native_threads = max(event.busy_native_threads for event in usage)
     return process
 

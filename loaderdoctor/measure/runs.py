@@ -42,6 +42,7 @@ def run_of(model: Model, recording: Recording | None = None) -> Run:
         calibrated_alongside=alongside is not None,
         counts_samples=bool(loader.batch_size) or samples > 1,
         wait_share=baseline.wait_share,
+        elsewhere_share=model.share(baseline.epoch.elsewhere),
         startup_seconds=baseline.epoch.startup + baseline.epoch.shutdown,
         pickle_bytes=loader.pickle.copied if loader.pickle else None,
         batch_bytes=fmean(sizes or [baseline.batch_bytes]) / samples,

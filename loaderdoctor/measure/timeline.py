@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from loaderdoctor.measure.recording import Recording, first
 from loaderdoctor.probe.protocol import events
-from loaderdoctor.probe.protocol.kinds import KINDS
+from loaderdoctor.probe.protocol.kinds import KINDS, Kind
 from loaderdoctor.probe.protocol.parts import Site, Tag
 from loaderdoctor.probe.protocol.rows import (
     CALL_BATCH,
@@ -36,6 +36,8 @@ class Call(NamedTuple):
     host_entered: float
     batches: int = 1  # taken, or for a pool, tasks sent
     host_left: float = 0
+    elsewhere: float = 0  # since the call before: waiting on the loop's other sources
+    stalled: float = 0  # likewise
 
 
 class Fetch(NamedTuple):
@@ -62,6 +64,10 @@ class Pass:
     is_over: bool = False  # the script finished it, or left it
     id: int = 0
     warm_up: int = 0  # batches
+    cycle: int = 1
+    is_cut: bool = False  # by the probe
+    skipped: int = 0  # batches, for --skip-steps
+    inspected_for: float = 0
 
     @property
     def is_whole(self) -> bool:
@@ -72,7 +78,7 @@ class Pass:
         return [call for call in self.calls if call.kind == CALL_BATCH]
 
 
-@dataclass
+@dataclass(eq=False)
 class Loop:
     key: str
     loader_key: str
@@ -83,9 +89,23 @@ class Loop:
     fetches: list[Fetch] = field(default_factory=list)
     clock: Literal["host", "cuda"] = "host"
     epochs_begun: int = 0
-    is_pool: bool = False
+    kind: Kind = KINDS["loader"]
+    trains: bool = False
+    batches_a_step: int = 1
+    endless_epoch: int | None = None  # batches, where one iterator serves all epochs
+    schedule: events.Schedule | None = None
+    is_in_background: bool = False
+    warm_up: int = 0  # batches
     task: events.TaskSeen | None = None  # a pool's function
     task_rows: list[TaskRow] = field(default_factory=list)
+
+    @property
+    def is_pool(self) -> bool:
+        return self.kind.sends_tasks
+
+    @property
+    def cycle(self) -> int:
+        return self.passes[0].cycle if self.passes else 1
 
     @property
     def tags(self) -> list[Tag]:
@@ -101,8 +121,8 @@ class Loop:
         return sum(call.batches for trip in self.passes for call in trip.batches)
 
 
-def read_loops(recording: Recording) -> list[Loop]:
-    """Each process's loops, in the order in which they began."""
+def read_each_loop(recording: Recording, cycle: int = 1) -> list[Loop]:
+    """Each process's loops, in the order in which they began, and each as if it were the only one."""
     loops: dict[tuple[int, str], Loop] = {}
     passes: dict[tuple[int, int], Pass] = {}
     for event in recording.events:
@@ -116,7 +136,9 @@ def read_loops(recording: Recording) -> list[Loop]:
     for pid, stamp in recording.rows(CudaRow):
         on_cuda[pid, stamp.pass_id][stamp.call] = stamp.entered / 1e9, stamp.left / 1e9
     fetches = _read_fetches(recording)
+    training = {(event.pid, event.loop) for event in recording.of(events.Trains)}
     for loop in loops.values():
+        loop.trains = (loop.pid, loop.key) in training
         if loop.is_pool:
             _add_tasks(loop, recording)
         else:
@@ -124,14 +146,33 @@ def read_loops(recording: Recording) -> list[Loop]:
             _add_indices(loop, recording)
         for trip in loop.passes:
             trip.is_over |= recording.ending == "exited" and recording.exit_status == 0
+            trip.is_over &= not trip.is_cut
+            trip.cycle = max(cycle, loop.cycle)
     for key in {loop.key for loop in loops.values()}:
         _put_on_one_clock([loop for loop in loops.values() if loop.key == key and loop.batches], on_cuda)
     for loop in loops.values():
         for trip in loop.passes:
             while loop.is_pool and trip.calls and trip.calls[-1].kind != CALL_BATCH:
                 trip.calls.pop()  # closing the pool may come long after the loop
+        if skipped := first(recording.of(events.Skipped, pid=loop.pid)):
+            _drop_before(loop, skipped.time / 1e9)
         loop.passes = [trip for trip in loop.passes if trip.settings and trip.batches]
+        for trip in loop.passes[:1]:
+            trip.warm_up = loop.warm_up
     return list(loops.values())
+
+
+def _drop_before(loop: Loop, moment: float) -> None:
+    """A pass that was under way then keeps its start-up."""
+    loop.fetches = [fetch for fetch in loop.fetches if fetch.started > moment]
+    for trip in loop.passes:
+        later = [call for call in trip.calls if call.host_entered > moment]
+        if later and len(later) < len(trip.calls):
+            start = trip.calls[0]
+            shift = later[0].entered - start.left
+            trip.skipped = sum(call.host_entered <= moment for call in trip.batches)
+            later.insert(0, start._replace(entered=start.entered + shift, left=start.left + shift))
+        trip.calls = later
 
 
 def _note(
@@ -141,17 +182,25 @@ def _note(
     match event:
         case events.PassBegan():
             begun = loops.setdefault((pid, event.loop), Loop(event.loop, event.loader, pid, event.site))
-            passes[pid, event.id] = Pass(event.length, id=event.id)
+            passes[pid, event.id] = Pass(event.length, id=event.id, inspected_for=event.inspected_for / 1e9)
             begun.passes.append(passes[pid, event.id])
             begun.pass_ids.add(event.id)
-            begun.epochs_begun, begun.is_pool = len(begun.passes), KINDS[event.kind].sends_tasks
+            begun.epochs_begun, begun.kind = len(begun.passes), KINDS[event.kind]
+        case events.Cycle() if loop := loops.get((pid, event.loop)):
+            loop.passes[0].cycle, loop.batches_a_step = event.batches, event.batches_a_step
+        case events.Endless() if loop := loops.get((pid, event.loop)):
+            loop.endless_epoch = event.epoch_batches
+        case events.Schedule() if loop := loops.get((pid, event.loop)):
+            loop.schedule = event
+        case events.PassCut() if trip := passes.get((pid, event.id)):
+            trip.is_cut = True
         case events.Again() if loop := loops.get((pid, event.loop)):
             loop.passes[-1].is_over = True
             loop.epochs_begun = len(loop.passes) + 1
         case events.GoesOnAt() if loop := loops.get((pid, event.loop)):
             loop.site = event.site
         case events.Settled() | events.Warmed() if loop := loops.get((pid, event.loop)):
-            next((trip for trip in loop.passes if trip.settings), Pass(None)).warm_up = event.warm_up
+            loop.warm_up = event.warm_up
         case events.PassStarted() if trip := passes.get((pid, event.id)):
             trip.settings, trip.workers = event.settings, event.workers
         case events.PassDropped() if trip := passes.get((pid, event.id)):

@@ -4,17 +4,17 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
-from statistics import fmean, stdev
+from statistics import fmean
 
 from loaderdoctor.measure import one_offs
 from loaderdoctor.measure.timeline import Call, Loop, Pass
-from loaderdoctor.probe.protocol.pacing import head_batches
+from loaderdoctor.probe.protocol.pacing import BLOCKS, head_batches, margin, round_batches
 from loaderdoctor.probe.protocol.rows import CALL_BATCH, CALL_END, CALL_ITER, CALL_SEND, CALL_SHUTDOWN
 from loaderdoctor.record.result import Horizon, Parts, Split
 
 ASSUMED_EPOCHS = 5
 ASSUMED_STREAM_BATCHES = 1000
-_STUDENT = {3: 4.30, 4: 3.18}  # by the number of blocks
+_NARROWEST = 0.01  # of an interval on a share, to each side
 
 
 def weighted(terms: Iterable[tuple[float, Parts]]) -> Parts:
@@ -27,10 +27,12 @@ def weighted(terms: Iterable[tuple[float, Parts]]) -> Parts:
 
 def observed(trip: Pass) -> Parts:
     """Every moment from iter() to the last call goes to one part."""
-    startup = wait = step = shutdown = 0.0
+    startup = wait = step = shutdown = elsewhere = stalled = 0.0
     previous = trip.calls[0].entered
     for call in trip.calls:
-        step += max(0, call.entered - previous)
+        gap = max(0, call.entered - previous)
+        waited = min(gap, call.elsewhere)
+        step, elsewhere, stalled = step + gap - waited, elsewhere + waited, stalled + min(gap, call.stalled)
         previous, spent = call.left, call.left - call.entered
         if call.kind == CALL_ITER:
             startup += spent
@@ -40,40 +42,82 @@ def observed(trip: Pass) -> Parts:
             starting = min(spent, max(0, trip.workers_ready - call.host_entered))
             startup += starting
             wait += spent - starting
-    return Parts(startup=startup, wait=wait, step=step, shutdown=shutdown)
+    wait += elsewhere
+    return Parts(
+        startup=startup, wait=wait, step=step, shutdown=shutdown, elsewhere=elsewhere, stalled=stalled
+    )
 
 
-def _steady_span(trip: Pass) -> tuple[int, int]:
-    """The batch after which the pace counts, and how many follow in whole rounds of workers."""
+def _steady_span(trip: Pass) -> tuple[int, int, int]:
+    """The batch after which the pace counts, how many follow in whole rounds, and the length of a round."""
     batches, workers = trip.batches, max(1, trip.settings["num_workers"])
     head = head_batches(trip.settings["num_workers"], trip.settings.get("prefetch_factor", 1))
     # Start after the batches that were fetched ahead. If that leaves no whole round, start earlier.
-    for first in (max(head, trip.warm_up), head, workers, 1, 0):
-        count = (len(batches) - 1 - first) // workers * workers
-        if count > 0:
-            return first, count
-    return 0, len(batches) - 1
+    for size in (round_batches(workers, trip.cycle), trip.cycle if trip.cycle > 1 else workers, workers):
+        for first in (max(head, trip.warm_up, trip.cycle), head, workers, 1, 0):
+            count = (len(batches) - 1 - first) // size * size
+            if count > 0:
+                return first, count, size
+    return 0, len(batches) - 1, 1
+
+
+def _between(batches: list[Call], first: int, last: int) -> Parts:
+    """For each batch, from leaving one call until leaving a later one."""
+    calls, count = batches[first + 1 : last + 1], last - first
+    span = batches[last].left - batches[first].left
+    elsewhere = sum(call.elsewhere for call in calls)
+    wait = min(span, sum(call.left - call.entered for call in calls) + elsewhere)
+    stalled = min(span - wait, sum(call.stalled for call in calls))
+    totals = Parts(wait=wait, step=span - wait, elsewhere=elsewhere, stalled=stalled)
+    return weighted([(1 / count, totals)])
+
+
+def _blocks(trip: Pass, most: int) -> list[Parts]:
+    batches, (first, count, size) = trip.batches, _steady_span(trip)
+    blocks = min(most, count // size)
+    edges = [first + count // size * number // blocks * size for number in range(blocks + 1 if blocks else 0)]
+    return [_between(batches, start, end) for start, end in pairwise(edges)]
 
 
 def pace_error(trip: Pass) -> float | None:
     """The relative half-width of a 95% interval on the pace, from four blocks of one pass."""
-    batches, (first, count), workers = trip.batches, _steady_span(trip), max(1, trip.settings["num_workers"])
-    blocks = min(4, count // workers)
-    if blocks < 3:
+    paces = [block.total for block in _blocks(trip, 4)]
+    half = margin(paces)
+    return None if half is None else half / max(fmean(paces), 1e-9)
+
+
+def wait_interval(loop: Loop, share: float) -> tuple[float, float] | None:
+    """At 95%, around that share: from how much the passes differ, or else the blocks of the longest."""
+    trips = one_offs.left_out(loop).passes
+    parts = [observed(trip) for trip in trips if trip.is_over][-BLOCKS:]
+    if margin([one.wait_share for one in parts]) is None:
+        longest = max(trips, key=lambda trip: len(trip.calls))
+        parts = _pool_blocks(longest) if loop.is_pool else _blocks(longest, BLOCKS)
+    half = margin([one.wait_share for one in parts])
+    if half is None:
         return None
-    edges = [first + count // workers * number // blocks * workers for number in range(blocks + 1)]
-    paces = [(batches[end].left - batches[start].left) / (end - start) for start, end in pairwise(edges)]
-    return _STUDENT[blocks] * stdev(paces) / math.sqrt(blocks) / max(fmean(paces), 1e-9)
+    return max(0, share - max(half, _NARROWEST)), min(1, share + max(half, _NARROWEST))
+
+
+def _pool_blocks(trip: Pass) -> list[Parts]:
+    ends = wave_ends(trip)
+    if len(ends) < 2:
+        ends = [place for place, call in enumerate(trip.calls) if call.kind == CALL_BATCH]
+    ends = ends[(len(ends) - 1) // 5 :]
+    blocks = min(BLOCKS, len(ends) - 1)
+    edges = [ends[(len(ends) - 1) * number // blocks] for number in range(blocks + 1 if blocks > 0 else 0)]
+    return [observed(replace(trip, calls=_after(trip.calls, start, end))) for start, end in pairwise(edges)]
+
+
+def _after(calls: list[Call], first: int, last: int) -> list[Call]:
+    """From the moment at which the first was left."""
+    return [calls[first]._replace(entered=calls[first].left), *calls[first + 1 : last + 1]]
 
 
 def steady(trip: Pass) -> Parts:
     """Wait and step per batch, as totals over whole rounds of workers: waits come in bursts."""
-    batches, (first, count) = trip.batches, _steady_span(trip)
-    if count <= 0:
-        return Parts(wait=observed(trip).wait)
-    wait = sum(call.left - call.entered for call in batches[first + 1 : first + count + 1])
-    span = batches[first + count].left - batches[first].left
-    return Parts(wait=wait / count, step=max(0, span - wait) / count)
+    first, count, _ = _steady_span(trip)
+    return _between(trip.batches, first, first + count) if count > 0 else Parts(wait=observed(trip).wait)
 
 
 def wave_ends(trip: Pass) -> list[int]:
@@ -99,13 +143,13 @@ def pool_pace(trip: Pass) -> tuple[Parts, float]:
     if len(ends) < 2:  # all tasks are sent first, and then taken
         ends = [place for place, call in enumerate(calls) if call.kind == CALL_BATCH]
         sends = [call for call in calls if call.kind == CALL_SEND and call.batches]
-        sending = sum(call.left - call.entered for call in sends) / max(1, sum(c.batches for c in sends))
+        tasks = max(1, sum(call.batches for call in sends), _taken(calls))  # a generator is sent only once
+        sending = sum(call.left - call.entered for call in sends) / tasks
     if len(ends) < 2:
         return weighted([(1 / _taken(calls), observed(trip))]), 0
     first = ends[(len(ends) - 1) // 5]
-    edge = calls[first]._replace(entered=calls[first].left)
-    timed = calls[first + 1 : ends[-1] + 1]
-    pace = weighted([(1 / _taken(timed), observed(replace(trip, calls=[edge, *timed])))])
+    timed = _after(calls, first, ends[-1])
+    pace = weighted([(1 / _taken(timed[1:]), observed(replace(trip, calls=timed)))])
     head = calls[: first + 1]
     before = observed(replace(trip, calls=head))
     once = before.total - before.step - _taken(head) * (pace.total - pace.step)
@@ -115,23 +159,24 @@ def pool_pace(trip: Pass) -> tuple[Parts, float]:
 
 def _projected(trip: Pass, batches: int, is_first: bool, fetch_seconds: float) -> Parts:
     parts, pace, seen = observed(trip), steady(trip), trip.batches
-    if is_first and len(seen) > 2:  # the first step may compile or tune, once in a whole training run
-        parts.step -= max(0, seen[1].entered - seen[0].left - pace.step)
-    if (
-        is_first and 2 < trip.warm_up < len(seen) and not trip.is_over
-    ):  # a slow warm-up, too, happens only once
-        slow = observed(replace(trip, calls=seen[2 : trip.warm_up]))
-        parts.step -= max(0, slow.step - (trip.warm_up - 3) * pace.step)
-    if trip.is_over:  # its length may differ from the horizon's, which the first run may have had to guess
-        whole = weighted([(1, parts), (batches - len(seen), pace)])
-        return whole.model_copy(update={"wait": max(0, whole.wait), "step": max(0, whole.step)})
-    # Workers that were stopped in mid-epoch first finished the batch in hand.
-    parts.shutdown = max(0, parts.shutdown - fetch_seconds) if len(seen) < batches else parts.shutdown
-    parts.step += pace.step  # the trial stopped before the last batch had its step
-    if len(seen) > batches:
-        share = batches / len(seen)
-        return parts.model_copy(update={"wait": parts.wait * share, "step": parts.step * share})
-    return weighted([(1, parts), (batches - len(seen), pace)])
+    if is_first:  # the script may build its model between `iter` and the first batch
+        parts.step -= max(0, seen[0].entered - trip.calls[0].left - seen[0].elsewhere - pace.step)
+    if is_first and len(seen) > 2 and trip.cycle == 1:  # the first step may compile or tune, once in a run
+        parts.step -= max(0, seen[1].entered - seen[0].left - seen[1].elsewhere - pace.step)
+    if is_first and 2 < trip.warm_up < len(seen) and not trip.is_over:  # a slow warm-up, too, comes only once
+        slow = _between(seen, 1, trip.warm_up)
+        if slow.step > pace.step:
+            parts = weighted([(1, parts), (trip.warm_up - 1, pace), (1 - trip.warm_up, slow)])
+    if not trip.is_over:
+        # Workers that were stopped in mid-epoch first finished the batch in hand.
+        parts.shutdown = max(0, parts.shutdown - fetch_seconds) if len(seen) < batches else parts.shutdown
+        parts.step += 0 if trip.is_cut else pace.step  # the trial stopped before the last batch had its step
+        if len(seen) > batches:
+            scaled = weighted([(batches / len(seen), parts)])
+            return scaled.model_copy(update={"startup": parts.startup, "shutdown": parts.shutdown})
+    # The length of a whole pass may differ from the horizon's, which the first run may have had to guess.
+    whole = weighted([(1, parts), (batches - len(seen), pace)])
+    return Parts(**{name: max(0, getattr(whole, name)) for name in Parts.model_fields})
 
 
 def mean_epoch(loop: Loop, horizon: Horizon) -> Parts:
@@ -140,6 +185,9 @@ def mean_epoch(loop: Loop, horizon: Horizon) -> Parts:
     if loop.is_pool:
         pace, once = pool_pace(loop.passes[0])
         return weighted([(horizon.batches, pace), (1, Parts(startup=once))])
+    if horizon.one_iterator or not loop.kind.has_batches:
+        start = Parts(startup=observed(loop.passes[0]).startup)
+        return weighted([(horizon.batches, steady(loop.passes[0])), (1 / horizon.epochs, start)])
     read, collate = fetch_splits(loop)
     # A pass that was stopped a few batches in says less than the whole ones before it.
     trips = [trip for trip in loop.passes if trip.is_over or trip is loop.passes[0]]
@@ -149,7 +197,7 @@ def mean_epoch(loop: Loop, horizon: Horizon) -> Parts:
     if rest:
         later = weighted((1 / len(rest), parts) for parts in rest)
     elif trips[0].settings.get("persistent_workers"):
-        later = Parts(wait=first.wait, step=first.step)
+        later = first.model_copy(update={"startup": 0, "shutdown": 0})
     else:
         later = first
     return weighted([(1 / horizon.epochs, first), (1 - 1 / horizon.epochs, later)])
@@ -159,20 +207,24 @@ def find_horizon(loop: Loop, script_ended: bool, epochs: int | None) -> Horizon:
     if loop.is_pool:
         tasks = loop.batches if script_ended else max(ASSUMED_STREAM_BATCHES, loop.batches)
         return Horizon(batches=tasks, batches_known=script_ended, epochs=1, epochs_known=True)
-    whole = [len(trip.batches) for trip in loop.passes if trip.is_over]
-    last = loop.passes[-1]
-    batches = round(fmean(whole)) if whole else last.length
-    if epochs is None and not script_ended:
-        # Passes of a few batches are not epochs, and there will be many more of them.
-        assumed = max(ASSUMED_EPOCHS, loop.epochs_begun + 1)
-    else:
-        assumed = epochs or len(loop.passes)
+    whole = [len(trip.batches) + trip.skipped for trip in loop.passes if trip.is_over]
+    last, in_all = loop.passes[-1], loop.schedule.batches if loop.schedule else None
+    batches = loop.endless_epoch or (round(fmean(whole)) if whole else last.length)
+    if loop.kind.is_last_resort:  # its one pass is the whole run
+        batches, epochs = batches or in_all, 1
+    elif epochs is None and script_ended:
+        epochs = math.ceil(loop.batches / batches) if loop.endless_epoch and batches else loop.epochs_begun
+    elif epochs is None and loop.schedule:
+        epochs = math.ceil(in_all / batches) if in_all and batches else loop.schedule.epochs
+        epochs = epochs if epochs and epochs >= loop.epochs_begun else None
     return Horizon(
         batches=batches or max(ASSUMED_STREAM_BATCHES, len(last.batches)),
         batches_known=bool(batches),
-        epochs=assumed,
-        epochs_known=script_ended or epochs is not None,
+        # Passes of a few batches are not epochs, and there will be many more of them.
+        epochs=epochs or max(ASSUMED_EPOCHS, loop.epochs_begun + 1),
+        epochs_known=epochs is not None,
         epochs_seen=loop.epochs_begun,
+        one_iterator=loop.endless_epoch is not None,
     )
 
 

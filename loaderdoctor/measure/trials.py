@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 from loaderdoctor.measure import failures, one_offs, processes, timing
 from loaderdoctor.measure.diagnosis import disk_bytes, ranks_of, slowest
 from loaderdoctor.measure.recording import Recording, first
-from loaderdoctor.measure.timeline import Loop, read_loops
+from loaderdoctor.measure.sources import read_loops
+from loaderdoctor.measure.timeline import Loop
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import Horizon, Parts, Reason, Trial
@@ -51,14 +52,14 @@ def why_it_failed(recording: Recording) -> Why | None:
     )
 
 
-def read_trial(recording: Recording, candidate: Candidate, horizon: Horizon) -> Trial:
+def read_trial(recording: Recording, candidate: Candidate, horizon: Horizon, cycle: int = 1) -> Trial:
     if why := why_it_failed(recording):
         return untimed_trial(candidate, "failed", why)
     if recording.ending == "budget":
         return untimed_trial(
             candidate, "skipped", Why(Reason.BUDGET, "The budget ran out during this trial.")
         )
-    ranks = ranks_of(read_loops(recording), candidate.tuned.loop_key)
+    ranks = ranks_of(read_loops(recording, cycle), candidate.tuned.loop_key)
     if not ranks or min(loop.batches for loop in ranks) < min(_FEWEST_BATCHES, candidate.tuned.batches_seen):
         why = Why(Reason.SCRIPT_FAILED, "The tuned loop did not run, or gave too few batches to time.")
         return untimed_trial(candidate, "failed", why)

@@ -4,13 +4,26 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from loaderdoctor.model.prediction import Prediction, SeenStart, Workload, predict
+from loaderdoctor.model.prediction import Prediction, SeenStart, Workload, predict, starts_an_epoch
 from loaderdoctor.record.candidate import Candidate
-from loaderdoctor.record.result import WORTH_A_WARNING, Baseline, Loader, Machine, Process, Result, Verdict
+from loaderdoctor.record.result import (
+    WORTH_A_REWRITE,
+    WORTH_A_WARNING,
+    Baseline,
+    Loader,
+    Machine,
+    OtherLoop,
+    Process,
+    Result,
+    Verdict,
+)
 from loaderdoctor.record.settings import Settings, uses_processes
 
 _FEWEST_BATCHES = 4
 _BUSY = 0.1  # CPUs
+_FULL = 0.8  # of the CPUs
+_HAND_OVER_SECONDS = 0.001  # of a batch from a worker process, where none was seen
+_MAY_MATTER = 0.2  # of the time
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,11 @@ class Model:
     def of(cls, result: Result) -> "Model | None":
         loader = result.tuned_loader
         return cls(result.machine, loader, result.baseline) if loader and result.baseline else None
+
+    @classmethod
+    def of_others(cls, result: Result) -> "list[tuple[Model, OtherLoop]]":
+        found = ((result.loader_of(other), other) for other in result.others)
+        return [(cls(result.machine, loader, other.baseline), other) for loader, other in found if loader]
 
     @property
     def settings(self) -> Settings:
@@ -49,7 +67,13 @@ class Model:
 
     @property
     def starved_share(self) -> float:
-        return self.share(self.baseline.epoch.wait)
+        """Spent waiting for this loader."""
+        return self.share(self.baseline.epoch.wait - self.baseline.epoch.elsewhere)
+
+    @property
+    def between_batches(self) -> float:
+        """Seconds for which the loop does not ask for this loader's next batch."""
+        return self.baseline.step_seconds + self.baseline.epoch.elsewhere / self.baseline.horizon.batches
 
     @property
     def steady_share(self) -> float:
@@ -65,9 +89,7 @@ class Model:
     def fetch_bound_share(self) -> float:
         """The part of the wait that a faster fetch would remove."""
         hidden = (
-            self.baseline.step_seconds
-            if self.loader.traits.has_dataset and self.settings["num_workers"]
-            else 0
+            self.between_batches if self.loader.traits.has_dataset and self.settings["num_workers"] else 0
         )
         return max(0, min(self.starved_share, (self.fetch_pace - hidden) / self.period * self.steady_share))
 
@@ -81,7 +103,14 @@ class Model:
 
     @property
     def fetch_cpu(self) -> float:
-        return self.baseline.read.cpu + self.baseline.collate.cpu
+        return self.baseline.read.cpu + self.baseline.collate.cpu + self._passing_cpu
+
+    @property
+    def _passing_cpu(self) -> float:
+        """Of threads and programs that a fetch starts and waits for, as a video decoder does."""
+        baseline = self.baseline
+        passing = sum(process.passing_cpu for process in baseline.workers or [baseline.main]) * self.period
+        return min(passing, (baseline.read.blocked + baseline.collate.blocked) * self.cpus)
 
     @property
     def fetch_queued(self) -> float:
@@ -102,7 +131,10 @@ class Model:
         )
         if not self.baseline.workers:  # these threads may be the step's
             helpers *= self.baseline.wait_share
-        return max(0, self.baseline.read.blocked + self.baseline.collate.blocked - helpers)
+        blocked = self.baseline.read.blocked + self.baseline.collate.blocked
+        if self._passing_cpu >= blocked / 4 and self.cpus_in_use >= _FULL * self.cpus:
+            return 0  # those threads also queue for a CPU, which nothing records
+        return max(0, blocked - helpers - self._passing_cpu)
 
     @property
     def python_cpus(self) -> float:
@@ -132,7 +164,8 @@ class Model:
     @property
     def cpus_in_use(self) -> float:
         in_threads = self.fetch_cpu / self.period if self.settings["executor"] == "thread" else 0
-        return in_threads + sum(p.cpu + p.native_cpu for p in (self.baseline.main, *self.baseline.workers))
+        processes = (self.baseline.main, *self.baseline.workers)
+        return in_threads + sum(one.cpu + one.native_cpu + one.passing_cpu for one in processes)
 
     @property
     def worker_cpus(self) -> set[int]:
@@ -159,13 +192,13 @@ class Model:
     def workload(self) -> Workload:
         baseline, own, seen = self.baseline, self.settings, None
         if uses_processes(own):
-            starts = 1 / baseline.horizon.epochs if own.get("persistent_workers") else 1
+            starts = starts_an_epoch(baseline.horizon, own)
             seconds = (baseline.epoch.startup + baseline.epoch.shutdown) / starts
             seen = SeenStart(own.get("start_method") == "fork", own["num_workers"], seconds)
         return Workload(
             self.fetch_cpu,
             self.fetch_blocked,
-            baseline.step_seconds,
+            self.between_batches,
             self.step_cpu,
             baseline.horizon,
             baseline.ranks,
@@ -198,14 +231,40 @@ class Model:
 
     @property
     def verdict(self) -> Verdict:
-        if self.baseline.batches_seen < _FEWEST_BATCHES:
+        baseline = self.baseline
+        if self.has_too_few_batches:
             return "inconclusive"
+        if self.prepares_slowly:
+            return "input-bound"
+        low, high = baseline.wait_interval or (baseline.wait_share, baseline.wait_share)
+        if low < WORTH_A_WARNING and high - low >= _MAY_MATTER and baseline.wait_share < _MAY_MATTER:
+            return "inconclusive"
+        return "input-bound" if self.waits else "compute-bound"
+
+    @property
+    def has_too_few_batches(self) -> bool:
+        return self.baseline.batches_seen < _FEWEST_BATCHES
+
+    @property
+    def waits(self) -> bool:
+        """Whether loading holds the loop up, apart from what the loop prepares itself."""
         cost = self.baseline.wait_share + self.step_slowdown
-        if self.only_hands_over:
+        if self.only_hands_over or self.is_too_quick_for_workers:
             # Even ready batches take a moment to arrive, and longer when a hypervisor holds the CPUs back.
-            # Where the workers keep up easily, that much of the wait does not count.
+            # No setting cures that much of the wait, so it does not count.
             cost -= min(self.starved_share, self.baseline.stolen_share + WORTH_A_WARNING)
-        return "input-bound" if cost >= WORTH_A_WARNING else "compute-bound"
+        return cost >= WORTH_A_WARNING
+
+    @property
+    def prepares_slowly(self) -> bool:
+        baseline = self.baseline
+        return baseline.preparation_share >= WORTH_A_WARNING and (baseline.data_share or 0) >= WORTH_A_REWRITE
+
+    @property
+    def is_too_quick_for_workers(self) -> bool:
+        """Whether taking a batch from a worker would cost about as much as making it."""
+        is_inline = self.loader.traits.has_dataset and self.settings["executor"] == "inline"
+        return is_inline and self.fetch_wall < _HAND_OVER_SECONDS
 
     @property
     def only_hands_over(self) -> bool:
@@ -214,7 +273,7 @@ class Model:
         return (
             self.loader.traits.has_dataset
             and workers > 0
-            and self.fetch_wall / workers < self.baseline.step_seconds / 4
+            and self.fetch_wall / workers < self.between_batches / 2
         )
 
 

@@ -56,8 +56,12 @@ def predict(workload: Workload, machine: Machine, settings: Settings) -> Predict
         computing = (workload.fetch_cpu + workload.step_cpu) / cpus
         pace = max(workload.step + hand_over, fetch / settings["num_workers"], computing)
     pace = max(pace, 1e-9)
-    starts = 1 / workload.horizon.epochs if settings.get("persistent_workers") else 1
+    starts = starts_an_epoch(workload.horizon, settings)
     return Prediction(pace, startup, pace + starts * startup / workload.horizon.batches)
+
+
+def starts_an_epoch(horizon: Horizon, settings: Settings) -> float:
+    return 1 / horizon.epochs if settings.get("persistent_workers") or horizon.one_iterator else 1
 
 
 def _startup(workload: Workload, cpus: float, settings: Settings) -> float:

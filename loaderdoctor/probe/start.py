@@ -41,6 +41,10 @@ def _begin_trial(probe: Probe) -> None:
     probe.masks.install(imports)
     liveness.dump_stacks_on_signal(plan.folder)
     stalls.install(imports)
+    if plan.mode == DIAGNOSE and plan.is_thorough:
+        from .sources import side_work
+
+        side_work.install(probe)
     if plan.writable is not None:
         from . import guard
 

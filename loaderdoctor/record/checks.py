@@ -20,6 +20,7 @@ class Run(Record):
     calibrated_alongside: bool = False  # between the fetches, and not just once after the loop
     counts_samples: bool = True  # or else batches of unknown size
     wait_share: float = 0
+    elsewhere_share: float | None = None  # of it, on the loop's other sources. The first release lacks it.
     startup_seconds: float = 0  # an epoch
     pickle_bytes: int | None = None
     batch_bytes: float = 0  # for one sample

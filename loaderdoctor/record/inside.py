@@ -92,6 +92,14 @@ class DeviceLine(Record):
     steps: int
 
 
+class FirstBatch(Record):
+    """How much longer than any other the first batch of a pass is waited for, once the workers are up."""
+
+    seconds: float
+    passes: int
+    location: Location | None = None
+
+
 class Inside(Record):
     sampled_by: Literal["py-spy", "in-process"] | None = None
     hot_lines: list[HotLine] = []
@@ -109,6 +117,7 @@ class Inside(Record):
     batch_tensors: int = 0
     batch_pickle: int = 0
     batches_per_worker: list[int] = []
+    first_batch: FirstBatch | None = None
     stragglers: Stragglers | None = None
     iterators: Iterators | None = None
     pauses: Pauses | None = None

@@ -1,5 +1,6 @@
 """The one record between measuring and showing. Times are seconds, sizes bytes, shares 0 to 1."""
 
+import re
 from enum import Enum
 from typing import Any, Literal
 
@@ -14,11 +15,13 @@ from loaderdoctor.record.hangs import Hang, UnevenRanks
 from loaderdoctor.record.inside import Inside
 from loaderdoctor.record.release import __version__
 from loaderdoctor.record.settings import CheckedSettings, changes_from
+from loaderdoctor.record.step import Preparation, Stall, WholeRun
 from loaderdoctor.record.traces import Excerpt, Stacks, Timeline
 
 SCHEMA_VERSION = 1
 SHARED_MEMORY = "shared memory (/dev/shm)"
 WORTH_A_WARNING = 0.05  # of the loop's time
+WORTH_A_REWRITE = 0.1  # what no setting cures must cost more, before it is the verdict
 
 Verdict = Literal["input-bound", "compute-bound", "inconclusive", "failed"]
 Severity = Literal["error", "warning", "note"]
@@ -121,8 +124,15 @@ class Loader(Record):
     created_at: Location | None = None
     iterated_at: Location | None = None
     fetched_at: Location | None = None
+    workers_set_at: Location | None = None  # the call that hands their number down, where that is another
+    workers_argument: str = ""  # its keyword there
+    workers_flag: str | None = None  # where the number comes from the command line
+    in_background: bool = False  # another thread reads it
+    needs_cuts: list[str] = []  # loops that are ended early, to get to this one
     batches_seen: int = 0
     wait_share: float | None = None
+    run_share: float | None = None  # of the whole run, spent in this loop
+    run_wait_share: float | None = None  # of the whole run, spent waiting for this loader
     pickle: PickleSize | None = None
     tasks: TaskCosts | None = None
     shared_files: dict[str, str] = {}  # by attribute: opened before the fork, and read by the workers
@@ -135,14 +145,23 @@ class Loader(Record):
     def unit(self) -> str:
         return self.traits.unit
 
+    @property
+    def name(self) -> str:
+        """Its variable, or else its dataset and line."""
+        place = self.workers_set_at or self.created_at
+        assigned = re.match(r"([\w.]+)\s*(:[^=]*)?=[^=]", place.source) if place else None
+        return assigned[1] if assigned else f"{self.dataset} ({self.iterated_at or place})"
+
 
 class Parts(Record):
-    """A loop's wall time. The four add up to it."""
+    """A loop's wall time. The first four add up to it."""
 
     startup: float = 0
     wait: float = 0
     step: float = 0
     shutdown: float = 0
+    elsewhere: float = 0  # of the wait: on the loop's other loaders, pools and queues
+    stalled: float = 0  # of the step
 
     @property
     def total(self) -> float:
@@ -173,6 +192,7 @@ class Horizon(Record):
     epochs: int = Field(ge=1)
     epochs_known: bool = False
     epochs_seen: int = 1
+    one_iterator: bool = False  # serves all the epochs
 
 
 class Process(Record):
@@ -186,6 +206,7 @@ class Process(Record):
     native_cpu: float = 0
     native_queued: float = 0
     native_threads: int = 0
+    passing_cpu: float = 0  # of threads and child processes that came and went
     private_memory: int | None = None  # at most
     over_time: list[tuple[float, int, int]] = []  # seconds, private memory and open descriptors
 
@@ -222,9 +243,18 @@ class Baseline(Record):
     """The tuned loop, as the script has it. With several ranks, the slowest."""
 
     wait_share: float
+    wait_interval: tuple[float, float] | None = None  # at 95%, from the noise within the steps seen
+    data_share: float | None = None  # the wait and the preparation
     seconds_per_batch: float = Field(gt=0)
     clock: Literal["host", "cuda"] = "host"
     batches_seen: int = 0
+    steps_seen: int | None = None  # that were timed
+    batches_a_step: int = 1
+    cycle: int = 1  # batches after which the loop's work repeats
+    skipped_seconds: float = 0  # for --skip-steps
+    run_seconds: float | None = None  # of the whole run, as projected
+    preparation: list[Preparation] = []
+    stalls: list[Stall] = []
     observed: Parts = Parts()
     epoch: Parts = Parts()  # the mean epoch of the horizon
     one_off_pauses: list[float] = []  # steps that are left out of `epoch`
@@ -258,6 +288,10 @@ class Baseline(Record):
     def step_seconds(self) -> float:
         return self.epoch.step / self.horizon.batches
 
+    @property
+    def preparation_share(self) -> float:
+        return sum(one.share for one in self.preparation)
+
 
 class Finding(Record):
     id: str
@@ -270,6 +304,7 @@ class Finding(Record):
     evidence: dict[str, Any] = {}
     saves_share: float = 0  # of the loop's time, at most
     follows_from: str | None = None  # the finding of which this is a symptom
+    loop_key: str | None = None  # where it speaks of another loop than the tuned one
 
 
 class Reason(str, Enum):
@@ -321,6 +356,8 @@ class Recommendation(Record):
     settings: CheckedSettings
     speedup: float
     interval: tuple[float, float]
+    run_speedup: float | None = None  # of the whole run, as projected
+    loaders: dict[str, CheckedSettings] = {}  # what changes in other loaders, by key
     pairs: int = 0
     live_pairs: int = 0  # of those, in one process
     data: DataVerdict = "identical"
@@ -331,6 +368,16 @@ class Recommendation(Record):
     command: str | None = None  # where a setting comes from a flag or a variable
     no_patch_because: str | None = None
     timeline: Timeline | None = None
+
+
+class OtherLoop(Record):
+    """A loop besides the tuned one whose loader costs the run enough to be tuned too."""
+
+    loop_key: str
+    baseline: Baseline
+    trials: list[Trial] = []
+    recommendation: Recommendation | None = None
+    no_recommendation_because: str | None = None
 
 
 class Failure(Record):
@@ -387,6 +434,8 @@ class Result(Record):
     machine: Machine = Machine()
     loaders: list[Loader] = []
     baseline: Baseline | None = None
+    whole_run: WholeRun | None = None
+    others: list[OtherLoop] = []
     findings: list[Finding] = []
     trials: list[Trial] = []
     recommendation: Recommendation | None = None
@@ -402,10 +451,13 @@ class Result(Record):
     def tuned_loader(self) -> Loader | None:
         return next((loader for loader in self.loaders if loader.tuned), None)
 
+    def loader_of(self, other: OtherLoop) -> Loader | None:
+        return next((loader for loader in self.loaders if loader.loop_key == other.loop_key), None)
+
     @property
     def advised_trial(self) -> Trial | None:
         loader, advice = self.tuned_loader, self.recommendation
-        if loader is None or advice is None:
+        if loader is None or advice is None or not advice.settings:
             return None
         return next(
             (t for t in self.trials if changes_from(loader.settings, t.settings) == advice.settings), None

@@ -53,6 +53,9 @@ def in_plain_words(result: Result) -> str:
     if changes.get("start_method") == "fork":
         said.append("With fork, the workers will share your process's memory, and need no copy of the data.")
     said += [text for name, text in _MEANINGS.items() if changes.get(name)]
+    for other in {one.key: one for one in result.loaders if one.key in advice.loaders}.values():
+        if helpers := _about_helpers(other, advice.loaders[other.key]):
+            said.append(f"For {other.name}: {helpers[0].lower()}{helpers[1:]}")
     return " ".join(filter(None, [*said, _about_the_step(result), _about_imports(advice)]))
 
 
@@ -76,7 +79,7 @@ def _about_helpers(loader: Loader, changes: Settings) -> str:
         helpers = f"{plural(after['num_workers'], 'helper')} inside your own process (threads)"
     else:
         helpers = f"{plural(after['num_workers'], 'helper process')} (workers)"
-    return f"{helpers} will {work} while the model trains."
+    return f"{helpers} will {work} while the model {'trains' if loader.trains or loader.tuned else 'runs'}."
 
 
 def _about_the_step(result: Result) -> str:

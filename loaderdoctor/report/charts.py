@@ -7,7 +7,8 @@ from typing import NamedTuple
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Parts, Result, Trial
 from loaderdoctor.record.settings import describe
-from loaderdoctor.record.units import duration, size
+from loaderdoctor.record.units import duration, percent, size
+from loaderdoctor.report import run_parts
 
 LEFT, RIGHT, TOP, BOTTOM = 13, 97, 9, 84
 _CEILING_IN_VIEW = 2.5  # times the fastest row
@@ -82,17 +83,34 @@ def before_and_after(result: Result) -> list[tuple[str, Parts]]:
     if baseline is None or baseline.epoch.total <= 0:
         return []
     batches, epoch = baseline.horizon.batches, baseline.epoch
+    preparing = baseline.preparation_share * epoch.total  # the model waits for that too
     before = Parts(
         startup=(epoch.startup + epoch.shutdown) / batches,
-        wait=epoch.wait / batches,
-        step=epoch.step / batches,
+        wait=(epoch.wait + preparing) / batches,
+        step=(epoch.step - preparing) / batches,
     )
     if not (best and best.seconds_per_batch and result.recommendation and result.recommendation.speedup > 0):
         return [("Now", before)]
     scale = before.total / result.recommendation.speedup / best.seconds_per_batch
-    startup, step = (best.startup_seconds or 0) / batches, best.step_seconds or 0
+    startup, step = (
+        (best.startup_seconds or 0) / batches,
+        max(0, (best.step_seconds or 0) - preparing / batches),
+    )
     wait = max(0, best.seconds_per_batch - startup - step)
     return [("Now", before), ("After", Parts(startup=startup * scale, wait=wait * scale, step=step * scale))]
+
+
+def whole_run(result: Result) -> Bars | None:
+    run = result.whole_run
+    if run is None:
+        return None
+    bars = Bars("The whole run", caption=run_parts.projected(result))
+    for name, label in run_parts.PARTS.items():
+        share = getattr(run, name)
+        style = {"step": "step", "data": "wait", "setup": "startup"}.get(name.rpartition("_")[2], "shutdown")
+        text = "not reached" if share is None else percent(share)
+        bars.rows.append(Bar(label, text, [(style, round(100 * (share or 0), 2))]))
+    return bars
 
 
 def time_bars(result: Result) -> list[Bar]:

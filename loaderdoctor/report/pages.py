@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from loaderdoctor.record import units
 from loaderdoctor.record.result import Result
-from loaderdoctor.report import advice, charts, flames, tables, text, wording
+from loaderdoctor.report import advice, charts, flames, run_parts, tables, text, wording
 
 _BLOCKS = {"step": "█", "wait": "░", "startup": "▒"}
 _BAR_COLUMNS = 40
@@ -30,7 +30,9 @@ def _environment(**options: Any) -> Environment:
         keep_trailing_newline=True,
         **options,
     )
-    environment.globals.update(wording=wording, units=units, charts=charts, advice=advice, tables=tables)
+    environment.globals.update(
+        wording=wording, units=units, charts=charts, advice=advice, tables=tables, run_parts=run_parts
+    )
     return environment
 
 
@@ -59,10 +61,17 @@ def _text_bars(result: Result) -> str:
     return "\n".join([*lines, f"      {legend}"]) if lines else ""
 
 
-def markdown_report(result: Result) -> str:
-    return markdown_page(
-        "report.md.j2", result=result, command=shlex.join(result.command), bars=_text_bars(result)
+def _run_bars(result: Result) -> str:
+    run = charts.whole_run(result)
+    return "\n".join(
+        f"{bar.label:<23}{'█' * round(bar.parts[0][1] * _BAR_COLUMNS / 100):<{_BAR_COLUMNS + 2}}{bar.text}"
+        for bar in (run.rows if run else ())
     )
+
+
+def markdown_report(result: Result) -> str:
+    bars = {"bars": _text_bars(result), "run_bars": _run_bars(result)}
+    return markdown_page("report.md.j2", result=result, command=shlex.join(result.command), **bars)
 
 
 def html_report(result: Result) -> str:

@@ -1,6 +1,6 @@
 """One builder for each table, whatever the markup."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from loaderdoctor.record.inside import Inside
 from loaderdoctor.record.result import Baseline, GuardReport, Machine, Process, Result, Trial
@@ -163,6 +163,16 @@ def ranks(baseline: Baseline) -> Table:
     return Table("Ranks", ["Rank", "Waiting", "A batch", "Fetching one"], rows, {1, 2, 3})
 
 
+def other_trials(result: Result) -> list[Table]:
+    found = []
+    for other in result.others:
+        if (loader := result.loader_of(other)) and other.trials[1:]:
+            own = Result(verdict=result.verdict, loaders=[loader.model_copy(update={"tuned": True})])
+            own.baseline, own.trials, own.recommendation = other.baseline, other.trials, other.recommendation
+            found.append(replace(trials(own), title=f"Trials of {loader.name}"))
+    return found
+
+
 def loaders(result: Result) -> Table:
     rows = [
         [
@@ -263,7 +273,7 @@ def details(result: Result) -> list[Table]:
     baseline, loader = result.baseline, result.tuned_loader
     tables = []
     if baseline and loader:
-        inside = [] if loader.tasks else [fetch_account(baseline)]
+        inside = [] if loader.tasks or not loader.traits.has_batches else [fetch_account(baseline)]
         tables += [time_account(baseline, loader.unit), ranks(baseline), *inside]
         tables += [hot_lines(baseline.inside), transforms(baseline.inside), processes(baseline)]
     tables += [call_sites(result)]

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from loaderdoctor.record.result import Finding, Result
 from loaderdoctor.record.units import plural
-from loaderdoctor.report import advice, tables, wording
+from loaderdoctor.report import advice, charts, run_parts, tables, wording
 from loaderdoctor.report.text import printable
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
@@ -28,6 +28,7 @@ class _Length(NamedTuple):
     explains: bool = False  # the change, in plain words
     all_notes: bool = True
     diff_places: bool = True
+    says_how_sure: bool = True
 
 
 _LESS_AND_LESS = [
@@ -36,6 +37,7 @@ _LESS_AND_LESS = [
     _Length(1),
     _Length(1, all_notes=False),
     _Length(1, all_notes=False, diff_places=False),
+    _Length(1, all_notes=False, diff_places=False, says_how_sure=False),
 ]
 
 
@@ -98,6 +100,8 @@ def show_result(console: Console, result: Result, verbose: bool = False) -> None
 
 def _show_answer(console: Console, result: Result, length: _Length) -> None:
     say(console, f"\n{wording.headline(result)}", "bold red" if result.failure else "bold")
+    if length.says_how_sure and (sureness := run_parts.sureness(result)):
+        say(console, sureness, "dim")
     if not result.recommendation and (ceiling := wording.ceiling(result)):
         say(console, ceiling)
     findings = wording.main_findings(result)
@@ -122,6 +126,10 @@ def _show_answer(console: Console, result: Result, length: _Length) -> None:
 def _show_details(console: Console, result: Result) -> None:
     if measured := wording.measured_on(result):
         say(console, f"\n{measured}", "dim")
+    if run := charts.whole_run(result):
+        rows = [[bar.label, bar.text] for bar in run.rows]
+        show_table(console, tables.Table("", [run.title, "Share"], rows, {1}))
+        say(console, run.caption, "dim")
     for number, finding in enumerate(result.findings, 1):
         _show_finding(console, number, finding)
     if len(result.loaders) > 1:
@@ -177,6 +185,6 @@ def _show_advice(console: Console, result: Result, length: _Length) -> None:
             )
     if why_no_patch := wording.why_no_patch(result):
         say(console, why_no_patch)
-    say(console, wording.promise(recommendation), "bold green")
+    say(console, wording.promise(result), "bold green")
     for caveat in recommendation.verify:
         say(console, caveat, "yellow")

@@ -5,6 +5,7 @@ from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Baseline, Finding, GuardReport, Location, Recommendation, Result
 from loaderdoctor.record.traces import Timeline
 from loaderdoctor.record.units import duration, percent, plural, ratio
+from loaderdoctor.report import run_parts
 
 PARTS = {
     "step": "The step",
@@ -33,14 +34,41 @@ _OVERLAID = {
 
 
 def headline(result: Result) -> str:
-    baseline = result.baseline
     if result.failure is not None:
         return result.failure.message
-    if baseline is None:
+    if result.baseline is None:
         return "Interrupted before anything was measured."
+    of_the_run, model = run_parts.costlier_than_the_loop(result), Model.of(result)
+    if of_the_run is None or model is None:
+        return _of_the_loop(result, result.baseline)
+    loop = "The training loop" if model.loader.trains else "The loop"
+    return f"{of_the_run} {loop} spends {percent(result.baseline.data_share or 0)} of its own on data."
+
+
+def _of_the_loop(result: Result, baseline: Baseline) -> str:
+    model = Model.of(result)
     waits = f"waits for data {percent(baseline.wait_share)} of the time"
+    if model and model.verdict == "inconclusive" and not model.has_too_few_batches:
+        return f"Not sure: the wait never became steady. On average, your loop {waits}."
     if result.verdict == "inconclusive":
-        return f"Not sure: only {plural(baseline.batches_seen, 'batch')} ran. In those, your loop {waits}."
+        return (
+            f"Not sure: only {plural(baseline.batches_seen, result.unit)} ran. In those, your loop {waits}."
+        )
+    if model and model.prepares_slowly:
+        prepares = (
+            f"{percent(baseline.preparation_share)} preparing it and {percent(baseline.wait_share)} waiting"
+        )
+        how = f": {prepares}" if baseline.wait_share >= 0.01 else ", which it prepares itself"
+        return f"Your loop spends {percent(baseline.data_share or 0)} of its time on data{how}."
+    if model and not model.loader.traits.has_batches:
+        found = (
+            f"{percent(baseline.preparation_share)} of the time"
+            if baseline.preparation
+            else "no time that was seen"
+        )
+        return f"The step is the limit, not loading: no loader is waited for, and data takes {found}."
+    if result.verdict == "compute-bound" and baseline.wait_share >= 0.05 and not baseline.workers:
+        return f"The step is the limit. Your loop {waits}, for batches that are too quick to hand to workers."
     if result.verdict == "compute-bound" and baseline.wait_share >= 0.05:
         return (
             "The step is the limit, and the workers keep up. "
@@ -49,7 +77,6 @@ def headline(result: Result) -> str:
     if result.verdict == "compute-bound":
         return f"The step is the limit, not loading: your loop {waits}."
     if baseline.wait_share < 0.05:
-        model = Model.of(result)
         share = f", for about {percent(model.step_slowdown)} of the time" if model else ""
         return f"Loading takes CPUs that your step could use{share}. The loop itself {waits}."
     if baseline.epoch.startup > baseline.epoch.wait + baseline.epoch.shutdown:
@@ -62,17 +89,21 @@ def ceiling(result: Result) -> str | None:
     if (
         baseline is None
         or result.verdict != "input-bound"
-        or baseline.wait_share < 0.05
-        or not baseline.step_seconds
+        or baseline.wait_share + baseline.preparation_share < 0.05
+        or run_parts.costlier_than_the_loop(result)
     ):
         return None
-    gain = baseline.seconds_per_batch / baseline.step_seconds
+    model = Model.of(result)
+    preparing = (
+        baseline.preparation_share * baseline.seconds_per_batch if model and model.prepares_slowly else 0
+    )
+    rest = baseline.step_seconds - preparing
+    if rest <= 0:
+        return None
+    gain = baseline.seconds_per_batch / rest
     if result.recommendation and result.recommendation.speedup > gain:
         return None  # the step itself got faster
-    return (
-        f"If loading were free, it would run {ratio(gain)}x faster: "
-        f"{duration(baseline.step_seconds)} a {result.unit}."
-    )
+    return f"If loading were free, it would run {ratio(gain)}x faster: {duration(rest)} a {result.unit}."
 
 
 def main_findings(result: Result) -> list[Finding]:
@@ -105,7 +136,8 @@ def excerpt(finding: Finding) -> list[tuple[int, str]]:
 
 def labels(finding: Finding) -> list[str]:
     """What stands under a finding's summary."""
-    saves = f"up to {percent(finding.saves_share)} of the loop's time" if finding.saves_share else ""
+    whose = "that" if finding.loop_key else "the"
+    saves = f"up to {percent(finding.saves_share)} of {whose} loop's time" if finding.saves_share else ""
     cause = f"follows from {finding.follows_from}" if finding.follows_from else ""
     return list(filter(None, [finding.severity, finding.id, str(finding.location or ""), cause or saves]))
 
@@ -131,12 +163,14 @@ def measured_on(result: Result) -> str | None:
     return (
         f"{loader.dataset}{where}{ranks}: {duration(baseline.seconds_per_batch)} a {loader.unit}, by "
         f"{clock}. "
-        f"{batches}; {step}."
+        + (f"{batches}; {step}." if loader.traits.has_batches else f"{step[0].upper()}{step[1:]}.")
     )
 
 
 def projection(baseline: Baseline, unit: str) -> str:
     horizon = baseline.horizon
+    if unit == "step":
+        return f"The run is taken to have {plural(horizon.batches, unit)}."
     if unit == "task":
         tasks = plural(horizon.batches, unit) + ("" if horizon.batches_known else " (assumed)")
         return f"Times include the pool's start-up, spread over {tasks}."
@@ -145,12 +179,28 @@ def projection(baseline: Baseline, unit: str) -> str:
     return f"Times include worker start-up, over {epochs} of {batches}."
 
 
-def promise(recommendation: Recommendation) -> str:
-    low, high = recommendation.interval
-    return (
-        f"Measured {ratio(recommendation.speedup)}x faster ({ratio(low)} to {ratio(high)}), "
-        f"{_DATA[recommendation.data]}."
-    )
+def promise(result: Result) -> str:
+    advice = result.recommendation
+    assert advice is not None
+
+    def measured(one: Recommendation) -> str:
+        return f"{ratio(one.speedup)}x faster ({ratio(one.interval[0])} to {ratio(one.interval[1])})"
+
+    others = [
+        f"the loop over {model.loader.name} {measured(other.recommendation)}"
+        for model, other in Model.of_others(result)
+        if other.recommendation and not model.loader.trains
+    ]
+    own = [f"{'training ' * bool(others)}{measured(advice)}"] if advice.speedup != 1 or not others else []
+    run = f" The whole run: about {ratio(advice.run_speedup)}x." if advice.run_speedup else ""
+    return f"Measured {' and '.join([*own, *others])}, {_DATA[advice.data]}.{run}"
+
+
+def gain(advice: Recommendation) -> str:
+    """For a headline."""
+    if advice.loaders and advice.run_speedup:
+        return f"The whole run can be about {ratio(advice.run_speedup)}x faster."
+    return f"It can run {ratio(advice.speedup)}x faster."
 
 
 def interval_method(recommendation: Recommendation) -> str:

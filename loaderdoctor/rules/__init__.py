@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from loaderdoctor.config.budgets import nearest
 from loaderdoctor.errors import UsageError
 from loaderdoctor.model.bottleneck import Model
-from loaderdoctor.record.result import Finding, Result
+from loaderdoctor.record.result import Finding, Result, Trial
 from loaderdoctor.rules.rule import FailureRule, Rule
 
 # Causes stand before their symptoms, which settles the order of findings that would save the same time.
@@ -25,6 +25,8 @@ _IN_ORDER = [
     "data.stale_shuffle:RULE",
     "data.repeated_randomness:RULE",
     "workers.iterator_per_step:RULE",
+    "step.inline_preparation:RULE",
+    "step.loop_stall:RULE",
     "cpus.affinity_cap:RULE",
     "cpus.cpu_quota:RULE",
     "cpus.thread_oversubscription:RULE",
@@ -34,6 +36,7 @@ _IN_ORDER = [
     "pools.gil_bound:RULE",
     "workers.rank_imbalance:RULE",
     "fetch.slow_sampler:RULE",
+    "fetch.slow_first_batch:RULE",
     "memory.lost_cache:RULE",
     "workers.idle_workers:RULE",
     "fetch.gc_pauses:RULE",
@@ -54,6 +57,7 @@ _IN_ORDER = [
 ]
 RULES: list[Rule | FailureRule] = [resolve_name(f"{__name__}.{name}") for name in _IN_ORDER]
 EXPLANATIONS = dict(sorted((rule.id, rule.explanation) for rule in RULES))
+_OF_THE_STEP = ("inline-preparation", "loop-stall")  # which two zipped loaders share
 _SEVERITIES = ("error", "warning", "note")
 
 
@@ -68,20 +72,36 @@ def check_ids(ids: list[str]) -> None:
 
 def find(result: Result, always: Collection[str] = ()) -> list[Finding]:
     """Those in `always` are kept even where the step hides their cost."""
-    model, failure = Model.of(result), result.failure
-    found: list[tuple[Finding, tuple[str, ...]]] = []
+    findings, failure = [], result.failure
     for rule in RULES:
-        if isinstance(rule, FailureRule):
-            if failure and (finding := rule.check(failure, result)):
-                found.append((finding, ()))
-        elif model and model.loader.kind in rule.kinds and (finding := rule.check(model, result.trials)):
-            is_hidden = rule.about_speed and model.verdict != "input-bound" and rule.id not in always
-            if finding.severity == "warning" and is_hidden:
+        if isinstance(rule, FailureRule) and failure and (finding := rule.check(failure, result)):
+            findings.append((finding, 1.0))
+    if model := Model.of(result):
+        findings += [(one, model.loader.run_share or 1) for one in _of_loop(model, result.trials, always)]
+    for model, other in Model.of_others(result):
+        for finding in _of_loop(model, other.trials, ()):
+            if finding.severity != "note" and finding.id not in _OF_THE_STEP:
+                finding.loop_key = other.loop_key
+                finding.summary = f"{model.loader.name}: {finding.summary[0].lower()}{finding.summary[1:]}"
+                findings.append((finding, model.loader.run_share or 0))
+    findings.sort(key=lambda pair: (_SEVERITIES.index(pair[0].severity), -pair[0].saves_share * pair[1]))
+    return [finding for finding, _ in findings]
+
+
+def _of_loop(model: Model, trials: list[Trial], always: Collection[str]) -> list[Finding]:
+    found: list[tuple[Finding, tuple[str, ...]]] = []
+    holds_up = model.waits and model.verdict == "input-bound"
+    for rule in RULES:
+        if (
+            isinstance(rule, Rule)
+            and model.loader.kind in rule.kinds
+            and (finding := rule.check(model, trials))
+        ):
+            if finding.severity == "warning" and rule.about_speed and not holds_up and rule.id not in always:
                 continue
             _mark_if_symptom(finding, found)
             found.append((finding, rule.explains))
-    findings = [finding for finding, _ in found]
-    return sorted(findings, key=lambda finding: (_SEVERITIES.index(finding.severity), -finding.saves_share))
+    return [finding for finding, _ in found]
 
 
 def _mark_if_symptom(finding: Finding, earlier: list[tuple[Finding, tuple[str, ...]]]) -> None:

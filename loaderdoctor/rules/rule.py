@@ -10,7 +10,8 @@ from loaderdoctor.probe.protocol.kinds import KINDS
 from loaderdoctor.record.result import WORTH_A_WARNING, Failure, Finding, Result, Severity, Trial
 
 WORKER_COUNTS = ("too-few-workers", "too-many-workers")
-ANY_LOOP = tuple(KINDS)
+ANY_STEP = tuple(KINDS)
+ANY_LOOP = tuple(name for name, kind in KINDS.items() if kind.has_batches)
 LOADERS = tuple(name for name, kind in KINDS.items() if kind.has_dataset)
 POOLS = tuple(name for name, kind in KINDS.items() if kind.sends_tasks)
 SIZED_BY_THE_SCRIPT = tuple(name for name, kind in KINDS.items() if kind.tuned_as in ("loader", "pool"))

@@ -123,7 +123,7 @@ def more_workers(search: Search) -> list[Candidate]:
 
 def persistence(search: Search) -> list[Candidate]:
     trial, horizon = search.best_with_processes(), search.model.baseline.horizon
-    if trial is None or horizon.epochs == 1:
+    if trial is None or horizon.epochs == 1 or horizon.one_iterator:
         return []
     restarts = _restart_share(search, trial)
     return search.vary_workers({"persistent_workers": True}) if restarts >= WORTH_A_WARNING * 0.8 else []

@@ -49,12 +49,8 @@ class Sweep:
         if self.model.loader.not_swept_because:
             result.no_recommendation_because = self.model.loader.not_swept_because
             return
-        if self.model.verdict != "input-bound" and not self.job.config.has_axes:
-            result.no_recommendation_because = (
-                "The loader keeps up with the step, so no other setting was tried."
-                if self.model.verdict == "compute-bound"
-                else "The loop gave too few batches to compare settings. Let it run for longer."
-            )
+        if (why := self._why_try_nothing()) and not self.job.config.has_axes:
+            result.no_recommendation_because = why
             return
         self.rows[0].predicted_seconds_per_batch = pruning.expected_seconds(
             self.model, self.model.candidate()
@@ -83,6 +79,13 @@ class Sweep:
             self._why_unchecked() or "Each of the faster settings would change the data, or failed."
         )
 
+    def _why_try_nothing(self) -> str | None:
+        if self.model.has_too_few_batches:
+            return "The loop gave too few batches to compare settings. Let it run for longer."
+        if self.model.waits or self.model.verdict == "inconclusive":
+            return None
+        return "The loader keeps up with the step, so no other setting was tried."
+
     def _replace_stale_baseline(self) -> bool:
         """It was timed before all its rivals, so it also wins if the machine has slowed down since.
 
@@ -90,7 +93,7 @@ class Sweep:
         """
         as_it_is, first = self.model.candidate(), self.rows[0]
         has_rivals = any(row.status == "ok" for row in self.rows[1:])
-        if self._retimed_baseline or not has_rivals or self.model.verdict != "input-bound":
+        if self._retimed_baseline or not has_rivals or not self.model.waits:
             return False
         if self.job.seconds_left < self.timer.seconds_for(as_it_is):
             return False

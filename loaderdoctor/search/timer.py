@@ -8,13 +8,13 @@ from loaderdoctor.measure import trials
 from loaderdoctor.measure.diagnosis import changed_between_epochs, ranks_of, slowest
 from loaderdoctor.measure.lanes import lay_out
 from loaderdoctor.measure.recording import Recording
-from loaderdoctor.measure.timeline import read_loops
+from loaderdoctor.measure.sources import read_loops
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol import events
-from loaderdoctor.probe.protocol.pacing import SLOW_WINDOWS, head_batches
+from loaderdoctor.probe.protocol.pacing import SLOW_WINDOWS, head_batches, round_batches
 from loaderdoctor.probe.protocol.plan import TIME, Plan
 from loaderdoctor.record.candidate import Candidate
-from loaderdoctor.record.result import Trial
+from loaderdoctor.record.result import WORTH_A_WARNING, Trial
 from loaderdoctor.record.traces import Timeline
 from loaderdoctor.record.units import duration
 
@@ -28,6 +28,12 @@ def why_not_live(model: Model) -> str | None:
         return "a pool is built only once"
     if loader.keeps_state:
         return "the loader saves its own position"
+    if model.baseline.horizon.one_iterator:
+        return "the loader keeps one iterator for all its epochs"
+    if loader.in_background:
+        return "another thread reads the loader"
+    if model.share(model.baseline.epoch.elsewhere) >= WORTH_A_WARNING:
+        return "the loop waits for other sources too"
     if model.baseline.inside.iterators:
         return "the loop keeps making new iterators"
     if loader.changes_between_epochs or model.baseline.inside.filled:
@@ -42,7 +48,13 @@ def _batches_to_time(model: Model, candidate: Candidate, seconds: float) -> int:
         model.predict(candidate).pace,
     )
     rounds = 3 if 3 * workers * each < SLOW_WINDOWS * seconds else 1
-    return head + 1 + max(8 if rounds > 1 else 2, rounds * workers, math.ceil(seconds / each))
+    cycle = model.baseline.cycle
+    cycles = 2 * round_batches(workers, cycle) if cycle > 1 else 0
+    return (
+        max(head, cycle)
+        + 1
+        + max(8 if rounds > 1 else 2, rounds * workers, cycles, math.ceil(seconds / each))
+    )
 
 
 class Timer:
@@ -57,14 +69,23 @@ class Timer:
             self.give_up_live(reason)
 
     def give_up_live(self, reason: str) -> None:
-        if self.is_live and self._model.loader.traits.has_dataset and self._model.verdict == "input-bound":
+        if self.is_live and self._model.loader.traits.has_dataset and self._model.waits:
             self._job.note(f"Candidates needed fresh runs, because {reason}.")
         self.is_live = False
 
     def plan(self, candidate: Candidate, live: bool) -> Plan:
         loader, baseline, window = self._model.loader, self._model.baseline, self._job.config.window
         plan = Plan(
-            TIME, candidate.overrides, loader.key, loader.loop_key, window_seconds=window, linger_seconds=0
+            TIME,
+            candidate.overrides,
+            loader.key,
+            loader.loop_key,
+            window_seconds=window,
+            linger_seconds=0,
+            may_cut=bool(loader.needs_cuts) and self._job.may_cut_passes,
+            cuts=loader.needs_cuts,
+            cycle=baseline.cycle,
+            skip_steps=self._job.config.skip_steps if baseline.skipped_seconds else 0,
         )
         if not live:
             return plan._replace(waves=min(WAVES, loader.tasks.waves) if loader.tasks else 0)
@@ -81,7 +102,8 @@ class Timer:
             longest = math.inf if model.baseline.ranks > 1 else 4 * pace + SLOW_WINDOWS * window
             timing = min(batches * pace, longest) + startup
         starts = fresh or self._job.runner.would_start(self.plan(candidate, self.is_live))
-        return self._slowness * (timing + starts * (_LAUNCH_SECONDS + (model.baseline.setup_seconds or 0)))
+        setup = (model.baseline.setup_seconds or 0) + model.baseline.skipped_seconds
+        return self._slowness * (timing + starts * (_LAUNCH_SECONDS + setup))
 
     def time(
         self, verb: str, candidate: Candidate, rival: float = 0, fresh: bool = False, linger: float = 0
@@ -132,7 +154,7 @@ class Timer:
         recording = job.run(what, plan, patience if plan.live else math.inf)
         if plan.live and recording.ending == "budget" and job.seconds_left > 0:
             recording.ending, recording.exit_status = "exited", 0
-        row = trials.read_trial(recording, candidate, self._model.baseline.horizon)
+        row = trials.read_trial(recording, candidate, self._model.baseline.horizon, plan.cycle)
         row.live, self._last = plan.live, recording if row.seconds_per_batch else self._last
         if plan.live and recording.ending == "exited":
             job.progress.end("the script ended, and is started again")

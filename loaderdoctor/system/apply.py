@@ -22,7 +22,9 @@ def become_script(command: Command, result: Result) -> NoReturn:
         settings = dict(result.recommendation.settings)
         if settings.pop("cpu_affinity", None) and hasattr(os, "sched_getaffinity"):
             settings["cpu_affinity"] = sorted(os.sched_getaffinity(0))  # this job may have other CPUs
-        environment = probed_environment(Plan(APPLY, settings, loader=loader.key))
+        others = result.recommendation.loaders or None
+        plan = Plan(APPLY, settings, loader=loader.key if settings or not others else None, others=others)
+        environment = probed_environment(plan)
     sys.stdout.flush()
     sys.stderr.flush()
     for name in ("SIGPIPE", "SIGXFSZ"):  # Python ignores them, and a launcher would inherit that

@@ -15,6 +15,7 @@ from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.folder import OWN_FAULT
 from loaderdoctor.probe.protocol.marks import is_user_file
 from loaderdoctor.probe.protocol.plan import AUDIT, Plan
+from loaderdoctor.probe.protocol.rows import StallRow
 from loaderdoctor.record import secrets
 from loaderdoctor.record.base import locations_in
 from loaderdoctor.record.result import GuardReport
@@ -176,12 +177,15 @@ class ScriptRunner:
         return secrets.mask_text(text, self._secrets)
 
     def _add_sampled_lines(self, recording: Recording) -> None:
+        last_look = max({event.pid: event.time for event in recording.of(events.Look)}.values(), default=0)
         recording.sampled += [
             Stack(event.pid, tuple(starmap(Frame, stack["frames"])), stack["weight"])
             for event in recording.of(events.Stacks)
+            if event.time > last_look
             for stack in event.stacks
         ]
-        for file, line, _ in {frame for stack in recording.sampled for frame in stack.frames}:
+        lines = {(frame.file, frame.line) for stack in recording.sampled for frame in stack.frames}
+        for file, line in lines | {(row.file, row.line) for _, row in recording.rows(StallRow)}:
             if is_user_file(file):
                 recording.source_lines[file, line] = self._mask(linecache.getline(file, line).strip()[:200])
 

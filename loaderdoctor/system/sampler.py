@@ -22,14 +22,19 @@ class Sampler:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._tracers: list[tuple[subprocess.Popen[bytes], IO[bytes]]] = []
+        self._sampled: set[int] = set()
         self._stopped = False
         self.refusal: str | None = None
 
     def start(self, pid: int) -> None:
         """That process and its descendants."""
-        if self.refusal is not None or self._stopped or len(self._tracers) >= _MAX_TRACERS:
+        if pid in self._sampled:  # another of its loops has taken over, and the earlier samples are not its
+            self.finish(Recording())
+            self._tracers, self._sampled, self._stopped = [], set(), False
+        self._sampled.add(pid)
+        if self._stopped or len(self._tracers) >= _MAX_TRACERS:
             return
-        self.refusal = None if self._tracers else stacks.why_no_tracing(pid)
+        self.refusal = self.refusal or (None if self._tracers else stacks.why_no_tracing(pid))
         if self.refusal is not None:
             with open(os.path.join(self._folder, PHASE_FILE), "r+b") as phase:
                 phase.write(LOOKING_IN_PROCESS.to_bytes(8, sys.byteorder))

@@ -23,6 +23,7 @@ from loaderdoctor.system.warden import Channel
 
 _TICK_SECONDS = 0.05
 _OTHER_RANKS_SECONDS = 0.5  # they may be blocked in a collective call with the rank that has stopped
+_TOUR_SECONDS = 3  # for the probe to end even a short tour by itself
 _STOPPING_SECONDS = 15  # torch gives each stuck worker 5 s to end
 _SHORTEST_HANG_SECONDS = 10  # where the budget ends before --hang-timeout does
 
@@ -50,6 +51,7 @@ class Supervisor:
         self._looping: set[int] = set()
         self._done: set[int] = set()
         self._end_at: float | None = None
+        self._is_touring = False
         self._surroundings: Surroundings | None = None
 
     @property
@@ -105,10 +107,13 @@ class Supervisor:
         elif isinstance(event, events.PassStarted):
             self._cast.workers.update(event.workers)
         elif isinstance(event, events.Settled):
-            self._end_at = self._end_at or now + self.plan.linger_seconds + _STOPPING_SECONDS
+            if not self._done:
+                self._end_at = now + self.plan.linger_seconds + _STOPPING_SECONDS
             self.seen.update(self.trial.members())
             if self._footprint:
                 self._footprint.sample()
+        elif isinstance(event, events.PassCut) and self._end_at and not self._is_touring:
+            self._is_touring, self._end_at = True, now + self.plan.linger_seconds + _TOUR_SECONDS
         elif isinstance(event, events.Look):
             self._sampler.start(event.pid)
         elif isinstance(event, events.Looked):
@@ -121,7 +126,9 @@ class Supervisor:
     def _reason_to_stop(self, deadline: float) -> Ending | None:
         now = time.monotonic()
         # A script that has been measured, and then stands still, would hang in a real run too.
-        may_be_stuck = not self._done and self._hangs.still_seconds > 0 and self._hangs.is_sure
+        # That does not hold once a pass has been cut short.
+        is_still = self._hangs.still_seconds > 0 and self._hangs.is_sure
+        may_be_stuck = is_still and not self._done and not self._is_touring
         if self.all_are_done or (self._end_at and now >= self._end_at and not may_be_stuck):
             return "done"
         if shortage := self._headroom.shortage():

@@ -8,7 +8,7 @@ from loaderdoctor.job.diagnose import WAVES
 from loaderdoctor.measure.diagnosis import ranks_of
 from loaderdoctor.measure.ranks import rank_of
 from loaderdoctor.measure.recording import Recording
-from loaderdoctor.measure.timeline import read_loops
+from loaderdoctor.measure.sources import read_loops
 from loaderdoctor.measure.trials import why_it_failed
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.plan import AUDIT, AUDITED_BATCHES, Plan
@@ -104,6 +104,8 @@ class Auditor:
             waves=min(WAVES, loader.tasks.waves) if loader.tasks else 0,
             serial_threads=serial,
             stream_seed=seed,
+            may_cut=bool(loader.needs_cuts) and job.may_cut_passes,
+            cuts=loader.needs_cuts,
         )
         is_endless = loader.stream and not model.baseline.horizon.batches_known
         if is_endless and not plan.settings and model.settings["num_workers"] <= 1:

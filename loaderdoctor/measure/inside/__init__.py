@@ -31,6 +31,7 @@ def look_inside(recording: Recording, loader: Loader, whole: Loop, scored: Loop,
     inside.sampler_seconds = delays.sampler_seconds(recording, whole, horizon)
     inside.hand_over_seconds = delays.hand_over_seconds(whole)
     inside.batches_per_worker = delays.batches_per_worker(whole)
+    inside.first_batch = delays.first_batch(recording, whole)
     inside.stragglers = delays.stragglers(recording, scored)
     inside.pauses = delays.pauses(recording, scored, graph.tracked_objects if graph else 0)
     inside.filled = growth.filled(recording, whole)

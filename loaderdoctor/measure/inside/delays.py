@@ -1,13 +1,15 @@
 """Where batches are held up, apart from the fetch's own code."""
 
+import math
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from statistics import fmean, median
 
-from loaderdoctor.measure.recording import Recording
+from loaderdoctor.measure.recording import Recording, location
 from loaderdoctor.measure.timeline import Fetch, Loop, Pass
+from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.rows import CollectionRow, IndicesRow, SamplerRow
-from loaderdoctor.record.inside import Pauses, Stragglers
+from loaderdoctor.record.inside import FirstBatch, Pauses, Stragglers
 from loaderdoctor.record.result import Horizon
 
 _TIMES_USUAL = 3
@@ -43,6 +45,32 @@ def hand_over_seconds(loop: Loop) -> float:
             ready = fetch.started + fetch.read_wall + fetch.collate_wall
             delays.append(max(0, call.host_left - max(call.host_entered, ready)))
     return median(delays) if delays else 0
+
+
+def first_batch(recording: Recording, loop: Loop) -> FirstBatch | None:
+    """What every pass paid. One that was paid only once is no part of a pass."""
+    delays = []
+    for trip in (trip for trip in loop.passes if not trip.skipped):
+        later = min((one.calls[0].host_entered for one in loop.passes if one.id > trip.id), default=math.inf)
+        inline = [fetch for fetch in loop.fetches if trip.calls[0].host_entered <= fetch.started < later]
+        walls = [fetch.read_wall for fetch in (_by_worker(loop, trip) or [inline])[0]]
+        if len(walls) > 1:
+            call, usual = trip.batches[0], fmean(walls[1:])
+            waited = call.host_left - max(call.host_entered, trip.workers_ready)
+            delays.append(min(waited, walls[0] - usual) if walls[0] > _TIMES_USUAL * usual else 0)
+    comes_again = len(delays) > 1 or (
+        bool(loop.workers) and not loop.passes[0].settings["persistent_workers"]
+    )
+    if not delays or not comes_again or min(delays) < _NOTICEABLE_SECONDS:
+        return None
+    lines = [
+        event.site
+        for event in recording.of(events.FirstFetch)
+        if event.pid in loop.workers or (event.pid == loop.pid and event.pass_id in loop.pass_ids)
+    ]
+    return FirstBatch(
+        seconds=min(delays), passes=len(delays), location=location(lines[-1] if lines else None)
+    )
 
 
 def sampler_seconds(recording: Recording, loop: Loop, horizon: Horizon) -> float:

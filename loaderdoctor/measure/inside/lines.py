@@ -19,7 +19,7 @@ _LINES_KEPT = 5
 _FEWEST_SAMPLES = 20
 
 
-def _split(frames: tuple[Frame, ...]) -> tuple[Part | None, list[Frame]]:
+def split_stack(frames: tuple[Frame, ...]) -> tuple[Part | None, list[Frame]]:
     """The part that a stack is in, and its frames within that part."""
     part: Part | None = "step"
     own: list[Frame] = []
@@ -36,13 +36,13 @@ def _split(frames: tuple[Frame, ...]) -> tuple[Part | None, list[Frame]]:
 def stacks_by_part(recording: Recording, loop: Loop) -> Iterator[tuple[Part, list[Frame], int]]:
     pids = {loop.pid, *loop.workers}
     for stack in recording.sampled:
-        part, frames = _split(stack.frames)
+        part, frames = split_stack(stack.frames)
         is_the_loop = stack.pid == loop.pid and any(is_user_file(frame.file) for frame in frames)
         if part is not None and stack.pid in pids and (part != "step" or is_the_loop):
             yield part, frames, stack.weight
 
 
-def _call_name(frame: Frame) -> str:
+def call_name(frame: Frame) -> str:
     installed = re.search(r"-packages/(\w+)", frame.file)
     return f"{installed[1] if installed else PurePath(frame.file).stem}.{frame.function}"
 
@@ -58,9 +58,9 @@ def hot_lines(recording: Recording, loop: Loop) -> list[HotLine]:
         if not mine and not below:
             continue
         # With no line of the user's, the innermost library function stands for one.
-        key = (frames[mine[-1]].file, frames[mine[-1]].line) if mine else _call_name(below[-1])
+        key = (frames[mine[-1]].file, frames[mine[-1]].line) if mine else call_name(below[-1])
         weights[part][key] += weight
-        beneath[part, key][(_call_name(below[0]), _call_name(below[-1])) if below else None] += weight
+        beneath[part, key][(call_name(below[0]), call_name(below[-1])) if below else None] += weight
     lines = []
     for part, found in weights.items():
         for place, weight in found.most_common(_LINES_KEPT if found.total() >= _FEWEST_SAMPLES else 0):

@@ -57,7 +57,11 @@ def _repeated_batches(first: list[list[int]], second: list[list[int]], workers: 
 
 def iterators(recording: Recording, loop: Loop) -> Iterators | None:
     def is_left_early(trip: Pass) -> bool:
-        return not trip.is_whole and len(trip.batches) <= _FEW_BATCHES and len(trip.batches) != trip.length
+        return (
+            not (trip.is_whole or trip.is_cut)
+            and len(trip.batches) <= _FEW_BATCHES
+            and len(trip.batches) != trip.length
+        )
 
     left = [trip for trip in loop.passes[:-1] if is_left_early(trip)]
     if len(left) < max(_FEWEST_ITERATORS, len(loop.passes) / 2):

@@ -6,7 +6,7 @@ import contextlib
 import os
 import threading
 from os import close, listdir, read
-from time import perf_counter_ns, thread_time_ns
+from time import perf_counter_ns, process_time_ns, thread_time_ns
 from typing import NamedTuple
 
 from ..protocol import events
@@ -82,4 +82,8 @@ def record_usage(pass_id: int) -> None:
             usage.native_cpu += cpu
             usage.native_queued += queued
             usage.busy_native_threads += cpu > _BUSY_NS
+        else:
+            usage.other_cpu += cpu
+    times = os.times()
+    usage.all_cpu = process_time_ns() + round((times.children_user + times.children_system) * 1e9)
     recorder.emit(usage)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import functools
 import linecache
 import re
 import sys
+import warnings
 
 from ..core.sites import stack
 from ..protocol.marks import is_user_file
@@ -19,6 +21,17 @@ _ANY_LOADING = re.compile(
 
 def _text(file: str) -> str:
     return "".join(linecache.getlines(file))
+
+
+@functools.lru_cache(maxsize=64)
+def tree(file: str) -> ast.Module:
+    """An empty one where the source is gone, or has changed for the worse."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(_text(file))
+    except (SyntaxError, ValueError):
+        return ast.Module([], [])
 
 
 def expects_later_loop(after_a_pool: bool) -> bool:
@@ -52,6 +65,6 @@ def has_main_guard() -> bool:
             isinstance(node, ast.If)
             and "__name__" in ast.dump(node.test)
             and node.lineno <= frame.f_lineno <= (node.end_lineno or 0)
-            for node in ast.walk(ast.parse(_text(frame.f_code.co_filename)))
+            for node in ast.walk(tree(frame.f_code.co_filename))
         )
     return True

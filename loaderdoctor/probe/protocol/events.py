@@ -13,9 +13,11 @@ from .parts import (
     Changes,
     Checksums,
     ChunkedStore,
+    DataStatement,
     Heap,
     Ordering,
     PickleSize,
+    Recurring,
     ResentArgument,
     SampledStack,
     Site,
@@ -23,6 +25,7 @@ from .parts import (
     Stretch,
     Summary,
     Tag,
+    TracedLine,
     TransformStep,
     UserText,
 )
@@ -75,6 +78,8 @@ class Usage(Bulk):
     native_cpu: int = 0
     native_queued: int = 0
     busy_native_threads: int = 0
+    other_cpu: int = 0  # of the process's other living threads
+    all_cpu: int = 0  # of the process, with the threads and children that have ended
 
 
 class Narrowed(Event):
@@ -149,6 +154,8 @@ class SourceSeen(Event):
     keeps_state: bool = False
     has_worker_init: bool = False
     main_guard: bool = True
+    workers_set_at: Site | None = None  # where a function of the user's is handed the number
+    workers_argument: str = ""
 
 
 class PassBegan(Event):
@@ -158,6 +165,7 @@ class PassBegan(Event):
     kind: str
     site: Site | None
     length: int | None
+    inspected_for: int = 0  # the probe's own work, just before
 
 
 class PassStarted(Event):
@@ -172,6 +180,41 @@ class PassDropped(Event):
     """It began in the middle of the script's own epoch, and says nothing."""
 
     id: int
+
+
+class PassCut(Event):
+    """The probe ends it early, to get to what the script does next."""
+
+    id: int
+
+
+class Endless(Event):
+    """One iterator serves all the epochs of a loader."""
+
+    loop: str
+    epoch_batches: int
+
+
+class Cycle(Event):
+    """The loop's work repeats after that many batches."""
+
+    loop: str
+    batches: int
+    batches_a_step: int
+
+
+class Schedule(Event):
+    """What the source says of the loops and conditions around a loop."""
+
+    loop: str
+    epochs: int | None
+    batches: int | None  # in the whole run
+    recurring: list[Recurring]  # inside it
+    runs_every: int | None  # steps or epochs, by a condition around it
+
+
+class Skipped(Event):
+    """The steps of --skip-steps are over."""
 
 
 class Again(Event):
@@ -189,6 +232,7 @@ class FirstBatch(Event):
     loop: str
     devices: list[str]
     size: int
+    thread: int = 0  # that took it, or 0 for the main one
     tensors: int = 0
     pickled: int = 0
 
@@ -208,10 +252,7 @@ class Descriptors(Event):
 class Trains(Event):
     loop: str
     devices: list[str]
-
-
-class TrainsWithoutLoop(Event):
-    step_count: int
+    thread: int = 0
 
 
 class Settled(Event):
@@ -253,6 +294,21 @@ class Stacks(Bulk):
     """Where py-spy may not read the process."""
 
     stacks: list[SampledStack]
+
+
+class DataFlow(Event):
+    """Which statements of the step build the model's inputs."""
+
+    root: tuple[str, str]  # file and function of the training thread's outermost frame
+    statements: list[DataStatement]
+    lines: list[TracedLine]
+
+
+class FirstFetch(Bulk):
+    """Where a pass's first fetch spent its time, if that was long."""
+
+    pass_id: int
+    site: Site
 
 
 class Stretches(Event):

@@ -39,6 +39,7 @@ PHASE_FILE = "phase"  # 8 bytes: one of the four below
 # The first run is timed, then looked into, and then stays for a second epoch. The look is never scored.
 TIMING, LOOKING, LOOKING_IN_PROCESS, LOOKED = range(4)
 RANKS_FILE = "ranks"  # exists once a loop runs under torch.distributed
+LOADING_FILE = "loading"  # exists once any process takes batches from a loader or a pool
 JOURNAL_FILE = "writes"  # JSON lines of [action, path, time]
 CREATED, CHANGED, REMOVED, REFUSED = "created", "changed", "removed", "refused"
 READ_ONLY = "read only"  # too large to copy, so it was opened for reading in place of update

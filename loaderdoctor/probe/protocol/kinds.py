@@ -16,10 +16,13 @@ class Kind(NamedTuple):
     has_dataset: bool = False  # and a sampler, epochs, and workers that fetch ahead of the loop
     sends_tasks: bool = False  # its batches are the results of tasks, and it has no epochs
     wraps_others: bool = False  # its wait may include that of another loop inside it
+    # The script did not ask for it to be watched, so it is measured only where no other kind feeds the steps.
+    is_last_resort: bool = False
+    has_batches: bool = True  # or else it only counts steps
 
     @property
     def unit(self) -> str:
-        return "task" if self.sends_tasks else "batch"
+        return "task" if self.sends_tasks else "batch" if self.has_batches else "step"
 
 
 _POOL_MODULES = (
@@ -42,5 +45,14 @@ KINDS = {
         Kind("pool", "The pool", "pools", _POOL_MODULES, "pool", helpers="a pool", sends_tasks=True),
         Kind("ray", "Ray", "pools", ("ray",), "ray", helpers="Ray", sends_tasks=True),
         Kind("iterable", "A plain iterable", wraps_others=True),  # `loaderdoctor.watch` starts it
+        Kind("queue", "A queue", "queues", ("queue", "multiprocessing.queues"), is_last_resort=True),
+        Kind(
+            "steps",
+            "A loop with no loader",
+            "steps",
+            ("torch.autograd", "torch.optim.optimizer"),
+            is_last_resort=True,
+            has_batches=False,
+        ),
     )
 }

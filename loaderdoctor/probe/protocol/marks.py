@@ -11,6 +11,7 @@ PROBE_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 BOOT_FOLDER = os.path.join(PROBE_FOLDER, "boot")
 
 READING, COLLATING = "<loaderdoctor: reading>", "<loaderdoctor: collating>"
+STALLING = "<loaderdoctor: neither model nor data>"
 OWN_WORK = "<loaderdoctor: waiting or recording>"  # nothing beneath it is charged to the script
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -84,6 +84,29 @@ class Stretch(TypedDict):
     copied: int  # from pageable memory
 
 
+class DataStatement(TypedDict):
+    file: str
+    first: int
+    last: int
+    callee: str | None  # only this call of it counts, since the statement runs the model too
+    reads_what_changes: bool  # as a replay buffer does, to which the loop adds
+
+
+class TracedLine(TypedDict):
+    file: str
+    line: int
+    function: str
+    runs: float  # in a step
+    device: str
+
+
+class Recurring(TypedDict):
+    """An `if` that holds at every so many steps."""
+
+    every: int
+    site: Site
+
+
 class SampledStack(TypedDict):
     frames: tuple[tuple[str, int, str], ...]  # file, line and function, outermost first
     weight: int

@@ -49,6 +49,12 @@ class Plan(NamedTuple):
     rival: float = 0  # seconds per batch to beat. If set, a trial ends as soon as the answer is clear.
     looks: bool = True  # diagnose: whether to sample stacks after the window
     looks_anyway: bool = False  # even where the step hides the fetch
+    is_thorough: bool = False  # diagnose: go on until the figure is steady, and split the step
+    may_cut: bool = False  # whether passes may be ended early, to get to what follows them
+    cuts: list[str] | None = None  # keys of the loops that only stand in the way of the measured one
+    others: dict[str, Settings] | None = None  # for other loaders, by key
+    cycle: int = 1  # batches after which the measured loop's work repeats
+    skip_steps: int = 0
     sizes_batches: bool = False  # the first few, and not only the first
     calibrates: bool = False  # run a little of a fixed workload beside the fetches
     moved: list[str] | None = None  # a repository, and the copy of it whose code is to be imported

@@ -8,6 +8,7 @@ from typing import NamedTuple, Union
 CALL_ITER, CALL_BATCH, CALL_END, CALL_SHUTDOWN, CALL_SEND, CALL_WAIT = range(6)
 PACK_ARGUMENTS, UNPACK_ARGUMENTS, PACK_RESULT, UNPACK_RESULT = range(4)
 IN_WORKER = -1  # as a pass's id: a worker does not know its pass, so its pid and the time must tell
+OF_A_STALL = 0  # as a pass's id in a CudaRow
 
 
 class CallRow(NamedTuple):
@@ -85,6 +86,17 @@ class CollectionRow(NamedTuple):
     took: int
 
 
+class StallRow(NamedTuple):
+    """A call that is neither model nor data. On a GPU, the CudaRow of that number goes with it."""
+
+    number: int
+    work: str  # a key of STALLS
+    file: str
+    line: int
+    started: int
+    took: int
+
+
 class CalibrationRow(NamedTuple):
     time: int
     fetch_cpu: int  # since the row before
@@ -102,5 +114,6 @@ Row = Union[
     TransferRow,
     SamplerRow,
     CollectionRow,
+    StallRow,
     CalibrationRow,
 ]

@@ -45,17 +45,24 @@ def apply_to_process(plan: Plan, in_worker: bool) -> None:
 
 
 class Tuning:
-    """Tells the tuned loader or pool from the others, and sets this process up when that one first runs."""
+    """Tells the loaders that get settings from the rest, and sets this process up when one first runs."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self._applied = self._others_ran = False
+        self._others_applied: set[str] = set()
 
     def claims(self, key: str) -> bool:
+        others = self.plan.others or {}
+        if key in others:
+            if key not in self._others_applied:
+                self._others_applied.add(key)
+                apply_to_process(self.plan._replace(settings=others[key]), in_worker=False)
+            return True
         if key == self.plan.loader and not self._applied:
             self._applied = True
             apply_to_process(self.plan, in_worker=False)
-        elif key != self.plan.loader and self.plan.mode == APPLY and not self._others_ran:
+        elif self.plan.loader not in (key, None) and self.plan.mode == APPLY and not self._others_ran:
             self._others_ran = True
             on_exit(self._warn_if_unused)
         return key == self.plan.loader

@@ -7,7 +7,7 @@ import functools
 import sys
 import time
 from collections import Counter
-from typing import Any
+from typing import Any, Callable
 
 from ..core.liveness import shared_number
 from ..core.recorder import observer, on_fork, recorder
@@ -15,11 +15,14 @@ from ..protocol import events
 from ..protocol.folder import LOOKED, LOOKING, LOOKING_IN_PROCESS, PHASE_FILE, TIMING
 from ..protocol.plan import Plan
 from .cuda_clock import CudaClock
+from .flow.tracer import Tracer
 from .step_watch import StepWatch
 
 _FEWEST_SECONDS = 1.0
 _FEWEST_BATCHES = 4
 _FEWEST_WATCHED, _MOST_WATCHED = 3, 6
+_MOST_TRACED = 40
+_GLANCE, _WINDOWS_FOR_A_SHARE = 0.7, 2.5
 _SAMPLE_EVERY, _EMIT_EVERY = 0.004, 0.1
 _PR_SET_PTRACER = 0x59616D61
 _sampling = False
@@ -57,51 +60,96 @@ def allow_tracing(plan: Plan) -> None:
 
 
 class Look:
-    """Decides, in the loop's process, when enough has been seen."""
+    """Takes the loop's process through tracing, watching the GPU and sampling, each for long enough."""
 
     def __init__(self, plan: Plan) -> None:
+        self._window = plan.window_seconds
         self._needed = max(_FEWEST_SECONDS, plan.window_seconds)
         self._began = self._last = self._flowing = 0.0
-        self._batches = 0
+        self._batches, self._cycle = 0, 1
+        self._clock: CudaClock | None = None
+        self._is_worth_it = False
+        self._on_batch: Callable[[float, bool], None] = self._sample_on
         self.is_open = False
+        self.flow: Tracer | None = None
         self.step_watch: StepWatch | None = None
-        self._watches_steps = False
 
-    def begin_on_gpu(self, now: float, clock: CudaClock) -> None:
-        """Steps are watched first, since a sampler that stops the process would spoil their times."""
-        self.step_watch, self._began = StepWatch(clock), now
-        self.is_open = self._watches_steps = True
-        self.step_watch.report()
-
-    def _watch_step(self, step_watch: StepWatch, now: float) -> None:
-        is_slow = self._batches >= _FEWEST_WATCHED and now - self._began >= self._needed
-        if is_slow or self._batches >= _MOST_WATCHED:
-            self._watches_steps, self._batches = False, 0
-            step_watch.report()
-            self.begin(now, is_worth_it=True)
-        else:
-            self._batches += 1
-            step_watch.begin_step()
-
-    def begin(self, now: float, is_worth_it: bool) -> None:
-        self.is_open, self._began, self._last = is_worth_it, now, now
-        if is_worth_it:
-            recorder.emit(events.Look())
-        if phase()[0] == TIMING or (is_worth_it and phase()[0] == LOOKED):
-            phase()[0] = LOOKING if is_worth_it else LOOKED
+    def begin(
+        self, now: float, is_worth_it: bool, cycle: int, clock: CudaClock | None, flow: Tracer | None
+    ) -> None:
+        """With a tracer, stacks are sampled for a short while even where the loop does not wait."""
+        self._clock, self._cycle, self._is_worth_it = clock, cycle, is_worth_it or clock is not None
+        if self._is_worth_it or flow is not None:
+            self.is_open, self.flow = True, flow
+            self._turn_to(self._trace_on, now)
+            if flow is None:
+                self._after_tracing(now)
+        elif phase()[0] == TIMING:
+            phase()[0] = LOOKED
 
     def add_batch(self, now: float, opens_pass: bool) -> None:
-        if self._watches_steps and self.step_watch is not None:
-            self._watch_step(self.step_watch, now)
+        self._on_batch(now, opens_pass)
+
+    def _turn_to(self, stage: Callable[[float, bool], None], now: float) -> None:
+        self._on_batch, self._batches, self._flowing = stage, 0, 0
+        self._began = self._last = now
+
+    def _trace_on(self, now: float, _: bool) -> None:
+        flow, seconds = self.flow, now - self._began
+        assert flow is not None
+        is_enough = self._batches >= _MOST_TRACED or seconds >= self._window / 4
+        if not (self._batches > self._cycle and is_enough):
+            self._batches += 1
+            flow.begin_step()
             return
+        self.flow = None
+        if flow.finish():
+            self._is_worth_it, self._needed = True, max(self._needed, _WINDOWS_FOR_A_SHARE * self._window)
+        self._after_tracing(now)
+
+    def _after_tracing(self, now: float) -> None:
+        """Steps are watched first, since a sampler that stops the process would spoil their times."""
+        if self._clock is None:
+            self._start_sampling(now)
+        else:
+            self.step_watch = StepWatch(self._clock)
+            self.step_watch.report()
+            self._turn_to(self._watch_on, now)
+
+    def _watch_on(self, now: float, _: bool) -> None:
+        assert self.step_watch is not None
+        is_slow = self._batches >= _FEWEST_WATCHED and now - self._began >= self._needed
+        if is_slow or self._batches >= _MOST_WATCHED:
+            self.step_watch.report()
+            self._start_sampling(now)
+        else:
+            self._batches += 1
+            self.step_watch.begin_step()
+
+    def _start_sampling(self, now: float) -> None:
+        self._turn_to(self._sample_on, now)
+        recorder.emit(events.Look())
+        if phase()[0] in (TIMING, LOOKED):
+            phase()[0] = LOOKING
+
+    def _sample_on(self, now: float, opens_pass: bool) -> None:
         is_looking()
         self._batches += 1
         self._flowing += 0 if opens_pass else now - self._last  # no fetch can be sampled while workers start
         self._last = now
-        long_enough = self._flowing >= self._needed or now - self._began >= 3 * self._needed
-        if long_enough and self._batches >= _FEWEST_BATCHES * (1 if self._flowing >= self._needed else 2):
+        needed = self._needed if self._is_worth_it else self._window * _GLANCE
+        fewest = max(self._cycle, _FEWEST_BATCHES if self._is_worth_it else 1)
+        long_enough = self._flowing >= needed or now - self._began >= 3 * needed
+        if long_enough and self._batches >= fewest * (1 if self._flowing >= needed else 2):
             self.is_open, phase()[0] = False, LOOKED
             recorder.emit(events.Looked())
+
+    def abandon(self) -> None:
+        """In a forked child, and at the end."""
+        if self.flow is not None:
+            self.flow.stop()
+        if self.step_watch is not None:
+            self.step_watch.end_step()
 
 
 @observer

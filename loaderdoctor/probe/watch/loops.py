@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+import threading
 from typing import Any
 
+from ..inspect.schedule import ScheduleReader
 from ..protocol import events
 from ..protocol.kinds import KINDS
 from ..protocol.parts import Site
 from ..protocol.plan import Settings
+from .rhythm import Rhythm
 from .window import Window
 
 PASS_ATTRIBUTE = "_loaderdoctor_pass"  # on a fetcher: the id of the pass that it serves
-_BACKWARD_PASSES_TO_TRAIN = 2
+BACKWARD_PASSES_TO_TRAIN = 2
+
+
+def main_thread() -> int:
+    return threading.main_thread().ident or 0
+
+
+def thread_number() -> int:
+    """As events name the calling thread."""
+    return 0 if threading.get_ident() == main_thread() else threading.get_ident()
 
 
 class KnownLoader:
@@ -27,6 +39,8 @@ class KnownLoader:
         self.fixed: dict[str, str] = {}  # settings that this line cannot express, and why
         self.verify: list[str] = []
         self.iterated = False
+        self.workers_set_at: Site | None = None
+        self.workers_argument = ""
 
     def seen(self, settings: Settings) -> events.SourceSeen:
         """The event that describes it. Its source adds what only that kind knows."""
@@ -40,6 +54,8 @@ class KnownLoader:
             fixed=self.fixed,
             verify=self.verify,
             settings=settings,
+            workers_set_at=self.workers_set_at,
+            workers_argument=self.workers_argument,
         )
 
 
@@ -52,7 +68,12 @@ class Loop:
         self.window: Window | None = None
         self.current: Pass | None = None
         self.backward_passes = 0
-        self.awaits_backward = False
+        self.settings: Settings = {}
+        self.thread = 0  # that takes its batches
+        self.takes_with_gradients = False
+        self.rhythm = Rhythm()
+        self.schedule = ScheduleReader()
+        self.endless_epoch: int | None = None  # batches, where one iterator serves all epochs
         self.check_due = 0  # nanoseconds
         self.full_at: float | None = None
         self.waited = 0  # nanoseconds
@@ -60,7 +81,11 @@ class Loop:
 
     @property
     def trains(self) -> bool:
-        return self.backward_passes >= _BACKWARD_PASSES_TO_TRAIN
+        return self.backward_passes >= BACKWARD_PASSES_TO_TRAIN
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.current is not None and not self.current.ended
 
 
 class Pass:
@@ -76,3 +101,4 @@ class Pass:
         self.is_a_loaders = loop.loader.kind.has_dataset
         self.calls = self.batches = 0
         self.ended = False
+        self.may_be_cut = self.is_cut = False

@@ -12,7 +12,7 @@ from ..protocol.rows import FetchRow
 from .loops import KnownLoader, Pass
 from .watcher import Watcher
 
-_SETTINGS = {"executor": "inline", "num_workers": 0}
+NO_SETTINGS = {"executor": "inline", "num_workers": 0}
 
 
 class PlainSource:
@@ -27,7 +27,7 @@ class PlainSource:
     def begin_pass(self, length: int | None) -> Pass:
         loop = self._watcher.loop_for(self._known, self._known.created)
         if loop.current is None:
-            seen = self._known.seen(_SETTINGS)
+            seen = self._known.seen(NO_SETTINGS)
             seen.fetch = definition_site(self._fetch)
             recorder.emit(seen)
         current = self._watcher.begin_pass(loop, length)
@@ -42,7 +42,7 @@ class PlainSource:
             value = function(*args)
         finally:
             self._watcher.leave()
-        self._watcher.started(current, _SETTINGS, [])
+        self._watcher.started(current, NO_SETTINGS, [])
         return value
 
     @marked(READING)

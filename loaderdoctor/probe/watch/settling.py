@@ -5,47 +5,83 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection
 
+from ..core.recorder import is_touched
 from ..inspect import script_text
+from ..protocol.folder import LOADING_FILE
 from ..protocol.plan import TIME, Plan
 from .loops import Loop
+from .window import Window
 
 # How long a loop that shows no backward pass may delay the search for the training loop.
 _PATIENCE_SECONDS = 120
+_REACH_WINDOWS, _WINDOWS_TO_LOOK = 6, 2
+_mentions_loading = functools.cache(script_text.mentions_loading)
 _expects_later_loop = functools.cache(script_text.expects_later_loop)
 
 
 def is_settled(plan: Plan, loop: Loop, loops: Collection[Loop]) -> bool:
-    window = loop.window
+    window, kind = loop.window, loop.loader.kind
     if window is None or not window.is_full():
         return False
     lingered = window.now - window.began >= plan.linger_seconds
-    lacks_waves = loop.loader.kind.sends_tasks and loop.waves < plan.waves
+    lacks_waves = kind.sends_tasks and loop.waves < plan.waves
     if lacks_waves and (plan.mode == TIME or not lingered):
         return False
     if loop.chosen or plan.loop or plan.pick:
-        return loop.chosen
-    if not lingered and any(_outweighs(other, loop) for other in loops):
+        return loop.chosen and _is_sure(plan, loop, window)
+    if not kind.has_batches:
+        return _steps_stand_alone(plan, window, loops) and _is_sure(plan, loop, window)
+    if any(other.full_at is not None or _outweighs(plan, other, loop, lingered) for other in loops):
         return False
-    if loop.trains:
+    if not loop.trains:
+        has_loader = any(other.loader.kind.has_dataset for other in loops)
+        may_prepare = (kind.sends_tasks or kind.is_last_resort) and not has_loader
+        if _expects_later_loop(may_prepare) and window.now - window.began < _PATIENCE_SECONDS:
+            return False
+    return _is_sure(plan, loop, window)
+
+
+def _is_sure(plan: Plan, loop: Loop, window: Window) -> bool:
+    """What the loop does at every so many steps is waited for, if it can be seen twice in good time."""
+    if not plan.is_thorough:
         return True
-    has_loader = any(other.loader.kind.has_dataset for other in loops)
-    return (
-        not _expects_later_loop(loop.loader.kind.sends_tasks and not has_loader)
-        or window.now - window.began >= _PATIENCE_SECONDS
-    )
+    length = loop.schedule.turns or (loop.current.length if loop.current else None)
+    is_ending = loop.schedule.is_only_pass and length is not None
+    if is_ending and window.time_for((length or 0) - window.batches) < _WINDOWS_TO_LOOK * window.seconds:
+        return True  # or the script would end before it was looked into
+    counts = (2 * one["every"] * loop.rhythm.batches_a_step + 2 for one in loop.schedule.recurring)
+    in_reach = [count for count in counts if window.time_for(count) <= _REACH_WINDOWS * window.seconds]
+    return window.is_sure(max(in_reach, default=0))
 
 
-def _outweighs(other: Loop, loop: Loop) -> bool:
+def _steps_stand_alone(plan: Plan, window: Window, loops: Collection[Loop]) -> bool:
+    """Steps without a batch may be a warm-up, or many updates on one rollout. Only time tells."""
+    sources = [other for other in loops if other.loader.kind.has_batches]
+    if not sources and is_touched(LOADING_FILE):
+        return False  # another process loads for this one
+    if any(other.is_under_way for other in sources):
+        patience = plan.linger_seconds
+    else:
+        patience = plan.linger_seconds / 3 if sources or _mentions_loading() else 0
+    return window.now - window.began >= patience
+
+
+def _outweighs(plan: Plan, other: Loop, loop: Loop, lingered: bool) -> bool:
     """A loader may only name the files that a pool decodes, or a pool only write the logs."""
-    if (
-        other.window is None
-        or loop.window is None
-        or (other.loader.kind.has_dataset and loop.loader.kind.has_dataset)
-    ):
+    if other is loop or other.window is None or loop.window is None:
         return False
-    side_by_side = other.window.now > loop.window.warm and other.trains >= loop.trains
+    theirs, ours = other.loader.kind, loop.loader.kind
+    if other.window.now <= loop.window.warm or other.trains < loop.trains or theirs.is_last_resort:
+        return False
+    if theirs.has_dataset and other.thread != loop.thread and not ours.has_dataset:
+        return other.is_under_way  # this loop only hands on what that loader reads
+    if theirs.has_dataset and ours.has_dataset:
+        is_zipped = plan.is_thorough and other.is_under_way and other.window.batches > loop.window.batches / 4
+        return is_zipped and not lingered and other.waited > loop.waited
+    if ours.has_dataset and other.thread != loop.thread:
+        return False
 
     def weight(one: Loop) -> float:  # a watched iterable includes the wait of whatever it wraps
         return one.waited / (2 if one.loader.kind.wraps_others else 1)
 
-    return side_by_side and weight(other) > weight(loop)
+    return not lingered and weight(other) > weight(loop)

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import time
 from collections.abc import Iterable
 from typing import NoReturn
 
-from ..core.recorder import is_touched, recorder
-from ..inspect import script_text
-from ..protocol import events
-from ..protocol.folder import RANKS_FILE
 from ..protocol.plan import AUDIT, AUDITED_BATCHES, DIAGNOSE, TIME, Plan
 from .loops import Loop
 
 _EPOCHS_TO_GIVE_UP = 3
-_FEWEST_STEPS = 10
+_NO_WAIT = 0.1  # of the time
+_STAY_FOR_A_STREAM = 0.5  # of the time to linger, where the loop does not wait for it
 
 
 class NeverStop:
@@ -28,16 +24,10 @@ class NeverStop:
     def stops_before_pass(self, loop: Loop) -> bool:
         return False
 
-    def stops_without_loop(self) -> bool:
-        return False
-
 
 class StopWhenSeenEnough(NeverStop):
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self._may_load_later = functools.cache(script_text.mentions_loading)
-        self._loopless_steps = 0
-        self._loopless_since = self._report_due = 0.0
 
     def stops_after_call(self, loop: Loop, loops: Iterable[Loop]) -> bool:
         return self._has_seen_enough(loop) or self._gives_up(loop, loops)
@@ -47,7 +37,7 @@ class StopWhenSeenEnough(NeverStop):
         window, current = loop.window, loop.current
         if window is None or current is None or loop.full_at is None:
             return False
-        if loop.loader.kind.sends_tasks:
+        if loop.loader.kind.sends_tasks or loop.loader.kind.is_last_resort:
             return True  # it has no epoch to wait for
         watching = self.plan.mode in (DIAGNOSE, AUDIT) or self.plan.linger_seconds > 0
         allowed = self.plan.linger_seconds if watching else window.seconds / 2
@@ -62,9 +52,13 @@ class StopWhenSeenEnough(NeverStop):
             return not watching  # the next iter() shows that there is another epoch
         if window.passes_ended:
             return True
+        if loop.endless_epoch and self.plan.mode == DIAGNOSE:
+            to_go = loop.endless_epoch + 2 - current.batches
+            return to_go <= 0 or window.time_for(to_go) > max(left, 0)
         if current.length is None or current.batches > current.length:
-            return not watching or left <= 0
-        return window.time_for(current.length - current.batches) > max(left, 0)
+            is_fed = self.plan.is_thorough and loop.waited / 1e9 < _NO_WAIT * (window.now - window.began)
+            return not watching or left <= (1 - _STAY_FOR_A_STREAM) * allowed * is_fed
+        return not current.is_cut and window.time_for(current.length - current.batches) > max(left, 0)
 
     def _gives_up(self, loop: Loop, loops: Iterable[Loop]) -> bool:
         """Whether another loop has run for so long that the wanted one is not going to come."""
@@ -79,18 +73,6 @@ class StopWhenSeenEnough(NeverStop):
         if loop.full_at is None or loop.window is None:
             return False
         return self.plan.mode == TIME or loop.window.passes_ended >= 2
-
-    def stops_without_loop(self) -> bool:
-        """At each backward pass before any loop. Such a script would train until the budget ends."""
-        now, self._loopless_steps = time.monotonic(), self._loopless_steps + 1
-        self._loopless_since = self._loopless_since or now
-        if self.plan.mode != DIAGNOSE or self._loopless_steps < _FEWEST_STEPS or now < self._report_due:
-            return False
-        self._report_due = now + 1
-        recorder.emit(events.TrainsWithoutLoop(step_count=self._loopless_steps))
-        # Another rank may load for all of them.
-        waited = now - self._loopless_since >= self.plan.linger_seconds / 2
-        return waited and not self._may_load_later() and not is_touched(RANKS_FILE)
 
 
 def stop_policy(plan: Plan) -> NeverStop:

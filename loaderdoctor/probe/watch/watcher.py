@@ -2,35 +2,42 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
+from _thread import get_ident
 from time import perf_counter_ns
 from typing import Any, Callable
 
 from ..core import clocks, liveness
 from ..core.affinity import MaskWatch
 from ..core.native_pools import native_pools
-from ..core.recorder import observer, on_exit, on_fork, recorder
+from ..core.recorder import observer, on_exit, on_fork, recorder, touch
 from ..core.sites import site_key
 from ..inspect.fingerprint import byte_size, devices, is_tensor, leaves
 from ..inspect.pickles import measure_pickle
 from ..protocol import events
-from ..protocol.folder import BATCHES, IN_LOADER, PASS, SINCE
+from ..protocol.folder import BATCHES, IN_LOADER, LOADING_FILE, PASS, SINCE
 from ..protocol.marks import OWN_WORK, marked
 from ..protocol.pacing import SHORTEST_PAUSE_SECONDS, head_batches
 from ..protocol.parts import Site
 from ..protocol.plan import AUDIT, DIAGNOSE, Plan, Settings, is_picked
-from ..protocol.rows import CALL_BATCH, CALL_END, CALL_ITER, CallRow, CudaRow
+from ..protocol.rows import CALL_BATCH, CALL_END, CALL_ITER, CALL_SHUTDOWN, CallRow, CudaRow
 from . import calibration, looking, pauses, ranks
 from .cuda_clock import CudaClock
-from .loops import KnownLoader, Loop, Pass
+from .flow.tracer import Tracer
+from .loops import KnownLoader, Loop, Pass, main_thread, thread_number
+from .rhythm import LONG_STEP
 from .settling import is_settled
 from .stopping import park, stop_policy, warden_is_gone
+from .tour import Tour
 from .window import Window
 
 _WORTH_A_LOOK = 0.03  # wait share
 _CHECKED_BATCHES, _CHECK_EVERY_NS = 64, 2_000_000  # after these, a fast loop is not checked at each batch
 _SIZED_BATCHES = 8
+_MAX_SCHEDULES = 32
+_LONG_STEP = 2.5  # times the mean time of a batch
 _calls = recorder.queue_of(CallRow)
 
 
@@ -44,8 +51,7 @@ class Watcher:
         on_fork(self._forget_parent)
 
     def _forget_parent(self) -> None:
-        if self.look.step_watch is not None:
-            self.look.step_watch.end_step()
+        self.look.abandon()
         self.reset()
 
     def reset(self) -> None:
@@ -53,7 +59,12 @@ class Watcher:
         self.policy = stop_policy(self.plan)
         self.passes = 0
         self.waiting: Any = None  # None in a process that has begun no loop
-        self.inside: Pass | None = None  # the pass whose call is under way
+        self.inside: Pass | None = None  # the pass whose call is under way on the training thread
+        self.training_thread = main_thread()
+        self.awaiting: dict[Loop, None] = {}  # those that gave a batch since the last backward pass
+        self.steps = 0
+        self.to_skip = self.plan.skip_steps
+        self.tour = Tour(self.plan)
         self.cuda: CudaClock | None = None
         self.look = looking.Look(self.plan)
         self.at_finish: list[Callable[[], None]] = []
@@ -68,8 +79,11 @@ class Watcher:
                 looking.allow_tracing(self.plan)
                 self.waiting = liveness.waiting_slot(recorder.folder)
             sites = [place for place in (known.created, site) if place]
-            pick, number = self.plan.pick, len(self.loops) + 1
+            number = 1 + sum(not loop.loader.kind.is_last_resort for loop in self.loops.values())
+            pick = None if known.kind.is_last_resort else self.plan.pick
             picked = pick is not None and is_picked(pick, number, known.dataset, sites)
+            if known.kind.has_batches:
+                touch(LOADING_FILE)
             self.loops[key] = Loop(key, known, site, chosen=picked or key == self.plan.loop)
             self.masks.check()
             self._record_process()
@@ -82,8 +96,10 @@ class Watcher:
             loop.window = loop.current = None
 
     @marked(OWN_WORK)
-    def begin_pass(self, loop: Loop, length: int | None) -> Pass:
+    def begin_pass(self, loop: Loop, length: int | None, inspected_for: int = 0) -> Pass:
         if loop.current is not None and loop.window is not None:
+            if loop.current.batches > 1 and not loop.trains:  # one backward pass may follow any evaluation
+                loop.backward_passes = 0
             recorder.emit(events.Again(loop=loop.key))
             if not loop.current.ended:
                 loop.current.ended = True
@@ -103,13 +119,17 @@ class Watcher:
                 kind=known.kind.name,
                 site=loop.site,
                 length=length,
+                inspected_for=inspected_for,
             )
         )
         return current
 
     @marked(OWN_WORK)
     def enter(self, current: Pass) -> None:
-        current.entered_on_cuda = self._cuda_mark()
+        if get_ident() != self.training_thread and self.steps:  # the loop does not stand still for this call
+            current.entered_on_cuda, current.entered = None, perf_counter_ns()
+            return
+        current.entered_on_cuda = self.cuda_mark()
         self.inside = current
         current.entered = perf_counter_ns()
         if current.may_hang:
@@ -117,6 +137,8 @@ class Watcher:
 
     def leave(self) -> None:
         """Also after a call that raised, which the script may survive."""
+        if get_ident() != self.training_thread and self.steps:
+            return
         self.inside = None
         if self.waiting is not None:
             self.waiting[SINCE] = 0
@@ -126,11 +148,21 @@ class Watcher:
         current.started, current.in_processes = True, bool(workers)
         self.record(current, CALL_ITER)
         recorder.emit(events.PassStarted(id=current.id, settings=settings, workers=workers))
+        current.loop.settings = settings
         if current.loop.window is None:
-            head = head_batches(settings["num_workers"], settings.get("prefetch_factor", 1))
-            plan = self.plan
-            current.loop.window = Window(plan.window_seconds, settings["num_workers"], head, plan.rival)
-            current.loop.window.begin(current.entered / 1e9)
+            self._open_window(current.loop, current.entered)
+
+    def _open_window(self, loop: Loop, now: int) -> None:
+        plan, workers = self.plan, loop.settings["num_workers"]
+        head = head_batches(workers, loop.settings.get("prefetch_factor", 1))
+        cycle = max(loop.rhythm.cycle, plan.cycle if loop.chosen else 1)
+        loop.window, loop.waited = Window(plan.window_seconds, workers, head, plan.rival, cycle), 0
+        loop.window.begin(now / 1e9)
+
+    def drop_pass(self, loop: Loop) -> None:
+        if loop.current is not None:
+            recorder.emit(events.PassDropped(id=loop.current.id))
+        loop.current = loop.window = None
 
     def record(self, current: Pass, kind: int, count: int = 1) -> int:
         """The call that was last entered, as ending now."""
@@ -148,21 +180,24 @@ class Watcher:
         now, loop = self.record(current, CALL_BATCH, count), current.loop
         current.batches += count
         self.waiting[PASS], self.waiting[BATCHES] = current.id, current.batches
-        loop.awaits_backward = True
-        if loop.window is None:
+        self.awaiting[loop] = None
+        window = loop.window
+        if window is None:
             return
-        step = current.entered / 1e9 - loop.window.now
+        step = current.entered / 1e9 - window.now
         if step > SHORTEST_PAUSE_SECONDS and current.batches > count and loop.full_at is None:
-            loop.window.note_long_step(step)
-        loop.window.add_batch(now / 1e9, count)
-        if now < loop.check_due and current.batches > _CHECKED_BATCHES:
+            if step > _LONG_STEP * window.time_for(1):
+                self.note_beat(loop, LONG_STEP)
+            window.note_long_step(step)
+        window.add_batch(now / 1e9, count, loop.waited / 1e9)
+        if now < loop.check_due and current.batches > _CHECKED_BATCHES and not self.to_skip:
             return
         loop.check_due = now + _CHECK_EVERY_NS
-        if loop.window.batches == count:
+        if window.batches == count:
             self._record_first_batch(loop, batch)
-        if self.plan.sizes_batches and loop.window.batches <= _SIZED_BATCHES:
+        if self.plan.sizes_batches and window.batches <= _SIZED_BATCHES:
             recorder.emit(events.BatchSize(loop=loop.key, size=byte_size(batch)))
-        if self.look.is_open and loop.full_at is not None:
+        if self.look.is_open and self._paces_the_look(loop):
             self.look.add_batch(now / 1e9, opens_pass=current.batches == count)
         if now >= recorder.flush_due or current.batches == 2:
             clocks.record_usage(current.id)
@@ -170,42 +205,64 @@ class Watcher:
             recorder.flush()
             if warden_is_gone(self.plan):
                 os._exit(1)
-        self._stop_if_enough(current, iterator)
+        if self.to_skip:
+            self._skip(window, now)
+        else:
+            self._stop_if_enough(current, iterator)
+
+    def _skip(self, window: Window, now: int) -> None:
+        """Batches stand for steps in a loop that has no backward pass."""
+        if (self.steps or window.batches) >= self.to_skip:
+            self.to_skip = 0
+            recorder.emit(events.Skipped())
+            for loop in self.loops.values():
+                if loop.window is not None:
+                    self._open_window(loop, now)
+
+    def _paces_the_look(self, loop: Loop) -> bool:
+        """A loop that is read in the background leaves that to the one that hands its batches on."""
+        settled, hands_on = self.tour.settled, self._foreground_of
+        return settled is not None and loop is (hands_on(settled) or settled)
+
+    def _foreground_of(self, loop: Loop) -> Loop | None:
+        if loop.thread == self.training_thread:
+            return loop
+        here = (one for one in self.loops.values() if one.thread == self.training_thread and one.is_under_way)
+        return next((one for one in here if one.trains == loop.trains), None)
+
+    def note_beat(self, loop: Loop, sign: str) -> None:
+        """Something has happened that may come after every so many batches."""
+        window, rhythm = loop.window, loop.rhythm
+        if window is not None and loop.loader.kind.has_dataset and rhythm.learns_from(sign, window.batches):
+            window.count_in_cycles(rhythm.cycle)
+            recorder.emit(
+                events.Cycle(loop=loop.key, batches=rhythm.cycle, batches_a_step=rhythm.batches_a_step)
+            )
 
     @observer
     def after_end(self, current: Pass, iterator: Any = None) -> None:
         loop = current.loop
         if current.ended or loop.window is None:
             return
-        now = self.record(current, CALL_END)
+        now = self.record(current, CALL_SHUTDOWN if current.is_cut else CALL_END)
         current.ended = True
-        loop.awaits_backward = False
+        self.awaiting.pop(loop, None)
+        self._record_schedule(loop)
         loop.window.end_pass(now / 1e9)
         clocks.record_usage(current.id)
         recorder.flush()
-        self._stop_if_enough(current, iterator)
-
-    @observer
-    def backward(self, tensors: Any) -> None:
-        if not self.loops and self.policy.stops_without_loop():
-            recorder.emit(events.Done())
-            park(self.plan)
-        for loop in self.loops.values():
-            if loop.awaits_backward and not loop.trains:
-                loop.awaits_backward = False
-                loop.backward_passes += 1
-                if loop.trains:
-                    recorder.emit(events.Trains(loop=loop.key, devices=devices(tensors)))
+        if not self.to_skip:
+            self._stop_if_enough(current, iterator)
 
     @observer
     def note_compute(self) -> None:
         if self.cuda is not None:
             self.cuda.note_compute()
 
-    def _cuda_mark(self) -> Any:
+    def cuda_mark(self, ends_step: bool = True) -> Any:
         if self.plan.mode == AUDIT:  # it is never timed
             return None
-        if self.look.step_watch is not None:
+        if ends_step and self.look.step_watch is not None:
             self.look.step_watch.end_step()
         if self.cuda is None:
             if "torch.cuda" not in sys.modules:
@@ -222,11 +279,22 @@ class Watcher:
 
     @observer
     def _record_first_batch(self, loop: Loop, batch: Any) -> None:
-        first = events.FirstBatch(loop=loop.key, devices=devices(batch), size=byte_size(batch))
+        loop.thread, torch = get_ident(), sys.modules.get("torch")
+        loop.takes_with_gradients = torch is None or torch.is_grad_enabled()
+        if self.plan.mode == DIAGNOSE and len(self.loops) <= _MAX_SCHEDULES:
+            loop.schedule.begin()
+        first = events.FirstBatch(
+            loop=loop.key, devices=devices(batch), size=byte_size(batch), thread=thread_number()
+        )
         if self.plan.mode == DIAGNOSE and loop.current and loop.current.in_processes:
             first.tensors = sum(map(is_tensor, leaves(batch)))
             first.pickled = measure_pickle({"": batch})["copied"]
         recorder.emit(first)
+
+    @observer
+    def _record_schedule(self, loop: Loop) -> None:
+        if loop.window is not None and (schedule := loop.schedule.finish(loop.key, loop.window.batches)):
+            recorder.emit(schedule)
 
     @observer
     def _record_descriptors(self, current: Pass) -> None:
@@ -247,24 +315,39 @@ class Watcher:
             loop.full_at is None
             and not self.plan.live  # a segment is judged by whoever feeds it
             and loop.window is not None
+            and not self.to_skip
+            and (loop.loader.kind.has_batches or self.tour.lets_steps_take_over())
             and is_settled(self.plan, loop, self.loops.values())
         ):
-            loop.full_at = loop.window.now
+            loop.full_at, self.tour.settled = loop.window.now, loop
             recorder.emit(events.Settled(loop=loop.key, warm_up=loop.window.warm_up))
             if self.plan.mode == DIAGNOSE:
-                waits = loop.waited / 1e9 >= _WORTH_A_LOOK * (loop.window.now - loop.window.began)
-                if self.plan.looks and self.cuda and self.cuda.device is not None:
-                    self.look.begin_on_gpu(loop.full_at, self.cuda)
-                else:
-                    self.look.begin(loop.full_at, self.plan.looks and (waits or self.plan.looks_anyway))
+                self._record_schedule(loop)
+                self._begin_look(loop, loop.window)
+
+    def _begin_look(self, loop: Loop, window: Window) -> None:
+        plan = self.plan
+        waits = loop.waited / 1e9 >= _WORTH_A_LOOK * (window.now - window.began)
+        on_gpu = self.cuda if plan.looks and self.cuda and self.cuda.device is not None else None
+        traces = plan.looks and plan.is_thorough and self._foreground_of(loop) is not None
+        flow = Tracer(lambda: self.inside is not None) if traces else None
+        self.look.begin(window.now, plan.looks and (waits or plan.looks_anyway), window.cycle, on_gpu, flow)
 
     def _stop_if_enough(self, current: Pass, iterator: Any) -> None:
         loop = current.loop
         self._check_settled(loop)
+        if self.tour.cuts(current, self.loops.values(), self.look.is_open):
+            self._record_schedule(loop)
+            self.tour.cut(current, functools.partial(self._stop_from_outside, os.getpid()))
         if self.look.is_open:
             return
-        if self.policy.stops_after_call(loop, self.loops.values()):
+        if self.tour.is_over(loop) or self.policy.stops_after_call(loop, self.loops.values()):
             self._stop(current, iterator)
+
+    def _stop_from_outside(self, pid: int) -> None:
+        """What a loader's own fetches reach for was seen before any cut."""
+        if os.getpid() == pid and self.inside is None and get_ident() == self.training_thread:
+            self._stop(None, None)
 
     def _stop(self, current: Pass | None, iterator: Any) -> None:
         try:
@@ -284,8 +367,8 @@ class Watcher:
         self._record_process()
         if self.cuda is not None:
             self.cuda.drain()
+        self.look.abandon()
         if self.look.step_watch is not None:
-            self.look.step_watch.end_step()
             self.look.step_watch.report()
         if self.plan.mode == DIAGNOSE:
             calibration.once()

@@ -12,6 +12,7 @@ _OPENING = re.compile(
     r"h5py\.(__init__|make_fid)|h5py\.File\(|zipfile\.(__init__|_RealGetContents)|tarfile\.|\b(lmdb|zarr)\.open"
     r"|(np|numpy|torch|json|pickle)\.load\b|read_(csv|parquet|table|json|pickle)|\bopen\(|readlines\(|\.connect\("
 )
+_SEEKING = re.compile(r"CAP_PROP_POS_(FRAMES|MSEC)")
 _SHRINKS = 4  # times fewer pixels
 GENERAL = "Do this work once, ahead of training, and store the result. Or do it for a whole batch at a time."
 
@@ -31,6 +32,11 @@ def cure(inside: Inside, line: HotLine | None, step: TransformStep | None) -> st
         return (
             f"Run {step.name} on whole batches on the GPU, or after the step that makes the input smaller. "
             "A new order changes the results."
+        )
+    if _SEEKING.search(clues):
+        return (
+            "Each seek decodes again from the last key frame. Seek once for a clip, and read on from there, "
+            "dropping the frames between."
         )
     if _DECODING.search(clues):
         return "Store the images at the size that you train on, or decoded. A new size changes the results."

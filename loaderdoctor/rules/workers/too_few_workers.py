@@ -1,4 +1,4 @@
-from loaderdoctor.fix.spelling import argument
+from loaderdoctor.fix.spelling import workers_setting
 from loaderdoctor.measure.ranking import rank
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
@@ -31,6 +31,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         best = safe[0] if safe else fastest
         wanted, saves = best.settings["num_workers"], min(saving(rest, best), baseline.wait_share)
         unsafe = unsafe if not safe or saving(best, fastest) >= 4 * WORTH_A_WARNING else None
+    elif model.is_too_quick_for_workers:
+        return None
     else:
         safe, wanted = [], model.knee
         saves = (
@@ -39,7 +41,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     # With no CPU free and no blocked time, a faster row is luck unless new runs bore it out.
     if saves < WORTH_A_WARNING or (model.knee <= now and not any(trial.confirmations for trial in safe)):
         return None
-    setting = argument(model.loader, "num_workers", wanted)
+    setting = workers_setting(model.loader, wanted)
     fix = f"Set {setting}."
     if unsafe:
         fix = (
@@ -65,7 +67,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             f"{percent(model.starved_share)} of its time."
         ),
         fix=fix,
-        location=model.loader.created_at,
+        location=model.loader.workers_set_at or model.loader.created_at,
         saves_share=saves,
         evidence={
             "wait_share": baseline.wait_share,

@@ -15,7 +15,7 @@ dataset, so they miss changes that the loop makes to it between epochs; a sweep 
 def check(model: Model, trials: list[Trial]) -> Finding | None:
     baseline = model.baseline
     saves = model.restart_share * (1 - 1 / baseline.horizon.epochs)
-    if not uses_processes(model.settings) or saves < WORTH_A_WARNING:
+    if not uses_processes(model.settings) or baseline.horizon.one_iterator or saves < WORTH_A_WARNING:
         return None
     rebuilt = model.settings["persistent_workers"]
     if rebuilt and baseline.worker_starts < 2:

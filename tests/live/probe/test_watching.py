@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from loaderdoctor.measure.diagnosis import list_loaders
-from loaderdoctor.measure.timeline import read_loops
+from loaderdoctor.measure.sources import read_loops
 from loaderdoctor.measure.trials import read_trial
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import DIAGNOSE, TIME, Plan

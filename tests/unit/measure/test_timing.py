@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from loaderdoctor.measure import timing
 from loaderdoctor.measure.recording import Recording
-from loaderdoctor.measure.timeline import Call, Loop, Pass, read_loops
+from loaderdoctor.measure.sources import read_loops
+from loaderdoctor.measure.timeline import Call, Loop, Pass
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.rows import CALL_BATCH, CALL_ITER, CALL_SEND, CALL_SHUTDOWN, CallRow, CudaRow
 from loaderdoctor.record.result import Horizon

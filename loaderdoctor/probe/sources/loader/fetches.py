@@ -17,6 +17,7 @@ from ...watch import calibration
 from ...watch.loops import PASS_ATTRIBUTE
 from ...watch.worker_log import WorkerLog
 from .contents import Contents
+from .first_fetches import FirstFetches
 
 _PLAIN = contextlib.nullcontext()
 # Splitting a fetch's time takes six system calls, so of many short fetches most get their wall time only.
@@ -33,6 +34,7 @@ class _StampedCollate:
         self.began = clocks.Stamp(0, 0, 0)
         self.samples: Any = None
         self.is_splitting = True
+        self.has_fetched = False
         self.to_split = _SPLIT_FIRST
         self.to_skip = self.skipped = 0
 
@@ -52,6 +54,7 @@ class FetchTimer:
     def __init__(self, plan: Plan, masks: MaskWatch) -> None:
         self._log = WorkerLog(plan, masks)
         self._contents = Contents() if plan.mode == DIAGNOSE else None
+        self._first_fetches = FirstFetches()
         self._calibration = calibration.Alongside() if plan.calibrates else None
 
     @marked(READING)
@@ -74,10 +77,13 @@ class FetchTimer:
         if not isinstance(collate, _StampedCollate):
             collate = fetcher.collate_fn = _StampedCollate(collate, pass_id)
         collate.is_splitting = True
-        context = _PLAIN
+        context: Any = _PLAIN
         if self._contents is not None:
             self._contents.count_skipped(collate.skipped)
             indices, context = self._contents.before(fetcher, pass_id, indices)
+            if not collate.has_fetched:
+                context = self._first_fetches.watched(pass_id, context)
+        collate.has_fetched = True
         with context:
             began = clocks.stamp()
             batch = original(fetcher, indices)

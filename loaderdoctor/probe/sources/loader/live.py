@@ -159,6 +159,8 @@ class Session:
         loop = self._watch.watcher.loops[self._plan.loop or ""]
         if loop.window is None or loop.current is None or not loop.current.batches:
             return True  # there is no data, or the watcher is broken
+        if self._watch.watcher.to_skip:
+            return False
         if segment.plan.batches:
             return loop.window.batches >= segment.plan.batches
         if loop.window.now < self._check_due and not at_end:

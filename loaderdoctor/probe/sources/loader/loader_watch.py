@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import weakref
+from collections import Counter
 from time import perf_counter_ns
 from typing import Any, Callable
 
 from ...audit.batches import Audit
+from ...core.hooks import instead
 from ...core.recorder import observer, recorder
 from ...core.sharding import worker_info
-from ...core.sites import user_site
+from ...core.sites import site_key, user_site
 from ...inspect import graph, loaders, state
 from ...inspect.handles import InheritedHandles
 from ...protocol import events
@@ -19,15 +21,23 @@ from ...protocol.marks import OWN_WORK, marked
 from ...protocol.parts import Site, Summary
 from ...protocol.plan import DIAGNOSE, TIME
 from ...protocol.rows import CALL_SHUTDOWN, CallRow, SamplerRow
-from ...watch.loops import PASS_ATTRIBUTE, Pass
+from ...watch.loops import PASS_ATTRIBUTE, KnownLoader, Pass
 from ...watch.watcher import Watcher
 from . import inspection
-from .registry import LoaderRegistry
+from .registry import MANY, LoaderRegistry
 
 _PASS = "_loaderdoctor_current_pass"
-_MAX_INSPECTED = 16
+_MAX_INSPECTED, _MAX_FROM_ONE_LINE, _MAX_COMPARED = 24, 4, 48
+_BATCHES_TO_ASK_THE_LENGTH = 2
 _HANDLE_LOOKS = _STATE_LOOKS = 3
 _NOTICEABLE_NS = 50_000
+
+
+def _end_early(iterator: Any) -> None:
+    """As torch ends a pass."""
+    if not iterator._persistent_workers:
+        getattr(iterator, "_shutdown_workers", lambda: None)()
+    raise StopIteration
 
 
 class LoaderWatch:
@@ -39,8 +49,25 @@ class LoaderWatch:
         self._states: dict[str, list[Summary]] = {}
         self._iterated: dict[str, weakref.ref[Any]] = {}
         self._inspected: set[str] = set()
+        self._lines: Counter[str] = Counter()
+        self._unsized: dict[int, weakref.ref[Any]] = {}  # loaders whose sampler has no length, by pass
         self._datasets: dict[str, weakref.ref[Any]] = {}
         self._handles: dict[str, InheritedHandles] = {}
+
+    def _has_room_for(self, known: KnownLoader) -> bool:
+        """One line that builds many loaders must not use up the room of a later one."""
+        line = site_key(known.created)
+        has_room = self._lines[line] < _MAX_FROM_ONE_LINE and sum(self._lines.values()) < _MAX_INSPECTED
+        self._lines[line] += has_room
+        return has_room or known.key.endswith(MANY)
+
+    @observer
+    def _note_if_endless(self, current: Pass) -> None:
+        """Not at once: a subclass may start its iterator before it can tell its length."""
+        loader = self._unsized.pop(current.id)()
+        if loader is not None and (batches := loaders.length(loader)):
+            current.loop.endless_epoch = batches
+            recorder.emit(events.Endless(loop=current.loop.key, epoch_batches=batches))
 
     @observer
     def _watch_handles(self, key: str, loader: Any) -> None:
@@ -59,7 +86,7 @@ class LoaderWatch:
     def _compare_state(self, key: str, loader: Any) -> None:
         """What has changed in the dataset since the loop's last pass began."""
         looks = self._states.setdefault(key, [])
-        if len(looks) >= _STATE_LOOKS or len(self._states) > _MAX_INSPECTED:
+        if len(looks) >= _STATE_LOOKS or len(self._states) > _MAX_COMPARED:
             return
         looks.append(state.summarise(loader.dataset, loader.collate_fn))
         # Another object than last time means that the script has built its loader anew.
@@ -84,11 +111,11 @@ class LoaderWatch:
     def begin_pass(self, iterator: Any, loader: Any) -> None:
         if worker_info() is not None:
             return  # a loader inside a dataset is part of that dataset's fetch
-        known = self.registry.know(loader)
+        began, known = perf_counter_ns(), self.registry.know(loader)
         loop = self.watcher.loop_for(known, self.site or user_site())
         if self.watcher.plan.mode == DIAGNOSE and known.key not in self._inspected:
             self._inspected.add(known.key)
-            if len(self._inspected) <= _MAX_INSPECTED or loop.chosen:
+            if self._has_room_for(known) or loop.chosen:
                 inspection.describe(known, loader)
                 inspection.inspect(known, loader)
                 if loader.num_workers > 1 and loaders.start_method(loader)[0] == "fork":
@@ -102,7 +129,10 @@ class LoaderWatch:
         if self.watcher.plan.mode == DIAGNOSE or (loop.chosen and self.watcher.plan.linger_seconds):
             self._compare_state(loop.key, loader)
         length = None if loaders.is_stream(loader) else loaders.length(loader._index_sampler)
-        current = vars(iterator)[_PASS] = self.watcher.begin_pass(loop, length)
+        current = vars(iterator)[_PASS] = self.watcher.begin_pass(loop, length, perf_counter_ns() - began)
+        current.may_be_cut = length is not None and self.site is None
+        if length is None and not loaders.is_stream(loader) and self.watcher.plan.mode == DIAGNOSE:
+            self._unsized[current.id] = weakref.ref(loader)
         self.watcher.enter(current)
 
     @observer
@@ -129,7 +159,7 @@ class LoaderWatch:
         audit = self.audit if current.loop.chosen else None
         watcher.enter(current)
         try:
-            batch = original(iterator)
+            batch = instead(original, _end_early)(iterator) if current.is_cut else original(iterator)
         except StopIteration:
             watcher.leave()
             if audit is not None and not current.ended:
@@ -137,9 +167,14 @@ class LoaderWatch:
             watcher.after_end(current, iterator)
             raise
         finally:
-            watcher.inside, watcher.waiting[0] = None, 0  # leave(), without the cost of a call
+            if watcher.inside is current:
+                watcher.inside, watcher.waiting[0] = None, 0  # leave(), without the cost of a call
+            elif watcher.inside is None:
+                watcher.waiting[0] = 0
             if self._handles and current.loop.loader.key in self._handles:
                 self._check_handles(current)  # also when the mixed-up bytes have made a worker raise
+        if self._unsized and current.id in self._unsized and current.batches >= _BATCHES_TO_ASK_THE_LENGTH:
+            self._note_if_endless(current)
         if audit is not None:
             audit.after_batch(current.batches + 1, current.in_processes)
         watcher.after_batch(current, batch, 1, iterator)

@@ -29,11 +29,11 @@ _STATEFUL = "torchdata.stateful_dataloader.stateful_dataloader"
 def install(probe: Probe, module: Any) -> None:
     recorder.emit(events.TorchImported())
     plan, imports = probe.plan, probe.imports
-    registry = LoaderRegistry()
+    registry = LoaderRegistry(plan)
     audit = Audit(plan) if plan.mode == AUDIT and not plan.live else None
     frameworks.install(imports)
     _know_loaders(module, plan, registry)
-    if not plan.live and (plan.settings or audit is not None):
+    if plan.others or (not plan.live and (plan.settings or audit is not None)):
         _override(module, probe, registry, audit)
     if plan.mode == APPLY:
         return
@@ -48,7 +48,6 @@ def install(probe: Probe, module: Any) -> None:
         _STATEFUL,
         lambda own: _watch_loader(own.StatefulDataLoader, own._StatefulMultiProcessingDataLoaderIter, watch),
     )
-    imports.after("torch.autograd", lambda autograd: _watch_backward(autograd, probe))
     for name in ("torch._dynamo.trace_rules", "torch._dynamo.skipfiles"):  # the second up to torch 2.2
         imports.after(name, _keep_out_of_the_compiler)
     imports.after("torch.cuda.graphs", lambda graphs: _watch_replays(graphs, probe))
@@ -85,35 +84,44 @@ def _know_loaders(module: Any, plan: Plan, registry: LoaderRegistry) -> None:
 
 
 def _override(module: Any, probe: Probe, registry: LoaderRegistry, audit: Audit | None) -> None:
-    overrides = Overrides(probe.plan)
+    plan = probe.plan
+    plans = {key: plan._replace(settings=settings) for key, settings in (plan.others or {}).items()}
+    plans.update({} if plan.live or plan.loader is None else {plan.loader: plan})  # segments have their own
+    by_key = {key: Overrides(one) for key, one in plans.items()}
 
-    def is_tuned(loader: Any) -> bool:
-        return worker_info() is None and probe.tuning.claims(registry.know(loader).key)
+    def overrides_for(loader: Any) -> Overrides | None:
+        if worker_info() is not None:
+            return None
+        key = registry.know(loader).key
+        is_live = plan.live and key == plan.loader
+        return by_key.get(key) if not is_live and probe.tuning.claims(key) else None
+
+    def before_pass(loader: Any, iterated: Any) -> None:
+        if audit is not None and registry.know(loader).key == plan.loader:
+            audit.before_pass(iterated)
 
     def iterate(original: Any, loader: Any) -> Any:
         known = registry.know(loader)
         known.iterated = True
-        if not is_tuned(loader):
+        if (overrides := overrides_for(loader)) is None:
             return original(loader)
         shadow = overrides.shadow(loader)
         registry.alias(shadow, known)
-        if audit is not None:
-            audit.before_pass(shadow)
+        before_pass(loader, shadow)
         return original(shadow)
 
     def in_place(original: Any, loader: Any) -> Any:
         registry.know(loader).iterated = True
-        if is_tuned(loader):
+        if overrides := overrides_for(loader):
             overrides.change_in_place(loader)
-            if audit is not None:
-                audit.before_pass(loader)
+            before_pass(loader, loader)
         return original(loader)
 
     def reuse(original: Any, loader: Any) -> Any:
         kept = loader.persistent_workers and loader._iterator is not None
         kept = kept and not loader._initial_iter_for_state_dict
-        if audit is not None and kept and is_tuned(loader):
-            audit.before_pass(loader)
+        if kept and overrides_for(loader):
+            before_pass(loader, loader)
         return original(loader)
 
     def override_stateful(own: Any) -> None:
@@ -121,11 +129,14 @@ def _override(module: Any, probe: Probe, registry: LoaderRegistry, audit: Audit 
         steer(own.StatefulDataLoader, "__iter__", reuse)
 
     def get_iterator(original: Any, loader: Any) -> Any:
-        return our_own_instead(original, ThreadedIterator)(loader) if is_tuned(loader) else original(loader)
+        overrides = overrides_for(loader)
+        if overrides and overrides.plan.settings.get("executor") == "thread":
+            return our_own_instead(original, ThreadedIterator)(loader)
+        return original(loader)
 
     steer(module.DataLoader, "__iter__", iterate)
     probe.imports.after(_STATEFUL, override_stateful)
-    if probe.plan.settings.get("executor") == "thread":
+    if any(one.settings.get("executor") == "thread" for one in plans.values()):
         steer(module.DataLoader, "_get_iterator", get_iterator)
 
 
@@ -174,16 +185,6 @@ def _watch_loader(loader_class: Any, multiprocess_iterator: Any, watch: LoaderWa
     around(multiprocess_iterator, "_shutdown_workers", watch.shutdown)
     if hasattr(loader_class, "state_dict"):
         around(loader_class, "state_dict", state_dict)
-
-
-def _watch_backward(autograd: Any, probe: Probe) -> None:
-    def backward(original: Any, tensors: Any, *args: Any, **kwargs: Any) -> Any:
-        probe.watcher.note_compute()
-        if probe.plan.mode == DIAGNOSE:
-            probe.watcher.backward(tensors)
-        return original(tensors, *args, **kwargs)
-
-    around(autograd, "backward", backward)
 
 
 def _keep_out_of_the_compiler(rules: Any) -> None:

@@ -8,14 +8,20 @@ from typing import Any
 from ...core.sites import site_key, stack
 from ...inspect.loaders import dataset_name, is_stream, length, wrapped_datasets
 from ...protocol.marks import is_user_file
+from ...protocol.plan import Plan
 from ...watch.loops import KnownLoader
-from . import frameworks
+from . import frameworks, worker_count
+
+MANY = ":many"  # ends the key that all later loaders of one line share
+_KEPT_APART = 8
 
 
 class LoaderRegistry:
     """Adds no attribute to a loader: Lightning and accelerate rebuild loaders from their attributes."""
 
-    def __init__(self) -> None:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._many: dict[str, KnownLoader] = {}
         self._by_id: dict[int, KnownLoader] = {}
         self._by_dataset: dict[int, KnownLoader] = {}
         self._paths: dict[str, list[Any]] = {}
@@ -60,8 +66,23 @@ class LoaderRegistry:
             if sibling.iterated and sibling.samples == samples and self._paths[sibling.key] == path:
                 sibling.iterated = False
                 return sibling
-        known = KnownLoader(f"{family}:{len(siblings)}", origin.site, dataset, samples, "loader")
+        key = f"{family}:{len(siblings)}"
+        is_one_of_many = len(siblings) >= _KEPT_APART and not self._is_asked_for(family)
+        if is_one_of_many and family in self._many:
+            return self._many[family]
+        created = worker_count.outside_subclass(loader) or origin.site
+        known = KnownLoader(family + MANY if is_one_of_many else key, created, dataset, samples, "loader")
         known.call, known.fixed, known.verify = origin.call, origin.fixed, origin.verify
-        siblings.append(known)
-        self._paths[known.key] = path
+        known.workers_set_at, known.workers_argument = worker_count.set_at(loader)
+        if is_one_of_many:
+            self._many[family] = known
+        else:
+            siblings.append(known)
+            self._paths[known.key] = path
         return known
+
+    def _is_asked_for(self, family: str) -> bool:
+        """By a number of its own, as `--loader 12` and the results of the first release do."""
+        name, _, number = (self._plan.loader or "").rpartition(":")
+        is_late_sibling = name == family and number.isdigit() and int(number) >= _KEPT_APART
+        return is_late_sibling or (self._plan.pick or "").isdigit()

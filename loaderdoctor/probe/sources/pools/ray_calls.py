@@ -14,7 +14,7 @@ from ...protocol.marks import PROBE_FOLDER, is_user_file
 from ...protocol.plan import AUDIT
 from ...protocol.rows import PACK_ARGUMENTS
 from . import ray_clusters, ray_inline, ray_workers, transfers
-from .callers import Callers
+from .callers import Callers, one
 from .pool import Pool
 from .ray_inline import Ready
 from .tasks import Task
@@ -42,6 +42,7 @@ def install(callers: Callers, module: Any) -> None:
     if callers.watches:
         around(ray, "get", driver.get)
         around(ray, "wait", driver.wait)
+        around(ray.ObjectRefGenerator, "__next__", driver.next_of_stream)
         ray_workers.install(ray)
 
 
@@ -52,6 +53,7 @@ class _Driver:
         self._get = ray.get
         self._pools: dict[Any, Pool] = {}
         self._pending: dict[Any, Any] = {}  # call sites, by a key that does not keep the object alive
+        self._ready: dict[Any, Any] = {}  # likewise: counted already, and still to be unpacked by `get`
         self._stored: dict[tuple[str, str], tuple[Any, Any]] = {}
         self._fetched: dict[str, tuple[Any, Any]] = {}
 
@@ -166,22 +168,37 @@ class _Driver:
         return reference.binary() if isinstance(reference, self.ray.ObjectRef) else id(reference)
 
     def _site(self, references: Any) -> Any:
-        return next(filter(None, (self._pending.get(self._key(one)) for one in references)), None)
+        return next(filter(None, (self._pending.get(self._key(each)) for each in references)), None)
 
     def _claim(self, references: Any) -> int:
-        return sum(self._pending.pop(self._key(one), None) is not None for one in references)
+        return sum(self._pending.pop(self._key(each), None) is not None for each in references)
 
     def get(self, original: Any, object_refs: Any, **options: Any) -> Any:
         references = object_refs if isinstance(object_refs, list) else [object_refs]
-        return self.callers.take(
-            self._site(references), lambda _: self._claim(references), original, object_refs, **options
-        )
+        counted = [self._ready.pop(self._key(each), None) for each in references] if self._ready else []
+        site = self._site(references) or next(filter(None, counted), None)
+        return self.callers.take(site, lambda _: self._claim(references), original, object_refs, **options)
+
+    def _keep_ready(self, references: Any, site: Any) -> None:
+        if len(self._ready) > _MAX_PENDING:
+            self._ready.clear()
+        self._ready.update(dict.fromkeys(map(self._key, references), site))
+
+    def next_of_stream(self, original: Any, stream: Any) -> Any:
+        site = self._site([stream])
+        reference = self.callers.take(site, one, original, stream)
+        self._keep_ready([reference], site)
+        return reference
 
     def wait(self, original: Any, ray_waitables: Any, **options: Any) -> Any:
         site = self._site(ray_waitables) if isinstance(ray_waitables, list) else None
-        return self.callers.take(
-            site, lambda lists: self._claim(lists[0]), original, ray_waitables, **options
-        )
+
+        def claim(lists: Any) -> int:
+            finished = [found for found in lists[0] if not isinstance(found, self.ray.ObjectRefGenerator)]
+            self._keep_ready(finished, site)
+            return self._claim(finished)
+
+        return self.callers.take(site, claim, original, ray_waitables, **options)
 
 
 def _actor_of(method: Any) -> Any:

@@ -1,0 +1,174 @@
+"""Projects a real run from a short one: set-up, training, evaluation and stalls, by their real lengths."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from loaderdoctor.measure import step_parts, timing
+from loaderdoctor.measure.recording import Recording, first, location
+from loaderdoctor.measure.timeline import Loop, Pass
+from loaderdoctor.probe.protocol import events
+from loaderdoctor.record.result import Baseline, Horizon, Parts
+from loaderdoctor.record.step import Stall, WholeRun
+
+_MOST_NAMED = 3
+
+
+@dataclass
+class LoopCost:
+    """Over the whole run."""
+
+    loop: Loop
+    passes: float
+    seconds: float
+    own_wait: float
+
+
+@dataclass
+class Projection:
+    shares: WholeRun
+    seconds: float
+    loops: dict[str, LoopCost] = field(default_factory=dict)
+    stalls: list[Stall] = field(default_factory=list)  # between the passes
+
+
+def project(
+    recording: Recording, loops: list[Loop], tuned: Loop, baseline: Baseline, epochs: int | None
+) -> Projection:
+    own = [loop for loop in loops if loop.pid == tuned.pid and loop.passes]
+    training = tuned
+    horizon, epoch, preparation = baseline.horizon, baseline.epoch, baseline.preparation_share
+    if not tuned.trains and (trainers := [loop for loop in own if loop.trains]):  # --loader named another
+        training = max(trainers, key=lambda loop: (loop.kind.has_dataset, loop.batches))
+        horizon = timing.find_horizon(training, recording.ending == "exited", epochs)
+        epoch, preparation = timing.mean_epoch(training, horizon), 0
+    others = [loop for loop in own if loop is not training and loop.kind.has_batches]
+    evaluations = [cost for loop in others if (cost := _evaluation(loop, training, horizon))]
+    gaps = _gaps(recording, training)
+    stalls = step_parts.stalls_between(recording, training, gaps)
+    repeats = horizon.epochs if len(training.passes) > 1 else 1  # what follows a last pass comes once
+    stalled = sum(stall.seconds for stall in stalls)
+    idle = _unaccounted(gaps, [cost.loop for cost in evaluations], training, stalled)
+    data = epoch.total - epoch.step + preparation * epoch.total
+    parts = {
+        "setup": _setup(recording, training),
+        "training_step": horizon.epochs * (epoch.total - data - epoch.stalled),
+        "training_data": horizon.epochs * data,
+        "evaluation_step": sum(cost.seconds - cost.own_wait for cost in evaluations),
+        "evaluation_data": sum(cost.own_wait for cost in evaluations),
+        "stalls": horizon.epochs * epoch.stalled + repeats * stalled,
+    }
+    parts["evaluation_step" if evaluations else "training_step"] += repeats * idle
+    if not training.kind.has_batches:  # a loader whose batches were stored is read once
+        once = sum(_own_wait(timing.observed(trip)) for loop in others if loop.trains for trip in loop.passes)
+        parts["setup"], parts["training_data"] = max(0, parts["setup"] - once), parts["training_data"] + once
+    total = max(sum(parts.values()), 1e-9)
+    shares: dict[str, float | None] = {name: max(0, seconds) / total for name, seconds in parts.items()}
+    has_ended = recording.ending == "exited" and not recording.exit_status
+    if not evaluations and not has_ended:
+        shares["evaluation_step"] = shares["evaluation_data"] = None
+    if not (gaps or has_ended or parts["stalls"]):
+        shares["stalls"] = None
+    for stall in stalls:
+        stall.share = repeats * stall.seconds / max(total - parts["setup"], 1e-9)
+    costs = [
+        LoopCost(training, horizon.epochs, horizon.epochs * epoch.total, horizon.epochs * _own_wait(epoch))
+    ]
+    costs += [_alongside(loop, costs[0]) for loop in others if loop.trains and training.kind.has_batches]
+    missed = [] if has_ended else _not_reached(training, bool(evaluations), bool(gaps))
+    return Projection(
+        WholeRun.model_validate({**shares, "not_reached": missed}),
+        total,
+        {cost.loop.key: cost for cost in (*costs, *evaluations)},
+        stalls,
+    )
+
+
+def _own_wait(parts: Parts) -> float:
+    return parts.total - parts.step - parts.elsewhere
+
+
+def _began(trip: Pass) -> float:
+    return trip.calls[0].host_entered
+
+
+def _setup(recording: Recording, training: Loop) -> float:
+    hello, start = first(recording.of(events.Hello)), training.passes[0]
+    passes = recording.of(events.PassBegan, pid=training.pid)
+    began = next(event.time for event in passes if event.loop == training.key)
+    inspecting = sum(event.inspected_for for event in passes if event.time <= began)
+    building = max(0, start.batches[0].entered - start.calls[0].left - start.batches[0].elsewhere)
+    return max(0, (began - inspecting - (hello.time if hello else began)) / 1e9) + building
+
+
+def _gaps(recording: Recording, training: Loop) -> list[tuple[float, float]]:
+    """From the end of a pass until the next one, or until the last that was seen of the script."""
+    gaps = [
+        (trip.calls[-1].host_left, _began(later) - later.inspected_for)
+        for trip, later in pairwise(training.passes)
+    ]
+    last = training.passes[-1]
+    if not gaps and (last.is_whole or last.is_cut):
+        seen_until = max(event.time for event in recording.events if event.pid == training.pid) / 1e9
+        return [(last.calls[-1].host_left, seen_until)]
+    return gaps
+
+
+def _unaccounted(
+    gaps: list[tuple[float, float]], evaluations: Iterable[Loop], training: Loop, stalled: float
+) -> float:
+    """Of one gap: the time in no loop and no stall, as for an evaluation without a loader."""
+    if len(training.passes) < 2:
+        return 0
+    in_loops = sum(
+        trip.calls[-1].host_left - _began(trip) + trip.inspected_for
+        for loop in evaluations
+        for trip in loop.passes
+        if any(began <= _began(trip) <= ended for began, ended in gaps)
+    )
+    return max(0, (sum(ended - began for began, ended in gaps) - in_loops) / len(gaps) - stalled)
+
+
+def _evaluation(loop: Loop, training: Loop, horizon: Horizon) -> LoopCost | None:
+    """None for a loop that trains, that ran only before the training, or that is part of its steps."""
+    start = training.passes[0].batches[0].host_entered
+    trips = [trip for trip in loop.passes if trip.batches[-1].host_entered > start]
+    if loop.trains or not trips or not training.trains or not loop.kind.has_dataset or loop.is_in_background:
+        return None
+    own = timing.find_horizon(loop, False, horizon.epochs)
+    if not own.batches_known:  # a stream that did not end costs at least what was seen of it
+        own.batches = len(trips[-1].batches)
+    every = loop.schedule.runs_every if loop.schedule else None
+    is_nested = any(_began(trip) < _began(trips[0]) < trip.calls[-1].host_entered for trip in training.passes)
+    if loop.endless_epoch:
+        passes = horizon.epochs / (every or 1)
+    elif is_nested:
+        steps = horizon.epochs * horizon.batches
+        passes = steps / (every * training.batches_a_step if every else training.batches / len(trips))
+    else:
+        ended = max(1, sum(trip.is_over or trip.is_cut for trip in training.passes))
+        passes = horizon.epochs * (1 / every if every else len(trips) / ended)
+    passes = max(1, passes)
+    one_pass = timing.mean_epoch(loop, own.model_copy(update={"epochs": round(passes)}))
+    return LoopCost(loop, passes, passes * one_pass.total, passes * (one_pass.total - one_pass.step))
+
+
+def _alongside(loop: Loop, training: LoopCost) -> LoopCost:
+    """Another loader of the training loop."""
+    parts = timing.weighted((1, timing.observed(trip)) for trip in loop.passes)
+    elsewhere = timing.weighted((1, timing.observed(trip)) for trip in training.loop.passes)
+    share = min(_own_wait(parts) / max(parts.total, 1e-9), elsewhere.elsewhere / max(elsewhere.total, 1e-9))
+    return LoopCost(loop, training.passes, training.seconds, training.seconds * share)
+
+
+def _not_reached(training: Loop, has_evaluated: bool, has_ended_a_pass: bool) -> list[str]:
+    missed = [] if has_evaluated else ["an evaluation with a loader"]
+    has_ended_a_pass |= training.batches > (training.endless_epoch or training.batches)
+    if not has_ended_a_pass and training.kind.has_dataset:
+        missed.append("the end of an epoch")
+    steps = training.batches // training.batches_a_step
+    for one in training.schedule.recurring if training.schedule else ():
+        place = location(one["site"])
+        if place and one["every"] > steps and len(missed) < _MOST_NAMED + 2:
+            missed.append(f"what line {place.line} does every {one['every']:,} steps")
+    return missed

@@ -1,0 +1,177 @@
+"""Reads from the running script's `range` loops and `%` conditions how long it is, and what recurs."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import math
+import operator
+from types import FrameType
+from typing import Any, Callable, NamedTuple
+
+from ..core.sites import site_at, stack
+from ..protocol import events
+from ..protocol.marks import is_user_file
+from ..protocol.parts import Recurring
+from . import script_text
+
+_OPERATORS: dict[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+}
+_MAX_RECURRING = 8
+
+
+class _Counter(NamedTuple):
+    """A `for` over a range, that is under way."""
+
+    frame: int
+    line: int
+    turns: range
+    value: int
+
+
+class ScheduleReader:
+    """It looks twice in one pass. Counters that have moved meanwhile count steps, and the others epochs."""
+
+    def __init__(self) -> None:
+        self.recurring: list[Recurring] = []
+        self.batches: int | None = None
+        self.is_only_pass = False  # no other loop is around it
+        self.turns: int | None = None  # of that only pass, if it is over a range
+        self._first: list[_Counter] | None = None
+        self._runs_every: int | None = None
+        self._is_done = False
+
+    def begin(self) -> None:
+        """At the first batch."""
+        if self._is_done:
+            return
+        frames = _user_frames()
+        self._first = _counters(frames)
+        self.recurring = [one for frame in frames for one in _recurring(frame)][-_MAX_RECURRING:]
+        loops = [
+            node for frame in frames for node in _around(frame) if isinstance(node, (ast.For, ast.While))
+        ]
+        self.is_only_pass = len(loops) == 1
+        self.turns = len(self._first[0].turns) if self.is_only_pass and self._first else None
+        around = [(frame, node) for frame in frames for node in _around(frame) if isinstance(node, ast.If)]
+        self._runs_every = max(filter(None, (_divisor(node, frame) for frame, node in around)), default=None)
+
+    def finish(self, loop: str, batches: int) -> events.Schedule | None:
+        first, self._first = self._first, None
+        if first is None or batches < 2:
+            return None
+        self._is_done = True
+        now = {(one.frame, one.line): one.value for one in _counters(_user_frames())}
+        epochs = None
+        for counter in first:
+            moved = (
+                now.get((counter.frame, counter.line), counter.value) - counter.value
+            ) / counter.turns.step
+            if moved > 0:
+                self.batches = math.ceil((epochs or 1) * len(counter.turns) * round((batches - 1) / moved, 1))
+                break
+            if (counter.frame, counter.line) in now:
+                epochs = len(counter.turns)
+        return events.Schedule(
+            loop=loop,
+            epochs=epochs,
+            batches=self.batches,
+            recurring=self.recurring,
+            runs_every=self._runs_every,
+        )
+
+
+def _user_frames() -> list[FrameType]:
+    """Outermost first."""
+    return [frame for frame in stack() if is_user_file(frame.f_code.co_filename)][::-1]
+
+
+def _around(frame: FrameType) -> list[ast.stmt]:
+    return _statements_around(frame.f_code.co_filename, frame.f_lineno)
+
+
+@functools.lru_cache(maxsize=256)
+def _statements_around(file: str, line: int) -> list[ast.stmt]:
+    """Within the function of that line, outermost first."""
+    found: list[ast.stmt] = []
+    for node in ast.walk(script_text.tree(file)):
+        if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0):
+            found = [] if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)) else [*found, node]
+    return found
+
+
+def _counters(frames: list[FrameType]) -> list[_Counter]:
+    found = []
+    for frame in frames:
+        for node in _around(frame):
+            if isinstance(node, ast.For) and (turns := _range(node.iter, frame)):
+                value = _number(node.target, frame)
+                if value is not None and value in turns:
+                    found.append(_Counter(id(frame), node.lineno, turns, value))
+    return found
+
+
+def _range(node: ast.expr, frame: FrameType) -> range | None:
+    if not isinstance(node, ast.Call) or not node.args:
+        return None
+    name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
+    if name in ("tqdm", "track"):
+        return _range(node.args[0], frame)
+    numbers = [number for argument in node.args if (number := _number(argument, frame)) is not None]
+    is_range = name in ("range", "trange") and len(numbers) == len(node.args) <= 3 and 0 not in numbers[2:]
+    return range(*numbers) if is_range else None
+
+
+def _recurring(frame: FrameType) -> list[Recurring]:
+    loops = [node for node in _around(frame) if isinstance(node, (ast.For, ast.While))]
+    conditions = (node for loop in loops[-1:] for node in ast.walk(loop) if isinstance(node, ast.If))
+    return [
+        Recurring(every=every, site=site_at(frame.f_code, node.lineno))
+        for node in conditions
+        if (every := _divisor(node, frame))
+    ]
+
+
+def _divisor(condition: ast.If, frame: FrameType) -> int | None:
+    for node in ast.walk(condition.test):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
+            every = _number(node.right, frame)
+            return every if every and every > 1 else None
+    return None
+
+
+def _number(node: ast.expr, frame: FrameType) -> int | None:
+    value = _value(node, frame)
+    return value if type(value) is int and abs(value) < 2**53 else None
+
+
+def _value(node: ast.expr, frame: FrameType) -> Any:
+    """None of the script's own code is run for it."""
+    if isinstance(node, ast.Constant):
+        return node.value
+    if isinstance(node, ast.Name):
+        return frame.f_locals.get(node.id, frame.f_globals.get(node.id))
+    if isinstance(node, ast.Attribute):
+        return attribute_of(_value(node.value, frame), node.attr)
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+        holder = _value(node.value, frame)
+        return dict.get(holder, node.slice.value) if issubclass(type(holder), dict) else None
+    if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
+        left, right = _number(node.left, frame), _number(node.right, frame)
+        if left is not None and right is not None and (right or not isinstance(node.op, ast.FloorDiv)):
+            return _OPERATORS[type(node.op)](left, right)
+    return None
+
+
+def attribute_of(holder: Any, name: str) -> Any:
+    """What is stored under that name. No property is called."""
+    try:
+        stored = object.__getattribute__(holder, "__dict__")
+    except AttributeError:
+        return None
+    tables = (stored, stored.get("_modules"), stored.get("_parameters"), vars(type(holder)))
+    return next((table[name] for table in tables if hasattr(table, "keys") and name in table), None)

@@ -1,0 +1,70 @@
+"""Finds the line at which a pass's first fetch spends its time. The look inside comes too late for it."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from types import CodeType, FrameType
+from typing import Any
+
+from ...core.recorder import observer, on_fork, recorder
+from ...core.sites import site_at
+from ...protocol import events
+from ...protocol.marks import READING, is_user_file
+
+_EVERY_SECONDS = 0.04
+_MOST_PASSES = 4
+
+
+class FirstFetches:
+    def __init__(self) -> None:
+        self._reset()
+        on_fork(self._reset)
+
+    def _reset(self) -> None:
+        self._passes = 0
+
+    def watched(self, pass_id: int, context: Any) -> Any:
+        self._passes += 1
+        return _sampled(pass_id, context) if self._passes <= _MOST_PASSES else context
+
+
+@contextlib.contextmanager
+def _sampled(pass_id: int, context: Any) -> Iterator[None]:
+    """The sampling thread has ended before the fetch returns, so no later fork meets it."""
+    fetching, sampling, fetcher = _thread.allocate_lock(), _thread.allocate_lock(), _thread.get_ident()
+    lines: Counter[tuple[CodeType, int] | None] = Counter()
+
+    def sample() -> None:
+        try:
+            while not fetching.acquire(timeout=_EVERY_SECONDS):
+                lines[_outermost_line(sys._current_frames().get(fetcher))] += 1
+        finally:
+            sampling.release()
+
+    fetching.acquire()
+    sampling.acquire()
+    _thread.start_new_thread(sample, ())
+    try:
+        with context:
+            yield
+    finally:
+        fetching.release()
+        sampling.acquire(timeout=1)
+    lines.pop(None, None)
+    for line, _ in lines.most_common(1):
+        assert line is not None
+        recorder.emit(events.FirstFetch(pass_id=pass_id, site=site_at(*line)))
+
+
+@observer
+def _outermost_line(frame: FrameType | None) -> tuple[CodeType, int] | None:
+    found = None
+    while frame is not None and frame.f_code.co_name != READING:
+        if is_user_file(frame.f_code.co_filename):
+            found = frame.f_code, frame.f_lineno
+        frame = frame.f_back
+    return found if frame is not None else None

@@ -1,0 +1,167 @@
+"""Finds the steps, from backward passes and the optimizer. Steps that no loader feeds are a loop too."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from _thread import get_ident
+from typing import TYPE_CHECKING, Any, Callable
+
+from ..core.hooks import around
+from ..core.recorder import observer, on_fork, recorder
+from ..core.sharding import worker_info
+from ..core.sites import site_key, user_site
+from ..inspect.fingerprint import devices
+from ..protocol import events
+from ..protocol.plan import APPLY, AUDIT, DIAGNOSE
+from ..watch.loops import BACKWARD_PASSES_TO_TRAIN, KnownLoader, Loop, thread_number
+from ..watch.plain_source import NO_SETTINGS
+from ..watch.rhythm import BACKWARD, OPTIMIZER
+
+if TYPE_CHECKING:
+    from ..context import Probe
+
+_UNFED_STEPS = 3
+_STEPS_TO_REPLACE_AN_OPTIMIZER = 16
+
+
+def install(probe: Probe, module: Any) -> None:
+    if probe.plan.mode in (APPLY, AUDIT):
+        return
+    steps = _steps_of(probe)
+    if module.__name__ == "torch.autograd":
+        around(module, "backward", steps.backward)
+    else:
+        module.register_optimizer_step_post_hook(_outside_compiled_code(steps.after_optimizer))
+
+
+def _outside_compiled_code(hook: Callable[[Any], None]) -> Callable[[Any, Any, Any], None]:
+    """torch.compile must be able to follow it to its end, or a compiled optimizer step would break in two."""
+    torch = sys.modules["torch"]
+
+    def after_step(optimizer: Any, _args: Any, _kwargs: Any) -> None:
+        compiler = (
+            torch.compiler if hasattr(getattr(torch, "compiler", None), "is_compiling") else torch._utils
+        )
+        if not compiler.is_compiling():
+            hook(optimizer)
+
+    after_step.__code__ = after_step.__code__.replace(co_filename="<loaderdoctor>")
+    return after_step
+
+
+class Steps:
+    def __init__(self, probe: Probe) -> None:
+        self._probe = probe
+        self._reset()
+        on_fork(self._reset)
+
+    def _reset(self) -> None:
+        self._optimizer = 0  # the id of the one whose step ends a step
+        self._other_steps = self._unfed = 0
+        self._is_inside = False
+        self._fed_by: list[Loop] = []  # since the last step
+        self._devices: list[str] = []
+        self._own: Loop | None = None
+
+    def backward(self, original: Any, tensors: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._is_inside:  # as for an activation checkpoint
+            return original(tensors, *args, **kwargs)
+        self._before_backward(tensors)
+        self._is_inside = True
+        try:
+            result = original(tensors, *args, **kwargs)
+        finally:
+            self._is_inside = False
+        if not self._optimizer:
+            self._end_step()
+        return result
+
+    @observer
+    def _before_backward(self, tensors: Any) -> None:
+        watcher = self._probe.watcher
+        if watcher.cuda is not None:
+            watcher.cuda.note_compute()
+        if watcher.look.flow is not None:
+            watcher.look.flow.note_model()
+        if not watcher.steps:
+            watcher.training_thread, self._devices = get_ident(), devices(tensors)
+        while watcher.awaiting:
+            loop = watcher.awaiting.popitem()[0]
+            if loop is self._own:
+                continue
+            if not loop.trains:
+                loop.backward_passes += 1
+                if loop.trains:
+                    self._note_training(loop, devices(tensors))
+            if (loop.trains or loop.takes_with_gradients) and loop not in self._fed_by:
+                self._fed_by.append(loop)
+            if loop.full_at is None and watcher.plan.mode == DIAGNOSE:
+                watcher.note_beat(loop, BACKWARD)
+
+    def _note_training(self, loop: Loop, on: list[str]) -> None:
+        self._probe.watcher.training_thread = get_ident()
+        recorder.emit(events.Trains(loop=loop.key, devices=on, thread=thread_number()))
+
+    @observer
+    def after_optimizer(self, optimizer: Any) -> None:
+        if id(optimizer) != self._optimizer:
+            self._other_steps += 1
+            if self._optimizer and self._other_steps < _STEPS_TO_REPLACE_AN_OPTIMIZER:
+                return
+            is_first, self._optimizer = not self._optimizer, id(optimizer)
+            if is_first:  # backward passes stood for steps until now
+                self._probe.watcher.steps = 0
+                self._forget_own_loop()
+        self._other_steps, watcher = 0, self._probe.watcher
+        for loop in self._fed_by:
+            if loop.full_at is None and watcher.plan.mode == DIAGNOSE:
+                watcher.note_beat(loop, OPTIMIZER)
+        self._end_step()
+
+    @observer
+    def _end_step(self) -> None:
+        watcher = self._probe.watcher
+        if watcher.inside is not None and watcher.inside.loop.thread == get_ident():
+            return  # it is part of a fetch
+        watcher.steps += 1
+        if self._fed_by:
+            self._fed_by.clear()
+            if self._unfed:
+                self._forget_own_loop()
+            return
+        self._unfed += 1
+        if self._unfed >= _UNFED_STEPS and watcher.plan.mode == DIAGNOSE and worker_info() is None:
+            self._count_as_a_batch()
+
+    def _forget_own_loop(self) -> None:
+        self._unfed = 0
+        if self._own is not None and self._own.full_at is None:
+            self._probe.watcher.drop_pass(self._own)
+
+    def _count_as_a_batch(self) -> None:
+        """One that is never waited for."""
+        watcher = self._probe.watcher
+        loop = self._own = self._own or self._new_loop()
+        if loop.current is None:
+            current = watcher.begin_pass(loop, None)
+            current.may_hang = False
+            watcher.enter(current)
+            watcher.started(current, NO_SETTINGS, [])
+        assert loop.current is not None
+        watcher.enter(loop.current)
+        watcher.inside = None
+        watcher.after_batch(loop.current, None)
+
+    def _new_loop(self) -> Loop:
+        site = user_site()
+        known = KnownLoader(f"{site_key(site)}:steps", site, "The training loop", None, "steps")
+        known.call = ""
+        recorder.emit(known.seen(NO_SETTINGS))
+        loop = self._probe.watcher.loop_for(known, site)
+        loop.backward_passes = BACKWARD_PASSES_TO_TRAIN
+        self._note_training(loop, self._devices)
+        return loop
+
+
+_steps_of = functools.cache(Steps)

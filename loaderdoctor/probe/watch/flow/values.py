@@ -1,0 +1,50 @@
+"""Looks at the values in a traced frame, without running any of the script's code."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any
+
+from ...inspect.schedule import attribute_of
+from .statements import Name
+
+_MEMBERS_SEEN = 8
+
+
+def values_along(frame: FrameType, name: Name) -> list[Any]:
+    """Of the variable, and of each attribute in turn."""
+    found = [frame.f_locals.get(name[0], frame.f_globals.get(name[0]))]
+    for attribute in name[1:]:
+        found.append(attribute_of(found[-1], attribute))
+    return found
+
+
+def _is_a(value: Any, *path: str) -> bool:
+    kind: Any = sys.modules.get("torch")
+    for name in path:
+        kind = getattr(kind, name, ())
+    return issubclass(type(value), kind)
+
+
+def tensors_in(value: Any, depth: int = 2) -> Iterator[Any]:
+    if _is_a(value, "Tensor"):
+        yield value
+    elif depth and issubclass(type(value), (tuple, list, dict)):
+        base: Any = next(kind for kind in (tuple, list, dict) if issubclass(type(value), kind))
+        members = dict.values(value) if base is dict else base.__iter__(value)
+        for member in itertools.islice(members, _MEMBERS_SEEN):
+            yield from tensors_in(member, depth - 1)
+
+
+def has_gradient(value: Any) -> bool:
+    return any(tensor.requires_grad for tensor in tensors_in(value))
+
+
+def is_a_model(value: Any) -> bool:
+    """A module with no parameters is a transform or a loss."""
+    if not _is_a(value, "nn", "Module") or attribute_of(value, "_parameters") is None:
+        return False
+    return next(sys.modules["torch"].nn.Module.parameters(value), None) is not None

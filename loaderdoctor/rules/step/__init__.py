@@ -1,0 +1,1 @@
+"""What the loop's own thread does besides the model."""

@@ -1,0 +1,73 @@
+"""Sweeps the tuned loader and each other one that matters, in turn, and joins their advice into one."""
+
+from loaderdoctor.job import OUT_OF_BUDGET, Job
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.probe.protocol.plan import STEADY_ONLY
+from loaderdoctor.record.result import OtherLoop, Recommendation, Result
+from loaderdoctor.search.sweep import Sweep
+
+
+def sweep_every_loader(job: Job, model: Model) -> None:
+    result = job.result
+    Sweep(job, model).run()
+    advised = [(model, result.recommendation)] if result.recommendation else []
+    for other_model, other in Model.of_others(result):
+        if job.config.has_axes:
+            other.no_recommendation_because = (
+                "The values that you listed were tried on the tuned loader only."
+            )
+        elif job.seconds_left <= 0:
+            other.no_recommendation_because = OUT_OF_BUDGET
+        elif other.recommendation is None:
+            _sweep_other(job, other_model, other, advised)
+        if other.recommendation:
+            advised.append((other_model, other.recommendation))
+        else:
+            job.note(f"No setting to change for {other_model.loader.name}. {other.no_recommendation_because}")
+    if advised:
+        result.recommendation = _joined(model, advised)
+        result.no_recommendation_because = None
+
+
+def _sweep_other(
+    job: Job, model: Model, other: OtherLoop, advised: list[tuple[Model, Recommendation]]
+) -> None:
+    """With the advice so far in force, since that is how the patched script will run."""
+    job.runner.close()
+    own = Result(verdict=model.verdict, machine=job.result.machine, baseline=other.baseline)
+    own.trials = other.trials
+    beside = job.beside(own)
+    beside.others = {earlier.loader.key: advice.settings for earlier, advice in advised}
+    beside.progress.begin(f"Turning to {model.loader.name}")
+    beside.progress.end("its loader costs the run too")
+    sweep = Sweep(beside, model)
+    if model.loader.trains and beside.others and len(other.trials) == 1:  # its loop has become faster
+        again = sweep.timer.time("Timing", model.candidate(), STEADY_ONLY)
+        if again.seconds_per_batch:
+            again.baseline, other.trials[0] = True, again
+    sweep.run()
+    other.recommendation, other.no_recommendation_because = own.recommendation, own.no_recommendation_because
+
+
+def _joined(tuned: Model, advised: list[tuple[Model, Recommendation]]) -> Recommendation:
+    first_model, first = advised[0]
+    joined = first.model_copy(deep=True)
+    if first_model is not tuned:
+        joined.settings, joined.speedup, joined.interval, joined.timeline = {}, 1, (1, 1), None
+        joined.edits, joined.verify = [], []
+    saved = 0.0
+    for model, advice in advised:
+        if model is not tuned:
+            joined.loaders[model.loader.key] = advice.settings
+            joined.edits += advice.edits
+            joined.verify += [line for line in advice.verify if line not in joined.verify]
+            joined.data = joined.data if advice.data == "identical" else advice.data
+        if model is not tuned and model.loader.trains:  # it feeds the same loop
+            low, high = joined.interval
+            joined.speedup *= advice.speedup
+            joined.interval = low * advice.interval[0], high * advice.interval[1]
+        elif model is not tuned:
+            saved += (model.loader.run_share or 0) * (1 - 1 / advice.speedup)
+    if tuned.loader.run_share is not None:
+        joined.run_speedup = 1 / max(1e-9, 1 - saved - tuned.loader.run_share * (1 - 1 / joined.speedup))
+    return joined

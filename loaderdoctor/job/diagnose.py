@@ -37,19 +37,22 @@ def _first_run(job: Job, what: str, plan: Plan) -> Recording:
     recording = job.run(what, plan)
     if failures.lost_another_machine(recording):
         recording.ending = "done"
-    if not recording.of(events.PassCut):
-        return recording
-    failure, is_measured = failures.abnormal_end(recording), bool(recording.of(events.Settled))
-    if not is_measured and recording.ending != "budget" and not job.once_because:
+    failure = failures.abnormal_end(recording)
+    is_cut, is_measured = bool(recording.of(events.PassCut)), bool(recording.of(events.Settled))
+    if is_cut and not is_measured and recording.ending != "budget" and not job.once_because:
         job.progress.end("it needs whole epochs")
         return _first_run(job, what, plan._replace(may_cut=False))
-    if failure is not None and is_measured:
-        error = failures.last_error(failure.output) if failure.kind == "crash" else failure.message
+    if failure is None or not is_measured or not (is_cut or recording.ending == "exited"):
+        return recording
+    error = failures.last_error(failure.output) if failure.kind == "crash" else failure.message
+    if is_cut:
         job.note(
-            "The run was not followed to its next epoch. loaderdoctor ended a pass early, and the script "
-            f"could not go on from there, which need be no fault of its own: {error}"
+            "loaderdoctor ended a pass early, to see the rest of the run. The script could not go on from "
+            f"there, which need be no fault of its own: {error}"
         )
-        recording.ending, recording.shortage = "done", None
+    else:
+        job.note(f"After its loop had been measured, the script stopped: {error}")
+    recording.ending, recording.shortage = "done", None
     return recording
 
 

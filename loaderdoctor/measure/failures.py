@@ -129,7 +129,7 @@ def _cause(hang: Hang) -> str | None:
 def lost_another_machine(recording: Recording) -> bool:
     """Each machine stops its own ranks when it has seen enough, and the others' connections then break."""
     world = max((event.world for event in recording.of(events.Rank)), default=1)
-    spans_machines = world > len({event.pid for event in recording.of(events.JoinedRanks)})
+    spans_machines = world > max(1, len({event.pid for event in recording.of(events.JoinedRanks)}))
     broke = recording.of(events.Settled) or _LOST_PEER.search(recording.stderr)
     return spans_machines and recording.ending == "exited" and bool(recording.exit_status and broke)
 

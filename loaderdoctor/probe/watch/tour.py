@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import os
 import sys
 import time
 from collections.abc import Collection
@@ -31,13 +34,14 @@ class Tour:
         if not (plan.may_cut and current.may_be_cut) or current.is_cut or current.ended:
             return False
         if loop.key in (plan.cuts or ()):
-            return current.batches >= _BATCHES_IN_PASSING
+            return current.batches >= _BATCHES_IN_PASSING and _descends_from(plan.warden)
         window = loop.window
         if not plan.is_thorough or window is None or not self._has_been_seen(loop, loops, is_looking):
             return False
         to_go = window.time_for((current.length or 0) - current.batches)
         # Ranks would have to agree on the batch, and cannot talk.
-        return to_go > _WORTH_A_CUT * window.seconds and not is_touched(RANKS_FILE)
+        is_allowed = not is_touched(RANKS_FILE) and _descends_from(plan.warden)
+        return is_allowed and to_go > _WORTH_A_CUT * window.seconds
 
     def _has_been_seen(self, loop: Loop, loops: Collection[Loop], is_looking: bool) -> bool:
         window, current = loop.window, loop.current
@@ -76,6 +80,17 @@ class Tour:
         if loop.loader.kind.has_batches:
             return time.monotonic() > self._ends_at
         return loop.window is not None and loop.window.is_full() and not self.lets_steps_take_over()
+
+
+@functools.cache
+def _descends_from(warden: int) -> bool:
+    """The kernel does not guard a script that a daemon has started, as under srun."""
+    pid = os.getppid()
+    with contextlib.suppress(OSError):
+        while pid not in (0, warden):
+            with open(f"/proc/{pid}/stat", "rb") as status:
+                pid = int(status.read().rpartition(b")")[2].split()[1])
+    return pid == warden
 
 
 def _reaches_out(name: str, arguments: tuple[Any, ...]) -> bool:

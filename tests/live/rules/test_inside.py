@@ -48,6 +48,7 @@ def run(project):
         ("shm-exhaustion", "deep_queue", "batch_bytes", 4_000_000),
         ("batch-transfer", "many_tensors", "tensors_per_batch", 100),
         ("slow-collate", "inline", "function", "pad"),
+        ("slow-first-batch", "in_a_worker", "line", "names = self.names or list_files()"),
         ("slow-sampler", "each_batch", "sampler", "Buckets"),
         pytest.param("slow-sample-code", "transform_v2", "transform", "ColorJitter", marks=VISION),
         pytest.param("slow-sample-code", "list_of_callables", "input_size", [600, 600, 3], marks=VISION),

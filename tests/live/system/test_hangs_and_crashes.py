@@ -149,10 +149,11 @@ def test_more_budget_is_advised_only_for_a_script_that_is_still_at_work(project,
     assert line in message and ("Raise --budget" in message) == would_help
 
 
-def test_training_with_no_loader_ends_early_and_says_so(project):
+def test_training_with_no_loader_is_profiled_and_never_passes_a_check(project):
     project.write("while True: torch.ones(1, requires_grad=True).sum().backward()")
-    failure = project.measure("profile", "train.py", status=3)["failure"]
-    assert failure["kind"] == "no-data" and "loaderdoctor.watch" in failure["message"]
+    assert project.measure("profile", "train.py")["verdict"] == "compute-bound"
+    checked = project.cli("check", "--window", "0.3", "--update-baseline", "--baseline", "b.json", "train.py")
+    assert checked.returncode == 3 and "loaderdoctor.watch" in checked.stdout + checked.stderr
 
 
 RANKS = """

@@ -71,3 +71,34 @@ def test_pauses_that_come_back_are_seen_again_and_end_the_window_all_the_same():
 
 def test_memory_stays_level():
     assert len(fill(itertools.repeat(1e-5))._marks) <= 256
+
+
+def until_sure(step_and_wait, steps_wanted=0):
+    window, now, waited = Window(1.5, 0, 2), 0, 0
+    while not (window.is_full() and window.is_sure(steps_wanted)):
+        step, wait = step_and_wait(window.batches)
+        now, waited = now + step + wait, waited + wait
+        window.add_batch(now, waited=waited)
+    return window
+
+
+@pytest.mark.parametrize("warm_step", [0.2, 0.1])
+def test_a_long_warm_up_does_not_pass_for_the_step(warm_step):
+    window = until_sure(lambda batch: (warm_step, 0) if batch < 30 else (0.01, 0.07))
+    assert window.warm_up >= 28 and window.batches - window.warm_up >= 30
+
+
+def test_a_steady_loop_is_sure_after_one_window_and_a_wavering_one_is_given_up_on():
+    assert until_sure(lambda batch: (0.01, 0.01)).now < 1.7
+    assert 12 <= until_sure(lambda batch: (0.01, 0.02 * (batch.bit_length() % 2))).now < 12.2
+
+
+def test_what_recurs_is_waited_for():
+    assert until_sure(lambda batch: (0.01, 0), steps_wanted=402).batches == 402
+
+
+def test_a_trial_times_whole_cycles_after_the_first():
+    window = Window(0.1, 2, 4, cycle=32)
+    while not window.is_full():
+        window.add_batch(window.now + 0.01)
+    assert window.batches == 96

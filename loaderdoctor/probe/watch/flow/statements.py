@@ -31,6 +31,7 @@ class Statement:
     def __init__(self, first: int, last: int) -> None:
         self.first, self.last = first, last
         self.reads: list[tuple[Name, Span]] = []
+        self.picks_from: set[Name] = set()  # `name[key]`
         self.binds: list[Name] = []
         self.stores_in: list[Name] = []  # `name[key] = value`
         self.calls_on: list[Name] = []  # `name.method(value)`, for its effect
@@ -40,6 +41,8 @@ class Statement:
         if name is None:
             if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
                 self.stores_in += filter(None, [_name(_without_items(node))])
+            elif isinstance(node, ast.Subscript) and (holder := _name(node.value)):
+                self.picks_from.add(holder)
             for child in ast.iter_child_nodes(node):
                 self.add(child)
         elif isinstance(getattr(node, "ctx", None), ast.Store):

@@ -167,7 +167,8 @@ class Tracer:
                 arguments.needs.update(self._bound(running, name, found))
                 node.touches_model |= values.is_a_model(found[-1]) or values.has_gradient(found[-1])
                 node.reads.update(map(id, found))
-                arguments.may_need.update(one for value in found for one in self._stores.get(id(value), ()))
+                if name not in statement.statement.picks_from:  # which may pick what was stored long ago
+                    arguments.may_need.update(self._stores.get(id(found[0]), ()))
                 self._note_device(running, found)
 
     def _note_device(self, running: _Running, found: list[Any]) -> None:

@@ -39,7 +39,7 @@ def _first_run(job: Job, what: str, plan: Plan) -> Recording:
         recording.ending = "done"
     failure = failures.abnormal_end(recording)
     is_cut, is_measured = bool(recording.of(events.PassCut)), bool(recording.of(events.Settled))
-    if is_cut and not is_measured and recording.ending != "budget" and not job.once_because:
+    if is_cut and not is_measured and recording.ending in ("exited", "hang") and not job.once_because:
         job.progress.end("it needs whole epochs")
         return _first_run(job, what, plan._replace(may_cut=False))
     if failure is None or not is_measured or not (is_cut or recording.ending == "exited"):

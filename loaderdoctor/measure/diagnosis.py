@@ -61,6 +61,7 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
             shared_files=shared.files if shared else {},
             created_at=location(seen.created),
             fetched_at=location(seen.fetch),
+            asked_for_at=location(seen.asked_for_at),
             workers_set_at=location(seen.workers_set_at),
             workers_argument=seen.workers_argument,
         )
@@ -123,7 +124,8 @@ def choose_loader(
     settled = {event.loop for event in recording.of(events.Settled)}
     running = [loader for loader in loaders if loader.batches_seen]
     if pick is not None:
-        running = [loader for loader in running if _is_picked(pick, loader)]
+        chosen = {event.loop for event in recording.of(events.PassBegan) if event.is_chosen}
+        running = [loader for loader in running if loader.loop_key in chosen or _is_picked(pick, loader)]
     most_fed = max((one.batches_seen for one in running if one.traits.has_batches and one.trains), default=0)
 
     def claim(one: Loader) -> tuple[bool, ...]:

@@ -124,7 +124,8 @@ class Loader(Record):
     created_at: Location | None = None
     iterated_at: Location | None = None
     fetched_at: Location | None = None
-    workers_set_at: Location | None = None  # the call that hands their number down, where that is another
+    asked_for_at: Location | None = None  # the call of the user's function that builds it
+    workers_set_at: Location | None = None  # where that function is given their number
     workers_argument: str = ""  # its keyword there
     workers_flag: str | None = None  # where the number comes from the command line
     in_background: bool = False  # another thread reads it
@@ -148,7 +149,7 @@ class Loader(Record):
     @property
     def name(self) -> str:
         """Its variable, or else its dataset and line."""
-        place = self.workers_set_at or self.created_at
+        place = self.asked_for_at or self.created_at
         assigned = re.match(r"([\w.]+)\s*(:[^=]*)?=[^=]", place.source) if place else None
         return assigned[1] if assigned else f"{self.dataset} ({self.iterated_at or place})"
 

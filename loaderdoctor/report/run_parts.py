@@ -55,6 +55,18 @@ def sureness(result: Result) -> str | None:
     return f"{seen}." + " Later steps may differ: --skip-steps N measures them." * later
 
 
+def in_brief(result: Result) -> str | None:
+    """Where there is more to the run than its training loop."""
+    run = result.whole_run
+    if run is None or not (run.evaluation_step or run.evaluation_data):
+        return None
+    evaluation = (run.evaluation_step or 0) + (run.evaluation_data or 0)
+    return (
+        f"Of the whole run, evaluation takes {percent(evaluation)}, "
+        f"and waiting for its data {percent(run.evaluation_data or 0)}."
+    )
+
+
 def projected(result: Result) -> str:
     run, baseline = result.whole_run, result.baseline
     if run is None or baseline is None or baseline.run_seconds is None:

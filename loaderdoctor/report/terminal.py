@@ -100,8 +100,9 @@ def show_result(console: Console, result: Result, verbose: bool = False) -> None
 
 def _show_answer(console: Console, result: Result, length: _Length) -> None:
     say(console, f"\n{wording.headline(result)}", "bold red" if result.failure else "bold")
-    if length.says_how_sure and (sureness := run_parts.sureness(result)):
-        say(console, sureness, "dim")
+    context = run_parts.sureness(result), run_parts.in_brief(result), wording.where_workers_are_set(result)
+    if length.says_how_sure and any(context):
+        say(console, " ".join(filter(None, context)), "dim")
     if not result.recommendation and (ceiling := wording.ceiling(result)):
         say(console, ceiling)
     findings = wording.main_findings(result)

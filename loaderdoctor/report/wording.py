@@ -3,6 +3,7 @@
 from loaderdoctor.measure.failures import allow_write
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Baseline, Finding, GuardReport, Location, Recommendation, Result
+from loaderdoctor.record.settings import describe_workers
 from loaderdoctor.record.traces import Timeline
 from loaderdoctor.record.units import duration, percent, plural, ratio
 from loaderdoctor.report import run_parts
@@ -61,12 +62,7 @@ def _of_the_loop(result: Result, baseline: Baseline) -> str:
         how = f": {prepares}" if baseline.wait_share >= 0.01 else ", which it prepares itself"
         return f"Your loop spends {percent(baseline.data_share or 0)} of its time on data{how}."
     if model and not model.loader.traits.has_batches:
-        found = (
-            f"{percent(baseline.preparation_share)} of the time"
-            if baseline.preparation
-            else "no time that was seen"
-        )
-        return f"The step is the limit, not loading: no loader is waited for, and data takes {found}."
+        return f"The step is the limit, not loading: {_little_preparing(baseline)}."
     if result.verdict == "compute-bound" and baseline.wait_share >= 0.05 and not baseline.workers:
         return f"The step is the limit. Your loop {waits}, for batches that are too quick to hand to workers."
     if result.verdict == "compute-bound" and baseline.wait_share >= 0.05:
@@ -82,6 +78,13 @@ def _of_the_loop(result: Result, baseline: Baseline) -> str:
     if baseline.epoch.startup > baseline.epoch.wait + baseline.epoch.shutdown:
         return f"Your loop {waits}, mostly while workers start."
     return f"Your loop {waits}."
+
+
+def _little_preparing(baseline: Baseline) -> str:
+    if not baseline.preparation:
+        return "your loop waits for no loader, and was not seen preparing data"
+    source = baseline.preparation[0].called_at.source
+    return f"your loop spends {percent(baseline.preparation_share)} of its time on data, at `{source}`"
 
 
 def ceiling(result: Result) -> str | None:
@@ -104,6 +107,13 @@ def ceiling(result: Result) -> str | None:
     if result.recommendation and result.recommendation.speedup > gain:
         return None  # the step itself got faster
     return f"If loading were free, it would run {ratio(gain)}x faster: {duration(rest)} a {result.unit}."
+
+
+def where_workers_are_set(result: Result) -> str | None:
+    loader = result.tuned_loader
+    if loader is None or loader.workers_flag is None or result.recommendation:
+        return None
+    return f"The loop has {describe_workers(loader.settings)}, set by {loader.workers_flag}."
 
 
 def main_findings(result: Result) -> list[Finding]:

@@ -154,7 +154,8 @@ class SourceSeen(Event):
     keeps_state: bool = False
     has_worker_init: bool = False
     main_guard: bool = True
-    workers_set_at: Site | None = None  # where a function of the user's is handed the number
+    asked_for_at: Site | None = None  # the call of the user's function that builds it
+    workers_set_at: Site | None = None  # where that function is given the number
     workers_argument: str = ""
 
 
@@ -166,6 +167,7 @@ class PassBegan(Event):
     site: Site | None
     length: int | None
     inspected_for: int = 0  # the probe's own work, just before
+    is_chosen: bool = False  # by the plan, or by --loader
 
 
 class PassStarted(Event):

@@ -39,8 +39,10 @@ class KnownLoader:
         self.fixed: dict[str, str] = {}  # settings that this line cannot express, and why
         self.verify: list[str] = []
         self.iterated = False
+        self.asked_for_at: Site | None = None
         self.workers_set_at: Site | None = None
         self.workers_argument = ""
+        self.built_for: list[Site] = []  # the user's lines that led to `created`
 
     def seen(self, settings: Settings) -> events.SourceSeen:
         """The event that describes it. Its source adds what only that kind knows."""
@@ -54,6 +56,7 @@ class KnownLoader:
             fixed=self.fixed,
             verify=self.verify,
             settings=settings,
+            asked_for_at=self.asked_for_at,
             workers_set_at=self.workers_set_at,
             workers_argument=self.workers_argument,
         )

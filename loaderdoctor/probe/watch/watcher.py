@@ -78,7 +78,7 @@ class Watcher:
                 on_exit(self.finish)
                 looking.allow_tracing(self.plan)
                 self.waiting = liveness.waiting_slot(recorder.folder)
-            sites = [place for place in (known.created, site) if place]
+            sites = [place for place in (known.created, site, *known.built_for) if place]
             number = 1 + sum(not loop.loader.kind.is_last_resort for loop in self.loops.values())
             pick = None if known.kind.is_last_resort else self.plan.pick
             picked = pick is not None and is_picked(pick, number, known.dataset, sites)
@@ -120,6 +120,7 @@ class Watcher:
                 site=loop.site,
                 length=length,
                 inspected_for=inspected_for,
+                is_chosen=loop.chosen,
             )
         )
         return current

@@ -68,7 +68,7 @@ def _cure(model: Model, top: Preparation) -> str:
             at_once if is_a_loop else f"It runs on {top.device}, so keep it in the loop and make it cheaper."
         )
     if model.loader.traits.has_dataset:
-        move = "move it into the dataset or collate_fn, and give the loader workers. Then sweep again."
+        move = "move it into the dataset or collate_fn, where workers can do it ahead. Then sweep again."
     else:
         move = "move it into a Dataset, and read that with a DataLoader that has workers."
     return f"{at_once} Or {move}" if is_a_loop else f"{move[0].upper()}{move[1:]}"

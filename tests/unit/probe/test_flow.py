@@ -89,6 +89,12 @@ def test_a_call_beside_the_model_is_no_input_of_it(traced):
     assert set(traced(in_a_loop("pair = other(), model(make())"))) == {"make"}
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="older Pythons know only the line of a call")
+def test_statements_that_share_the_models_line_are_no_input_of_it(traced):
+    script = "for _ in range(4):\n    step()\n    loss = model(make()); model(loss); other()\n"
+    assert set(traced(script)) == {"make"}
+
+
 def test_what_is_fetched_after_the_forward_pass_feeds_the_next(traced):
     assert set(traced(in_a_loop("loss = model(x); x = make()", "x = Tensor()"))) == {"x = make()"}
 
@@ -110,6 +116,20 @@ def test_data_is_followed_through_functions_and_attributes(traced):
     """
     found = traced(in_a_loop("trainer.set_input(); noise = make(); trainer.update(noise)", before))
     assert set(found) == {"self.real = make()", "both = other(self.real, extra)", "noise = make()"}
+
+
+def test_data_is_followed_into_a_closure(traced):
+    script = """
+    def train():
+        for _ in range(4):
+            step()
+            x = make()
+            def forward():
+                return model(x)
+            forward()
+    train()
+    """
+    assert set(traced(script)) == {"x = make()"}
 
 
 def test_a_buffer_that_the_loop_adds_to_would_go_stale(traced):

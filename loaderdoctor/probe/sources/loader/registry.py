@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
-from ...core.sites import site_key, stack
+from ...core.sites import site_key, site_of, stack
 from ...inspect.loaders import dataset_name, is_stream, length, wrapped_datasets
 from ...protocol.marks import is_user_file
 from ...protocol.plan import Plan
@@ -73,7 +73,10 @@ class LoaderRegistry:
         created = worker_count.outside_subclass(loader) or origin.site
         known = KnownLoader(family + MANY if is_one_of_many else key, created, dataset, samples, "loader")
         known.call, known.fixed, known.verify = origin.call, origin.fixed, origin.verify
-        known.workers_set_at, known.workers_argument = worker_count.set_at(loader)
+        if handed_down := worker_count.handed_down(loader):
+            known.asked_for_at, known.workers_argument, known.workers_set_at = handed_down
+        if self._plan.pick:
+            known.built_for = [site_of(frame) for frame in stack() if is_user_file(frame.f_code.co_filename)]
         if is_one_of_many:
             self._many[family] = known
         else:

@@ -40,6 +40,15 @@ def _reached(starts: Iterable[Node], following: Callable[[Node], Iterable[Node]]
     return found
 
 
+def _model_calls(node: Node) -> list[Node]:
+    return [] if node.callee else [call for call in node.inner.values() if call.is_model]
+
+
+def _inputs_of(node: Node) -> Iterable[Node]:
+    """Where one call of a statement runs the model, the rest of that statement is no input of it."""
+    return _model_calls(node) or node.needs | node.may_need
+
+
 def data_nodes(root: Node) -> set[Node]:
     """Those whose results reach the model, and that do not depend on the model."""
     nodes = list(root.with_inner())
@@ -48,18 +57,11 @@ def data_nodes(root: Node) -> set[Node]:
     for node in nodes:
         for needed in node.needs:
             users.setdefault(needed, []).append(node)
-    # Where one call of a statement runs the model, the rest of that statement is no input of it.
-    models = [
-        node
-        for node in nodes
-        if node.is_model and (node.callee or not any(call.is_model for call in node.inner.values()))
-    ]
     of_the_model = _reached(
         [node for node in nodes if node.is_model or node.touches_model], lambda node: users.get(node, ())
     )
-    inputs = _reached(
-        [node.arguments for node in models if node.arguments], lambda node: node.needs | node.may_need
-    )
+    models = (node for node in nodes if node.is_model and not _model_calls(node))
+    inputs = _reached(filter(None, (node.arguments for node in models)), _inputs_of)
     return {node for node in inputs - of_the_model if node.statement is not None}
 
 

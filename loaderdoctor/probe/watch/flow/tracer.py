@@ -192,6 +192,8 @@ class Tracer:
             found = values.values_along(caller.frame, name)
             passed[id(found[-1])] = next(iter(self._bound(caller, name, found)), None)
         for parameter, value in frame.f_locals.items():
+            if parameter in frame.f_code.co_freevars:
+                continue
             source = passed.get(id(value), None if parameter == "self" else call.arguments)
             if source is not None:
                 running.variables[parameter] = source

@@ -20,6 +20,7 @@ from loaderdoctor.system.environment import compile_probe, probed_environment
 from loaderdoctor.system.runner import ScriptRunner
 
 TIGHT_LOOP = Path(__file__).parent.absolute() / "rivals" / "tight_loop.py"
+TINY_STEPS = TIGHT_LOOP.with_name("tiny_steps.py")
 ROUNDS = 5
 SIZE_A_PICKLE = """
 import resource, time, numpy as np, torch
@@ -58,6 +59,22 @@ def cost_a_batch() -> None:
             times[mode].append(figures(probed(Plan(mode, {}), 120_000).stdout)["microseconds"])
     for mode, name in ((DIAGNOSE, "the first run"), (TIME, "a trial")):
         print(f"| Cost per batch, in {name} | {min(times[mode]) - min(times['plain']):.1f} µs | 10 µs |")
+
+
+def cost_a_step() -> None:
+    """Through `profile` itself, with a window that outlasts the script."""
+    for source in ("loader", "no loader"):
+        times: dict[str, list[float]] = {"plain": [], "profile": []}
+        for _ in range(ROUNDS):
+            with tempfile.TemporaryDirectory() as folder:
+                script = [str(TINY_STEPS), source, f"{folder}/kept/figure"]
+                os.mkdir(f"{folder}/kept")
+                options = ["--window", "1000", "--out", f"{folder}/out", "--allow-write", f"{folder}/kept"]
+                for name, words in (("plain", []), ("profile", ["-m", "loaderdoctor", "profile", *options])):
+                    subprocess.run([sys.executable, *words, *script], check=True, capture_output=True)
+                    times[name].append(float(Path(script[-1]).read_text()))
+        added = min(times["profile"]) - min(times["plain"])
+        print(f"| Cost per step of {min(times['plain']):.0f} µs, with {source} | {added:.1f} µs | 10 µs |")
 
 
 def cost_at_start() -> None:
@@ -104,6 +121,6 @@ def pickle_sizing() -> None:
 
 if __name__ == "__main__":
     print("| The probe | Measured | Target |\n|---|--:|--:|")
-    for part in (cost_a_batch, cost_at_start, growth, pickle_sizing):
+    for part in (cost_a_batch, cost_a_step, cost_at_start, growth, pickle_sizing):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -68,6 +68,7 @@ def _measure(
             result.own_fault = describe_fault(error, [])
             result.notes.append(result.own_fault)
             fault = error
+    _forget_the_run(result)
     if step is None and result.baseline:
         result.notes.append(
             "No step was given, so this is the loader at full speed, and the loop can only wait."
@@ -78,6 +79,17 @@ def _measure(
     if fault:
         raise fault
     return interactive
+
+
+def _forget_the_run(result: Result) -> None:
+    """It was a stand-in's, and says nothing of the caller's own."""
+    result.whole_run = None
+    for loader in result.loaders:
+        loader.run_share = loader.run_wait_share = None
+    if result.baseline:
+        result.baseline.run_seconds = None
+    if result.recommendation:
+        result.recommendation.run_speedup = None
 
 
 @contextlib.contextmanager

@@ -68,7 +68,11 @@ def workers_flag(command: list[str], loader: Loader) -> str | None:
     try:
         source = Source(_known(place).file)
         name = loader.workers_argument or argument(loader, "num_workers", 0).name
-        invocation = Invocation(command, "python", Source(script) if (script := _script(command)) else None)
+        script = _script(command)
+        if script and not os.path.samefile(script, _known(place).file):
+            invocation = Invocation(command, "python", Source(script))
+        else:
+            invocation = Invocation(command, "python", source if script else None)
         invocation.take(source, _passed(source, _known(place), name).get(name), now, now + 1)
     except (NoSafeEdit, cst.ParserSyntaxError):
         return None

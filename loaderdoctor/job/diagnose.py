@@ -39,18 +39,19 @@ def _first_run(job: Job, what: str, plan: Plan) -> Recording:
         recording.ending = "done"
     failure = failures.abnormal_end(recording)
     is_cut, is_measured = bool(recording.of(events.PassCut)), bool(recording.of(events.Settled))
-    if is_cut and not is_measured and recording.ending in ("exited", "hang") and not job.once_because:
+    got_stuck = recording.ending in ("exited", "hang") or recording.of(events.HeldBack)
+    if is_cut and got_stuck and not is_measured and not job.once_because:
         job.progress.end("it needs whole epochs")
         return _first_run(job, what, plan._replace(may_cut=False))
     if failure is None or not is_measured or not (is_cut or recording.ending == "exited"):
         return recording
     error = failures.last_error(failure.output) if failure.kind == "crash" else failure.message
-    if is_cut:
+    if is_cut and error != "StopIteration":  # a script that calls `next` itself has only run out of batches
         job.note(
             "loaderdoctor ended a pass early, to see the rest of the run. The script could not go on from "
             f"there, which need be no fault of its own: {error}"
         )
-    else:
+    elif not is_cut:
         job.note(f"After its loop had been measured, the script stopped: {error}")
     recording.ending, recording.shortage = "done", None
     return recording
@@ -59,7 +60,7 @@ def _first_run(job: Job, what: str, plan: Plan) -> Recording:
 def diagnose(job: Job, what: str = "Watching the script as it is", plan: Plan | None = None) -> None:
     result, config, plan = job.result, job.config, plan or first_plan(job)
     recording = _first_run(job, what, plan)
-    loops = read_loops(recording)
+    loops = read_loops(recording, parts_evaluations=plan.is_thorough)
     result.python = next((event.python for event in reversed(recording.of(events.Hello))), None)
     result.torch = next((event.torch for event in recording.of(events.ProcessFacts) if event.torch), None)
     result.loaders = list_loaders(recording, loops)

@@ -19,8 +19,11 @@ class Span(NamedTuple):
     seconds: float  # on the loop's
 
 
-def read_loops(recording: Recording, cycle: int = 1) -> list[Loop]:
-    """Each process's loops, in the order in which they began."""
+def read_loops(recording: Recording, cycle: int = 1, parts_evaluations: bool = True) -> list[Loop]:
+    """Each process's loops, in the order in which they began.
+
+    Stored baselines count an evaluation in mid-epoch as part of the step, so the gate leaves it there.
+    """
     loops = read_each_loop(recording, cycle)
     by_process = defaultdict(list)
     for loop in loops:
@@ -30,7 +33,8 @@ def read_loops(recording: Recording, cycle: int = 1) -> list[Loop]:
         own = sorted(own, key=lambda loop: -loop.batches)[:_MOST_JOINED]
         handing_on = _move_to_the_foreground(recording, own)
         stalls = [span for _, span in stall_spans(recording, pid, own[0].clock == "cuda")]
-        joined = [_joined(loop, [one for one in own if one not in handing_on], stalls) for loop in own]
+        others = [one for one in own if one not in handing_on]
+        joined = [_joined(loop, others, stalls, parts_evaluations) for loop in own]
         for loop, calls_by_pass in zip(own, joined, strict=True):
             for trip, calls in zip(loop.passes, calls_by_pass, strict=True):
                 trip.calls = calls
@@ -95,7 +99,7 @@ def _take_over(trip: Pass, calls: list[Call]) -> None:
         ]  # the loop held the thread back
 
 
-def _joined(loop: Loop, others: list[Loop], stalls: list[Span]) -> list[list[Call]]:
+def _joined(loop: Loop, others: list[Loop], stalls: list[Span], parts_evaluations: bool) -> list[list[Call]]:
     """The calls of each pass, with what the training thread did for other loops between them."""
     waits: list[Span] = []
     apart: list[Span] = []
@@ -105,7 +109,7 @@ def _joined(loop: Loop, others: list[Loop], stalls: list[Span]) -> list[list[Cal
         if _goes_along(other, loop):
             calls = (call for trip in other.passes for call in trip.calls)
             waits += [Span(call.host_entered, call.left - call.entered) for call in calls]
-        elif loop.trains and not other.trains and not other.is_pool:
+        elif parts_evaluations and loop.trains and not other.trains and not other.is_pool:
             apart += _visits(other, loop)
     if not (waits or apart or stalls):
         return [trip.calls for trip in loop.passes]

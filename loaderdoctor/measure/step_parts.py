@@ -13,6 +13,7 @@ from loaderdoctor.measure.timeline import Loop
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.marks import STALLING, is_user_file
 from loaderdoctor.probe.protocol.parts import DataStatement
+from loaderdoctor.probe.protocol.rows import StallRow
 from loaderdoctor.record.base import Location
 from loaderdoctor.record.result import Parts
 from loaderdoctor.record.step import Preparation, Stall
@@ -161,20 +162,24 @@ def stalls(recording: Recording, loop: Loop, epoch: Parts) -> list[Stall]:
     return sorted(found, key=lambda stall: -stall.share)[:_KEPT]
 
 
-def stalls_between(recording: Recording, loop: Loop, gaps: list[tuple[float, float]]) -> list[Stall]:
-    """For each epoch, from those gaps between passes. Their shares are left to the caller."""
+def stalls_between(
+    recording: Recording, loop: Loop, stretches: list[tuple[float, float]], epochs: int
+) -> list[Stall]:
+    """In those stretches outside the passes, which follow that many epochs. Shares are left to the caller."""
+    every = {(row.file, row.line): row.every for _, row in recording.rows(StallRow)}
     found = [
         Stall(
             work=work,
             location=_line(recording, file, line),
-            seconds=sum(span.seconds for span in spans) / len(gaps),
+            seconds=sum(span.seconds for span in spans) / min(epochs, len(spans)),
             times_seen=len(spans),
             every=None,
+            every_epochs=every[file, line] if every[file, line] > 1 else max(1, epochs / len(spans)),
             share=0,
         )
-        for (work, file, line), spans in _by_line(recording, loop, gaps).items()
+        for (work, file, line), spans in _by_line(recording, loop, stretches).items()
     ]
-    return sorted(found, key=lambda stall: -stall.seconds)[:_KEPT]
+    return sorted(found, key=lambda stall: -stall.seconds / stall.every_epochs)[:_KEPT]
 
 
 def _batches_between(loop: Loop, spans: list[Span]) -> float:

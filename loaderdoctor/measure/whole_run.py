@@ -1,6 +1,5 @@
 """Projects a real run from a short one: set-up, training, evaluation and stalls, by their real lengths."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -32,56 +31,60 @@ class Projection:
     stalls: list[Stall] = field(default_factory=list)  # between the passes
 
 
+@dataclass
+class _Training:
+    loop: Loop
+    horizon: Horizon
+    epoch: Parts
+    preparation: float = 0  # its share
+
+    @property
+    def data(self) -> float:
+        return self.epoch.total - self.epoch.step + self.preparation * self.epoch.total
+
+
 def project(
     recording: Recording, loops: list[Loop], tuned: Loop, baseline: Baseline, epochs: int | None
 ) -> Projection:
     own = [loop for loop in loops if loop.pid == tuned.pid and loop.passes]
-    training = tuned
-    horizon, epoch, preparation = baseline.horizon, baseline.epoch, baseline.preparation_share
+    has_ended = recording.ending == "exited" and not recording.exit_status
+    training = _Training(tuned, baseline.horizon, baseline.epoch, baseline.preparation_share)
     if not tuned.trains and (trainers := [loop for loop in own if loop.trains]):  # --loader named another
-        training = max(trainers, key=lambda loop: (loop.kind.has_dataset, loop.batches))
-        horizon = timing.find_horizon(training, recording.ending == "exited", epochs)
-        epoch, preparation = timing.mean_epoch(training, horizon), 0
-    others = [loop for loop in own if loop is not training and loop.kind.has_batches]
-    evaluations = [cost for loop in others if (cost := _evaluation(loop, training, horizon))]
-    gaps = _gaps(recording, training)
-    stalls = step_parts.stalls_between(recording, training, gaps)
-    repeats = horizon.epochs if len(training.passes) > 1 else 1  # what follows a last pass comes once
-    stalled = sum(stall.seconds for stall in stalls)
-    idle = _unaccounted(gaps, [cost.loop for cost in evaluations], training, stalled)
-    data = epoch.total - epoch.step + preparation * epoch.total
+        trainer = max(trainers, key=lambda loop: (loop.kind.has_dataset, loop.batches))
+        horizon = timing.find_horizon(trainer, has_ended, epochs)
+        training = _Training(trainer, horizon, timing.mean_epoch(trainer, horizon))
+    loop, count, epoch = training.loop, training.horizon.epochs, training.epoch
+    others = [one for one in own if one is not loop and one.kind.has_batches]
+    evaluations = [cost for one in others if (cost := _evaluation(one, loop, training.horizon))]
+    gaps = _gaps(recording, loop)
+    stalls, idle = _between_passes(recording, loop, gaps, [cost.loop for cost in evaluations])
+    repeats = count if len(loop.passes) > 1 else 1  # what follows a last pass comes once
+    stalled = [max(1, repeats / stall.every_epochs) * stall.seconds for stall in stalls]
     parts = {
-        "setup": _setup(recording, training),
-        "training_step": horizon.epochs * (epoch.total - data - epoch.stalled),
-        "training_data": horizon.epochs * data,
+        "setup": _setup(recording, loop),
+        "training_step": count * (epoch.total - training.data - epoch.stalled),
+        "training_data": count * training.data,
         "evaluation_step": sum(cost.seconds - cost.own_wait for cost in evaluations),
         "evaluation_data": sum(cost.own_wait for cost in evaluations),
-        "stalls": horizon.epochs * epoch.stalled + repeats * stalled,
+        "stalls": count * epoch.stalled + sum(stalled),
     }
-    parts["evaluation_step" if evaluations else "training_step"] += repeats * idle
-    if not training.kind.has_batches:  # a loader whose batches were stored is read once
-        once = sum(_own_wait(timing.observed(trip)) for loop in others if loop.trains for trip in loop.passes)
+    # With an iterator for each step, it is the steps that lie between the passes.
+    parts["evaluation_step" if evaluations and not baseline.inside.iterators else "training_step"] += (
+        repeats * idle
+    )
+    feeding = [one for one in others if one.trains]
+    if not loop.kind.has_batches:  # a loader whose batches were stored is read once
+        once = sum(_own_wait(timing.observed(trip)) for one in feeding for trip in one.passes)
         parts["setup"], parts["training_data"] = max(0, parts["setup"] - once), parts["training_data"] + once
     total = max(sum(parts.values()), 1e-9)
-    shares: dict[str, float | None] = {name: max(0, seconds) / total for name, seconds in parts.items()}
-    has_ended = recording.ending == "exited" and not recording.exit_status
-    if not evaluations and not has_ended:
-        shares["evaluation_step"] = shares["evaluation_data"] = None
-    if not (gaps or has_ended or parts["stalls"]):
-        shares["stalls"] = None
-    for stall in stalls:
-        stall.share = repeats * stall.seconds / max(total - parts["setup"], 1e-9)
-    costs = [
-        LoopCost(training, horizon.epochs, horizon.epochs * epoch.total, horizon.epochs * _own_wait(epoch))
-    ]
-    costs += [_alongside(loop, costs[0]) for loop in others if loop.trains and training.kind.has_batches]
-    missed = [] if has_ended else _not_reached(training, bool(evaluations), bool(gaps))
-    return Projection(
-        WholeRun.model_validate({**shares, "not_reached": missed}),
-        total,
-        {cost.loop.key: cost for cost in (*costs, *evaluations)},
-        stalls,
-    )
+    for stall, seconds in zip(stalls, stalled, strict=True):
+        stall.share = seconds / max(total - parts["setup"], 1e-9)
+    shares = WholeRun.model_validate({name: max(0, seconds) / total for name, seconds in parts.items()})
+    if not has_ended:
+        _leave_out_the_unseen(shares, loop, bool(evaluations), bool(gaps))
+    costs = [LoopCost(loop, count, count * epoch.total, count * _own_wait(epoch))]
+    costs += [_alongside(one, costs[0]) for one in feeding if loop.kind.has_batches]
+    return Projection(shares, total, {cost.loop.key: cost for cost in (*costs, *evaluations)}, stalls)
 
 
 def _own_wait(parts: Parts) -> float:
@@ -114,19 +117,27 @@ def _gaps(recording: Recording, training: Loop) -> list[tuple[float, float]]:
     return gaps
 
 
-def _unaccounted(
-    gaps: list[tuple[float, float]], evaluations: Iterable[Loop], training: Loop, stalled: float
-) -> float:
-    """Of one gap: the time in no loop and no stall, as for an evaluation without a loader."""
-    if len(training.passes) < 2:
-        return 0
-    in_loops = sum(
-        trip.calls[-1].host_left - _began(trip) + trip.inspected_for
+def _between_passes(
+    recording: Recording, training: Loop, gaps: list[tuple[float, float]], evaluations: list[Loop]
+) -> tuple[list[Stall], float]:
+    """The stalls outside any loop, and what is left of one gap, as for scoring without a loader."""
+    evaluating = sorted(
+        (_began(trip) - trip.inspected_for, trip.calls[-1].host_left)
         for loop in evaluations
         for trip in loop.passes
-        if any(began <= _began(trip) <= ended for began, ended in gaps)
     )
-    return max(0, (sum(ended - began for began, ended in gaps) - in_loops) / len(gaps) - stalled)
+    stretches = []
+    for began, ended in gaps:
+        for start, end in evaluating:
+            if start < ended and end > began:
+                stretches.append((began, max(began, start)))
+                began = end
+        stretches.append((began, max(began, ended)))
+    stalls = step_parts.stalls_between(recording, training, stretches, len(gaps))
+    if len(training.passes) < 2:
+        return stalls, 0
+    stalled = sum(stall.seconds * min(stall.times_seen, len(gaps)) for stall in stalls)
+    return stalls, max(0, sum(ended - began for began, ended in stretches) - stalled) / len(gaps)
 
 
 def _evaluation(loop: Loop, training: Loop, horizon: Horizon) -> LoopCost | None:
@@ -161,9 +172,14 @@ def _alongside(loop: Loop, training: LoopCost) -> LoopCost:
     return LoopCost(loop, training.passes, training.seconds, training.seconds * share)
 
 
-def _not_reached(training: Loop, has_evaluated: bool, has_ended_a_pass: bool) -> list[str]:
-    missed = [] if has_evaluated else ["an evaluation with a loader"]
+def _leave_out_the_unseen(run: WholeRun, training: Loop, has_evaluated: bool, has_ended_a_pass: bool) -> None:
+    missed = run.not_reached
+    if not has_evaluated:
+        run.evaluation_step = run.evaluation_data = None
+        missed.append("an evaluation with a loader")
     has_ended_a_pass |= training.batches > (training.endless_epoch or training.batches)
+    if not has_ended_a_pass and not run.stalls:
+        run.stalls = None
     if not has_ended_a_pass and training.kind.has_dataset:
         missed.append("the end of an epoch")
     steps = training.batches // training.batches_a_step
@@ -171,4 +187,3 @@ def _not_reached(training: Loop, has_evaluated: bool, has_ended_a_pass: bool) ->
         place = location(one["site"])
         if place and one["every"] > steps and len(missed) < _MOST_NAMED + 2:
             missed.append(f"what line {place.line} does every {one['every']:,} steps")
-    return missed

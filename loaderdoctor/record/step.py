@@ -25,7 +25,8 @@ class Stall(Record):
     location: Location
     seconds: float  # each time
     times_seen: int
-    every: float | None  # batches, or None for once an epoch
+    every: float | None  # batches, or None if it comes between passes
+    every_epochs: float = 1  # then
     share: float  # of the loop's time, or of an epoch's if it comes between passes
 
 

@@ -37,7 +37,11 @@ def _sweep_other(
     own = Result(verdict=model.verdict, machine=job.result.machine, baseline=other.baseline)
     own.trials = other.trials
     beside = job.beside(own)
-    beside.others = {earlier.loader.key: advice.settings for earlier, advice in advised}
+    beside.others = {
+        earlier.loader.key: advice.settings
+        for earlier, advice in advised
+        if earlier.loader.traits.has_dataset
+    }
     beside.progress.begin(f"Turning to {model.loader.name}")
     beside.progress.end("its loader costs the run too")
     sweep = Sweep(beside, model)

@@ -12,6 +12,8 @@ from ..protocol.marks import is_machinery, is_user_file
 from ..protocol.parts import Site
 
 _SOURCE_LIMIT = 200
+_IS_A_FUNCTION = 1  # CO_OPTIMIZED
+_HELD_BY_THE_FRAME_ALONE = 3  # with our variable, and the argument of the call that counts
 
 
 def stack() -> Iterator[FrameType]:
@@ -19,6 +21,19 @@ def stack() -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
+
+
+def release_locals(frame: FrameType) -> None:
+    """After reading `f_locals`, and never inside a trace function.
+
+    Up to 3.12 the frame keeps that copy of its variables, so the script's `del` would free nothing.
+    """
+    code = frame.f_code
+    if sys.version_info < (3, 13) and code.co_flags & _IS_A_FUNCTION:
+        copy = frame.f_locals
+        if sys.getrefcount(copy) <= _HELD_BY_THE_FRAME_ALONE:
+            for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+                copy.pop(name, None)
 
 
 def user_site() -> Site | None:

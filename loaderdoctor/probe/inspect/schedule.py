@@ -9,7 +9,7 @@ import operator
 from types import FrameType
 from typing import Any, Callable, NamedTuple
 
-from ..core.sites import site_at, stack
+from ..core.sites import release_locals, site_at, stack
 from ..protocol import events
 from ..protocol.marks import is_user_file
 from ..protocol.parts import Recurring
@@ -57,15 +57,16 @@ class ScheduleReader:
         ]
         self.is_only_pass = len(loops) == 1
         self.turns = len(self._first[0].turns) if self.is_only_pass and self._first else None
-        around = [(frame, node) for frame in frames for node in _around(frame) if isinstance(node, ast.If)]
-        self._runs_every = max(filter(None, (_divisor(node, frame) for frame, node in around)), default=None)
+        self._runs_every = runs_every()
 
     def finish(self, loop: str, batches: int) -> events.Schedule | None:
         first, self._first = self._first, None
         if first is None or batches < 2:
             return None
         self._is_done = True
-        now = {(one.frame, one.line): one.value for one in _counters(_user_frames())}
+        frames = _user_frames()
+        now = {(one.frame, one.line): one.value for one in _counters(frames)}
+        _release(frames)
         epochs = None
         for counter in first:
             moved = (
@@ -83,6 +84,20 @@ class ScheduleReader:
             recurring=self.recurring,
             runs_every=self._runs_every,
         )
+
+
+def runs_every() -> int | None:
+    """By a `%` condition around the line that is running."""
+    frames = _user_frames()
+    around = [(frame, node) for frame in frames for node in _around(frame) if isinstance(node, ast.If)]
+    every = max(filter(None, (_divisor(node, frame) for frame, node in around)), default=None)
+    _release(frames)
+    return every
+
+
+def _release(frames: list[FrameType]) -> None:
+    for frame in frames:
+        release_locals(frame)
 
 
 def _user_frames() -> list[FrameType]:

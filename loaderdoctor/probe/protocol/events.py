@@ -190,6 +190,10 @@ class PassCut(Event):
     id: int
 
 
+class HeldBack(Event):
+    """After a cut, the script was stopped as it reached for the network or another program."""
+
+
 class Endless(Event):
     """One iterator serves all the epochs of a loader."""
 

@@ -95,6 +95,7 @@ class StallRow(NamedTuple):
     line: int
     started: int
     took: int
+    every: int = 1  # steps or epochs, by a condition around it
 
 
 class CalibrationRow(NamedTuple):

@@ -13,6 +13,7 @@ from ..core.hooks import around, routed
 from ..core.recorder import Fuse, recorder
 from ..core.sites import stack
 from ..core.stand_ins import stand_in
+from ..inspect import schedule
 from ..protocol.marks import STALLING, is_user_file, marked
 from ..protocol.rows import OF_A_STALL, StallRow
 from ..protocol.stalls import STALLS
@@ -20,7 +21,7 @@ from ..protocol.stalls import STALLS
 if TYPE_CHECKING:
     from ..context import Probe
 
-_NOTICEABLE_NS = 100_000
+_NOTICEABLE_NS, _LONG_NS = 100_000, 20_000_000
 
 
 def install(probe: Probe) -> None:
@@ -67,7 +68,8 @@ class _Timer:
     def _record(self, work: str, began: int, took: int) -> None:
         frame = next((frame for frame in stack() if is_user_file(frame.f_code.co_filename)), None)
         if frame is not None:
-            row = StallRow(self._count, work, frame.f_code.co_filename, frame.f_lineno, began, took)
+            every = (schedule.runs_every() if took >= _LONG_NS else None) or 1
+            row = StallRow(self._count, work, frame.f_code.co_filename, frame.f_lineno, began, took, every)
             recorder.queue_of(StallRow).append(row)
 
 

@@ -78,6 +78,7 @@ class Look:
         self, now: float, is_worth_it: bool, cycle: int, clock: CudaClock | None, flow: Tracer | None
     ) -> None:
         """With a tracer, stacks are sampled for a short while even where the loop does not wait."""
+        self.abandon()
         self._clock, self._cycle, self._is_worth_it = clock, cycle, is_worth_it or clock is not None
         if self._is_worth_it or flow is not None:
             self.is_open, self.flow = True, flow

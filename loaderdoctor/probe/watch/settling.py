@@ -16,7 +16,7 @@ from .window import Window
 _PATIENCE_SECONDS = 120
 _REACH_WINDOWS, _WINDOWS_TO_LOOK = 6, 2
 _mentions_loading = functools.cache(script_text.mentions_loading)
-_expects_later_loop = functools.cache(script_text.expects_later_loop)
+expects_later_loop = functools.cache(script_text.expects_later_loop)
 
 
 def is_settled(plan: Plan, loop: Loop, loops: Collection[Loop]) -> bool:
@@ -36,7 +36,7 @@ def is_settled(plan: Plan, loop: Loop, loops: Collection[Loop]) -> bool:
     if not loop.trains:
         has_loader = any(other.loader.kind.has_dataset for other in loops)
         may_prepare = (kind.sends_tasks or kind.is_last_resort) and not has_loader
-        if _expects_later_loop(may_prepare) and window.now - window.began < _PATIENCE_SECONDS:
+        if expects_later_loop(may_prepare) and window.now - window.began < _PATIENCE_SECONDS:
             return False
     return _is_sure(plan, loop, window)
 

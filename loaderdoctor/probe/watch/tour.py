@@ -47,7 +47,7 @@ class Tour:
         window, current = loop.window, loop.current
         assert window is not None and current is not None
         if loop is self.settled:
-            return not is_looking and not window.passes_ended
+            return not is_looking and not window.passes_ended and any(one.trains for one in loops)
         if loop.chosen or not (window.passes_ended or window.is_full()):
             return False
         measured = [self.settled] if self.settled else [one for one in loops if one.chosen]

@@ -11,24 +11,22 @@ from typing import Any, Callable
 
 from ..core import clocks, liveness
 from ..core.affinity import MaskWatch
-from ..core.native_pools import native_pools
 from ..core.recorder import observer, on_exit, on_fork, recorder, touch
-from ..core.sites import site_key
-from ..inspect.fingerprint import byte_size, devices, is_tensor, leaves
-from ..inspect.pickles import measure_pickle
+from ..core.sites import site_key, stack
+from ..inspect.fingerprint import byte_size
 from ..protocol import events
 from ..protocol.folder import BATCHES, IN_LOADER, LOADING_FILE, PASS, SINCE
-from ..protocol.marks import OWN_WORK, marked
+from ..protocol.marks import OWN_WORK, READING, marked
 from ..protocol.pacing import SHORTEST_PAUSE_SECONDS, head_batches
 from ..protocol.parts import Site
 from ..protocol.plan import AUDIT, DIAGNOSE, Plan, Settings, is_picked
 from ..protocol.rows import CALL_BATCH, CALL_END, CALL_ITER, CALL_SHUTDOWN, CallRow, CudaRow
-from . import calibration, looking, pauses, ranks
+from . import calibration, facts, looking, pauses, ranks
 from .cuda_clock import CudaClock
 from .flow.tracer import Tracer
-from .loops import KnownLoader, Loop, Pass, main_thread, thread_number
+from .loops import KnownLoader, Loop, Pass, main_thread
 from .rhythm import LONG_STEP
-from .settling import is_settled
+from .settling import expects_later_loop, is_settled
 from .stopping import park, stop_policy, warden_is_gone
 from .tour import Tour
 from .window import Window
@@ -36,7 +34,6 @@ from .window import Window
 _WORTH_A_LOOK = 0.03  # wait share
 _CHECKED_BATCHES, _CHECK_EVERY_NS = 64, 2_000_000  # after these, a fast loop is not checked at each batch
 _SIZED_BATCHES = 8
-_MAX_SCHEDULES = 32
 _LONG_STEP = 2.5  # times the mean time of a batch
 _calls = recorder.queue_of(CallRow)
 
@@ -82,11 +79,11 @@ class Watcher:
             number = 1 + sum(not loop.loader.kind.is_last_resort for loop in self.loops.values())
             pick = None if known.kind.is_last_resort else self.plan.pick
             picked = pick is not None and is_picked(pick, number, known.dataset, sites)
-            if known.kind.has_batches:
+            if not known.kind.is_last_resort:
                 touch(LOADING_FILE)
             self.loops[key] = Loop(key, known, site, chosen=picked or key == self.plan.loop)
             self.masks.check()
-            self._record_process()
+            facts.record_process(self.plan)
             ranks.record()
         return self.loops[key]
 
@@ -195,14 +192,14 @@ class Watcher:
             return
         loop.check_due = now + _CHECK_EVERY_NS
         if window.batches == count:
-            self._record_first_batch(loop, batch)
+            facts.record_first_batch(self.plan, loop, batch, len(self.loops))
         if self.plan.sizes_batches and window.batches <= _SIZED_BATCHES:
             recorder.emit(events.BatchSize(loop=loop.key, size=byte_size(batch)))
         if self.look.is_open and self._paces_the_look(loop):
             self.look.add_batch(now / 1e9, opens_pass=current.batches == count)
         if now >= recorder.flush_due or current.batches == 2:
             clocks.record_usage(current.id)
-            self._record_descriptors(current)
+            facts.record_descriptors(self.plan, current)
             recorder.flush()
             if warden_is_gone(self.plan):
                 os._exit(1)
@@ -213,7 +210,8 @@ class Watcher:
 
     def _skip(self, window: Window, now: int) -> None:
         """Batches stand for steps in a loop that has no backward pass."""
-        if (self.steps or window.batches) >= self.to_skip:
+        steps = self.steps or (0 if expects_later_loop(False) else window.batches)
+        if steps >= self.to_skip:
             self.to_skip = 0
             recorder.emit(events.Skipped())
             for loop in self.loops.values():
@@ -248,7 +246,9 @@ class Watcher:
         now = self.record(current, CALL_SHUTDOWN if current.is_cut else CALL_END)
         current.ended = True
         self.awaiting.pop(loop, None)
-        self._record_schedule(loop)
+        if self.look.flow is not None and loop is self.tour.settled:
+            self.look.flow.stop()  # until its next batch
+        facts.record_schedule(loop)
         loop.window.end_pass(now / 1e9)
         clocks.record_usage(current.id)
         recorder.flush()
@@ -278,39 +278,6 @@ class Watcher:
     def _cuda_finish(self, cuda: CudaClock, current: Pass) -> None:
         cuda.finish_call(current.id, current.calls, current.entered_on_cuda)
 
-    @observer
-    def _record_first_batch(self, loop: Loop, batch: Any) -> None:
-        loop.thread, torch = get_ident(), sys.modules.get("torch")
-        loop.takes_with_gradients = torch is None or torch.is_grad_enabled()
-        if self.plan.mode == DIAGNOSE and len(self.loops) <= _MAX_SCHEDULES:
-            loop.schedule.begin()
-        first = events.FirstBatch(
-            loop=loop.key, devices=devices(batch), size=byte_size(batch), thread=thread_number()
-        )
-        if self.plan.mode == DIAGNOSE and loop.current and loop.current.in_processes:
-            first.tensors = sum(map(is_tensor, leaves(batch)))
-            first.pickled = measure_pickle({"": batch})["copied"]
-        recorder.emit(first)
-
-    @observer
-    def _record_schedule(self, loop: Loop) -> None:
-        if loop.window is not None and (schedule := loop.schedule.finish(loop.key, loop.window.batches)):
-            recorder.emit(schedule)
-
-    @observer
-    def _record_descriptors(self, current: Pass) -> None:
-        if self.plan.mode == DIAGNOSE and sys.platform == "linux":
-            import resource
-
-            count, limit = len(os.listdir("/proc/self/fd")), resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-            recorder.emit(
-                events.Descriptors(pass_id=current.id, batches=current.batches, count=count, limit=limit)
-            )
-
-    @observer
-    def _record_process(self) -> None:
-        recorder.emit(native_pools(self.plan.threadpoolctl).process_facts())
-
     def _check_settled(self, loop: Loop) -> None:
         if (
             loop.full_at is None
@@ -323,7 +290,7 @@ class Watcher:
             loop.full_at, self.tour.settled = loop.window.now, loop
             recorder.emit(events.Settled(loop=loop.key, warm_up=loop.window.warm_up))
             if self.plan.mode == DIAGNOSE:
-                self._record_schedule(loop)
+                facts.record_schedule(loop)
                 self._begin_look(loop, loop.window)
 
     def _begin_look(self, loop: Loop, window: Window) -> None:
@@ -338,7 +305,7 @@ class Watcher:
         loop = current.loop
         self._check_settled(loop)
         if self.tour.cuts(current, self.loops.values(), self.look.is_open):
-            self._record_schedule(loop)
+            facts.record_schedule(loop)
             self.tour.cut(current, functools.partial(self._stop_from_outside, os.getpid()))
         if self.look.is_open:
             return
@@ -347,7 +314,9 @@ class Watcher:
 
     def _stop_from_outside(self, pid: int) -> None:
         """What a loader's own fetches reach for was seen before any cut."""
-        if os.getpid() == pid and self.inside is None and get_ident() == self.training_thread:
+        is_loading = self.inside is not None or any(frame.f_code.co_name == READING for frame in stack())
+        if os.getpid() == pid and not is_loading:
+            recorder.emit(events.HeldBack())
             self._stop(None, None)
 
     def _stop(self, current: Pass | None, iterator: Any) -> None:
@@ -365,7 +334,7 @@ class Watcher:
     @observer
     def finish(self) -> None:
         recorder.flush()
-        self._record_process()
+        facts.record_process(self.plan)
         if self.cuda is not None:
             self.cuda.drain()
         self.look.abandon()

@@ -66,7 +66,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
 def _how_often(model: Model, stall: Stall) -> str:
     unit = model.loader.unit
     if stall.every is None:
-        return "after each epoch"
+        return "after each epoch" if stall.every_epochs < 1.5 else f"every {stall.every_epochs:.0f} epochs"
     if stall.every < 0.9:
         return f"about {1 / max(stall.every, 0.01):.0f} times a {unit}"
     return f"at each {unit}" if stall.every < 1.5 else f"every {plural(round(stall.every), unit)}"

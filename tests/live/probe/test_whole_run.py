@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from loaderdoctor.fix.patch import make_patch
+from loaderdoctor.fix.patch import make_patch, workers_flag
 from loaderdoctor.record.result import Recommendation
 from tests.live.lab import Lab
 
@@ -81,7 +81,8 @@ def test_validation_is_reached_and_its_advice_applies_to_it_alone(project):
 
 def test_after_a_cut_the_script_never_gets_to_the_network(project):
     with socket.create_server(("127.0.0.1", 0)) as server:
-        upload = f"import socket; socket.create_connection({server.getsockname()})"
+        connect = f"target=socket.create_connection, args=[{server.getsockname()}]"
+        upload = f"import socket, threading; t = threading.Thread({connect}); t.start(); t.join()"
         project.write(DATA + EPOCHS.format(after_training=upload))
         run = lab_with_cuts(project).result.whole_run
         server.setblocking(False)
@@ -151,6 +152,7 @@ for epoch in range(50):
     assert (horizon.batches, horizon.one_iterator) == (40, True)
     assert lab.finding("too-few-workers").location.line == project.line_of("loader = make_loader")
     result.command = ["train.py", "-j", "1"]
+    assert workers_flag(result.command, lab.loader) == "-j"
     result.recommendation = Recommendation(settings={"num_workers": 3}, speedup=2, interval=(2, 2))
     assert make_patch(result, result.command) is None
     assert result.recommendation.command == "python train.py -j 3"

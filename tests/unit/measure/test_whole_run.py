@@ -53,8 +53,9 @@ class Story(Script):
     def cut(self, name):
         self.emit(events.PassCut(id=self.passes[name]))
 
-    def stall(self, seconds):
-        self.emit(rows([StallRow(1, "saving", "train.py", 30, nanoseconds(self.time), nanoseconds(seconds))]))
+    def stall(self, seconds, every=1):
+        times = nanoseconds(self.time), nanoseconds(seconds)
+        self.emit(rows([StallRow(1, "saving", "train.py", 30, *times, every)]))
         self.time += seconds + 1e-6
 
     def settle(self, name, epochs=None, runs_every=None):
@@ -136,6 +137,19 @@ def test_cut_passes_are_scaled_to_their_real_lengths(story):
     assert wording.headline(result).startswith("Your run spends 62% of its time waiting for val,")
     assert (result.verdict, result.loaders[1].needs_cuts) == ("input-bound", ["train"])
     assert result.findings[0].loop_key == "val" and "loop-stall" in ids(result)
+
+
+def test_a_save_at_every_tenth_epoch_counts_for_a_tenth(story):
+    story.begin("train", 100, trains=True)
+    story.steps(40, 0.01, train=0)
+    story.settle("train", epochs=50)
+    story.cut("train")
+    story.stall(2, every=10)
+    story.begin("train", 100)
+    story.steps(4, 0.01, train=0)
+    result = story.result()
+    assert result.whole_run.stalls == pytest.approx(10 / 60, abs=0.01)
+    assert "every 10 epochs" in result.findings[0].detail
 
 
 def test_an_evaluation_inside_an_epoch_is_no_part_of_the_step(story):

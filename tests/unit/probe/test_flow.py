@@ -132,6 +132,22 @@ def test_data_is_followed_into_a_closure(traced):
     assert set(traced(script)) == {"x = make()"}
 
 
+def test_tracing_keeps_no_steps_objects_alive(traced):
+    script = """
+    import weakref
+    alive = weakref.WeakSet()
+    def update():
+        x = make()
+        alive.add(x)
+        return sum(1 for _ in [model(x)])
+    for _ in range(4):
+        step()
+        update()
+        assert not alive
+    """
+    assert "x = make()" in traced(script)
+
+
 def test_a_buffer_that_the_loop_adds_to_would_go_stale(traced):
     before = """
     class Agent:

@@ -56,6 +56,27 @@ def test_no_code_of_the_scripts_is_run_for_it(read):
     assert schedule.epochs is None
 
 
+def test_reading_a_frame_keeps_nothing_alive_and_spoils_no_locals(read):
+    schedule = read("""
+        import weakref
+        def inner():
+            options = locals()
+            batch()
+            return options
+        def main(epochs=3):
+            teacher = set()
+            alive = weakref.ref(teacher)
+            for epoch in range(epochs):
+                assert "options" in inner()
+                del teacher
+                assert alive() is None
+                while True:
+                    batch()
+        main()
+    """)
+    assert schedule.epochs == 3
+
+
 def test_conditions_inside_and_around_the_loop_are_told_apart(read):
     schedule = read("""
         often = 50

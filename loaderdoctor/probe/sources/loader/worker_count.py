@@ -6,7 +6,7 @@ import ast
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ...core.sites import site_at, site_of, stack
+from ...core.sites import release_locals, site_at, site_of, stack
 from ...inspect import script_text
 from ...protocol.marks import is_user_file
 from ...protocol.parts import Site
@@ -40,6 +40,8 @@ def handed_down(loader: Any) -> HandedDown | None:
         parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         counts = [name for name in parameters if "worker" in name.lower() and type(values.get(name)) is int]
         holding = [name for name in counts if values[name] == loader.num_workers]
+        del values
+        release_locals(callee)
         line = _line_of_keyword(caller, holding[0]) if len(holding) == 1 else None
         if line is None:
             break

@@ -22,7 +22,7 @@ class Node:
         self.touches_model = False
         self.reads: set[int] = set()  # ids of objects
         self.changes: set[int] = set()
-        self.runs = self.nanoseconds = 0
+        self.nanoseconds = 0
 
     def with_inner(self) -> Iterator[Node]:
         yield self

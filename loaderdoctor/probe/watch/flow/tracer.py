@@ -10,7 +10,7 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any, Callable
 
 from ...core.recorder import Fuse, recorder
-from ...core.sites import stack
+from ...core.sites import release_locals, stack
 from ...protocol import events
 from ...protocol.marks import PROBE_FOLDER, is_user_file
 from ...protocol.parts import TracedLine
@@ -23,6 +23,7 @@ _COMPILED = "torch/_dynamo/eval_frame.py"
 _CLOSE_LOOKS = 3  # at a statement in one step. Later turns of its loop show nothing new.
 _WORTH_SAMPLING = 0.03  # of the traced time
 _MAX_LINES = 400
+_UNDISTURBED_SECONDS = 1.0
 _FUSE = Fuse()
 
 
@@ -53,6 +54,8 @@ class Tracer:
         self._forward: FrameType | None = None
         self._steps = self._began = 0
         self._is_on = False
+        self._switch_interval = 0.0
+        self._suspended: dict[tuple[int, CodeType], dict[object, Node]] = {}  # variables of generators
         compiler = sys.modules.get("torch._dynamo")  # or it would compile these, inside a compiled function
         self._on_call, self._on_event, self._on_result = (
             compiler.disable(_FUSE.observer(hook)) if compiler else _FUSE.observer(hook)
@@ -62,9 +65,12 @@ class Tracer:
     def begin_step(self) -> None:
         self._steps += 1
         self._looks.clear()
-        if self._steps > 1 or sys.gettrace() is not None:
+        if sys.gettrace() is not None:
             return
-        self._is_on, self._began, caller = True, perf_counter_ns(), None
+        self._is_on, self._began, caller = True, self._began or perf_counter_ns(), None
+        # Up to 3.12, Python writes a traced frame's variables back, over what another thread set meanwhile.
+        self._switch_interval = sys.getswitchinterval()
+        sys.setswitchinterval(_UNDISTURBED_SECONDS)
         for frame in reversed(list(stack())):
             if is_user_file(frame.f_code.co_filename):
                 called_by = self._note_call(caller, frame) if caller else self._root
@@ -76,16 +82,18 @@ class Tracer:
     def stop(self) -> None:
         if self._is_on:
             sys.settrace(None)
+            sys.setswitchinterval(self._switch_interval)
             for frame in self._running:
                 frame.f_trace = None
-        self._is_on = False
+                release_locals(frame)
+        self._is_on, self._forward = False, None
         self._running.clear()
 
     def finish(self) -> bool:
         """Whether what builds the inputs may be a noticeable part of the step."""
-        was_on, took = self._is_on, perf_counter_ns() - self._began
+        took = perf_counter_ns() - self._began
         self.stop()
-        if not was_on or _FUSE.is_blown:
+        if not self._began or _FUSE.is_blown:
             return False
         data, outermost = graph.data_nodes(self._root), list(stack())[-1].f_code
         lines = [
@@ -126,7 +134,7 @@ class Tracer:
             self._forward, frame.f_trace_lines = frame, False
             return self._on_result
         if is_users:
-            caller = caller or next(filter(None, map(self._running.get, _callers_of(frame))), None)
+            caller = caller or next(filter(None, map(self._running.get, stack())), None)
             self._enter(frame, caller)
             return self._on_event
         if caller is None or call is None or not caller.is_close or code.co_filename.startswith(PROBE_FOLDER):
@@ -180,12 +188,17 @@ class Tracer:
                 self._devices.update(dict.fromkeys(lines, str(tensor.device)))
 
     def _enter(self, frame: FrameType, caller: _Running | None) -> None:
-        if frame in self._running:  # a generator goes on
-            self._running[frame].caller, self._running[frame].since = caller, perf_counter_ns()
-            return
         call = caller.call if caller else None
         running = self._running[frame] = _Running(frame, call or self._root, caller)
-        if caller is None or call is None or call.statement is None or not caller.is_close:
+        if frame.f_code.co_flags & CO_GENERATOR:
+            running.variables = self._suspended.setdefault((id(frame), frame.f_code), {})
+        if (
+            running.variables
+            or caller is None
+            or call is None
+            or call.statement is None
+            or not caller.is_close
+        ):
             return
         passed = {}
         for name, _ in call.statement.reads:
@@ -214,8 +227,7 @@ class Tracer:
             self._end_statement(running)
             if last is not None and running.called_by.is_model:
                 running.called_by.may_need.add(last)
-            if not frame.f_code.co_flags & CO_GENERATOR:
-                del self._running[frame]
+            del self._running[frame]  # of a generator too, or it would keep the step's tensors alive
         return self._on_event
 
     def _begin_statement(self, running: _Running) -> None:
@@ -284,11 +296,3 @@ class Tracer:
         """The statements that last bound the variable, or one of those attributes of it."""
         slots = (self._slot(running, name[:length], found) for length in range(len(name), 0, -1))
         return [table[key] for table, key in slots if key in table]
-
-
-def _callers_of(frame: FrameType) -> list[FrameType]:
-    found = []
-    while frame.f_back is not None:
-        frame = frame.f_back
-        found.append(frame)
-    return found

@@ -1,0 +1,55 @@
+"""What is recorded about a loop and its process once, or now and then."""
+
+from __future__ import annotations
+
+import os
+import sys
+from _thread import get_ident
+from typing import Any
+
+from ..core.native_pools import native_pools
+from ..core.recorder import observer, recorder
+from ..inspect.fingerprint import byte_size, devices, is_tensor, leaves
+from ..inspect.pickles import measure_pickle
+from ..protocol import events
+from ..protocol.plan import DIAGNOSE, Plan
+from .loops import Loop, Pass, thread_number
+
+_MAX_SCHEDULES = 32
+
+
+@observer
+def record_first_batch(plan: Plan, loop: Loop, batch: Any, loops_so_far: int) -> None:
+    loop.thread, torch = get_ident(), sys.modules.get("torch")
+    loop.takes_with_gradients = torch is None or torch.is_grad_enabled()
+    if plan.mode == DIAGNOSE and loops_so_far <= _MAX_SCHEDULES:
+        loop.schedule.begin()
+    first = events.FirstBatch(
+        loop=loop.key, devices=devices(batch), size=byte_size(batch), thread=thread_number()
+    )
+    if plan.mode == DIAGNOSE and loop.current and loop.current.in_processes:
+        first.tensors = sum(map(is_tensor, leaves(batch)))
+        first.pickled = measure_pickle({"": batch})["copied"]
+    recorder.emit(first)
+
+
+@observer
+def record_schedule(loop: Loop) -> None:
+    if loop.window is not None and (schedule := loop.schedule.finish(loop.key, loop.window.batches)):
+        recorder.emit(schedule)
+
+
+@observer
+def record_descriptors(plan: Plan, current: Pass) -> None:
+    if plan.mode == DIAGNOSE and sys.platform == "linux":
+        import resource
+
+        count, limit = len(os.listdir("/proc/self/fd")), resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        recorder.emit(
+            events.Descriptors(pass_id=current.id, batches=current.batches, count=count, limit=limit)
+        )
+
+
+@observer
+def record_process(plan: Plan) -> None:
+    recorder.emit(native_pools(plan.threadpoolctl).process_facts())

@@ -188,6 +188,7 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
     horizon = timing.find_horizon(
         ranks[0], recording.ending == "exited" and not recording.exit_status, epochs
     )
+    horizon = timing.within_a_longer_loop(ranks[0], horizon, loops, epochs if loader.tuned else None)
     world_size = rank.world if (rank := rank_of(recording, ranks[0])) else 1
     fingerprints = takes_fingerprints(loader, world_size)
     scored = [

@@ -31,6 +31,7 @@ def read_loops(recording: Recording, cycle: int = 1, parts_evaluations: bool = T
             by_process[loop.pid].append(loop)
     for pid, own in by_process.items():
         own = sorted(own, key=lambda loop: -loop.batches)[:_MOST_JOINED]
+        _drop_rehearsals(own)
         handing_on = _move_to_the_foreground(recording, own)
         stalls = [span for _, span in stall_spans(recording, pid, own[0].clock == "cuda")]
         others = [one for one in own if one not in handing_on]
@@ -50,6 +51,15 @@ def stall_spans(recording: Recording, pid: int, on_cuda: bool) -> list[tuple[Sta
     }
     rows = [row for owner, row in recording.rows(StallRow) if owner == pid]
     return [(row, Span(row.started / 1e9, idle.get(row.number, row.took) / 1e9)) for row in rows]
+
+
+def _drop_rehearsals(loops: list[Loop]) -> None:
+    """A framework may try a few validation batches before it trains. They say nothing of a real pass."""
+    start = min((loop.passes[0].batches[0].host_entered for loop in loops if loop.trains), default=0)
+    for loop in (loop for loop in loops if not loop.trains):
+        later = [trip for trip in loop.passes if trip.batches[-1].host_entered > start]
+        if later and later[0] is not loop.passes[0]:
+            later[0].warm_up, loop.passes = loop.warm_up, later
 
 
 def _move_to_the_foreground(recording: Recording, loops: list[Loop]) -> list[Loop]:

@@ -228,6 +228,25 @@ def find_horizon(loop: Loop, script_ended: bool, epochs: int | None) -> Horizon:
     )
 
 
+def within_a_longer_loop(loop: Loop, horizon: Horizon, loops: list[Loop], epochs: int | None) -> Horizon:
+    """A short loader that is cycled beside a long one makes many passes in each of that one's epochs."""
+    for other in loops:
+        if other is loop or other.pid != loop.pid or not (other.trains and loop.trains and other.passes):
+            continue
+        calls = other.passes[0].calls
+        inside = [
+            trip
+            for trip in loop.passes
+            if calls[0].host_entered < trip.batches[-1].host_entered < calls[-1].host_entered
+        ]
+        if other.kind.has_dataset and len(inside) > 1 and other.passes[0].length:
+            longer = find_horizon(other, False, epochs)
+            in_all = longer.epochs * longer.batches * loop.batches / other.batches
+            update = {"epochs": math.ceil(in_all / horizon.batches), "epochs_known": longer.epochs_known}
+            return horizon.model_copy(update=update)
+    return horizon
+
+
 def cut_at(loop: Loop, moment: float) -> Loop:
     """The loop as if it had been stopped then."""
     passes = []

@@ -102,6 +102,12 @@ class Model:
         return self.share(self.baseline.epoch.startup + self.baseline.epoch.shutdown)
 
     @property
+    def first_fetch_seconds(self) -> float:
+        """What each new worker pays for its first batch. A stream pays in every pass, whoever reads it."""
+        found = self.baseline.inside.first_batch
+        return found.seconds if found and not self.loader.stream else 0
+
+    @property
     def fetch_cpu(self) -> float:
         return self.baseline.read.cpu + self.baseline.collate.cpu + self._passing_cpu
 

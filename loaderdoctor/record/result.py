@@ -1,5 +1,6 @@
 """The one record between measuring and showing. Times are seconds, sizes bytes, shares 0 to 1."""
 
+import os
 import re
 from enum import Enum
 from typing import Any, Literal
@@ -151,7 +152,8 @@ class Loader(Record):
         """Its variable, or else its dataset and line."""
         place = self.asked_for_at or self.created_at
         assigned = re.match(r"([\w.]+)\s*(:[^=]*)?=[^=]", place.source) if place else None
-        return assigned[1] if assigned else f"{self.dataset} ({self.iterated_at or place})"
+        where = f" ({os.path.basename(str(place))})" if place else ""
+        return assigned[1] if assigned else f"{self.dataset}{where}"
 
 
 class Parts(Record):

@@ -33,7 +33,8 @@ def costlier_than_the_loop(result: Result) -> str | None:
     if (run.evaluation_step or 0) > max(WORTH_A_REWRITE, (run.training_step or 0) + (run.training_data or 0)):
         rivals.append((run.evaluation_step or 0, "evaluating the model, which is more than it trains"))
     share, what = max(rivals, default=(0, ""))
-    return f"Your run spends {percent(share)} of its time {what}." if share > own else None
+    whole = ", set-up included," if run.setup >= WORTH_A_WARNING else ""
+    return f"Your run{whole} spends {percent(share)} of its time {what}." if share > own else None
 
 
 def sureness(result: Result) -> str | None:
@@ -51,6 +52,10 @@ def sureness(result: Result) -> str | None:
         seen += ": the wait is {:.0%} to {:.0%}".format(*baseline.wait_interval)
     is_little = baseline.steps_seen < _LITTLE_SEEN * in_all or not horizon.batches_known
     has_more_to_find = result.verdict != "input-bound" or (baseline.data_share or 0) < 2 * WORTH_A_REWRITE
+    if not (horizon.batches_known and horizon.epochs_known) and (
+        in_brief(result) or costlier_than_the_loop(result)
+    ):
+        seen += ". The run's length is assumed"
     later = is_little and has_more_to_find and not baseline.skipped_seconds
     return f"{seen}." + " Later steps may differ: --skip-steps N measures them." * later
 
@@ -58,7 +63,7 @@ def sureness(result: Result) -> str | None:
 def in_brief(result: Result) -> str | None:
     """Where there is more to the run than its training loop."""
     run = result.whole_run
-    if run is None or not (run.evaluation_step or run.evaluation_data):
+    if run is None or not (run.evaluation_step or run.evaluation_data) or costlier_than_the_loop(result):
         return None
     evaluation = (run.evaluation_step or 0) + (run.evaluation_data or 0)
     return (

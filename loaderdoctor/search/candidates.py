@@ -125,7 +125,7 @@ def persistence(search: Search) -> list[Candidate]:
     trial, horizon = search.best_with_processes(), search.model.baseline.horizon
     if trial is None or horizon.epochs == 1 or horizon.one_iterator:
         return []
-    restarts = _restart_share(search, trial)
+    restarts = _restart_share(search, trial) + search.model.share(search.model.first_fetch_seconds)
     return search.vary_workers({"persistent_workers": True}) if restarts >= WORTH_A_WARNING * 0.8 else []
 
 

@@ -15,6 +15,7 @@ class Lab:
     def __init__(self, project, *words, window=0.3, live=False, looks=True):
         self.result = Result(verdict="inconclusive", machine=describe_machine())
         job = Job(self.result, Config(window=window), project.runner(*words), Silent(), lambda result: None)
+        self.job = job
         diagnose(job, plan=first_plan(job)._replace(looks=looks))
         assert self.result.failure is None, self.result.failure
         self.model = Model.of(self.result)

@@ -42,7 +42,8 @@ def descriptors(recording: Recording, loop: Loop) -> Descriptors | None:
     counts = [
         event for event in recording.of(events.Descriptors, pid=loop.pid) if event.pass_id in loop.pass_ids
     ]
-    steps = [(a, b) for a, b in pairwise(counts) if a.pass_id == b.pass_id and b.batches > a.batches]
+    head = len(loop.passes[0].workers)  # each worker's first batch opens a few, and only once
+    steps = [(a, b) for a, b in pairwise(counts) if a.pass_id == b.pass_id and b.batches > a.batches > head]
     if len(steps) < 3:
         return None
     rates = sorted((b.count - a.count) / (b.batches - a.batches) for a, b in steps)

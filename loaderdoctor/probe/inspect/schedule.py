@@ -22,6 +22,7 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.FloorDiv: operator.floordiv,
 }
 _MAX_RECURRING = 8
+_MOST_EPOCHS = 1000  # Lightning takes that many where none were set
 
 
 class _Counter(NamedTuple):
@@ -79,11 +80,26 @@ class ScheduleReader:
                 epochs = len(counter.turns)
         return events.Schedule(
             loop=loop,
-            epochs=epochs,
+            epochs=epochs or _frameworks_epochs(),
             batches=self.batches,
             recurring=self.recurring,
             runs_every=self._runs_every,
         )
+
+
+def _frameworks_epochs() -> int | None:
+    """Lightning and the Hugging Face Trainer run the loop themselves."""
+    for frame in stack():
+        module, names = frame.f_globals.get("__name__", ""), frame.f_code.co_varnames
+        if module.endswith(".loops.fit_loop") and "self" in names:
+            epochs = attribute_of(frame.f_locals.get("self"), "max_epochs")
+        elif module == "transformers.trainer" and "num_train_epochs" in names:
+            epochs = frame.f_locals.get("num_train_epochs")
+        else:
+            continue
+        release_locals(frame)
+        return epochs if type(epochs) is int and 0 < epochs < _MOST_EPOCHS else None
+    return None
 
 
 def runs_every() -> int | None:
@@ -124,7 +140,9 @@ def _counters(frames: list[FrameType]) -> list[_Counter]:
     for frame in frames:
         for node in _around(frame):
             if isinstance(node, ast.For) and (turns := _range(node.iter, frame)):
-                value = _number(node.target, frame)
+                value = _number(
+                    node.target.elts[0] if isinstance(node.target, ast.Tuple) else node.target, frame
+                )
                 if value is not None and value in turns:
                     found.append(_Counter(id(frame), node.lineno, turns, value))
     return found
@@ -134,7 +152,7 @@ def _range(node: ast.expr, frame: FrameType) -> range | None:
     if not isinstance(node, ast.Call) or not node.args:
         return None
     name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
-    if name in ("tqdm", "track"):
+    if name in ("tqdm", "track", "zip"):
         return _range(node.args[0], frame)
     numbers = [number for argument in node.args if (number := _number(argument, frame)) is not None]
     is_range = name in ("range", "trange") and len(numbers) == len(node.args) <= 3 and 0 not in numbers[2:]

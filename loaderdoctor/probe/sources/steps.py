@@ -100,7 +100,13 @@ class Steps:
                 watcher.note_beat(loop, BACKWARD)
 
     def _note_training(self, loop: Loop, on: list[str]) -> None:
-        self._probe.watcher.training_thread = get_ident()
+        watcher = self._probe.watcher
+        watcher.training_thread = get_ident()
+        began = loop.window.began if loop.window else 0
+        for other in watcher.loops.values():  # a framework may have tried its validation on a few batches
+            is_earlier = other.window is not None and other.window.batches and other.window.now < began
+            if is_earlier and not (other.takes_with_gradients or other.trains or other.full_at):
+                other.window, other.backward_passes = None, 0
         recorder.emit(events.Trains(loop=loop.key, devices=on, thread=thread_number()))
 
     @observer

@@ -21,7 +21,7 @@ from .step_watch import StepWatch
 _FEWEST_SECONDS = 1.0
 _FEWEST_BATCHES = 4
 _FEWEST_WATCHED, _MOST_WATCHED = 3, 6
-_MOST_TRACED = 40
+_MOST_TRACED, _STEPS_FOR_A_SHARE = 40, 10
 _GLANCE, _WINDOWS_FOR_A_SHARE = 0.7, 2.5
 _SAMPLE_EVERY, _EMIT_EVERY = 0.004, 0.1
 _PR_SET_PTRACER = 0x59616D61
@@ -105,7 +105,12 @@ class Look:
             return
         self.flow = None
         if flow.finish():
-            self._is_worth_it, self._needed = True, max(self._needed, _WINDOWS_FOR_A_SHARE * self._window)
+            # The sampler starts in the middle of a step, which matters less among many.
+            for_steps = min(
+                _STEPS_FOR_A_SHARE * seconds / self._batches, 2 * _WINDOWS_FOR_A_SHARE * self._window
+            )
+            self._is_worth_it = True
+            self._needed = max(self._needed, _WINDOWS_FOR_A_SHARE * self._window, for_steps)
         self._after_tracing(now)
 
     def _after_tracing(self, now: float) -> None:

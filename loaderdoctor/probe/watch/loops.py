@@ -74,6 +74,7 @@ class Loop:
         self.settings: Settings = {}
         self.thread = 0  # that takes its batches
         self.takes_with_gradients = False
+        self.was_cut = False
         self.rhythm = Rhythm()
         self.schedule = ScheduleReader()
         self.endless_epoch: int | None = None  # batches, where one iterator serves all epochs
@@ -96,7 +97,7 @@ class Pass:
         self.id = number
         self.loop = loop
         self.length = length
-        self.entered = 0
+        self.began = self.entered = 0
         self.entered_on_cuda: Any = None
         self.started = False  # whether iter() has returned
         self.in_processes = False

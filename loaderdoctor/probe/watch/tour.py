@@ -18,6 +18,7 @@ from .loops import Loop, Pass
 
 _WORTH_A_CUT = 2  # windows that the pass has still to go
 _BATCHES_IN_PASSING = 4
+_SLOW_WINDOWS = 3  # after which fewer batches will do
 _REPLAYED = 10  # times its length, for which the run goes on after a loader's only pass
 _PROGRAMS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn")
 
@@ -48,7 +49,9 @@ class Tour:
         assert window is not None and current is not None
         if loop is self.settled:
             return not is_looking and not window.passes_ended and any(one.trains for one in loops)
-        if loop.chosen or not (window.passes_ended or window.is_full()):
+        windows = (window.now - current.began / 1e9) / window.seconds
+        is_timed = windows >= (1 if current.batches >= window.head + window.needed else _SLOW_WINDOWS)
+        if loop.chosen or not (is_timed or loop.was_cut):
             return False
         measured = [self.settled] if self.settled else [one for one in loops if one.chosen]
         if loop.trains:  # unless it is zipped with the measured loop
@@ -59,7 +62,7 @@ class Tour:
         return is_in_the_way and current.batches >= _BATCHES_IN_PASSING
 
     def cut(self, current: Pass, stop: Callable[[], None]) -> None:
-        current.is_cut = True
+        current.is_cut = current.loop.was_cut = True
         recorder.emit(events.PassCut(id=current.id))
         if self.settled is not None:
             self._ends_at = self._ends_at or time.monotonic() + self._plan.linger_seconds / 2

@@ -146,7 +146,7 @@ class Watcher:
         current.started, current.in_processes = True, bool(workers)
         self.record(current, CALL_ITER)
         recorder.emit(events.PassStarted(id=current.id, settings=settings, workers=workers))
-        current.loop.settings = settings
+        current.began, current.loop.settings = current.entered, settings
         if current.loop.window is None:
             self._open_window(current.loop, current.entered)
 
@@ -290,7 +290,9 @@ class Watcher:
             loop.full_at, self.tour.settled = loop.window.now, loop
             recorder.emit(events.Settled(loop=loop.key, warm_up=loop.window.warm_up))
             if self.plan.mode == DIAGNOSE:
-                facts.record_schedule(loop)
+                for one in self.loops.values():
+                    if one is loop or (one.trains and one.is_under_way):
+                        facts.record_schedule(one)
                 self._begin_look(loop, loop.window)
 
     def _begin_look(self, loop: Loop, window: Window) -> None:

@@ -1,5 +1,7 @@
+from loaderdoctor.fix.spelling import argument
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
+from loaderdoctor.record.settings import uses_processes
 from loaderdoctor.record.units import duration, percent, plural
 from loaderdoctor.rules.rule import WORKER_COUNTS, Rule
 
@@ -18,7 +20,9 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     if share < WORTH_A_WARNING:
         return None
     where = f" Most of it is spent at `{found.location.source}`." if found.location else ""
-    once = "Do that work once, in __init__, before the workers start."
+    once = "If it only reads data, and keeps no file or connection open, do it once in __init__."
+    if uses_processes(model.settings) and not model.settings["persistent_workers"]:
+        once = f"Set {argument(loader, 'persistent_workers', True)}, so that each worker pays it once. {once}"
     fills = (
         "If a shuffle buffer fills there, put records or file names in it and decode them afterwards. "
         "A smaller buffer fills sooner too, but shuffles less. If files are listed or scanned, do that once, "
@@ -45,5 +49,5 @@ RULE = Rule(
     "slow-first-batch",
     EXPLANATION,
     check,
-    explains=("slow-sample-code", "io-wait", "stragglers", *WORKER_COUNTS),
+    explains=("slow-sample-code", "io-wait", "stragglers", "batch-transfer", *WORKER_COUNTS),
 )

@@ -1,3 +1,5 @@
+import math
+
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Finding, Trial
 from loaderdoctor.record.step import Preparation
@@ -35,7 +37,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         detail=(
             f"That is {duration(share * baseline.seconds_per_batch)} a {model.loader.unit}.{called} "
             f"Its slowest line is `{top.location.source}`, which computes on "
-            f"{'the CPU' if top.device == 'cpu' else top.device}.{runs}"
+            f"{'the CPU' if top.device == 'cpu' else top.device}.{runs} The share rests on "
+            f"{top.samples:,} sampled stacks, and is good to about {_margin(share, top.samples)} points."
         ),
         fix=_cure(model, top),
         location=top.location,
@@ -52,6 +55,10 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             "would_go_stale": top.reads_what_changes,
         },
     )
+
+
+def _margin(share: float, samples: int) -> int:
+    return math.ceil(200 * math.sqrt(share * max(0, 1 - share) / max(1, samples)))
 
 
 def _cure(model: Model, top: Preparation) -> str:

@@ -22,7 +22,10 @@ _WORK = {
         "emptying the GPU's cache",
         "Remove the call. It frees nothing that torch would not reuse, and the memory must be got again.",
     ),
-    "logging": ("logging", "Log less often, such as every hundred steps, or log less each time."),
+    "logging": (
+        "writing logs or results",
+        "Write less often, or less each time: append what is new, and do not write it all again.",
+    ),
     "drawing": ("drawing pictures", "Draw less often, or keep the numbers and draw them after training."),
 }
 

@@ -35,9 +35,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         return None
     restart = baseline.epoch.startup + baseline.epoch.shutdown
     # What the loop waits beyond the pace at which the workers finish batches.
-    hand_over = max(
-        0, min(baseline.epoch.wait / baseline.horizon.batches, model.period - model.fetch_wall / now)
-    )
+    waited = baseline.epoch.wait - baseline.epoch.elsewhere - model.first_fetch_seconds
+    hand_over = max(0, min(waited / baseline.horizon.batches, model.period - model.fetch_wall / now))
     return Finding(
         id=RULE.id,
         severity="warning",

@@ -14,7 +14,7 @@ dataset, so they miss changes that the loop makes to it between epochs; a sweep 
 
 def check(model: Model, trials: list[Trial]) -> Finding | None:
     baseline = model.baseline
-    saves = model.restart_share * (1 - 1 / baseline.horizon.epochs)
+    saves = (model.restart_share + model.share(model.first_fetch_seconds)) * (1 - 1 / baseline.horizon.epochs)
     if not uses_processes(model.settings) or baseline.horizon.one_iterator or saves < WORTH_A_WARNING:
         return None
     rebuilt = model.settings["persistent_workers"]
@@ -26,13 +26,15 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     if unsafe and not rebuilt:
         fix = f"{setting} would cure it, but is unsafe as the script stands. {unsafe.reason}"
     seconds = baseline.epoch.startup + baseline.epoch.shutdown
+    again = model.first_fetch_seconds
+    first_fetch = f" New workers then need {duration(again)} more for their first batch." if again else ""
     return Finding(
         id=RULE.id,
         severity="warning",
         summary=f"Each epoch starts its {describe_workers(model.settings)} anew",
         detail=(
             f"Starting by {model.settings['start_method']} and stopping takes {duration(seconds)} "
-            f"of a {duration(baseline.epoch.total)} epoch."
+            f"of a {duration(baseline.epoch.total)} epoch.{first_fetch}"
         ),
         fix=fix,
         location=model.loader.created_at,

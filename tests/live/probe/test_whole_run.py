@@ -5,7 +5,9 @@ import socket
 import pytest
 
 from loaderdoctor.fix.patch import make_patch, workers_flag
+from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Recommendation
+from loaderdoctor.search.sweep import Sweep
 from tests.live.lab import Lab
 
 pytestmark = pytest.mark.preload("torch")
@@ -77,6 +79,23 @@ def test_validation_is_reached_and_its_advice_applies_to_it_alone(project):
     counts = "exit(print(len(iter(val_loader)._workers), hasattr(iter(train_loader), '_workers')))"
     project.write(DATA + EPOCHS.format(after_training="").replace("for epoch", f"{counts}\nfor epoch"))
     assert project.cli("run", "--with", "result.json", "train.py").stdout == "2 False\n"
+
+
+def test_validation_is_timed_past_a_check_of_it_before_training(project):
+    loops = EPOCHS.format(after_training="").replace("for epoch", "validate(2)\nfor epoch")
+    validate = """
+@torch.no_grad()
+def validate(most):
+    for _, x in zip(range(most), val_loader):
+        model(x)
+"""
+    project.write(DATA + validate + loops.partition("    with torch")[0] + "    validate(9000)")
+    lab = lab_with_cuts(project)
+    ((model, other),) = Model.of_others(lab.result)
+    sweep = Sweep(lab.job.beside(lab.result.model_copy(update={"trials": other.trials})), model)
+    sweep.timer.is_live = False
+    row = sweep.try_candidate(model.candidate({"executor": "process", "num_workers": 2}))
+    assert (other.baseline.horizon.batches, row.status) == (9000, "ok"), row.reason
 
 
 def test_after_a_cut_the_script_never_gets_to_the_network(project):

@@ -139,6 +139,31 @@ def test_cut_passes_are_scaled_to_their_real_lengths(story):
     assert result.findings[0].loop_key == "val" and "loop-stall" in ids(result)
 
 
+def test_a_frameworks_check_before_training_is_not_taken_for_its_validation(story):
+    story.begin("val", 400)
+    story.steps(2, 0, val=0.05)
+    story.begin("train", 1000, trains=True)
+    story.steps(40, 0.02, train=0)
+    story.settle("train", epochs=3)
+    story.cut("train")
+    story.emit(events.Again(loop="val"))
+    story.begin("val", 400)
+    story.steps(30, 0, val=0.05)
+    story.cut("val")
+    assert story.result().whole_run.evaluation_data == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_short_loader_that_is_cycled_does_not_set_the_length_of_the_run(story):
+    story.begin("long", 1000, trains=True)
+    for _ in range(4):
+        story.begin("short", 10, trains=True)
+        story.steps(10, 0.01, long=0, short=0.01)
+        story.call("short", 0, CALL_END)
+    story.settle("short", epochs=7)
+    story.schedule("long", epochs=7)
+    assert story.result().baseline.run_seconds == pytest.approx(7 * 1000 * 0.02, rel=0.05)
+
+
 def test_a_save_at_every_tenth_epoch_counts_for_a_tenth(story):
     story.begin("train", 100, trains=True)
     story.steps(40, 0.01, train=0)

@@ -14,13 +14,14 @@ from ..core.sites import site_key, user_site
 from ..inspect.fingerprint import devices
 from ..protocol import events
 from ..protocol.plan import APPLY, AUDIT, DIAGNOSE
-from ..watch.loops import BACKWARD_PASSES_TO_TRAIN, KnownLoader, Loop, thread_number
+from ..watch.loops import KnownLoader, Loop, thread_number
 from ..watch.plain_source import NO_SETTINGS
 from ..watch.rhythm import BACKWARD, OPTIMIZER
 
 if TYPE_CHECKING:
     from ..context import Probe
 
+_BACKWARD_PASSES_TO_TRAIN = 2
 _UNFED_STEPS = 3
 _STEPS_TO_REPLACE_AN_OPTIMIZER = 16
 
@@ -53,6 +54,7 @@ def _outside_compiled_code(hook: Callable[[Any], None]) -> Callable[[Any, Any, A
 class Steps:
     def __init__(self, probe: Probe) -> None:
         self._probe = probe
+        self._is_first_run = probe.plan.mode == DIAGNOSE
         self._reset()
         on_fork(self._reset)
 
@@ -92,11 +94,12 @@ class Steps:
                 continue
             if not loop.trains:
                 loop.backward_passes += 1
+                loop.trains = loop.backward_passes >= _BACKWARD_PASSES_TO_TRAIN
                 if loop.trains:
                     self._note_training(loop, devices(tensors))
             if (loop.trains or loop.takes_with_gradients) and loop not in self._fed_by:
                 self._fed_by.append(loop)
-            if loop.full_at is None and watcher.plan.mode == DIAGNOSE:
+            if loop.rhythm.heeds_steps and loop.full_at is None and self._is_first_run:
                 watcher.note_beat(loop, BACKWARD)
 
     def _note_training(self, loop: Loop, on: list[str]) -> None:
@@ -121,7 +124,7 @@ class Steps:
                 self._forget_own_loop()
         self._other_steps, watcher = 0, self._probe.watcher
         for loop in self._fed_by:
-            if loop.full_at is None and watcher.plan.mode == DIAGNOSE:
+            if loop.rhythm.heeds_steps and loop.full_at is None and self._is_first_run:
                 watcher.note_beat(loop, OPTIMIZER)
         self._end_step()
 
@@ -137,7 +140,7 @@ class Steps:
                 self._forget_own_loop()
             return
         self._unfed += 1
-        if self._unfed >= _UNFED_STEPS and watcher.plan.mode == DIAGNOSE and worker_info() is None:
+        if self._unfed >= _UNFED_STEPS and self._is_first_run and (self._own or worker_info() is None):
             self._count_as_a_batch()
 
     def _forget_own_loop(self) -> None:
@@ -165,7 +168,7 @@ class Steps:
         known.call = ""
         recorder.emit(known.seen(NO_SETTINGS))
         loop = self._probe.watcher.loop_for(known, site)
-        loop.backward_passes = BACKWARD_PASSES_TO_TRAIN
+        loop.trains = True
         self._note_training(loop, self._devices)
         return loop
 

@@ -14,7 +14,6 @@ from .rhythm import Rhythm
 from .window import Window
 
 PASS_ATTRIBUTE = "_loaderdoctor_pass"  # on a fetcher: the id of the pass that it serves
-BACKWARD_PASSES_TO_TRAIN = 2
 
 
 def main_thread() -> int:
@@ -71,6 +70,7 @@ class Loop:
         self.window: Window | None = None
         self.current: Pass | None = None
         self.backward_passes = 0
+        self.trains = False
         self.settings: Settings = {}
         self.thread = 0  # that takes its batches
         self.takes_with_gradients = False
@@ -82,10 +82,6 @@ class Loop:
         self.full_at: float | None = None
         self.waited = 0  # nanoseconds
         self.waves = 0  # how often a pool's caller went from taking results back to sending tasks
-
-    @property
-    def trains(self) -> bool:
-        return self.backward_passes >= BACKWARD_PASSES_TO_TRAIN
 
     @property
     def is_under_way(self) -> bool:

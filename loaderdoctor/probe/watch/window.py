@@ -88,7 +88,7 @@ class Window:
             self._second_step = 0
         before, self.now = self.batches, now
         self.batches += count
-        if before < max(self.head, self._resumed_at):
+        if before < self.head or before < self._resumed_at:
             self.opened = now
             if before < 2:
                 self.warm = now  # the first step may compile or tune for minutes

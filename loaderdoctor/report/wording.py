@@ -84,7 +84,7 @@ def _little_preparing(baseline: Baseline) -> str:
     if not baseline.preparation:
         return "your loop waits for no loader, and was not seen preparing data"
     source = baseline.preparation[0].called_at.source
-    return f"your loop spends {percent(baseline.preparation_share)} of its time on data, at `{source}`"
+    return f"your loop spends {percent(baseline.preparation_share)} of its time on data, mostly at `{source}`"
 
 
 def ceiling(result: Result) -> str | None:

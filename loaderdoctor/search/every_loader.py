@@ -25,7 +25,7 @@ def sweep_every_loader(job: Job, model: Model) -> None:
         else:
             job.note(f"No setting to change for {other_model.loader.name}. {other.no_recommendation_because}")
     if advised:
-        result.recommendation = _joined(model, advised)
+        result.recommendation = join_advice(model, advised)
         result.no_recommendation_because = None
 
 
@@ -53,7 +53,7 @@ def _sweep_other(
     other.recommendation, other.no_recommendation_because = own.recommendation, own.no_recommendation_because
 
 
-def _joined(tuned: Model, advised: list[tuple[Model, Recommendation]]) -> Recommendation:
+def join_advice(tuned: Model, advised: list[tuple[Model, Recommendation]]) -> Recommendation:
     first_model, first = advised[0]
     joined = first.model_copy(deep=True)
     if first_model is not tuned:

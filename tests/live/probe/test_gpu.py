@@ -94,6 +94,15 @@ def test_the_wait_is_the_devices_idle_time_and_findings_name_the_measured_line(
     assert not expected or expected[1] in alarms(result)[expected[0]]["location"]["source"]
 
 
+@pytest.mark.parametrize(
+    ("options", "share"),
+    [("--prepare 0.06 --step 0.04 --read-back item --pin", 0.6), ("--prepare 0.02 --step 0.08", 0)],
+)
+def test_preparing_counts_only_where_the_device_stands_idle_for_it(device, options, share):
+    baseline = device.measure("profile", f"--load 0 {options}")["baseline"]
+    assert baseline["data_share"] == pytest.approx(share, abs=0.2)
+
+
 def test_one_long_pause_hides_no_wait(device):
     result = device.measure("profile", "--workers 2 --load 0.2 --step 0.025 --pause 3 --pin")
     device.record("One pause of 3 s", f"{result['baseline']['wait_share']:.1%}", "75% by design")

@@ -8,6 +8,7 @@ from loaderdoctor.fix.patch import make_patch, workers_flag
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Recommendation
 from loaderdoctor.search.sweep import Sweep
+from loaderdoctor.system import stacks
 from tests.live.lab import Lab
 
 pytestmark = pytest.mark.preload("torch")
@@ -43,7 +44,9 @@ def lab_with_cuts(project):
 
 
 @WITH_OPTIMIZER
-def test_a_loop_with_no_loader_is_split_into_data_stalls_and_model(project):
+@pytest.mark.parametrize("refusal", [None, "this system refuses tracing"])
+def test_a_loop_with_no_loader_is_split_into_data_stalls_and_model(project, monkeypatch, refusal):
+    monkeypatch.setattr(stacks, "why_no_tracing", lambda pid: refusal)
     project.write(
         DATA
         + """

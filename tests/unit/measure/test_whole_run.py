@@ -10,6 +10,7 @@ from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.rows import CALL_BATCH, CALL_END, CALL_ITER, CallRow, FetchRow, StallRow
 from loaderdoctor.probe.watch.loops import KnownLoader
 from loaderdoctor.report import wording
+from loaderdoctor.report.pages import html_report, markdown_report
 from tests.unit.simulation import INLINE, MAIN, SITE, Script, Silent, nanoseconds, new_result, rows
 
 
@@ -135,6 +136,8 @@ def test_cut_passes_are_scaled_to_their_real_lengths(story):
     assert {name: 400 * shares[name] for name in expected} == pytest.approx(expected, rel=0.03)
     assert sum(shares[name] for name in (*expected, "training_data")) == pytest.approx(1)
     assert wording.headline(result).startswith("Your run spends 62% of its time waiting for val,")
+    for page in (html_report(result), markdown_report(result)):
+        assert page.count("Evaluation: data") == 1 and page.index("Evaluation: data") < page.index("Why:")
     assert (result.verdict, result.loaders[1].needs_cuts) == ("input-bound", ["train"])
     assert result.findings[0].loop_key == "val" and "loop-stall" in ids(result)
 

@@ -59,7 +59,7 @@ def test_no_code_of_the_scripts_is_run_for_it(read):
 def test_reading_a_frame_keeps_nothing_alive_and_spoils_no_locals(read):
     schedule = read("""
         import weakref
-        def inner():
+        def inner(rate=0.1):
             options = locals()
             batch()
             return options
@@ -67,7 +67,7 @@ def test_reading_a_frame_keeps_nothing_alive_and_spoils_no_locals(read):
             teacher = set()
             alive = weakref.ref(teacher)
             for epoch in range(epochs):
-                assert "options" in inner()
+                assert "rate" in inner()
                 del teacher
                 assert alive() is None
                 while True:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections import Counter
 from inspect import CO_GENERATOR
@@ -166,14 +167,16 @@ class Tracer:
         assert statement is not None and statement.statement is not None
         arguments = node.arguments = node.arguments or Node(running.file, None)
         node.needs.add(arguments)
-        arguments.needs.update(
-            call for call in statement.inner.values() if call is not node and span.holds(call.span)
-        )
+        earlier = itertools.takewhile(lambda call: call is not node, statement.inner.values())
+        arguments.needs.update(call for call in earlier if span.holds(call.span))
+        is_exact = node is statement or span is not statements.EVERYTHING
         for name, place in statement.statement.reads:
             if span.holds(place):
                 found = values.values_along(running.frame, name)
                 arguments.needs.update(self._bound(running, name, found))
-                node.touches_model |= values.is_a_model(found[-1]) or values.has_gradient(found[-1])
+                node.touches_model |= values.has_gradient(found[-1]) or (
+                    is_exact and values.is_a_model(found[-1])
+                )
                 node.reads.update(map(id, found))
                 if name not in statement.statement.picks_from:  # which may pick what was stored long ago
                     arguments.may_need.update(self._stores.get(id(found[0]), ()))

@@ -6,6 +6,8 @@ from loaderdoctor.probe.protocol.plan import STEADY_ONLY
 from loaderdoctor.record.result import OtherLoop, Recommendation, Result
 from loaderdoctor.search.sweep import Sweep
 
+_SWEEP_AGAIN = "Its loaders were tuned in turn. Sweep again after this change: the first may then gain more."
+
 
 def sweep_every_loader(job: Job, model: Model) -> None:
     result = job.result
@@ -67,6 +69,7 @@ def join_advice(tuned: Model, advised: list[tuple[Model, Recommendation]]) -> Re
             joined.verify += [line for line in advice.verify if line not in joined.verify]
             joined.data = joined.data if advice.data == "identical" else advice.data
         if model is not tuned and model.loader.trains:  # it feeds the same loop
+            joined.verify += [] if _SWEEP_AGAIN in joined.verify else [_SWEEP_AGAIN]
             low, high = joined.interval
             joined.speedup *= advice.speedup
             joined.interval = low * advice.interval[0], high * advice.interval[1]

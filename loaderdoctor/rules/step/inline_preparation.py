@@ -27,7 +27,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     what = f"{top.function}()" if is_a_call and not top.function.startswith("<") else "one statement"
     rest = f", {percent(top.share)} in {what}" if share - top.share >= 0.05 else f", in {what}"
     called = f" It is called at {top.called_at}." if is_a_call else ""
-    runs = f" It runs about {top.line_runs:,.0f} times a {model.loader.unit}." * (
+    runs = f" It runs at least {top.line_runs:,.0f} times a {model.loader.unit}." * (
         top.line_runs >= _ONE_BY_ONE
     )
     return Finding(

@@ -148,6 +148,28 @@ def test_tracing_keeps_no_steps_objects_alive(traced):
     assert "x = make()" in traced(script)
 
 
+def test_an_inner_loop_is_not_followed_turn_by_turn(traced, monkeypatch):
+    entered, enter = [], Tracer._enter
+    monkeypatch.setattr(Tracer, "_enter", lambda *arguments: entered.append(enter(*arguments)))
+    body = "x = make(sum(number for number in range(20_000))); model(x)"
+    assert len(traced(in_a_loop(body))) == 1 and len(entered) < 2000
+
+
+def test_a_step_that_ends_inside_the_call_that_is_handed_the_data(traced):
+    script = """
+    def learn(x):
+        model(x)
+        step()
+    for _ in range(4):
+        learn(make())
+    """
+    assert set(traced(script)) == {"make"}
+
+
+def test_a_comprehensions_variable_carries_nothing_into_the_next_step(traced):
+    assert "make" in traced(in_a_loop("model(make([number for number in range(3)]))"))
+
+
 def test_a_buffer_that_the_loop_adds_to_would_go_stale(traced):
     before = """
     class Agent:

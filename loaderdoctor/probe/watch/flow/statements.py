@@ -36,15 +36,20 @@ class Statement:
         self.stores_in: list[Name] = []  # `name[key] = value`
         self.calls_on: list[Name] = []  # `name.method(value)`, for its effect
 
-    def add(self, node: ast.AST) -> None:
+    def add(self, node: ast.AST, own: frozenset[str] = frozenset()) -> None:
+        """`own` are the variables of the comprehensions around the node, which never leave them."""
         name = _name(node)
+        targets = (part for loop in getattr(node, "generators", ()) for part in ast.walk(loop.target))
+        own |= {part.id for part in targets if isinstance(part, ast.Name)}
+        if name is not None and name[0] in own:
+            return
         if name is None:
             if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
                 self.stores_in += filter(None, [_name(_without_items(node))])
             elif isinstance(node, ast.Subscript) and (holder := _name(node.value)):
                 self.picks_from.add(holder)
             for child in ast.iter_child_nodes(node):
-                self.add(child)
+                self.add(child, own)
         elif isinstance(getattr(node, "ctx", None), ast.Store):
             self.binds.append(name)
         else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import sys
 from collections import Counter
 from inspect import CO_GENERATOR
@@ -24,6 +23,9 @@ _COMPILED = "torch/_dynamo/eval_frame.py"
 _CLOSE_LOOKS = 3  # at a statement in one step. Later turns of its loop show nothing new.
 _WORTH_SAMPLING = 0.03  # of the traced time
 _MAX_LINES = 400
+_MOST_LINES = 50_000  # in one call
+_MOST_CALLS = 256  # of one function in a step, that are followed
+_LONGEST_NS = 8_000_000_000
 _UNDISTURBED_SECONDS = 1.0
 _FUSE = Fuse()
 
@@ -38,8 +40,10 @@ class _Running:
         self.variables: dict[object, Node] = {}
         self.node: Node | None = None  # the statement under way
         self.call: Node | None = None  # its latest call
+        self.calls: set[Node] = set()  # all that this run of it has made
         self.is_close = False  # whether this run of the statement is looked at closely
-        self.since = 0
+        self.is_new = False  # it was called while tracing
+        self.since = self.lines = 0
 
 
 class Tracer:
@@ -51,6 +55,8 @@ class Tracer:
         self._stores: dict[int, set[Node]] = {}  # by the container's id
         self._looks: Counter[Node] = Counter()
         self._lines: Counter[tuple[CodeType, int]] = Counter()
+        self._calls: dict[CodeType, int] = {}  # in this step
+        self._runs_model: set[CodeType] = set()
         self._devices: dict[tuple[str, int], str] = {}
         self._forward: FrameType | None = None
         self._steps = self._began = 0
@@ -66,7 +72,8 @@ class Tracer:
     def begin_step(self) -> None:
         self._steps += 1
         self._looks.clear()
-        if sys.gettrace() is not None:
+        self._calls.clear()
+        if sys.gettrace() is not None or (self._began and perf_counter_ns() - self._began > _LONGEST_NS):
             return
         self._is_on, self._began, caller = True, self._began or perf_counter_ns(), None
         # Up to 3.12, Python writes a traced frame's variables back, over what another thread set meanwhile.
@@ -120,11 +127,16 @@ class Tracer:
         while running is not None:
             for node in filter(None, (running.node, running.call)):
                 node.is_model = True
+            self._runs_model.add(running.frame.f_code)
             running = running.caller
 
     def _call(self, frame: FrameType, _event: str, _value: Any) -> Any:
         code = frame.f_code
         if self._forward is not None or self._is_in_loader():
+            return None
+        calls = self._calls[code] = self._calls.get(code, 0) + 1
+        if calls > _MOST_CALLS and code not in self._runs_model and code.co_name not in _FORWARDS:
+            self._pass_over(frame, calls)
             return None
         caller, is_users = self._running.get(frame.f_back), is_user_file(code.co_filename)  # type: ignore[arg-type]
         call = self._note_call(caller, frame) if caller else None
@@ -143,6 +155,14 @@ class Tracer:
         frame.f_trace_lines = False
         return self._on_result
 
+    def _pass_over(self, frame: FrameType, calls: int) -> None:
+        """Tracing each turn of an inner loop would make a step last minutes."""
+        frame.f_trace = None
+        if is_user_file(frame.f_code.co_filename):
+            self._lines[frame.f_code, frame.f_lineno] += 1
+        if not calls % _MOST_CALLS and perf_counter_ns() - self._began > _LONGEST_NS:
+            self.stop()
+
     def _result(self, frame: FrameType, event: str, value: Any) -> Any:
         """Of a call whose lines are not followed."""
         if event == "return" and frame is self._forward:
@@ -160,6 +180,7 @@ class Tracer:
         if key not in statement.inner or caller.is_close:
             statement.inner[key], call.span = call, statements.running_span(caller.frame)
             self._link_arguments(caller, call, call.span)
+            caller.calls.add(call)
         return call
 
     def _link_arguments(self, running: _Running, node: Node, span: Span) -> None:
@@ -167,8 +188,7 @@ class Tracer:
         assert statement is not None and statement.statement is not None
         arguments = node.arguments = node.arguments or Node(running.file, None)
         node.needs.add(arguments)
-        earlier = itertools.takewhile(lambda call: call is not node, statement.inner.values())
-        arguments.needs.update(call for call in earlier if span.holds(call.span))
+        arguments.needs.update(call for call in running.calls if call is not node and span.holds(call.span))
         is_exact = node is statement or span is not statements.EVERYTHING
         for name, place in statement.statement.reads:
             if span.holds(place):
@@ -193,6 +213,7 @@ class Tracer:
     def _enter(self, frame: FrameType, caller: _Running | None) -> None:
         call = caller.call if caller else None
         running = self._running[frame] = _Running(frame, call or self._root, caller)
+        running.is_new = True
         if frame.f_code.co_flags & CO_GENERATOR:
             running.variables = self._suspended.setdefault((id(frame), frame.f_code), {})
         if (
@@ -220,6 +241,9 @@ class Tracer:
             return None
         if event == "line":
             self._lines[frame.f_code, frame.f_lineno] += 1
+            running.lines += 1
+            if running.lines == _MOST_LINES and running.is_new and frame.f_code not in self._runs_model:
+                frame.f_trace_lines = False
             if running.node is None or running.statements.get(frame.f_lineno) is not running.node.statement:
                 self._end_statement(running)
                 self._begin_statement(running)
@@ -259,6 +283,7 @@ class Tracer:
             node.arguments.needs.update(node.inner.values())
             self._note_effects(running, node, node.statement)
         running.node = running.call = None
+        running.calls.clear()
 
     def _note_effects(self, running: _Running, node: Node, statement: Statement) -> None:
         for name in statement.binds:

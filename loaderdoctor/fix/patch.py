@@ -57,7 +57,7 @@ def make_patch(
 
 def advised_candidate(result: Result, model: Model, advice: Recommendation) -> Candidate:
     candidate = model.candidate(advice.settings)
-    for loader in {one.key: one for one in result.loaders if one.key in advice.loaders}.values():
+    for loader in result.advised_others:
         candidate = candidate.changed(advice.loaders[loader.key], loader)
     return candidate
 

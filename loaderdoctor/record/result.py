@@ -458,6 +458,12 @@ class Result(Record):
         return next((loader for loader in self.loaders if loader.loop_key == other.loop_key), None)
 
     @property
+    def advised_others(self) -> list[Loader]:
+        """The loaders besides the tuned one that the advice changes, each once."""
+        keys = self.recommendation.loaders if self.recommendation else {}
+        return list({loader.key: loader for loader in self.loaders if loader.key in keys}.values())
+
+    @property
     def advised_trial(self) -> Trial | None:
         loader, advice = self.tuned_loader, self.recommendation
         if loader is None or advice is None or not advice.settings:

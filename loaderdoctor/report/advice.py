@@ -53,7 +53,7 @@ def in_plain_words(result: Result) -> str:
     if changes.get("start_method") == "fork":
         said.append("With fork, the workers will share your process's memory, and need no copy of the data.")
     said += [text for name, text in _MEANINGS.items() if changes.get(name)]
-    for other in {one.key: one for one in result.loaders if one.key in advice.loaders}.values():
+    for other in result.advised_others:
         if helpers := _about_helpers(other, advice.loaders[other.key]):
             said.append(f"For {other.name}: {helpers[0].lower()}{helpers[1:]}")
     return " ".join(filter(None, [*said, _about_the_step(result), _about_imports(advice)]))

@@ -17,12 +17,15 @@ _NOTICEABLE_SECONDS = 0.015
 _LISTED = 10
 
 
+def _fetches_of(loop: Loop, trip: Pass) -> list[Fetch]:
+    later = min((one.calls[0].host_entered for one in loop.passes if one.id > trip.id), default=math.inf)
+    return [fetch for fetch in loop.fetches if trip.calls[0].host_entered <= fetch.started < later]
+
+
 def _by_worker(loop: Loop, trip: Pass) -> list[list[Fetch]]:
-    later = [other.calls[0].host_entered for other in loop.passes if other.id > trip.id]
     found = defaultdict(list)
-    for fetch in loop.fetches:
-        if trip.calls[0].host_entered <= fetch.started < min(later, default=float("inf")):
-            found[fetch.pid].append(fetch)
+    for fetch in _fetches_of(loop, trip):
+        found[fetch.pid].append(fetch)
     return [found[pid] for pid in trip.workers]
 
 
@@ -51,9 +54,8 @@ def first_batch(recording: Recording, loop: Loop) -> FirstBatch | None:
     """What every pass paid. One that was paid only once is no part of a pass."""
     delays = []
     for trip in (trip for trip in loop.passes if not trip.skipped):
-        later = min((one.calls[0].host_entered for one in loop.passes if one.id > trip.id), default=math.inf)
-        inline = [fetch for fetch in loop.fetches if trip.calls[0].host_entered <= fetch.started < later]
-        walls = [fetch.read_wall for fetch in (_by_worker(loop, trip) or [inline])[0]]
+        fetches = _by_worker(loop, trip)[0] if trip.workers else _fetches_of(loop, trip)
+        walls = [fetch.read_wall for fetch in fetches]
         if len(walls) > 1:
             call, usual = trip.batches[0], fmean(walls[1:])
             waited = call.host_left - max(call.host_entered, trip.workers_ready)

@@ -53,7 +53,17 @@ def write_pictures(folder: Path) -> None:
 
 
 def sweep(name: str, command: list[str], out: Path, *options: str) -> tuple[dict, float]:
-    words = ["sweep", "--json", "--out", str(out), "--epochs", str(EPOCHS[name]), *options, *command]
+    words = [
+        "sweep",
+        "--json",
+        "--no-cures",
+        "--out",
+        str(out),
+        "--epochs",
+        str(EPOCHS[name]),
+        *options,
+        *command,
+    ]
     began = time.monotonic()
     done = subprocess.run([*LOADERDOCTOR, *words], stdin=subprocess.DEVNULL, capture_output=True, check=True)
     return json.loads(done.stdout), time.monotonic() - began

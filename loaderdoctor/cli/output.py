@@ -27,7 +27,7 @@ def present(
     config = config or Config()
     shared = [*(["--python", config.python] if config.python else []), *result.command]
     loader = result.tuned_loader
-    if result.recommendation:
+    if (advice := result.recommendation) and (advice.cured_script is None or advice.cured_script.files):
         words = ["loaderdoctor", "run", "--with", str(folder.path / RESULT_FILE), *shared]
         say_code(console, f"Or, unedited: {shlex.join(words)}", style="")
     elif (
@@ -49,6 +49,7 @@ def shared_flags(result: Result, config: Config) -> list[str]:
     for name in ("python", "loader", "epochs", "skip_steps"):
         if value := getattr(config, name):
             words += [f"--{name.replace('_', '-')}", str(value)]
+    words += ["--no-cures"] * (not config.cures)
     if guard is not None and guard.level == "off":
         return [*words, "--no-guard"]
     return words + [word for path in (guard.allowed if guard else []) for word in ("--allow-write", path)]

@@ -18,7 +18,7 @@ def read_config(flags: dict[str, Any], only: Container[str] | None = None) -> Co
     given = {name: value for name, value in flags.items() if name in Config.model_fields}
     given["allow_write"] = list(given.get("allow_write") or []) or None
     given.update({name: given.get(name) or None for name in ("exhaustive", "strict")})
-    given.update({name: False if flags.get(f"no_{name}") else None for name in ("guard", "overlay")})
+    given.update({name: False if flags.get(f"no_{name}") else None for name in ("guard", "overlay", "cures")})
     return load_config(Path(flags["config"]) if flags.get("config") else None, given, Path(), only)
 
 

@@ -13,7 +13,7 @@ def run(
     python: options.Python = None,
     config: options.ConfigFile = None,
 ) -> None:
-    """Run a script for real, with a sweep's recommended settings.
+    """Run a script for real, with a sweep's recommended settings and cures.
 
     It runs to its end and writes its own files. Output, signals and exit status pass through.
     """

@@ -26,6 +26,9 @@ def sweep(
     confirm: Annotated[
         str | None, typer.Option(metavar="N", help="Add this many pairs of fresh runs to the confirmation.")
     ] = None,
+    no_cures: Annotated[
+        bool, typer.Option("--no-cures", help="Settings only: try no edit of the dataset's code.")
+    ] = False,
     loader: options.Loader = None,
     out: options.Out = None,
     resume: Annotated[
@@ -44,7 +47,7 @@ def sweep(
     json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Diagnose a script, search its loader's settings and confirm the best.
+    """Diagnose a script, search its loader's settings and cures for its code, and confirm the best.
 
     Options come before the script. All that follows it is the script's.
     """

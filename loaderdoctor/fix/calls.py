@@ -112,6 +112,54 @@ class CallEdit:
         self._source.drop_import_if_unused(self._node.func)
         self._arguments.rename(name)
 
+    def _plain_dataset(self) -> cst.BaseExpression:
+        dataset = self._arguments.get("dataset")
+        if self._loader.call != "DataLoader" or dataset is None:
+            raise NoSafeEdit(f"{self._loader.created_at} does not pass a dataset to DataLoader itself.")
+        return dataset
+
+    def _explain(self, why: str) -> None:
+        self._source.comment(self._source.statements_around(self._node)[0], why)
+
+    def wrap_dataset(self, module: str, wrapper: str, arguments: list[str], why: str) -> None:
+        dataset = self._plain_dataset()
+        if any(isinstance(one, cst.For | cst.While) for one in self._source.ancestors(self._node)):
+            raise NoSafeEdit("The loader is built in a loop, and each would fill a cache of its own.")
+        self._source.require(module, wrapper)
+        rest = "".join(f", {one}" for one in arguments).replace("{", "{{").replace("}", "}}")
+        self._source.wrap(dataset, f"{wrapper}({{}}{rest})")
+        self._explain(why)
+
+    def fetch_whole_batches(self, why: str) -> None:
+        arguments, dataset = self._arguments, self._plain_dataset()
+        names = ("batch_size", "shuffle", "sampler", "drop_last", "generator")
+        given = {name: self._operand(node) for name in names if (node := arguments.get(name))}
+        if arguments.unpacked is not None or "batch_size" not in given:
+            raise NoSafeEdit("The loader's batch size is not spelt out in its call.")
+        rows = self._source.code(dataset) if isinstance(dataset, cst.Name | cst.Attribute) else None
+        if rows is None:  # it is needed twice
+            if not self._source.always_runs(self._node):
+                raise NoSafeEdit("The dataset is built inside the loader's call, and has no name.")
+            rows = self._source.unused_name("rows")
+            self._source.insert_before(
+                self._source.statements_around(self._node)[0], f"{rows} = {self._source.code(dataset)}"
+            )
+            arguments.set("dataset", rows)
+        seeded = f", generator={given['generator']}" if "generator" in given else ""
+        random, in_turn = f"RandomSampler({rows}{seeded})", f"SequentialSampler({rows})"
+        shuffle = given.get("shuffle", "False")
+        order = {"True": random, "False": in_turn}.get(shuffle, f"{random} if {shuffle} else {in_turn}")
+        order = given.get("sampler", order)
+        for name in ("BatchSampler", "RandomSampler", "SequentialSampler"):
+            if name == "BatchSampler" or ("sampler" not in given and name in order):
+                self._source.require("torch.utils.data", name)
+        arguments.set("batch_size", "None")
+        for name in ("shuffle", "drop_last"):
+            arguments.remove(name)
+        drops = given.get("drop_last", "False")
+        arguments.set("sampler", f"BatchSampler({order}, {given['batch_size']}, drop_last={drops})")
+        self._explain(why)
+
     def use_pool(self, other: FromModule) -> None:
         if self._arguments.unpacked is not None:
             raise NoSafeEdit("The pool's arguments are unpacked from elsewhere.")

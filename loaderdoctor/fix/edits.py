@@ -26,11 +26,8 @@ _WITHOUT_WORKERS = ", and drop any persistent_workers, prefetch_factor, timeout 
 
 def edits_for(model: Model, candidate: Candidate, others: Sequence[Loader] = ()) -> list[Edit]:
     """`others` are the script's loaders besides the tuned one."""
-    edits = [
+    return [
         edit for one in (model.loader, *others) for edit in _of_loader(model, one, candidate.changes_of(one))
-    ]
-    return edits + [
-        Edit(instruction=one.instruction, code=one.code, location=one.location) for one in candidate.edits
     ]
 
 

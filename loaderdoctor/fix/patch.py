@@ -1,7 +1,7 @@
 """Turns a candidate into a patch, a command, or both."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import libcst as cst
 import libcst.matchers as match
 
 from loaderdoctor.fix.diffs import diffs
+from loaderdoctor.fix.editing import Editing, Rewrite
 from loaderdoctor.fix.invocation import Invocation
 from loaderdoctor.fix.origins import Origins
 from loaderdoctor.fix.pool_calls import call_plainly
@@ -40,12 +41,17 @@ class Fix:
 
 
 def write_fix(
-    result: Result, typed: list[str], python: str, candidate: Candidate, caps: Mapping[str, int] = {}
+    result: Result,
+    typed: list[str],
+    python: str,
+    candidate: Candidate,
+    caps: Mapping[str, int] = {},
+    cures: Sequence[Rewrite] = (),
 ) -> Fix:
     """Changes nothing. `caps` are the most workers that other loaders can safely have, by key."""
     try:
         edit = _Edit(result, candidate, typed, python)
-        edit.apply(candidate, caps)
+        edit.apply(candidate, caps, cures)
         files = [file for file in edit.files() if file[1] != file[2]]
     except (cst.CSTValidationError, cst.ParserSyntaxError) as reason:
         raise NoSafeEdit(str(reason)) from None
@@ -99,19 +105,15 @@ class _Edit:
         for path, file in self._origins.outside.files.items():
             yield path, file.original, file.edited(), "utf-8-sig"
 
-    def apply(self, candidate: Candidate, caps: Mapping[str, int]) -> None:
+    def apply(self, candidate: Candidate, caps: Mapping[str, int], cures: Sequence[Rewrite]) -> None:
+        editing = Editing(self.sources, lambda: self._values.call(candidate.tuned), set())
+        for cure in cures:
+            cure(editing)
         changed = [(one, changes) for one in self._loaders if (changes := candidate.changes_of(one))]
         self._values.apply({one.key: _arguments(one, changes) for one, changes in changed}, caps)
         for loader, changes in changed:
             self._change_the_rest(loader, changes)
         self._values.finish()
-        for edit in candidate.edits:
-            source = self.sources.of(edit.location.file)
-            found = source.at(edit.location, match.SimpleStatementLine())
-            if len(found) != 1:
-                raise NoSafeEdit(f"{edit.location} holds no simple statement.")
-            body = cst.ensure_type(cst.parse_statement(edit.code), cst.SimpleStatementLine).body
-            source.replace(found[0], found[0].with_changes(body=body))
 
     def _model_of(self, loader: Loader) -> Model:
         others = (model for model, _ in Model.of_others(self._result) if model.loader.key == loader.key)

@@ -12,7 +12,7 @@ from loaderdoctor.config.options import Config
 from loaderdoctor.measure import clusters
 from loaderdoctor.measure.recording import Recording
 from loaderdoctor.probe.protocol import events
-from loaderdoctor.probe.protocol.plan import Plan
+from loaderdoctor.probe.protocol.plan import CacheState, Plan
 from loaderdoctor.record.base import locations_in
 from loaderdoctor.record.result import GuardReport, Result
 from loaderdoctor.record.settings import Settings
@@ -66,6 +66,7 @@ class Job:
         """
         self.typed = typed
         self.version: Version | None = None  # that every run is of
+        self.cache: CacheState = ""  # of a cure's cache, in timed runs
         self.budget = config.budget if budget is None else budget
         self.pick = pick or config.loader
         self.result = result
@@ -75,6 +76,7 @@ class Job:
         self.once_because: str | None = None
         self.advised: dict[str, Settings] = {}  # the advice so far, for other loaders and pools
         self._whole = self
+        self._last_version: Version | None = None
         self._keeps_notes = True
         self._store = store
         self._clock = clock
@@ -109,7 +111,12 @@ class Job:
     def beside(self, result: Result, keeps_notes: bool = True) -> "Job":
         """For another loop of the same script. It shares this job's budget, runner and stored result."""
         job = copy.copy(self)
-        job.result, job._whole, job._keeps_notes = result, self, keeps_notes
+        job.result, job._keeps_notes = result, keeps_notes
+        return job
+
+    def with_cache(self, state: CacheState) -> "Job":
+        job = copy.copy(self)
+        job.cache = state
         return job
 
     def run(
@@ -119,7 +126,8 @@ class Job:
             raise NoMoreRuns
         result, version = self._whole.result, version or self.version
         self.progress.begin(what)
-        result.script_starts += self.runner.would_start(plan)
+        result.script_starts += self.runner.would_start(plan) or version is not self._whole._last_version
+        self._whole._last_version = version
         recording = self.runner.run(plan, min(seconds, self.seconds_left), self.progress.alive, version)
         result.script_starts += recording.restarts
         self.result.script_starts = result.script_starts

@@ -26,6 +26,10 @@ def start() -> None:
         from .core.relocation import Relocation
 
         Relocation(*probe.plan.moved).install()
+    if probe.plan.cured:
+        from .core import cured_sources
+
+        cured_sources.install(probe.plan.cured)
     sys.meta_path.insert(0, probe.imports)
     if probe.plan.mode != APPLY:
         _begin_trial(probe)

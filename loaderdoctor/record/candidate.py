@@ -1,21 +1,11 @@
-"""One way to change the script: settings for each loader, plus edits of its source."""
+"""One way to change the script: settings for each loader."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from loaderdoctor.errors import OwnFault
-from loaderdoctor.record.base import Location
 from loaderdoctor.record.result import Loader
 from loaderdoctor.record.settings import Settings, changes_from, combine, describe, in_force
-
-
-@dataclass(frozen=True)
-class SourceEdit:
-    """Puts `code` in place of the statement at `location`."""
-
-    location: Location
-    instruction: str
-    code: str
 
 
 @dataclass(frozen=True)
@@ -24,7 +14,6 @@ class Candidate:
 
     tuned: Loader = field(compare=False, repr=False)
     loaders: Mapping[str, Settings]  # by key, in full. A loader that is left out stays as it is.
-    edits: tuple[SourceEdit, ...] = ()
 
     @classmethod
     def as_it_is(cls, tuned: Loader) -> "Candidate":
@@ -46,8 +35,8 @@ class Candidate:
     @property
     def overrides(self) -> Settings:
         """For the probe, which can change only the tuned loader of a script that is not edited."""
-        if self.edits or len(self.loaders) > 1:
-            raise OwnFault("A candidate that edits code or several loaders cannot be run by overrides.")
+        if len(self.loaders) > 1:
+            raise OwnFault("A candidate for several loaders cannot be run by overrides.")
         return self.changes
 
     def changes_of(self, loader: Loader) -> Settings:

@@ -12,6 +12,7 @@ from loaderdoctor.probe.protocol.kinds import KINDS, Kind
 from loaderdoctor.record.base import Location as Location
 from loaderdoctor.record.base import Record
 from loaderdoctor.record.checks import Check, Run
+from loaderdoctor.record.cures import CuredScript, CureTrial
 from loaderdoctor.record.hangs import Hang, UnevenRanks
 from loaderdoctor.record.inside import Inside
 from loaderdoctor.record.options import Option
@@ -347,6 +348,7 @@ class Trial(Record):
     because: Reason | None = None
     reason: str | None = None
     baseline: bool = False
+    cures: list[str] = []  # of the dataset's code, with which it ran
     seconds_per_batch: float | None = Field(None, gt=0)
     wait_share: float | None = None
     step_seconds: float | None = None
@@ -377,6 +379,10 @@ class Recommendation(Record):
     interval: tuple[float, float]
     run_speedup: float | None = None  # of the whole run, as projected
     loaders: dict[str, CheckedSettings] = {}  # what changes in other loaders, by key
+    cures: list[str] = []  # of the dataset's code, inside the patch
+    settings_speedup: float | None = None  # beside cures: the best that settings alone reached
+    memory_saved: int | None = None  # by all workers
+    cured_script: CuredScript | None = None
     pairs: int = 0
     live_pairs: int = 0  # of those, in one process
     data: DataVerdict = "identical"
@@ -460,6 +466,10 @@ class Result(Record):
     others: list[OtherLoop] = []
     findings: list[Finding] = []
     trials: list[Trial] = []
+    cures: list[CureTrial] = []
+    cured_trials: list[
+        Trial
+    ] = []  # of settings on the cured code. With a cache, of the epochs after the first.
     recommendation: Recommendation | None = None
     no_recommendation_because: str | None = None
     unconfirmed: Unconfirmed | None = None
@@ -487,6 +497,8 @@ class Result(Record):
     @property
     def advised_trial(self) -> Trial | None:
         loader, advice = self.tuned_loader, self.recommendation
+        if advice is not None and advice.cures:
+            return next((trial for trial in self.trials if trial.cures), None)
         if loader is None or advice is None or not advice.settings:
             return None
         same = (t for t in self.trials if changes_from(loader.settings, t.settings) == advice.settings)

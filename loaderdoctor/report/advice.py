@@ -49,7 +49,8 @@ def in_plain_words(result: Result) -> str:
     if advice is None or loader is None:
         return ""
     changes = advice.settings
-    said = [_about_cpus(changes), _about_helpers(loader, changes)]
+    said = [f"{cure.summary}." for cure in result.cures if not cure.left_out_because]
+    said += [_about_cpus(changes), _about_helpers(loader, changes)]
     if changes.get("start_method") == "fork":
         said.append("With fork, the workers will share your process's memory, and need no copy of the data.")
     said += [text for name, text in _MEANINGS.items() if changes.get(name)]

@@ -132,6 +132,8 @@ def time_bars(result: Result) -> list[Bar]:
 
 
 def _family(trial: Trial) -> str:
+    if trial.cures:
+        return "cured"
     executor = trial.settings.get("executor")
     return str(trial.settings.get("start_method", "fork") if executor == "process" else executor)
 

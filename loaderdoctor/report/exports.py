@@ -24,7 +24,7 @@ def trial_rows(result: Result) -> list[dict[str, Any]]:
     advised, advice = result.advised_trial, result.recommendation
     return [
         {
-            "settings": describe(trial.settings),
+            "settings": describe(trial.settings) + ", cured" * bool(trial.cures),
             **{name: trial.settings.get(name) for name in _SETTINGS},
             **{name: getattr(trial, name) for name in _FIGURES},
             "advised": trial is advised,

@@ -57,6 +57,8 @@ def about_the_rows(result: Result) -> list[str]:
             f"Its first trial, which findings and remarks quote, took {duration(best.seconds_per_batch)} "
             f"({ratio(own.seconds_per_batch / best.seconds_per_batch)}x)."
         )
+    if best and best.cures:
+        said.append("The advised row runs the cured code, and the others the script's own.")
     if result.advised_others:
         said.append("These rows change one loader. The headline's gain is for all the changes together.")
     if own and own.seconds_per_batch and baseline:

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from loaderdoctor.record import units
 from loaderdoctor.record.result import Result
-from loaderdoctor.report import advice, changes, charts, flames, run_parts, tables, text, wording
+from loaderdoctor.report import advice, changes, charts, cures, flames, run_parts, tables, text, wording
 
 _BLOCKS = {"step": "█", "wait": "░", "startup": "▒"}
 _BAR_COLUMNS = 40
@@ -38,6 +38,7 @@ def _environment(**options: Any) -> Environment:
         tables=tables,
         run_parts=run_parts,
         changes=changes,
+        cures=cures,
     )
     return environment
 

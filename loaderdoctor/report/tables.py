@@ -68,7 +68,14 @@ def trials(result: Result) -> Table:
         measured = [duration(shown.seconds), percent(wait), f"{ratio(shown.speed)}x"] if shown else [""] * 3
         predicted = [_prediction(trial)] * predicts
         expected = [duration(time) if time else "" for time in predicted]
-        rows.append([describe(trial.settings), *expected, *measured, _remark(result, trial)])
+        rows.append(
+            [
+                describe(trial.settings) + ", cured" * bool(trial.cures),
+                *expected,
+                *measured,
+                _remark(result, trial),
+            ]
+        )
         numbers = [*predicted, *((shown.seconds, wait, shown.speed) if shown else (None, None, None))]
         keys.append([rows[-1][0], *("" if n is None else round(n, 9) for n in numbers), rows[-1][-1]])
     said = ["Each row is one setting.", *figures.about_the_rows(result)]

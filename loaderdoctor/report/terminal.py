@@ -12,7 +12,7 @@ from rich.text import Text
 
 from loaderdoctor.record.result import Finding, Result
 from loaderdoctor.record.units import plural
-from loaderdoctor.report import advice, charts, run_parts, tables, wording
+from loaderdoctor.report import advice, charts, cures, run_parts, tables, wording
 from loaderdoctor.report.text import printable
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
@@ -117,6 +117,9 @@ def _show_answer(console: Console, result: Result, length: _Length) -> None:
         if finding.severity == "error" or not result.recommendation:
             say(console, f"{wording.fix_label(result, finding)} {_unsaid(result, finding.fix)}", indent=3)
     _show_advice(console, result, length)
+    if not (result.recommendation and result.recommendation.cures):
+        for line in cures.left_out(result)[:1]:
+            say(console, line, "dim")
     notes = wording.notes(result)
     notes += [wording.guard_level(result.guard)] if result.guard and result.guard.level != "kernel" else []
     for note in notes if length.all_notes else notes[:1]:
@@ -151,6 +154,9 @@ def _show_details(console: Console, result: Result) -> None:
         show_table(console, tables.ranks(result.baseline))
     if len(result.trials) > 1:
         _show_trials(console, result)
+    for table in cures.all_tables(result):
+        show_table(console, table)
+        say(console, table.caption, "dim")
     for note in wording.notes(result):
         say(console, note, "yellow")
 

@@ -5,7 +5,7 @@ from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Baseline, Finding, GuardReport, Location, Recommendation, Result
 from loaderdoctor.record.settings import combine, describe, describe_workers
 from loaderdoctor.record.traces import Timeline
-from loaderdoctor.record.units import duration, percent, plural, ratio
+from loaderdoctor.record.units import duration, percent, plural, ratio, size
 from loaderdoctor.report import proof, run_parts
 from loaderdoctor.report.advice import Step
 
@@ -203,6 +203,14 @@ def promise(result: Result) -> str:
     own = [f"{'training ' * bool(others)}{measured(advice)}"] if advice.speedup != 1 or not others else []
     run = f" The whole run: about {ratio(advice.run_speedup)}x." if advice.run_speedup else ""
     data = proof.about_the_data(advice.data, advice.compared)
+    if advice.memory_saved:
+        low, high = map(ratio, advice.interval)
+        speed = (
+            own if advice.interval[0] > 1 else [f"{ratio(advice.speedup)} times the speed ({low} to {high})"]
+        )
+        own, run = [f"{size(advice.memory_saved)} less memory in the workers", *speed], ""
+    if (advice.settings_speedup or 0) > 1:
+        run += f" Settings alone reach {ratio(advice.settings_speedup or 1)}x."
     return f"Measured {' and '.join([*own, *others])}, {data}.{run}"
 
 
@@ -236,6 +244,8 @@ def gain(advice: Recommendation) -> str:
     """For a headline."""
     if advice.loaders and advice.run_speedup and advice.run_speedup > advice.speedup:
         return f"The whole run can be about {ratio(advice.run_speedup)}x faster."
+    if advice.memory_saved and advice.interval[0] <= 1:
+        return f"Its workers can do with {size(advice.memory_saved)} less memory."
     return f"It can run {ratio(advice.speedup)}x faster."
 
 

@@ -8,7 +8,7 @@ from loaderdoctor.errors import UsageError
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Finding, OtherLoop, Result, Trial
 from loaderdoctor.record.settings import Settings
-from loaderdoctor.rules.agreement import Answer, agree
+from loaderdoctor.rules.agreement import Answer, agree, agree_with_cures
 from loaderdoctor.rules.rule import FailureRule, ResultRule, Rule
 
 # Causes stand before their symptoms, which settles the order of findings that would save the same time.
@@ -111,7 +111,8 @@ def find(result: Result, always: Collection[str] = ()) -> list[Finding]:
             findings.append((finding, 1.0))
     if model := Model.of(result):
         answer = _answer(result, result.recommendation.settings if result.recommendation else {})
-        found = _of_loop(model, result.trials, always, answer)
+        found = _of_loop(model, [row for row in result.trials if not row.cures], always, answer)
+        agree_with_cures(found, result)
         findings += [(one, model.loader.run_share or 1) for one in found]
     for model, other in Model.of_others(result):
         changes = result.recommendation.loaders.get(model.loader.key, {}) if result.recommendation else {}
@@ -132,7 +133,8 @@ def _rank(finding: Finding, run_share: float) -> tuple[int, bool, float]:
 def _answer(sweep: Result | OtherLoop, changes: Settings) -> Answer | None:
     is_open = isinstance(sweep, Result) and sweep.unconfirmed is not None
     has_ended = sweep.recommendation or sweep.no_recommendation_because
-    return Answer(changes, sweep.trials) if has_ended and not is_open else None
+    is_cured = bool(sweep.recommendation and sweep.recommendation.cures)
+    return Answer(changes, sweep.trials, is_cured) if has_ended and not is_open else None
 
 
 def _of_loop(

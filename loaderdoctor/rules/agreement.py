@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from loaderdoctor.fix.spelling import workers_setting
 from loaderdoctor.model.bottleneck import Model
-from loaderdoctor.record.result import Finding, Reason, Trial
+from loaderdoctor.record.result import Finding, Reason, Result, Trial
 from loaderdoctor.record.settings import Settings, changes_from
 from loaderdoctor.rules.rule import WORKER_COUNTS, Rule
 
@@ -16,6 +16,7 @@ class Answer(NamedTuple):
 
     changes: Settings  # none, where it advises nothing
     trials: list[Trial]
+    is_cured: bool = False
 
 
 def agree(finding: Finding, rule: Rule, model: Model, answer: Answer) -> None:
@@ -39,6 +40,9 @@ def agree(finding: Finding, rule: Rule, model: Model, answer: Answer) -> None:
         elif rule.id in WORKER_COUNTS:
             finding.fix = f"Set {workers_setting(model.loader, changes['num_workers'])}."
         return
+    if answer.is_cured:
+        finding.fix = "Make the advised change. With the cured code, no setting for this gained enough."
+        return
     rows = [row for row in answer.trials if cures(changes_from(model.settings, row.settings))]
     if not rows or any(row.because in _UNDECIDED for row in rows):
         return
@@ -54,3 +58,13 @@ def agree(finding: Finding, rule: Rule, model: Model, answer: Answer) -> None:
     finding.fix = f"{rule.other_cure} {tried}".strip()
     if is_timed and not rule.other_cure:
         finding.severity = "note"
+
+
+def agree_with_cures(findings: list[Finding], result: Result) -> None:
+    advised = [
+        cure for cure in result.cures if result.recommendation and cure.id in result.recommendation.cures
+    ]
+    for finding in findings:
+        own = [cure.summary for cure in advised if not cure.left_out_because and finding.id in cure.answers]
+        if own:
+            finding.fix, finding.is_measured = f"{'. '.join(own)}, as advised.", True

@@ -4,6 +4,7 @@ from loaderdoctor.job import OUT_OF_BUDGET, Job
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.plan import STEADY_ONLY
 from loaderdoctor.record.result import OtherLoop, Recommendation, Result
+from loaderdoctor.search.curing import may_help
 from loaderdoctor.search.sweep import Sweep
 from loaderdoctor.verify.proof import Proof, Prover
 
@@ -31,11 +32,23 @@ def sweep_every_loader(job: Job, model: Model) -> bytes | None:
             advised.append((other_model, other.recommendation))
         else:
             job.note(f"No setting to change for {other_model.loader.name}. {other.no_recommendation_because}")
+    job.advised = {one.loader.key: advice.settings for one, advice in advised if one is not model}
+    if cured := _cure(job, model, prover):
+        advised, proof = [(model, cured[0]), *(one for one in advised if one[0] is not model)], cured[1]
     if not advised or proof is None:
         return None
     result.recommendation = join_advice(model, advised)
     result.no_recommendation_because = result.unconfirmed = None
     return _hand_over(result.recommendation, proof, model)
+
+
+def _cure(job: Job, model: Model, prover: Prover) -> tuple[Recommendation, Proof] | None:
+    job.result.cures, job.result.cured_trials = [], []
+    if not may_help(job, model):
+        return None
+    from loaderdoctor.search.curing.choice import cure_the_code  # its parser takes a while to import
+
+    return cure_the_code(job, model, prover)
 
 
 def _hand_over(advice: Recommendation, proof: Proof, tuned: Model) -> bytes | None:

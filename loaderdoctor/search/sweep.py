@@ -39,6 +39,7 @@ class Sweep:
         self.timer = Timer(job, model)
         self._prover = prover
         self.proof: Proof | None = None  # of the advice
+        self.rows[:] = [row for row in self.rows if not row.cures]
         # On --resume, what the budget cut short is tried again. Skipped rows with no code are decided anew.
         self.rows[:] = [
             row for row in self.rows if row.status != "skipped" or row.because not in (None, Reason.BUDGET)
@@ -48,7 +49,10 @@ class Sweep:
     def _best(self) -> Trial:
         """Threads make the script depend on loaderdoctor, so they are for when nothing else will do."""
         plain = rank(self.model, [row for row in self.rows if not self._needs_loaderdoctor(row)])[0]
-        return plain if self._gain(plain) >= intervals.WORTH_AN_EDIT else rank(self.model, self.rows)[0]
+        return plain if self._gain(plain) >= intervals.WORTH_AN_EDIT else self.ranked()[0]
+
+    def ranked(self) -> list[Trial]:
+        return rank(self.model, self.rows)
 
     def _needs_loaderdoctor(self, row: Trial) -> bool:
         is_new = row.settings["executor"] == "thread" != self.model.settings["executor"]
@@ -70,16 +74,16 @@ class Sweep:
             self.model, self.model.candidate()
         )
         for _ in range(_MAX_REHEARSALS):
-            self._search()
+            self.search()
             if self._best.baseline and self._replace_stale_baseline():
-                self._search()
+                self.search()
             best = self._best
             if best.baseline:
                 result.no_recommendation_because = self._why_nothing_won()
                 return
             confirmation = Confirmation(self.job, self.model, self.timer, self._prover, best)
             confirmation.run()
-            self._rule_out(best, confirmation.hazard)
+            self.rule_out(best, confirmation.hazard)
             if best.status == "ok":
                 self._conclude(best, confirmation)
                 return
@@ -183,7 +187,7 @@ class Sweep:
             )
         return "No setting was measurably faster."
 
-    def _search(self) -> None:
+    def search(self) -> None:
         for candidate in grid(self.model, self.job.config):
             self._add_row(candidate, may_prune=False)
         for stage in stages(self.model, self.job.config):
@@ -241,7 +245,7 @@ class Sweep:
         fresh = seconds_for(sides[1], True)  # the rehearsal's two runs take about as long as a fresh pair
         return intervals.MIN_PAIRS * pair + fresh_pair + (self.job.config.confirm * fresh_pair or fresh)
 
-    def _rule_out(self, best: Trial, hazard: Hazard | None) -> None:
+    def rule_out(self, best: Trial, hazard: Hazard | None) -> None:
         if hazard is None:
             return
         self.hazards.append(hazard)

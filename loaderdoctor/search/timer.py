@@ -19,7 +19,7 @@ from loaderdoctor.record.traces import Timeline
 from loaderdoctor.record.units import duration
 from loaderdoctor.record.version import Version
 from loaderdoctor.verify.hazard import Hazard
-from loaderdoctor.verify.new_faults import watch_the_rules
+from loaderdoctor.verify.new_faults import model_of, watch_the_rules
 
 _LAUNCH_SECONDS = 0.5
 _PAUSE, _PATIENCE = 2.5, 5  # times the usual step, and times the expected length of a trial
@@ -88,6 +88,7 @@ class Timer:
             may_cut=bool(loader.needs_cuts) and self._job.may_cut_passes,
             cuts=loader.needs_cuts,
             cycle=baseline.cycle,
+            cache=self._job.cache,
             skip_steps=self._job.config.skip_steps if baseline.skipped_seconds else 0,
         )
         if not live:
@@ -137,7 +138,11 @@ class Timer:
         return self.is_live and not self._job.runner.would_start(self.plan(self._model.candidate(), True))
 
     def time_the_fix(
-        self, candidate: Candidate, patched: tuple[Version, Loader] | None, watches: bool
+        self,
+        candidate: Candidate,
+        patched: tuple[Version, Loader] | None,
+        watches: bool,
+        verb: str = "Confirming, in a fresh run,",
     ) -> tuple[Trial, Hazard | None]:
         """In a fresh run, of the patched script where there is one. `watches` runs the rules on it too."""
         plan, version, timed = self.plan(candidate, live=False)._replace(rival=STEADY_ONLY), None, candidate
@@ -150,9 +155,15 @@ class Timer:
             plan = plan._replace(rival=0)
         if watches:
             plan = plan._replace(mode=DIAGNOSE, looks=False, rival=0)
-        row, recording = self._run("Confirming, in a fresh run,", timed, plan, version)
-        is_timed = watches and row.seconds_per_batch
-        return row, watch_the_rules(recording, self._model, timed) if is_timed else None
+        row, recording = self._run(verb, timed, plan, version)
+        is_judged = (
+            watches and row.seconds_per_batch and plan.cache != "warm"
+        )  # its samples repeat on purpose
+        return row, watch_the_rules(recording, self._model, timed) if is_judged else None
+
+    def last_model(self, patched: Candidate) -> Model | None:
+        """Of the last trial that was watched."""
+        return model_of(self._last, self._model, patched)
 
     def _without_pause(self, row: Trial, verb: str, candidate: Candidate, plan: Plan) -> Trial:
         """In a live process, an evaluation or a checkpoint may fall inside a trial, which is then redone."""
@@ -172,7 +183,8 @@ class Timer:
         self, verb: str, candidate: Candidate, plan: Plan, version: Version | None = None
     ) -> tuple[Trial, Recording]:
         job, loader, expected = self._job, self._model.loader, self.seconds_for(candidate, not plan.live)
-        what = f"{verb} {candidate if candidate.changes else 'the script as it is'}"
+        is_as_it_is = not (candidate.changes or version or job.version)
+        what = f"{verb} {'the script as it is' if is_as_it_is else candidate}"
         # A script may leave the loop for good, and go on to something long.
         patience = _PATIENCE * expected + 2 * job.config.hang_timeout + self._model.baseline.observed.total
         recording = job.run(what, plan, patience if plan.live else math.inf, version)

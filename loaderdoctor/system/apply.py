@@ -1,15 +1,41 @@
-"""A real run with the recommended settings."""
+"""A real run with the recommended settings and cures."""
 
+import hashlib
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 from loaderdoctor.errors import UsageError
-from loaderdoctor.probe.protocol.plan import APPLY, Plan
+from loaderdoctor.probe.protocol.plan import APPLY, CuredFile, Plan
+from loaderdoctor.record.cures import CuredScript
 from loaderdoctor.record.result import Result
 from loaderdoctor.system.command import Command
 from loaderdoctor.system.environment import probed_environment
+
+
+def _cured_files(cured: CuredScript) -> list[CuredFile]:
+    """The cures were proved for the files as they were."""
+    if cured.files is None:
+        raise UsageError(
+            "This result does not hold the cures, as they hold a secret or are not UTF-8. Apply "
+            "its fix.patch."
+        )
+    for one in cured.files:
+        if not os.path.isfile(one.file):
+            raise UsageError(
+                f"The cures are for {one.file}, which is not here. Run this where the sweep ran."
+            )
+        if hashlib.sha256(Path(one.file).read_bytes()).hexdigest() != one.digest:
+            raise UsageError(
+                f"{one.file} has changed since the sweep, so its cures may no longer be right. If "
+                "you applied "
+                "fix.patch, run the script without loaderdoctor. Otherwise sweep it again."
+            )
+    return [
+        CuredFile(path=os.path.realpath(one.file), digest=one.digest, edits=one.edits) for one in cured.files
+    ]
 
 
 def become_script(command: Command, result: Result) -> NoReturn:
@@ -22,8 +48,13 @@ def become_script(command: Command, result: Result) -> NoReturn:
         settings = dict(result.recommendation.settings)
         if settings.pop("cpu_affinity", None) and hasattr(os, "sched_getaffinity"):
             settings["cpu_affinity"] = sorted(os.sched_getaffinity(0))  # this job may have other CPUs
-        others = result.recommendation.loaders or None
-        plan = Plan(APPLY, settings, loader=loader.key if settings or not others else None, others=others)
+        cured = result.recommendation.cured_script
+        keys = cured.keys if cured else {}
+        others = {keys.get(key, key): its for key, its in result.recommendation.loaders.items()} or None
+        tuned = keys.get(loader.key, loader.key) if settings or not (others or cured) else None
+        plan = Plan(
+            APPLY, settings, loader=tuned, others=others, cured=_cured_files(cured) if cured else None
+        )
         environment = probed_environment(plan)
     sys.stdout.flush()
     sys.stderr.flush()

@@ -54,6 +54,8 @@ class ScriptRunner:
         self._input = stdin or ReplayedInput(None)
         self._checkout = checkout
         self._variables: Mapping[str, str | None] = {}
+        self._version: Version | None = None
+        self._of_the_version = contextlib.ExitStack()
         self._cgroups = Cgroups()
         self.guard = Guard(config, command.typed)
         self._secrets = secrets.known_secrets(command.typed, os.environ)
@@ -68,23 +70,31 @@ class ScriptRunner:
     def run(
         self, plan: Plan, seconds: float, alive: Callable[[str], None], version: Version | None = None
     ) -> Recording:
+        try:
+            if version is not self._version:
+                self.close()
+                self._enter(version)
+            recording = self._run(plan, seconds, alive)
+            if self._version and self._version.files and self._checkout:
+                recording.name_as_in(str(self._checkout.copy), str(self._checkout.repository))
+            return recording
+        finally:
+            if self._launch is None:
+                self._of_the_version.close()
+
+    def _enter(self, version: Version | None) -> None:
+        """It stays in force for as long as a live script of it is up."""
         if version is None:
-            return self._run(plan, seconds, alive)
-        self.close()
-        own = self._command, self._checkout, self._variables
-        with contextlib.ExitStack() as stack:
-            try:
-                if version.files:
-                    self._checkout = stack.enter_context(in_a_copy(version, self._place_for_copies))
-                if version.typed is not None:
-                    self._command = parse_command(version.typed, self._config.python)
-                self._variables = version.variables
-                recording = self._run(plan, seconds, alive)
-                if self._checkout:
-                    recording.name_as_in(str(self._checkout.copy), str(self._checkout.repository))
-                return recording
-            finally:
-                self._command, self._checkout, self._variables = own
+            return
+        self._of_the_version.callback(self._leave, self._command, self._checkout)
+        self._version, self._variables = version, version.variables
+        if version.files:
+            self._checkout = self._of_the_version.enter_context(in_a_copy(version, self._place_for_copies))
+        if version.typed is not None:
+            self._command = parse_command(version.typed, self._config.python)
+
+    def _leave(self, command: Command, checkout: Checkout | None) -> None:
+        self._command, self._checkout, self._variables, self._version = command, checkout, {}, None
 
     @functools.cached_property
     def _place_for_copies(self) -> Path:
@@ -114,6 +124,10 @@ class ScriptRunner:
 
     def close(self) -> None:
         """Ends a live script."""
+        with self._of_the_version:
+            self._stop()
+
+    def _stop(self) -> None:
         try:
             if self._launch and self._supervisor:
                 self._end(self._launch, self._supervisor, Recording())
@@ -125,7 +139,7 @@ class ScriptRunner:
 
     def _supervise(self, plan: Plan, deadline: float, alive: Callable[[str], None]) -> Recording:
         if self.would_start(plan):
-            self.close()
+            self._stop()
             self._start(plan)
         launch, supervisor = self._launch, self._supervisor
         assert launch and supervisor

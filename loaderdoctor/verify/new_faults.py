@@ -24,7 +24,7 @@ def new_trouble(before: list[Finding], after: list[Finding]) -> Finding | None:
     return next((finding for finding in after if is_grave(finding) and finding.id not in known), None)
 
 
-def watch_the_rules(recording: Recording, model: Model, patched: Candidate) -> Hazard | None:
+def model_of(recording: Recording, model: Model, patched: Candidate) -> Model | None:
     """Of a fresh run with the fix."""
     loops = read_loops(recording)
     loader = next(
@@ -33,11 +33,18 @@ def watch_the_rules(recording: Recording, model: Model, patched: Candidate) -> H
     if loader is None:
         return None
     loader.tuned, loader.settings = True, patched.settings
-    baseline = measure_baseline(recording, loops, loader, model.baseline.horizon.epochs)
+    return Model(
+        model.machine, loader, measure_baseline(recording, loops, loader, model.baseline.horizon.epochs)
+    )
+
+
+def watch_the_rules(recording: Recording, model: Model, patched: Candidate) -> Hazard | None:
+    if (fixed := model_of(recording, model, patched)) is None:
+        return None
     own = model.loader.model_copy(update={"tuned": True})
     before, after = (
         rules.find(Result(verdict=model.verdict, machine=model.machine, loaders=[one], baseline=figures))
-        for one, figures in ((own, model.baseline), (loader, baseline))
+        for one, figures in ((own, model.baseline), (fixed.loader, fixed.baseline))
     )
     if (finding := new_trouble(before, after)) is None:
         return None

@@ -1,5 +1,6 @@
 """Proves the very fix that a sweep would hand over."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from loaderdoctor.verify.hazard import Hazard, of_this_kind
 from loaderdoctor.verify.rehearsal import Outcome, Pair, Rehearsal
 
 if TYPE_CHECKING:
+    from loaderdoctor.fix.editing import Rewrite
     from loaderdoctor.fix.patch import Fix
 
 _READ_BACK = ("executor", "num_workers", "start_method", "persistent_workers", "prefetch_factor")
@@ -35,21 +37,45 @@ class Proof:
     no_patch_because: str | None = None
     reached: dict[str, Settings] = field(default_factory=dict)  # what the fix changes, by loader
     patched: tuple[Version, Loader] | None = None  # to time it: the swept loader as that version knows it
+    keys: dict[str, str] = field(default_factory=dict)  # of the loaders, without the fix and with it
 
 
 class Prover:
     def __init__(self, job: Job, tuned: Model) -> None:
         self._job = job
         self._rehearsal = Rehearsal(job, tuned)
+        self._exact = Rehearsal(job, tuned, is_exact=True)
 
-    def prove(self, model: Model, candidate: Candidate, earlier: dict[str, Settings]) -> Proof:
+    def prove_cures(self, model: Model, cures: "Sequence[Rewrite]") -> Proof:
+        """With the script's own settings, every byte must be the same."""
+        proof = self._of_the_patch(model, model.candidate(), cures, self._exact)
+        if isinstance(proof, str):
+            return _unproved(model.settings, proof)
+        if proof.hazard is None and (
+            proof.verdict != "identical" or not all(one.count for one in proof.compared)
+        ):
+            return _unproved(
+                model.settings,
+                "Two runs of the script as it is differ, so the cure cannot be proved bit for bit.",
+            )
+        return proof
+
+    def prove(
+        self,
+        model: Model,
+        candidate: Candidate,
+        earlier: dict[str, Settings],
+        cures: "Sequence[Rewrite]" = (),
+    ) -> Proof:
         """`earlier` is the advice for other loaders, which the fix holds too."""
         for loader in self._job.whole_result.loaders:
             if loader.key in earlier and loader.key not in candidate.loaders:
                 candidate = candidate.changed(earlier[loader.key], loader)
-        proof = self._of_the_patch(model, candidate)
+        proof = self._of_the_patch(model, candidate, cures, self._rehearsal)
         if isinstance(proof, Proof):
             return proof
+        if cures:  # overrides would leave them out
+            return _unproved(candidate.settings, proof)
         known = {one.key for one in self._job.whole_result.loaders if one.traits.has_dataset}
         others = {key: settings for key, settings in earlier.items() if key in known}
         outcome = self._rehearsal.of_overrides(model, candidate.changes, others)
@@ -60,7 +86,9 @@ class Prover:
             judged.caveats += lost_by_going_inline(self._job.whole_result, self._job.typed, model.loader)
         return judged
 
-    def _of_the_patch(self, model: Model, candidate: Candidate) -> Proof | str:
+    def _of_the_patch(
+        self, model: Model, candidate: Candidate, cures: "Sequence[Rewrite]", rehearsal: Rehearsal
+    ) -> Proof | str:
         """Or why there is none."""
         from loaderdoctor.fix.patch import write_fix  # its parser takes a while to import
         from loaderdoctor.fix.refusal import NoSafeEdit
@@ -74,11 +102,13 @@ class Prover:
             return "The task is a library's function, so a patch that calls it could not be rehearsed."
         while True:
             try:
-                fix = write_fix(job.whole_result, job.typed, job.config.python or "python", candidate, caps)
+                fix = write_fix(
+                    job.whole_result, job.typed, job.config.python or "python", candidate, caps, cures
+                )
             except NoSafeEdit as reason:
                 return harmful or str(reason)
             unchanged = fix.version.undone() if fix.version.files else None
-            outcome = self._rehearsal.of_versions(unchanged, fix.version, model, calls_tasks)
+            outcome = rehearsal.of_versions(unchanged, fix.version, model, calls_tasks)
             if outcome.no_baseline and outcome.no_baseline.code is not Reason.BUDGET and fix.version.files:
                 return f"The script does not run in a copy of its folder. {outcome.no_baseline.text}"
             proof = self._judge(outcome, model, candidate)
@@ -105,6 +135,7 @@ class Prover:
                     return f"A patch was rehearsed, and did not take effect: {name} was still {now}."
             if pair.loader and pair.loader.key == model.loader.key:
                 proof.patched = _as_patched(fix.version, model.loader, pair, outcome)
+        proof.keys = {pair.before.key: pair.after.key for pair in outcome.pairs}
         proof.fix, proof.caveats = fix, [*fix.caveats, *proof.caveats]
         return proof
 
@@ -131,6 +162,10 @@ class Prover:
             if not model.loader.tasks and (changes := _changes(pair))
         }
         return Proof(None, outcome.verdict, outcome.caveats, outcome.compared, reached=reached)
+
+
+def _unproved(settings: Settings, reason: str) -> Proof:
+    return Proof(of_this_kind(settings, reason, Reason.UNCHECKED))
 
 
 def _changes(pair: Pair) -> Settings:

@@ -97,8 +97,10 @@ class Outcome:
 class Rehearsal:
     """The unchanged script is run once, however many changes are held against it."""
 
-    def __init__(self, job: Job, model: Model) -> None:
+    def __init__(self, job: Job, model: Model, is_exact: bool = False) -> None:
+        """`is_exact` allows no rounding, and fetches the same indices in each pass."""
         self._job = job
+        self._is_exact = is_exact
         self._model = model
         self._may_cut = job.may_cut_passes
         self._baselines: dict[tuple[object, ...], Take] = {}
@@ -194,6 +196,7 @@ class Rehearsal:
         return plan._replace(
             batches=max(count, _FEWEST_BATCHES, min(AUDITED_BATCHES, 2 * tuned.baseline.cycle + 2)),
             may_cut=self._may_cut,
+            repeats=self._is_exact,
             collates_alone=job.whole_result.kind == "verify",
             stream_seconds=linger,
             awaited=[one.dataset for one in seen],
@@ -226,6 +229,9 @@ def _read(recording: Recording, model: Model, plan: Plan) -> Take:
         take.tasks = read_task_audit(recording, model.loader, plan.settings)
     else:
         take.audits = read_audits(recording)
+    if plan.repeats:  # without its sketch, a field is compared by its bytes alone
+        for batch in recording.of(events.Delivered):
+            batch.fields = [(*field[:4], None) for field in batch.fields]
     return take
 
 

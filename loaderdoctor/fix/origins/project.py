@@ -58,11 +58,11 @@ class Project:
     def path_of(self, node: ast.AST) -> Path:
         return self._paths[self.module_of(node)]
 
-    def place_of(self, node: ast.expr) -> Location:
+    def place_of(self, node: ast.expr | ast.stmt) -> Location:
         path = self.path_of(node)
         return Location(file=str(path).removeprefix(os.getcwd() + os.sep), line=node.lineno)
 
-    def span_of(self, node: ast.expr) -> tuple[tuple[int, int], ...]:
+    def span_of(self, node: ast.expr | ast.stmt) -> tuple[tuple[int, int], ...]:
         """Lines and columns, in characters."""
         lines = self._lines[self.path_of(node)]
         ends = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset)
@@ -90,14 +90,18 @@ class Project:
         return None
 
     @functools.cached_property
-    def calls(self) -> list[ast.Call]:
-        """In all the files."""
+    def modules(self) -> list[ast.Module]:
         found = list(filter(None, map(self.module, self._entries)))
         for module in found:
             for name, level in _imports(module) if len(found) < _MOST_FILES else ():
                 if (other := self.imported(name, level, module)) and other not in found:
                     found.append(other)
-        return [one for module in found for one in ast.walk(module) if isinstance(one, ast.Call)]
+        return found
+
+    @functools.cached_property
+    def calls(self) -> list[ast.Call]:
+        """In all the files."""
+        return [one for module in self.modules for one in ast.walk(module) if isinstance(one, ast.Call)]
 
 
 def _imports(module: ast.Module) -> Iterator[tuple[str, int]]:

@@ -10,7 +10,7 @@ import threading
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 from ..core.recorder import observer, on_fork, recorder
 from ..core.sharding import worker_info
@@ -35,10 +35,18 @@ def _key_of(indices: Any) -> int:
     return zlib.crc32(repr(fingerprint(indices)).encode())
 
 
+class _Again(NamedTuple):
+    """Indices that come in each pass. They must get other draws each time, or frozen ones would not show."""
+
+    indices: Any
+    turn: int
+
+
 class _PinnedOrder:
     """Draws the head of each pass from a fixed seed, whatever the iterator itself draws."""
 
     def __init__(self) -> None:
+        self.turn = 0  # if set, the head is that of the first pass
         self.sampler: Any = None
         self.head: list[Any] = []
         self.is_random = False
@@ -48,12 +56,17 @@ class _PinnedOrder:
         with randomness.pinned(number):
             before = randomness.global_states(), state.summarise_all({"": sampler})["generators"]
             self.sampler, self._rest = sampler, iter(sampler)
-            self.head = list(itertools.islice(self._rest, count))
+            head = list(itertools.islice(self._rest, count))
+            is_kept = (
+                self.turn > 1 and len(head) == len(self.head) == count
+            )  # a short pass has them all anyway
+            self.head = self.head if is_kept else head
             now = randomness.global_states(), state.summarise_all({"": sampler})["generators"]
         self.is_random = now != before
 
     def __iter__(self) -> Iterator[Any]:
-        return itertools.chain(self.head, self._rest)
+        head = [_Again(one, self.turn) for one in self.head] if self.turn else self.head
+        return itertools.chain(head, self._rest)
 
     def __len__(self) -> int:
         return len(self.sampler)
@@ -99,6 +112,7 @@ class Audit:
             randomness.seed_globals(audited.passes + self.plan.stream_seed)
             return
         order, sampler = audited.order, shadow._index_sampler
+        order.turn = audited.passes * self.plan.repeats
         order.draw(order.sampler if sampler is order else sampler, audited.passes, self.most_batches)
         # A private generator: each new iterator draws from the loader's, which the sampler shares.
         generator = sys.modules["torch"].Generator().manual_seed(audited.passes + self.plan.stream_seed)
@@ -162,6 +176,7 @@ class Audit:
 
     def fetch(self, original: Callable[[Any, Any], Any], fetcher: Any, indices: Any) -> Any:
         pass_id = getattr(fetcher, PASS_ATTRIBUTE, IN_WORKER if worker_info() else None)
+        indices, turn = indices if type(indices) is _Again else (indices, 0)
         if pass_id is None:
             return original(fetcher, indices)
         stream = hasattr(fetcher, "dataset_iter")
@@ -174,7 +189,7 @@ class Audit:
             return original(fetcher, indices)
         is_serial = self.plan.serial_threads and threading.current_thread() is not threading.main_thread()
         with self._lock if is_serial else contextlib.nullcontext():
-            seeds: Any = contextlib.nullcontext() if stream else randomness.pinned(_key_of(indices))
+            seeds: Any = contextlib.nullcontext() if stream else randomness.pinned(_key_of(indices) + turn)
             with seeds:
                 batch = self._watched_fetch(original, fetcher, indices, pass_id, number)
         if number in _STATE_LOOKS:

@@ -146,12 +146,15 @@ class Rounds:
         is_last = self._passes[current.loop.loader.key] == _ROUNDS or current.id in self._only_passes
         if is_last and current.loop.trains and current.is_cut and not self.audit.is_playing:
             self._play_unreached()
+        key = current.loop.loader.key
+        if self._plan.repeats and is_last and self._passes[key] < _ROUNDS and not self.audit.is_playing:
+            self._play(key)
 
     def _play_the_rest(self, current: Pass) -> None:
         """Where the script cannot be led to its next round, the probe takes that round itself."""
         self._play_unreached()
         key = current.loop.loader.key
-        is_again = self._passes[key] < _ROUNDS and current.id not in self._only_passes
+        is_again = self._passes[key] < _ROUNDS and (self._plan.repeats or current.id not in self._only_passes)
         if is_again and current.length is not None:
             self._play(key)
 

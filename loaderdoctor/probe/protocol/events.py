@@ -37,6 +37,7 @@ from .parts import (
 from .plan import Settings
 from .rows import Row
 from .samples import Padding, SampleForm, Width
+from .survey import Pipeline, Seen
 
 REBUILT = "the loader itself"  # among what has changed between two epochs
 
@@ -401,6 +402,22 @@ class Dissected(Bulk):
     draws: bool
     lines: list[TracedWork]
     stores: list[StoreSeen]
+
+
+class Surveyed(Event):
+    """What the code of a dataset did, for the samples that its loader asks for first."""
+
+    samples: int
+    nanoseconds: int  # of one
+    nodes: list[Seen]
+    pipeline: Pipeline | None
+    writes: list[OutsideUse]
+    collates_plainly: bool
+    why_not_at_once: str  # why the dataset cannot be asked for a whole batch
+
+
+class SurveyFailed(Event):
+    error: UserText
 
 
 class SetUp(Event):

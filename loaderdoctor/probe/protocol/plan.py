@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from .parts import Site
 
@@ -30,6 +30,16 @@ THREAD_VARIABLES = (
 REPORTED_VARIABLES = (*THREAD_VARIABLES, *AFFINITY_VARIABLES, "CUDA_VISIBLE_DEVICES")
 
 
+# "warm": every sample is in a cure's cache, as after the first epoch. "cold": none is.
+CacheState = Literal["warm", "cold", ""]
+
+
+class CuredFile(TypedDict):
+    path: str
+    digest: str  # of the file as it is
+    edits: list[tuple[int, int, str]]  # a range of its lines, and what stands there instead
+
+
 class Plan(NamedTuple):
     """What the probe is to do in one run."""
 
@@ -46,6 +56,7 @@ class Plan(NamedTuple):
     stream_seconds: float = 0  # audit: how long to read on in a stream, for its end
     collates_alone: bool = False  # audit: some samples of a stream, one by one
     awaited: list[str] | None = None  # audit: datasets that must have had a pass
+    repeats: bool = False  # audit: two passes at least, over the same indices and with other draws
     tasks: list[str] | None = None  # audit: the functions that the tuned pool runs, the tuned one first
     calls_tasks: bool = False  # audit: the script calls them itself
     live: bool = False  # one segment of a process that stays up for more
@@ -65,6 +76,9 @@ class Plan(NamedTuple):
     sizes_batches: bool = False  # the first few, and not only the first
     seed: int = 0  # if set, the global generators are seeded from it, at import and as each pass begins
     calibrates: bool = False  # a run of `check`: a little of a fixed workload runs beside the fetches
+    surveys: bool = False  # look into the code of the loader's dataset, in place of its first pass
+    cache: CacheState = ""
+    cured: list[CuredFile] | None = None  # apply
     moved: list[str] | None = None  # a repository, and the copy of it whose code is to be imported
     writable: list[str] | None = None  # what the write guard leaves open; None turns it off
     overlays: list[str] | None = None  # folders in which the kernel keeps the writes apart

@@ -7,7 +7,7 @@ from loaderdoctor.fix.edits import edits_for
 from loaderdoctor.fix.patch import write_fix
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.base import Location
-from loaderdoctor.record.candidate import Candidate, SourceEdit
+from loaderdoctor.record.candidate import Candidate
 from tests.unit.simulation import Script, sweep
 
 SCRIPT = """\
@@ -35,22 +35,17 @@ def test_a_candidate_knows_its_full_settings_those_in_force_and_those_changed(re
     assert threads.without("executor", "num_workers", "start_method") == Model.of(result).candidate()
 
 
-def test_each_loaders_settings_and_each_edit_reach_both_the_patch_and_the_words(result):
+def test_each_loaders_settings_reach_both_the_patch_and_the_words(result):
     model, other = Model.of(result), result.loaders[1]
-    edit = SourceEdit(Location(file="train.py", line=1), "Keep the rows in a tuple", "rows = tuple(read())")
-    candidate = (
-        Candidate(model.loader, {}, (edit,)).changed({"num_workers": 2}).changed({"num_workers": 1}, other)
-    )
+    candidate = Candidate(model.loader, {}).changed({"num_workers": 2}).changed({"num_workers": 1}, other)
     patch = write_fix(result, ["train.py"], "python", candidate).patch_text
     assert [line for line in patch.splitlines()[3:] if line.startswith("+")] == [
-        "+rows = tuple(read())  # all of them",
         "+train = DataLoader(rows, num_workers=2)",
         "+test = DataLoader(held_out, num_workers=1)",
     ]
     assert [(one.location.line, one.code) for one in edits_for(model, candidate, [other])] == [
         (2, "DataLoader(..., num_workers=2)"),
         (3, "DataLoader(..., num_workers=1)"),
-        (1, "rows = tuple(read())"),
     ]
     with pytest.raises(OwnFault, match="overrides"):  # a trial would time only a part of it
         assert candidate.overrides

@@ -94,9 +94,9 @@ def inspect(known: KnownLoader, loader: Any, set_up_calls: list[str]) -> None:
         for argument, stored, given in geometric.stale_steps(roots):
             recorder.emit(events.StaleFiles(key=known.key, argument=argument, stored=stored, given=given))
 
-    _in_throwaway_process(*map(observer, (record_graph, record_set_up, record_stale_files, record)))
+    in_throwaway_process(*map(observer, (record_graph, record_set_up, record_stale_files, record)))
     if is_touched(RANKS_FILE) and known.samples:
-        _in_throwaway_process(lambda: _record_content(known.key, loader.dataset, known.samples or 1))
+        in_throwaway_process(lambda: _record_content(known.key, loader.dataset, known.samples or 1))
 
 
 @observer
@@ -135,7 +135,7 @@ def _record_content(key: str, dataset: Any, length: int) -> None:
         recorder.emit(events.Content(key=key, parent=os.getppid(), digest=checksum(repr(prints))))
 
 
-def _in_throwaway_process(*jobs: Callable[[], None]) -> None:
+def in_throwaway_process(*jobs: Callable[[], None]) -> None:
     """Pickling runs the user's `__getstate__`, which may close files or drop caches."""
     if not hasattr(os, "fork"):
         return

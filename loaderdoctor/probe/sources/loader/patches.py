@@ -16,7 +16,7 @@ from ...protocol.plan import APPLY, AUDIT, DIAGNOSE, Plan
 from ...tuning.overrides import Overrides
 from ...tuning.threaded import ThreadedIterator
 from ...watch import ranks
-from . import frameworks, inspection
+from . import for_cures, frameworks, inspection
 from .fetches import FetchTimer
 from .loader_watch import LoaderWatch
 from .registry import LoaderRegistry
@@ -65,6 +65,7 @@ def install(probe: Probe, module: Any) -> None:
         probe.watcher.at_finish.append(record_shape_needs)
     route(module._utils.fetch._MapDatasetFetcher, "fetch", fetch)
     route(module._utils.fetch._IterableDatasetFetcher, "fetch", fetch)
+    for_cures.install(probe, module, registry)
 
 
 def _know_loaders(module: Any, plan: Plan, registry: LoaderRegistry, rounds: Rounds | None) -> None:

@@ -138,7 +138,7 @@ class FetchTracer:
     def _enter(self, frame: FrameType, event: str, value: Any, now: int) -> None:
         self._entry, self._origins, self._draws_before_entry = frame, Origins(), self.draws
         self.entries += 1
-        self._charged, self._read_so_far = now, _bytes_read()
+        self._charged, self._read_so_far = now, bytes_read()
         self.facts.note_owner(frame)
         if is_user_file(frame.f_code.co_filename):
             frame.f_trace = self._on_line
@@ -147,7 +147,7 @@ class FetchTracer:
         """To the innermost statement."""
         spent, self._charged, read = now - self._charged, now, 0
         if spent > _MAY_HAVE_READ_NS:
-            before, self._read_so_far = self._read_so_far, _bytes_read()
+            before, self._read_so_far = self._read_so_far, bytes_read()
             read = max(0, self._read_so_far - before)
         self.read += read
         self.nanoseconds += spent
@@ -288,7 +288,7 @@ def _made(results: list[Any], nanoseconds: int) -> int:
     return max((size for size in map(data_bytes, results) if size <= _BYTES_A_NS * nanoseconds), default=0)
 
 
-def _bytes_read() -> int:
+def bytes_read() -> int:
     """By the whole process, since libraries read in threads of their own. This very reading is left out."""
     global _own_reads
     try:

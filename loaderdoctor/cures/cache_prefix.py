@@ -1,0 +1,135 @@
+"""Keeps each sample as it is before anything random happens to it."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+
+from loaderdoctor.cures import names
+from loaderdoctor.cures.cure import SHARE_OF_FREE_MEMORY, WORTH_A_CURE, Cure, LeftOut, Proposal
+from loaderdoctor.cures.extraction import Extraction, noun_of
+from loaderdoctor.cures.parts import Part, best_first, parts_of
+from loaderdoctor.cures.survey import Survey
+from loaderdoctor.fix.editing import Editing, Rewrite
+from loaderdoctor.fix.source import Source
+from loaderdoctor.probe.protocol.survey import Pipeline
+from loaderdoctor.record.units import size
+
+_READ_NS, _KEY_NS, _BYTES_A_NS = 15_000, 10_000, 1.5  # what taking a sample from the cache costs
+_ENTRY_BYTES = 250
+_WHY = "Nothing random happens up to here, so each sample is made once, and the workers share it."
+
+
+def propose(survey: Survey) -> Iterator[Proposal]:
+    found = [*_of_the_transform(survey), *_of_statements(survey)]
+    yield from (
+        one for one, _ in best_first([(one, one.share) for one in found], lambda one: one.cache_bytes or 0)
+    )
+
+
+def _cost(survey: Survey, nanoseconds: float, moved: int) -> float:
+    return (nanoseconds + moved / _BYTES_A_NS) / max(1, survey.found.nanoseconds)
+
+
+def _check_it_pays(survey: Survey, proposal: Proposal) -> None:
+    model = survey.model
+    if model.baseline.horizon.epochs < 2:
+        raise LeftOut("The script has one epoch, and a cache pays only from the second.")
+    needed, free = (proposal.cache_bytes or 0) * model.baseline.ranks, model.machine.memory_available
+    if needed > SHARE_OF_FREE_MEMORY * free:
+        raise LeftOut(
+            f"The cache would grow to {size(needed)}, which does not fit well: {size(free)} is free."
+        )
+
+
+def _of_the_transform(survey: Survey) -> Iterator[Proposal]:
+    pipeline = survey.found.pipeline
+    for count, step in enumerate(pipeline["steps"] if pipeline else []):
+        assert pipeline is not None
+        saves = min(1, step["nanoseconds"] / max(1, survey.found.nanoseconds)) - _cost(
+            survey, _READ_NS, step["size"]
+        )
+        if saves >= WORTH_A_CURE and not (count and step["doubt"]):
+            after = f"after {step['name']}" if count else "as it is read"
+            proposal = Proposal(f"Cache each sample {after}", survey.model.loader.created_at, saves)
+            proposal.cache_bytes = (step["size"] + _ENTRY_BYTES) * pipeline["samples"]
+            yield proposal.made_by(partial(_plan_for_the_transform, survey, pipeline, count))
+
+
+def _plan_for_the_transform(survey: Survey, pipeline: Pipeline, count: int, proposal: Proposal) -> Rewrite:
+    steps, changes = pipeline["steps"][: count + 1], survey.changes
+    if doubt := steps[-1]["doubt"]:
+        raise LeftOut(f"A sample may not be kept: {doubt}.")
+    if why := changes.to_any_of({*changes.by_the_loop, *(name for step in steps for name in step["reads"])}):
+        raise LeftOut(why)
+    if changed := survey.model.loader.changes_between_epochs:
+        raise LeftOut(f"Between epochs, the script changes {changed[0]}.")
+    if pipeline["reads_unseen"] and changes.to_files:
+        raise LeftOut(f"It reads files, and {changes.to_files} may write them as the script trains.")
+    if pipeline["reads_unseen"]:
+        proposal.caveats.append("Verify that the dataset's files do not change during training.")
+    _check_it_pays(survey, proposal)
+    arguments = [f"steps={json.dumps([step['name'] for step in steps[1:]])}"] * bool(count)
+    arguments += [f'attribute="{pipeline["attribute"]}"'] * (pipeline["attribute"] != "transform")
+    field = pipeline["field"]
+    arguments += [f"field={json.dumps(field) if field else None}"] * (field != 0)
+
+    def write(editing: Editing) -> None:
+        editing.loader_call().wrap_dataset(
+            "loaderdoctor.cache",
+            "CachedPrefix",
+            arguments,
+            _WHY.replace("up to here", "in these steps" if count else "in reading"),
+        )
+
+    return write
+
+
+def _of_statements(survey: Survey) -> Iterator[Proposal]:
+    for part, saves in best_first(
+        [(one, _saves(one)) for one in parts_of(survey)], lambda one: (one.size, one.length)
+    ):
+        if saves >= WORTH_A_CURE:
+            proposal = Proposal(
+                f"Cache {noun_of(part)} for each sample",
+                survey.place_of(part.nodes[0]),
+                saves,
+                list(part.nodes),
+            )
+            runs = survey.runs(part.nodes[0]) / survey.found.samples
+            proposal.cache_bytes = round(
+                (part.size + _ENTRY_BYTES) * runs * (survey.model.loader.samples or 0)
+            )
+            yield proposal.made_by(partial(_plan_for_statements, part))
+
+
+def _saves(part: Part) -> float:
+    survey = part.survey
+    can_be_stored = all(survey.kind(one) in ("plain", "data") for one in part.outputs.values())
+    comes_again = all(survey.seen[one]["repeats"] for one in part.given) and len(set(part.keys)) > 1
+    hashed = sum(
+        value["size"] for one in part.given if (value := survey.value(one)) and value["kind"] == "data"
+    )
+    runs = survey.runs(part.nodes[0]) / survey.found.samples
+    cost = runs * _cost(survey, _READ_NS + _KEY_NS, part.size + 3 * hashed)
+    return part.share - cost if can_be_stored and comes_again else 0
+
+
+def _plan_for_statements(part: Part, proposal: Proposal) -> Rewrite:
+    survey = part.survey
+    part.check_it_is_plain()
+    if not any(one["opened"] for one in survey.within(part.nodes)):  # the cache watches what Python opens
+        part.check_its_files(proposal, part.paths)
+    _check_it_pays(survey, proposal)
+
+    def decorator(source: Source) -> str:
+        source.require("loaderdoctor.cache", "shared_cache")
+        return "shared_cache"
+
+    def write(editing: Editing) -> None:
+        name = names.new_name(survey, editing, f"{'load' if part.paths else 'make'}_{noun_of(part)}")
+        Extraction(part, name, _WHY.replace("up to here", "here")).as_a_function(editing, decorator)
+
+    return write
+
+
+CURE = Cure("cache-prefix", propose, ("slow-sample-code", "discarded-work", "io-wait", "lost-cache"))

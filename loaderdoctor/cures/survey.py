@@ -1,0 +1,87 @@
+"""The user's dataset code as syntax trees, with what the probe saw each part do."""
+
+import ast
+import functools
+from collections.abc import Iterable, Iterator
+
+from loaderdoctor.cures.changes import Changes
+from loaderdoctor.fix.origins.project import Project
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.probe.protocol import events
+from loaderdoctor.probe.protocol.survey import Seen, Value
+from loaderdoctor.record.base import Location
+
+Code = ast.expr | ast.stmt
+
+
+class Survey:
+    def __init__(self, found: events.Surveyed, model: Model, findings: Iterable[str]) -> None:
+        self.found, self.model, self.findings = found, model, set(findings)
+        loader = model.loader
+        places = [loader.created_at, loader.iterated_at, loader.fetched_at, *loader.called_from]
+        files = [*(one["file"] for one in found.nodes), *(place.file for place in places if place)]
+        self.project = Project(list(dict.fromkeys(files)), [])
+        self.changes = Changes(self.project, loader, found.writes)
+        by_place = {(one["file"], one["is_statement"], *one["span"]): one for one in found.nodes}
+        self.seen: dict[ast.AST, Seen] = {}
+        for file in {one["file"] for one in found.nodes}:
+            for node in ast.walk(self.project.module(file) or ast.Pass()):
+                if isinstance(node, Code):
+                    span = node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0
+                    if seen := by_place.get((file, isinstance(node, ast.stmt), *span)):
+                        self.seen[node] = seen
+
+    @functools.cached_property
+    def functions(self) -> list[ast.FunctionDef]:
+        found = {self.function_of(node) for node in self.seen}
+        return sorted(found, key=lambda one: (self.project.path_of(one), one.lineno))
+
+    def function_of(self, node: ast.AST) -> ast.FunctionDef:
+        return next(one for one in self.project.around(node) if isinstance(one, ast.FunctionDef))
+
+    def parent(self, node: ast.AST) -> ast.AST:
+        return self.project.parents[node]
+
+    def is_method(self, function: ast.FunctionDef) -> bool:
+        first = [one.arg for one in function.args.args[:1]]
+        return isinstance(self.parent(function), ast.ClassDef) and first == ["self"]
+
+    def value(self, node: ast.AST) -> Value | None:
+        return self.seen[node]["value"] if node in self.seen else None
+
+    def kind(self, node: ast.AST) -> str:
+        value = self.value(node)
+        return value["kind"] if value else ""
+
+    def type(self, node: ast.AST) -> str:
+        value = self.value(node)
+        return value["type"] if value else ""
+
+    def runs(self, node: ast.AST) -> int:
+        return self.seen[node]["runs"] if node in self.seen else 0
+
+    def share(self, nodes: Iterable[ast.AST]) -> float:
+        """Of a sample's time."""
+        return sum(self.seen[one]["nanoseconds"] for one in nodes if one in self.seen) / max(
+            1, self.found.nanoseconds
+        )
+
+    def within(self, nodes: Iterable[ast.AST]) -> Iterator[Seen]:
+        return (self.seen[one] for node in nodes for one in ast.walk(node) if one in self.seen)
+
+    def doubt(self, nodes: Iterable[ast.AST]) -> str:
+        """The innermost says most."""
+        return next((one["doubt"] for one in reversed(list(self.within(nodes))) if one["doubt"]), "")
+
+    def place_of(self, node: Code) -> Location:
+        return self.project.place_of(node)
+
+    def overlap(self, ours: Iterable[ast.AST], theirs: Iterable[ast.AST]) -> bool:
+        inside = {one for node in ours for one in ast.walk(node)}
+        return any(one in inside for node in theirs for one in ast.walk(node))
+
+    @property
+    def processes(self) -> int:
+        """That may each keep a copy, also once workers are added."""
+        model = self.model
+        return max(model.settings["num_workers"], round(model.cpus), 1) * model.baseline.ranks

@@ -1,0 +1,16 @@
+"""What a cure is handed, to write its part of a patch."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from loaderdoctor.fix.calls import CallEdit
+from loaderdoctor.fix.source import Sources
+
+
+class Editing(NamedTuple):
+    sources: Sources
+    loader_call: Callable[[], CallEdit]  # of the tuned loader. Its settings are changed there too.
+    new_names: set[str]  # that the cures have given out
+
+
+Rewrite = Callable[[Editing], None]

@@ -1,0 +1,56 @@
+"""What a survey of a dataset's code found. Sizes are bytes, and times nanoseconds of one sample."""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+from .parts import UserText
+
+# "plain" cannot change and can be a key, "data" can be copied, and a "step" is an object that is called.
+ValueKind = Literal["plain", "data", "step", "handle", "code", "other"]
+
+
+class Value(TypedDict):
+    kind: ValueKind
+    type: str  # its package and class
+    dtype: str  # of an array. "str" for a list of texts, and "mixed numbers" for such a table.
+    length: int
+    size: int
+    widest: int  # of a list of texts, in UTF-8
+    counts_rows: bool  # a pandas index that is 0, 1, 2 and so on
+
+
+class Seen(TypedDict):
+    """One of the user's expressions or statements. One that never ran has only its `doubt` and `reads`."""
+
+    file: str
+    span: list[int]  # lines and columns, as `ast` gives them
+    is_statement: bool
+    doubt: UserText  # why it may give another result next time, or does more than give one
+    reads: list[str]  # the attributes and variables that the user's functions beneath it use
+    runs: int
+    nanoseconds: int
+    value: Value | None
+    results: list[int | None]  # for each sample. Equal numbers are equal values.
+    repeats: bool  # a sample got the same value again, under other seeds
+    is_changed_later: bool
+    paths: list[int]  # the files and folders that its values name, by number
+    opened: list[int]
+
+
+class Step(TypedDict):
+    name: UserText
+    doubt: UserText
+    reads: list[str]
+    nanoseconds: int  # of a sample up to and with this step
+    size: int
+
+
+class Pipeline(TypedDict):
+    """A dataset whose sample holds the result of its transform. The first step is the reading."""
+
+    attribute: str
+    field: int | str | None
+    steps: list[Step]  # up to the first one in doubt
+    samples: int
+    reads_unseen: bool  # files that compiled code opens

@@ -1,0 +1,83 @@
+"""Finds out what each part of a dataset's code does, in a run that is thrown away."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+from typing import Any
+
+from ..inspect import graph, outside_uses, randomness, scopes
+from ..inspect.fingerprint import fields_of
+from ..protocol import events
+from . import pipeline, timing
+from .doubts import Doubts
+from .instrument import functions_run_by, instrumented
+from .observer import Observer
+from .signs import Signs
+
+_FEWEST, _MOST, _ENOUGH_NS = 8, 32, 500_000_000
+_TO_FIND_THE_CODE = 3
+
+
+def survey(loader: Any) -> events.Surveyed:
+    """The dataset's own errors are raised."""
+    dataset, indices = loader.dataset, _first_indices(loader)
+    roots = graph.roots_of(dataset, loader.collate_fn)
+    uses = outside_uses.find(roots, None, scopes.loops_in_progress())
+    if loader.num_workers:
+        sys.modules["torch"].set_num_threads(1)
+    functions = functions_run_by(lambda: [dataset[index] for index in indices[:_TO_FIND_THE_CODE]])
+    indices, nanoseconds = _time(dataset, indices)
+    signs = Signs(roots)
+    observer = Observer(signs)
+    with instrumented(functions, observer) as code:
+        observer.follow(dataset, indices)
+    doubts = Doubts(observer, roots)
+    return events.Surveyed(
+        samples=len(indices),
+        nanoseconds=nanoseconds,
+        nodes=observer.report(code, doubts.of_node, nanoseconds),
+        pipeline=pipeline.describe(dataset, indices, doubts, signs),
+        writes=[use for use in uses if use["use"] != "reads"],
+        collates_plainly=_collates_plainly(loader),
+        why_not_at_once=_why_not_at_once(loader, indices, signs),
+    )
+
+
+def _first_indices(loader: Any) -> list[Any]:
+    taken = loader._index_sampler
+    return list(
+        itertools.islice(itertools.chain.from_iterable(taken) if loader._auto_collation else taken, _MOST)
+    )
+
+
+def _time(dataset: Any, indices: list[Any]) -> tuple[list[Any], int]:
+    """As many as there is time for, and what one takes."""
+    began, times = timing.now(), []
+    for index in indices:
+        times.append(timing.each(dataset.__getitem__, [index])[1])
+        if len(times) >= _FEWEST and timing.now() - began > _ENOUGH_NS:
+            break
+    return indices[: len(times)], timing.usual(times)
+
+
+def _collates_plainly(loader: Any) -> bool:
+    """Then the loop gets copies of the samples."""
+    return loader._auto_collation and loader.collate_fn is sys.modules["torch"].utils.data.default_collate
+
+
+def _why_not_at_once(loader: Any, indices: list[Any], signs: Signs) -> str:
+    data, dataset = sys.modules["torch"].utils.data, loader.dataset
+    if not _collates_plainly(loader) or type(loader.batch_sampler) is not data.BatchSampler:
+        return "The loader has a collate_fn or a batch sampler of its own."
+    with randomness.pinned(0):
+        before = signs.generators()
+        one_by_one = data.default_collate([dataset[index] for index in indices])
+        if signs.generators() != before:
+            return "Its random draws would no longer be one for each row."
+        try:
+            at_once = data.default_convert(dataset[indices])
+        except Exception:
+            return "Its __getitem__ does not take a list of indices."
+    is_same = type(at_once) is type(one_by_one) and fields_of(at_once) == fields_of(one_by_one)
+    return "" if is_same else "Given a list of indices, its __getitem__ gives other data."

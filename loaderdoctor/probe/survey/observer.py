@@ -1,0 +1,144 @@
+"""Follows samples through instrumented code three times: for time, for values, and under other seeds."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any, Callable
+
+from ..inspect import randomness
+from ..protocol.survey import Seen, Value
+from . import timing, values
+from .instrument import Code
+from .signs import Signs
+
+_MOST_LOOKS = 12  # at one node, in one sample
+_MAY_DRAW = (ast.Call, ast.Subscript, ast.stmt)
+_OTHER_SEEDS = 1000
+_Start = tuple[int, int, int, int]  # the node, the time, and how many draws and opens came before
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.runs = 0
+        self.times: Counter[int] = Counter()  # by sample
+        self.results: dict[tuple[int, int], list[int]] = defaultdict(list)  # by round and sample
+        self.value: Value | None = None
+        self.examples: dict[object, Any] = {}  # of what is called, and of `self`
+        self.draws = self.is_changed_later = False
+        self.paths: set[int] = set()
+        self.opened: set[int] = set()
+
+
+class Observer:
+    def __init__(self, signs: Signs) -> None:
+        self._signs = signs
+        self._nodes: list[ast.AST] = []
+        self.tallies: dict[ast.AST, Tally] = defaultdict(Tally)
+        self._where: tuple[int, int] | None = None  # round and sample, once values are looked at
+        self._draws, self._generators = 0, signs.generators()
+        self._held: list[tuple[Tally, Any, int]] = []
+        self._samples = self._nanoseconds = 0
+
+    def number(self, node: ast.AST) -> int:
+        self._nodes.append(node)
+        return len(self._nodes) - 1
+
+    def follow(self, dataset: Any, indices: list[Any]) -> None:
+        def fetch(index: Any) -> None:
+            dataset[index]
+            self._samples += 1
+
+        self._nanoseconds = timing.each(fetch, indices)[1]
+        for turn, some in enumerate((indices, indices[: len(indices) // 2])):
+            for sample, index in enumerate(some):
+                with randomness.pinned(sample + turn * _OTHER_SEEDS), self._signs.listening():
+                    self._where, self._generators = (turn, sample), self._signs.generators()
+                    dataset[index]
+                    self._look_again()
+
+    def _look_again(self) -> None:
+        now = {id(value): value for _, value, _ in self._held}
+        digests = {key: values.digest(value) for key, value in now.items()}
+        for tally, value, digest in self._held:
+            tally.is_changed_later |= digests[id(value)] != digest
+        self._held.clear()
+
+    def begin(self, number: int) -> _Start:
+        return number, timing.now(), self._draws, len(self._signs.opened)
+
+    def end(self, start: _Start, value: Any) -> Any:
+        number, began, draws, opens = start
+        node = self._nodes[number]
+        tally = self.tallies[node]
+        if self._where is None:
+            tally.runs += 1
+            tally.times[self._samples] += timing.now() - began
+            return value
+        results = tally.results[self._where]
+        tally.opened.update(self._signs.opened[opens:])
+        if len(results) < _MOST_LOOKS:
+            if isinstance(node, _MAY_DRAW) and (now := self._signs.generators()) != self._generators:
+                self._draws, self._generators = self._draws + 1, now
+            results.append(0 if isinstance(node, ast.stmt) else self._look_at(value, tally))
+        tally.draws |= self._draws != draws
+        return value
+
+    @contextlib.contextmanager
+    def statement(self, number: int) -> Iterator[None]:
+        start = self.begin(number)
+        try:
+            yield
+        finally:
+            self.end(start, None)
+
+    def _look_at(self, value: Any, tally: Tally) -> int:
+        kind, digest = values.kind_of(value), values.digest(value)
+        if tally.value is None:
+            tally.value = values.describe(value)
+        elif tally.value["kind"] != kind:
+            tally.value["kind"] = "data" if {kind, tally.value["kind"]} == {"plain", "data"} else "other"
+        elif kind == "data":
+            tally.value["size"] += (values.size_of(value) - tally.value["size"]) // len(tally.results)
+        if kind in ("data", "step"):
+            self._held.append((tally, value, digest))
+        if kind in ("code", "step", "other") and len(tally.examples) < _MOST_LOOKS:
+            tally.examples.setdefault(id(getattr(value, "__func__", value)), value)
+        if (path := self._signs.named_by(value)) is not None:
+            tally.paths.add(path)
+        return digest
+
+    def report(self, code: Code, judge: Callable[[ast.AST, Any], Any], nanoseconds: int) -> list[Seen]:
+        """Times are scaled to those of the code as it is."""
+        scale, found, watched = nanoseconds / max(1, self._nanoseconds), [], set(self._nodes)
+        for definition, function in code.items():
+            for node in filter(watched.__contains__, ast.walk(definition)):
+                assert isinstance(node, (ast.expr, ast.stmt))
+                tally, verdict = self.tallies[node], judge(node, function)
+                results = [tally.results.get((0, sample)) for sample in range(self._samples)]
+                again = ((sample, seen) for (turn, sample), seen in tally.results.items() if turn)
+                found.append(
+                    Seen(
+                        file=function.__code__.co_filename,
+                        span=[node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0],
+                        is_statement=isinstance(node, ast.stmt),
+                        doubt=verdict.doubt,
+                        reads=sorted(verdict.reads),
+                        runs=tally.runs,
+                        nanoseconds=round(
+                            timing.usual(tally.times.values() or [0])
+                            * len(tally.times)
+                            / self._samples
+                            * scale
+                        ),
+                        value=tally.value,
+                        results=[(seen and hash(frozenset(seen))) or None for seen in results],
+                        repeats=all(results[sample] in (None, seen) for sample, seen in again),
+                        is_changed_later=tally.is_changed_later,
+                        paths=sorted(tally.paths),
+                        opened=sorted(tally.opened),
+                    )
+                )
+        return found

@@ -1,0 +1,147 @@
+"""Takes a dataset's composed transform apart, to find the step at which randomness begins."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from typing import Any, Callable
+
+from ..inspect import graph, randomness
+from ..protocol.survey import Pipeline, Step
+from ..watch.dissection.tracer import bytes_read
+from . import libraries, timing, values
+from .doubts import Doubts, Verdict
+from .instrument import functions_run_by
+from .signs import Signs
+
+_MOST_SAMPLES = 12
+_ATTRIBUTES = ("transform", "transforms", "tf", "tfm", "tfms", "trans", "aug", "augment", "preprocess")
+_NOWHERE = object()
+
+
+def describe(dataset: Any, indices: list[Any], doubts: Doubts, signs: Signs) -> Pipeline | None:
+    """Of the datasets behind Subset and ConcatDataset, which must all be alike."""
+    holders = _holders(dataset)
+    if len({type(one) for one in holders}) != 1 or not hasattr(holders[0], "__dict__"):
+        return None
+    holder = holders[0]
+    names = sorted(vars(holder), key=lambda name: name not in _ATTRIBUTES)
+    for name in (name for name in names if name in _ATTRIBUTES or _steps(vars(holder)[name])[1:]):
+        transform = vars(holder)[name]
+        if callable(transform) and all(vars(one).get(name) is transform for one in holders):
+            own = list(range(0, len(holder), len(holder) // min(_MOST_SAMPLES, len(indices)) + 1))
+            if found := _Taken(holder, name, own, doubts, signs).apart():
+                found["samples"] = min(len(dataset), sum(map(len, holders)))
+                return found
+    return None
+
+
+def _holders(dataset: Any) -> list[Any]:
+    data = sys.modules["torch"].utils.data
+    if type(dataset) is data.Subset:
+        return _holders(dataset.dataset)
+    if type(dataset) is data.ConcatDataset:
+        return [one for part in dataset.datasets for one in _holders(part)]
+    return [dataset]
+
+
+def _steps(transform: Any) -> list[Any]:
+    is_composed = type(transform).__name__ == "Compose" and graph.package_of(transform) == "torchvision"
+    return list(transform.transforms) if is_composed else [transform]
+
+
+class _Taken:
+    def __init__(self, holder: Any, attribute: str, indices: list[int], doubts: Doubts, signs: Signs) -> None:
+        self._holder, self._attribute, self._indices = holder, attribute, indices
+        self._doubts, self._signs = doubts, signs
+        self._transform = vars(holder)[attribute]
+
+    def _twin(self, transform: Callable[..., Any]) -> Any:
+        twin = object.__new__(type(self._holder))
+        vars(twin).update(vars(self._holder), **{self._attribute: transform})
+        return twin
+
+    def apart(self) -> Pipeline | None:
+        field = self._field()
+        if field is _NOWHERE:
+            return None
+        twin, signs = self._twin(lambda value: value), self._signs
+        verdict = self._of_the_reading(twin)
+        opens, read = len(signs.opened), bytes_read()
+        with signs.listening():
+            step, samples = self._step("reading", verdict, twin.__getitem__, self._indices, 0)
+        is_unseen = len(signs.opened) == opens and bytes_read() - read > 100 * len(samples)
+        taken = [sample if field is None else sample[field] for sample in samples]
+        rest, steps = step["size"] - values.size_of(taken) // len(taken), [step]
+        for one in _steps(self._transform):
+            if steps[-1]["doubt"]:
+                break
+            name = str(getattr(one, "__name__", type(one).__name__))
+            step, taken = self._step(
+                name, self._doubts.of_callee(one, True), one, taken, steps[-1]["nanoseconds"]
+            )
+            step["size"] += rest
+            steps.append(step)
+        return Pipeline(
+            attribute=self._attribute, field=field, steps=steps, samples=0, reads_unseen=is_unseen
+        )
+
+    def _field(self) -> Any:
+        """Where the sample holds the transform's one result, which must be left alone."""
+        results = []
+
+        def noted(value: Any) -> Any:
+            results.append(self._transform(value))
+            results.append(values.digest(results[0]))
+            return results[0]
+
+        try:
+            sample = self._twin(noted)[self._indices[0]]
+            places = list(sample) if type(sample) is dict else range(len(sample)) if _is_row(sample) else []
+            fields: list[Any] = [None] if results and sample is results[0] else []
+            fields += [place for place in places if results and sample[place] is results[0]]
+            if len(results) != 2 or len(fields) != 1 or values.digest(results[0]) != results[1]:
+                return _NOWHERE
+            marker = _Untouchable()
+            sample = self._twin(lambda _: marker)[self._indices[0]]
+            is_passed_on = (sample if fields[0] is None else sample[fields[0]]) is marker
+        except Exception:  # it passes other arguments, or uses the result
+            return _NOWHERE
+        return fields[0] if is_passed_on and isinstance(fields[0], (int, str, type(None))) else _NOWHERE
+
+    def _of_the_reading(self, twin: Any) -> Verdict:
+        fetch, verdict = type(twin).__getitem__, Verdict()
+        if not graph.is_users(sys.modules[fetch.__module__]):
+            verdict.doubt = libraries.doubt_about(fetch.__module__, "__getitem__")
+        with self._doubts.apart_from(self._transform):
+            for function in functions_run_by(lambda: [twin[index] for index in self._indices[:3]]):
+                verdict.add(self._doubts.of_function(function))
+        return verdict
+
+    def _step(
+        self, name: str, verdict: Verdict, work: Callable[[Any], Any], inputs: list[Any], earlier: int
+    ) -> tuple[Step, list[Any]]:
+        spare, doubt = copy.deepcopy(inputs), verdict.doubt  # a step may work in place
+        with randomness.pinned(0):
+            before = self._signs.generators()
+            results, spent = timing.each(work, inputs)
+            if self._signs.generators() != before:
+                doubt = f"{name} draws at random"
+        if not doubt and list(map(values.digest, results)) != [values.digest(work(one)) for one in spare]:
+            doubt = f"{name} gave another result the second time"
+        if not doubt and any(values.kind_of(one) not in ("plain", "data") for one in results):
+            doubt = f"what {name} gives cannot be stored"
+        size = sum(map(values.size_of, results)) // len(results)
+        return Step(
+            name=name, doubt=doubt, reads=sorted(verdict.reads), nanoseconds=earlier + spent, size=size
+        ), results
+
+
+def _is_row(sample: Any) -> bool:
+    return type(sample) is list or isinstance(sample, tuple)
+
+
+class _Untouchable:
+    """Any use of it raises an error."""
+
+    __slots__ = ()

@@ -1,0 +1,22 @@
+"""Where settings leave the loop waiting, the dataset's code is cured, tuned again and confirmed."""
+
+from loaderdoctor.job import Job
+from loaderdoctor.measure.intervals import WORTH_AN_EDIT
+from loaderdoctor.model.bottleneck import Model
+
+
+def _copies_on_read(job: Job) -> bool:
+    return any(one.id == "copy-on-read" and one.severity != "note" for one in job.result.findings)
+
+
+def may_help(job: Job, model: Model) -> bool:
+    loader, result = model.loader, job.result
+    is_wanted = job.config.cures and not job.config.has_axes and job.typed is not None
+    is_possible = loader.traits.has_dataset and not loader.stream and not loader.not_swept_because
+    if not (is_wanted and is_possible) or model.has_too_few_batches or job.seconds_left <= 0:
+        return False
+    steps = (row.step_seconds for row in result.trials if row.status == "ok" and row.step_seconds is not None)
+    best = result.advised_trial or result.trials[0]
+    has_room = (best.seconds_per_batch or 0) >= WORTH_AN_EDIT * min(steps, default=0)
+    is_the_code = model.saved_by_dropping(1) + model.step_slowdown >= 1 - 1 / WORTH_AN_EDIT
+    return _copies_on_read(job) or (model.waits and has_room and is_the_code)

@@ -1,0 +1,166 @@
+"""The public helpers."""
+
+import collections
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import ConcatDataset, DataLoader, Subset
+from torchvision import transforms
+
+from loaderdoctor.cache import CachedPrefix, PackedList, arena, shared_cache
+from loaderdoctor.cache.packing import pack
+
+SHARED = """
+import os, sys
+from torch.utils.data import DataLoader
+from loaderdoctor.cache import shared_cache
+
+@shared_cache
+def made_by(index):
+    return os.getpid()
+
+class Rows:
+    def __len__(self): return 6
+    def __getitem__(self, index): return index, made_by(index), os.getpid()
+
+if __name__ == "__main__":
+    first, second = (
+        sorted(DataLoader(Rows(), None, True, num_workers=workers, multiprocessing_context=method))
+        for method, workers in (("fork", 2), ("spawn", 1))
+    )
+    print([row[1] for row in first] == [row[1] for row in second], len({row[2] for row in first + second}))
+"""
+
+
+def test_workers_share_the_cache_across_restarts_and_start_methods():
+    Path("train.py").write_text(SHARED)
+    assert subprocess.run([sys.executable, "train.py"], capture_output=True, text=True).stdout == "True 3\n"
+
+
+def test_each_read_is_a_copy_and_the_function_runs_once():
+    calls = []
+
+    @shared_cache
+    def zeros(count):
+        calls.append(count)
+        return {"x": torch.zeros(count)}
+
+    for _ in range(3):
+        assert zeros(2)["x"].add_(1).tolist() == [1, 1]
+    assert zeros(count=3)["x"].shape == (3,) and calls == [2, 3]
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_file_that_has_changed_is_read_anew(is_named):
+    @shared_cache
+    def read(name):
+        if is_named:  # as compiled code would, unseen
+            return subprocess.check_output(["cat", name], text=True)
+        return Path(f"{name}.txt").read_text()
+
+    for text in ("one", "three"):
+        Path("a.txt").write_text(text)
+        assert read("a.txt" if is_named else "a") == text
+
+
+def test_the_cache_stops_growing_at_half_of_the_free_memory(monkeypatch):
+    store, megabyte = arena.Arena.new(), 1 << 20
+    monkeypatch.setattr(arena, "free_memory", lambda: 64 * megabyte - os.fstat(store._file).st_size)
+    keys = [number.to_bytes(16, "little") for number in range(50)]
+    for key in keys:
+        store.put(key, key * (megabyte // 16))
+    kept = [key for key in keys if store.get(key) == key * (megabyte // 16)]
+    assert store.is_full and 16 <= len(kept) <= 31 and store.get(keys[-1]) is None
+
+
+def test_keys_in_one_bucket_are_told_apart():
+    store, keys = arena.Arena.new(), [b"same" + bytes([number]) * 12 for number in range(4)]
+    for key in keys[:3]:
+        store.put(key, key[-2:])
+    assert [store.get(key) for key in keys] == [b"\0\0", b"\1\1", b"\2\2", None]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        torch.rand(4, 5, 3).permute(2, 0, 1),
+        torch.rand(3).bfloat16(),
+        torch.tensor(3),
+        torch.zeros(0, 2),
+        np.asfortranarray(np.random.rand(3, 4)),
+        np.arange(6, dtype=">u2"),
+        np.array(["a", "bc"]),
+    ],
+)
+def test_an_array_comes_back_with_its_type_and_its_layout(value):
+    back = pickle.loads(pack(value))
+    layout = (lambda one: one.stride()) if torch.is_tensor(value) else (lambda one: one.strides)
+    assert (type(back), back.dtype, back.shape, back.tolist()) == (
+        type(value),
+        value.dtype,
+        value.shape,
+        value.tolist(),
+    )
+    assert not all(value.shape) or layout(back) == layout(value)
+
+
+Pair = collections.namedtuple("Pair", "x label")
+
+
+class Numbers:
+    def __init__(self, start, transform):
+        self.start, self.transform, self.read = start, transform, []
+
+    def __len__(self):
+        return 3
+
+    def __getitem__(self, index):
+        self.read.append(index)
+        return Pair(self.transform(self.start + index), index)
+
+
+def double(x):
+    return 2 * x
+
+
+def test_a_prefix_is_kept_behind_wrappers_and_the_rest_runs_each_time():
+    turns = iter(range(0, 10_000, 100))
+    steps = transforms.Compose([double, lambda x: x + next(turns)])
+    parts = Numbers(0, steps), Numbers(10, steps)
+    cached = CachedPrefix(Subset(ConcatDataset(parts), [4, 1]), steps=["double"])
+    loader = DataLoader(cached, batch_size=2)
+    assert [batch.x.tolist() for _ in range(2) for batch in loader] == [[22, 102], [222, 302]]
+    assert [part.read for part in parts] == [[1], [1]] and cached.indices == [4, 1]
+
+
+def test_a_step_that_has_another_name_now_is_not_kept():
+    turns = iter(range(9))
+    cached = CachedPrefix(Numbers(0, transforms.Compose([lambda x: next(turns), double])), steps=["double"])
+    assert [cached[0].x for _ in range(3)] == [0, 2, 4]
+
+
+def test_what_is_set_through_the_wrapper_reaches_the_dataset_and_its_samples():
+    cached = CachedPrefix(Numbers(0, double), steps=["double"])
+    assert cached[1].x == 2
+    cached.start = 5
+    assert cached[1].x == 12
+
+
+def test_a_packed_list_reads_as_its_list():
+    items = [{"n": number, "name": "ä" * number} for number in range(5)]
+    packed = pickle.loads(pickle.dumps(PackedList(items)))
+    packed[0]["n"] = 9
+    assert (list(packed), packed[-1], packed[1:4:2], packed[np.int64(2)]) == (
+        items,
+        items[-1],
+        items[1:4:2],
+        items[2],
+    )
+    with pytest.raises(IndexError):
+        packed[5]

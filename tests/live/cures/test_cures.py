@@ -1,0 +1,191 @@
+"""Each cure on its fixtures, and on scripts that only look like them."""
+
+import ast
+
+import pytest
+
+from loaderdoctor.cures import CURES
+from tests.live.cures.bench import Bench, data_of
+from tests.live.cures.fixtures import ARRAY, FIXTURES, JSON, MIXED, PATHS, PHOTOS, STEPS, ZIP, dataset
+
+LOADS = 'np.load("table.npz")["values"]'
+DECODES = 'image = np.array(Image.open(self.paths[index]).convert("RGB").resize((32, 32)))'
+TRAINS = "\n\ndef train():\n    for epoch in range(9):\n        for batch in loader:\n            pass\n"
+
+
+def test_each_cure_has_a_fixture():
+    assert set(FIXTURES) == {cure.id for cure in CURES}
+
+
+@pytest.mark.parametrize(
+    ("cure", "form"), [(cure, form) for cure, forms in FIXTURES.items() for form in forms]
+)
+def test_a_cure_writes_its_patch_and_the_bytes_stay_the_same(cure, form):
+    fixture = FIXTURES[cure][form]
+    bench = Bench(fixture.script, **fixture.options)
+    assert data_of(bench.cured_with(cure, *fixture.holds)) == data_of(bench.text)
+
+
+def every_safe_cure_keeps_the_data(bench, epochs=3, most=3):
+    expected, cured = (
+        data_of(bench.text, epochs),
+        [one for cure in CURES for one in bench.safe(cure.id)[:most]],
+    )
+    for proposal in cured:
+        assert data_of(bench.cured(proposal), epochs) == expected, bench.cured(proposal)
+    return cured
+
+
+LOOK_ALIKES = {
+    "a draw in a branch that the survey does not reach": dataset(
+        f"{DECODES}\nif index == 23:\n    image = image + np.random.randint(9)\nreturn image.astype('int64')",
+        PATHS,
+        PHOTOS,
+        length=24,
+    ),
+    "a rare draw in a helper": dataset(
+        "return decode(self.paths[index])",
+        PATHS,
+        PHOTOS + "\n\ndef decode(path):\n    image = np.array(Image.open(path).resize((32, 32)), float)\n"
+        "    return image * random.random() if path.endswith('/7.jpg') else image",
+    ),
+    "a table that is changed in place": dataset(
+        f"table = {LOADS}\ntable[index] *= 2\ntable[0, 0] += 1\nreturn table[index] + table[0, 0]",
+        before=ARRAY,
+    ),
+    "a row that a transform changes in place": dataset(
+        f"return self.step({LOADS}[index])",
+        "self.step = double",
+        ARRAY + "\n\n\ndef double(row):\n    row *= 2\n    return row",
+    ),
+    "a row that is changed once in a while": dataset(
+        f"row = torch.from_numpy({LOADS}[index])\nif random.random() < 0.05:\n    row.neg_()\nreturn row",
+        before=ARRAY,
+    ),
+    "a list that is changed in place": dataset(
+        'with open("labels.json") as file:\n    labels = json.load(file)\nown = labels[str(index)]\n'
+        "own.append(1)\nreturn len(own)",
+        before=JSON,
+    ),
+    "a table that is written between epochs": dataset(
+        f"return {LOADS}[index]",
+        before=ARRAY,
+        after="\n\ndef between(epoch):\n    time.sleep(0.02)\n"
+        '    np.savez("table.npz", values=np.full((24, 9), epoch))',
+    ),
+    "photos that are written between epochs": dataset(
+        "return self.transform(Image.open(self.paths[index]).convert('RGB')), 0",
+        f"{PATHS}\nself.transform = {STEPS}",
+        PHOTOS,
+        '\n\ndef between(epoch):\n    Image.new("RGB", (99, 99), (epoch, 9, 9)).save("photos/a/3.jpg")',
+    ),
+    "an archive that is written between epochs": dataset(
+        'with zipfile.ZipFile("all.zip") as archive:\n    return int(archive.read(f"{index}.txt"))',
+        before=ZIP,
+        after="\n\ndef between(epoch):\n    time.sleep(0.02)\n"
+        '    with zipfile.ZipFile("all.zip", "w") as made:\n'
+        '        for number in range(24):\n            made.writestr(f"{number}.txt", str(epoch))',
+    ),
+    "a size that follows the epoch": dataset(
+        "return np.array(Image.open(self.paths[index]).resize((self.side, self.side)))",
+        f"{PATHS}\nself.side = 8",
+        PHOTOS,
+        "\n\ndef between(epoch):\n    rows.side = 9 + epoch",
+    ),
+    "a global epoch that a helper reads": dataset(
+        f"return scaled({LOADS})[index]",
+        before=f"{ARRAY}\nEPOCH = 0\n\n\ndef scaled(table):\n    return np.sqrt(table) * (EPOCH // 2 + 1)",
+        after="\n\ndef between(epoch):\n    global EPOCH\n    EPOCH = epoch + 1",
+    ),
+    "a step that follows the epoch": dataset(
+        "return self.transform(Image.open(self.paths[index]).convert('RGB')), 0",
+        f"{PATHS}\nself.transform = transforms.Compose([shrink, transforms.ToTensor()])",
+        PHOTOS + "\n\nclass Shrink:\n    side = 8\n\n    def __call__(self, image):\n"
+        "        return image.resize((self.side, self.side))\n\n\nshrink = Shrink()",
+        "\n\ndef between(epoch):\n    shrink.side = 8 + epoch",
+    ),
+    "labels that are replaced between epochs": dataset(
+        'return self.df.iloc[index]["y"]',
+        MIXED,
+        after='\n\ndef between(epoch):\n    rows.df["y"] = epoch + 5',
+    ),
+    "a count of fetches": dataset(
+        f"{DECODES}\nself.count += 1\nreturn image, self.count", f"{PATHS}\nself.count = 0", PHOTOS
+    ),
+    "a generator of the dataset's own": dataset(
+        f"{DECODES}\nreturn image + (self.rng.random() < 0.1)",
+        f"{PATHS}\nself.rng = random.Random(1)",
+        PHOTOS,
+    ),
+}
+
+
+@pytest.mark.parametrize("form", LOOK_ALIKES)
+def test_a_look_alike_keeps_its_data(form):
+    every_safe_cure_keeps_the_data(Bench(LOOK_ALIKES[form]))
+
+
+def test_a_file_that_changes_is_cured_with_care():
+    bench = Bench(LOOK_ALIKES["a table that is written between epochs"])
+    cured = bench.cured_with("hoist", 'os.path.getmtime("table.npz")')
+    assert data_of(cured, 3) == data_of(bench.text, 3)
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("if index == 5000:\n    image = image + np.random.rand()", "rand may draw at random"),
+        ("if index == 5000:\n    image = image + time.time()", "time reads the clock"),
+        ("if index == 5000:\n    image = unheard_of(image)", "it is not known what unheard_of does"),
+        ("if index == 5000:\n    SEEN.append(index)", "it changes SEEN"),
+    ],
+)
+def test_what_never_ran_is_read_in_the_source(line, reason):
+    fetch = f"image = np.array(Image.open(self.paths[index]), float)\n{line}\nreturn image[:9, :9]"
+    bench = Bench(dataset(fetch, PATHS, PHOTOS + "SEEN = []"))
+    assert reason in bench.reasons("cache-prefix")
+    cached = (ast.unparse(one) for safe in bench.safe("cache-prefix") for one in safe.covers)
+    assert "5000" not in "".join(cached)
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"), [({"free": 2000}, "does not fit"), ({"epochs": 1}, "only from the second")]
+)
+def test_a_cache_that_cannot_pay_is_left_out(options, reason):
+    bench = Bench(dataset(f"{DECODES}\nreturn image", PATHS, PHOTOS), **options)
+    assert not bench.safe("cache-prefix") and reason in bench.reasons("cache-prefix")
+
+
+def test_files_that_no_path_names_must_not_be_written_by_the_loop():
+    script = dataset(
+        'return len(sorted(glob.glob("many/*"))) + index',
+        before='import glob\n\nos.makedirs("many")\nfor n in range(9):\n    open(f"many/{n}", "w").close()',
+        after=TRAINS + '        np.save(f"many/{epoch}", batch)\n',
+    )
+    bench = Bench(script)
+    assert not bench.safe("hoist") and "may write them as the script trains" in bench.reasons("hoist")
+
+
+@pytest.mark.parametrize(
+    ("fetch", "after", "reason"),
+    [
+        ("return self.x[index] / self.x[index].max()", "", "gives other data"),
+        ("return self.x[index] + torch.rand(3)", "", "one for each row"),
+        ("return self.x[index], int(self.x[index, 0])", "", "does not take a list"),
+        ("return self.x[index] * (0 if index == 99 else 1)", "", "may treat a batch differently"),
+        ("return self.x[index]", "seen = len(loader) * loader.batch_size", "reads the loader's batch_size"),
+    ],
+)
+def test_rows_stay_single_where_a_batch_would_differ(fetch, after, reason):
+    bench = Bench(dataset(fetch, "self.x = torch.rand(24, 3)", after=after), ["per-sample-overhead"])
+    assert not bench.safe("whole-batches") and reason in bench.reasons("whole-batches")
+
+
+def test_a_list_that_the_script_needs_as_a_list_is_not_packed():
+    script = dataset(
+        "return self.items[index]",
+        "self.items = [str(n) for n in range(99)]",
+        after="\n\ndef save():\n    return json.dumps(rows.items)",
+    )
+    bench = Bench(script, ["copy-on-read"], "Rows.items")
+    assert not bench.safe("pack-list") and "may need items to be a list" in bench.reasons("pack-list")

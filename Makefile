@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install lint quick test test-gpu test-oldest test-with demo docs reports bench bench-probe bench-safety bench-gate bench-hazards bench-findings bench-rounds
+.PHONY: install lint quick test test-gpu test-oldest test-with demo docs reports bench bench-probe bench-safety bench-gate bench-hazards bench-cures bench-findings bench-rounds
 
 install: $(VENV)/.installed
 
@@ -94,6 +94,9 @@ bench-gate: install
 
 bench-hazards: install
 	$(BIN)/python benchmarks/hazards.py
+
+bench-cures: install
+	$(BIN)/python benchmarks/cures.py $(SCRIPT)
 
 bench-findings: install
 	$(BIN)/python benchmarks/findings.py

@@ -1,6 +1,7 @@
 """Rewrites of the dataset's code that a sweep considered."""
 
 from loaderdoctor.record.base import Location, Record
+from loaderdoctor.record.proof import Compared
 
 
 class CureTrial(Record):
@@ -9,6 +10,7 @@ class CureTrial(Record):
     answers: list[str] = []  # the ids of the findings that it is for
     location: Location | None = None
     left_out_because: str | None = None  # None: it is in the patch
+    compared: list[Compared] = []  # bit for bit
     speedup: float | None = None  # its own, in one trial with the script's settings and the cures before it
     memory_saved: int | None = None  # by all workers
     cache_bytes: int | None = None  # for the whole dataset

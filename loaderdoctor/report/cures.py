@@ -5,7 +5,7 @@ from dataclasses import replace
 from loaderdoctor.record.cures import CureTrial
 from loaderdoctor.record.result import Result
 from loaderdoctor.record.units import ratio, size
-from loaderdoctor.report import tables
+from loaderdoctor.report import proof, tables
 from loaderdoctor.report.tables import Table
 
 
@@ -24,7 +24,9 @@ def all_tables(result: Result) -> list[Table]:
             cure.id,
             str(cure.location or ""),
             _own_gain(cure),
-            f"left out: {cure.left_out_because}" if cure.left_out_because else "advised",
+            f"left out: {cure.left_out_because}"
+            if cure.left_out_because
+            else f"advised. {proof.how_much(cure.compared)}",
         ]
         for cure in result.cures
     ]

@@ -90,7 +90,7 @@ def add_cure(job: Job, prover: Prover, before: Cured, proposal: Proposal, record
         raise NotKept(hazard.reason if hazard else "The tuned loop did not run.")
     model.loader.needs_cuts = proof.patched[1].needs_cuts
     model.loader.changes_between_epochs = original.loader.changes_between_epochs
-    row.baseline = True
+    row.baseline, record.compared = True, proof.compared
     was = timed(before.row)
     record.speedup = was / (after.over_the_run(seconds, was) if proposal.cache_bytes else seconds)
     saved = _private_memory(before.model) - _private_memory(model) if proposal.is_for_memory else 0

@@ -2,10 +2,10 @@
 
 import ast
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from loaderdoctor.cures.changes import Changes
-from loaderdoctor.fix.origins.project import Project
+from loaderdoctor.fix.origins.project import Project, called_name
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.survey import Seen, Value
@@ -76,9 +76,16 @@ class Survey:
     def place_of(self, node: Code) -> Location:
         return self.project.place_of(node)
 
-    def overlap(self, ours: Iterable[ast.AST], theirs: Iterable[ast.AST]) -> bool:
+    def overlap(self, ours: Sequence[ast.AST], theirs: Sequence[ast.AST]) -> bool:
+        """In the text, or because one calls the function that holds the other."""
         inside = {one for node in ours for one in ast.walk(node)}
-        return any(one in inside for node in theirs for one in ast.walk(node))
+        is_in_the_text = any(one in inside for node in theirs for one in ast.walk(node))
+        return is_in_the_text or self._calls(ours, theirs) or self._calls(theirs, ours)
+
+    def _calls(self, outer: Sequence[ast.AST], inner: Sequence[ast.AST]) -> bool:
+        named = {called_name(one) for node in outer for one in ast.walk(node)}
+        named.update(name for one in self.within(outer) for name in one["reads"])
+        return any(node in self.seen and self.function_of(node).name in named for node in inner)
 
     @property
     def processes(self) -> int:

@@ -15,7 +15,7 @@ from loaderdoctor.record.units import ratio
 from loaderdoctor.search.timer import Timer
 from loaderdoctor.verify.proof import OutOfBudget, Proof, Prover
 
-NOT_SLOWER = 0.85  # for a cure that saves memory, as far as single trials can tell
+_FAR_SLOWER = 0.7  # in one trial, for a cure that saves memory
 _CLEAR_SAVING = 10e6  # bytes in each worker
 _CHEAPER_FETCH = 0.6  # then other settings may show a gain that the script's own hide
 
@@ -96,7 +96,7 @@ def add_cure(job: Job, prover: Prover, before: Cured, proposal: Proposal, record
     saved = _private_memory(before.model) - _private_memory(model) if proposal.is_for_memory else 0
     if proposal.is_for_memory:
         record.memory_saved = max(0, saved) * original.settings["num_workers"] * original.baseline.ranks
-        if saved < _CLEAR_SAVING or record.speedup < NOT_SLOWER * NOT_SLOWER:
+        if saved < _CLEAR_SAVING or record.speedup < _FAR_SLOWER:
             raise NotKept("It saved no clear amount of memory, or cost too much time.")
     elif record.speedup < SMALLEST_GAIN and model.fetch_wall > _CHEAPER_FETCH * before.model.fetch_wall:
         raise NotKept(f"It gained too little: {ratio(record.speedup)}x.")

@@ -1,0 +1,63 @@
+"""How the gain of a cure is counted."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from loaderdoctor.cures.cure import Proposal
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Baseline, Horizon, Loader, Machine, Trial
+from loaderdoctor.search.curing.cured import Cured, NotKept
+from loaderdoctor.search.curing.pairs import Pair, Pairs
+
+INLINE = {"executor": "inline", "num_workers": 0}
+
+
+def row(step, wait):
+    return Trial(settings=INLINE, status="ok", seconds_per_batch=step + wait, step_seconds=step)
+
+
+def pairs_of(runs, cache_bytes=None, epochs=10):
+    """Each run is of the script as it is, of the cure's first epoch and of a later one."""
+    loader = Loader(key="a", dataset="Rows", stream=False, settings=INLINE)
+    baseline = Baseline(
+        wait_share=0.5,
+        seconds_per_batch=runs[0][0].seconds_per_batch,
+        horizon=Horizon(batches=9, epochs=epochs),
+    )
+    model = Model(Machine(), loader, baseline)
+    cured = Cured(model, model, runs[0][2], (Proposal("", None, 1, cache_bytes=cache_bytes),))
+    pairs = Pairs(SimpleNamespace(config=SimpleNamespace(confirm=0)), model, cured, model.candidate(), None)
+    pairs._add_pair = lambda: pairs._pairs.append(Pair(*runs[len(pairs._pairs) % len(runs)]))
+    return pairs
+
+
+@pytest.mark.parametrize(("epochs", "gain"), [(2, 10 / 6.5), (11, 5)])
+def test_the_first_epoch_of_a_cache_counts(epochs, gain):
+    pairs = pairs_of([(row(1, 9), row(1, 11), row(1, 0))], 5_000_000, epochs)
+    assert pairs.until_clear(1).ratio == pytest.approx(gain)
+    assert f"over {epochs} epochs (assumed" in pairs.caveats()[0]
+
+
+def test_a_cure_must_beat_the_settings_alone():
+    with pytest.raises(NotKept, match=r"settings alone give 1\.95x"):
+        pairs_of([(row(1, 1), row(1, 0), row(1, 0))]).until_clear(1.95)
+
+
+def on_a_varying_machine(wait_after, step_after=1):
+    speeds = [(1, 1.25), (1.3, 0.95), (0.9, 1.1)]
+    return pairs_of(
+        [(row(one, 0.2 * one), *[row(step_after * other, wait_after * other)] * 2) for one, other in speeds]
+    )
+
+
+def test_a_small_gain_shows_against_the_step_of_each_run():
+    pairs = on_a_varying_machine(wait_after=0.02)
+    assert pairs.until_clear(1).ratio == pytest.approx(1.2 / 1.02)
+    assert "against its own training step" in pairs.caveats()[0]
+
+
+@pytest.mark.parametrize("after", [{"wait_after": 0.19}, {"wait_after": 0, "step_after": 4}])
+def test_no_gain_comes_from_noise_or_from_a_slower_step(after):
+    with pytest.raises(NotKept):
+        on_a_varying_machine(**after).until_clear(1)

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install lint quick test test-gpu test-oldest test-with demo docs reports bench bench-probe bench-safety bench-gate bench-hazards bench-cures bench-findings bench-rounds
+.PHONY: install lint quick test test-gpu test-oldest test-with demo docs reports bench bench-probe bench-safety bench-gate bench-hazards bench-cures bench-real-job bench-findings bench-rounds
 
 install: $(VENV)/.installed
 
@@ -79,6 +79,9 @@ bench: install
 bench-probe: install .venv-rivals/.installed
 	$(BIN)/python benchmarks/probe_cost.py
 	$(BIN)/python benchmarks/other_tools.py .venv-rivals
+
+bench-real-job: install .venv-rivals/.installed
+	$(BIN)/python benchmarks/real_job.py .venv-rivals
 
 .venv-rivals/.installed:
 	$(PYTHON) -m venv .venv-rivals

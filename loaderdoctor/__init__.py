@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from loaderdoctor.errors import OwnFault, UsageError
     from loaderdoctor.record.result import Result
 
-__all__ = ["OwnFault", "Result", "UsageError", "profile", "sweep", "watch"]
+__all__ = ["OwnFault", "Result", "UsageError", "loading_figures", "profile", "sweep", "watch"]
 _LATE = {"profile": "api", "sweep": "api", "Result": "result", "UsageError": "errors", "OwnFault": "errors"}
 
 _Batch = TypeVar("_Batch")
@@ -25,6 +25,15 @@ def watch(iterable: Iterable[_Batch]) -> Iterable[_Batch]:
     """
     probe = sys.modules.get("_loaderdoctor_probe.start")
     return probe.watch(iterable) if probe else iterable
+
+
+def loading_figures() -> dict[str, float]:
+    """The training loop's wait for data since the last call, for your own logger.
+
+    Outside `loaderdoctor monitor`, and before the next batch, it is empty.
+    """
+    monitor = sys.modules.get("_loaderdoctor_probe.monitor")
+    return monitor.figures_since_last_asked() if monitor else {}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from loaderdoctor.errors import OwnFault
 from loaderdoctor.job import Job, NoMoreRuns
+from loaderdoctor.job.assumed_step import assume_the_step
 from loaderdoctor.job.diagnose import diagnose
 from loaderdoctor.job.second_look import look_again
 from loaderdoctor.measure import clusters
@@ -17,7 +18,7 @@ from loaderdoctor.search.every_loader import sweep_every_loader
 from loaderdoctor.system.command import Command
 from loaderdoctor.system.machine import describe_machine
 
-Kind = Literal["sweep", "profile", "verify"]
+Kind = Literal["sweep", "profile", "verify", "monitor"]
 
 
 def new_result(kind: Kind, command: Command) -> Result:
@@ -40,7 +41,10 @@ def carry_out(job: Job) -> bytes | None:
     try:
         is_short = result.baseline is None and diagnose(job)
         model = Model.of(result)
-        if model is not None and is_short:
+        if model is not None and job.config.step and not model.baseline.assumed_step and not job.once_because:
+            assume_the_step(job, model, job.config.step)
+            model = Model.of(result)
+        elif model is not None and is_short:
             look_again(job, model)
         if model is not None and result.kind == "sweep" and not job.once_because:
             with contextlib.suppress(NoMoreRuns):  # a trial may go further into the script than the first run

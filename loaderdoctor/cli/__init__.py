@@ -7,11 +7,13 @@ import typer
 
 from loaderdoctor import __version__
 from loaderdoctor.cli import (
+    attach,
     check,
     compare,
     demo,
     explain,
     machine,
+    monitor,
     profile,
     report,
     run,
@@ -34,6 +36,8 @@ app.command(cls=ScriptCommand)(sweep.sweep)
 app.command(cls=ScriptCommand)(profile.profile)
 app.command(cls=ScriptCommand)(verify.verify)
 app.command(cls=ScriptCommand)(run.run)
+app.command(cls=ScriptCommand)(monitor.monitor)
+app.command()(attach.attach)
 app.command(cls=ScriptCommand)(check.check)
 app.command()(compare.compare)
 app.command()(report.report)

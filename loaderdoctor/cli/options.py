@@ -33,6 +33,12 @@ Epochs = Annotated[
 SkipSteps = Annotated[
     str | None, _option("--skip-steps", "N", "Begin measuring after this many steps. Default: 0.")
 ]
+Step = Annotated[
+    str | None,
+    _option(
+        "--step", "DURATION", "Tune for a step of this length, such as 40ms, in place of this machine's."
+    ),
+]
 Window = Annotated[
     str | None, _option("--window", "SECONDS", "How long an unclear trial measures for. Default: 1.5.")
 ]

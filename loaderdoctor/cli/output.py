@@ -49,6 +49,7 @@ def shared_flags(result: Result, config: Config) -> list[str]:
     for name in ("python", "loader", "epochs", "skip_steps"):
         if value := getattr(config, name):
             words += [f"--{name.replace('_', '-')}", str(value)]
+    words += ["--step", f"{config.step * 1000:g}ms"] if config.step else []
     words += ["--no-cures"] * (not config.cures)
     if guard is not None and guard.level == "off":
         return [*words, "--no-guard"]

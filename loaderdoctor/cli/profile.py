@@ -13,6 +13,7 @@ def profile(
     budget: options.Budget = None,
     epochs: options.Epochs = None,
     skip_steps: options.SkipSteps = None,
+    step: options.Step = None,
     window: options.Window = None,
     hang_timeout: options.HangTimeout = None,
     allow_write: options.AllowWrite = None,

@@ -19,8 +19,10 @@ def run(
     """
     from loaderdoctor.config.options import load_config
     from loaderdoctor.record.store import load_result
-    from loaderdoctor.system.apply import become_script
+    from loaderdoctor.system.apply import become_script, plan_for
     from loaderdoctor.system.command import parse_command
 
     chosen = load_config(config, {"python": python}, Path())
-    become_script(parse_command(target(context), chosen.python, for_trials=False), load_result(result))
+    become_script(
+        parse_command(target(context), chosen.python, for_trials=False), plan_for(load_result(result))
+    )

@@ -39,6 +39,7 @@ def sweep(
     budget: options.Budget = None,
     epochs: options.Epochs = None,
     skip_steps: options.SkipSteps = None,
+    step: options.Step = None,
     window: options.Window = None,
     hang_timeout: options.HangTimeout = None,
     allow_write: options.AllowWrite = None,

@@ -23,6 +23,7 @@ else:
 
 MAX_CONFIG_BYTES = 1_000_000
 MAX_GRID = 500
+_PLAIN_SECONDS = 2  # a larger number with no unit may well mean milliseconds
 _ALIASES = {"num_workers": "workers", "start_methods": "start_method", "executors": "executor"}
 _PASTED = {
     "```": "Remove the lines with ```, which belong to the page that it was copied from.",
@@ -49,6 +50,16 @@ def _text(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
+def _duration(value: Any) -> Any:
+    """Such as 40ms, 0.04 or 1.5 s."""
+    typed = re.fullmatch(r"\s*(\d*\.?\d+(?:e-?\d+)?)\s*(ms|s|)\s*", str(value).lower())
+    if typed is None:
+        raise ValueError("Give a duration such as 40ms or 0.04")
+    if not typed[2] and float(typed[1]) >= _PLAIN_SECONDS:
+        raise ValueError(f"Say whether that is {typed[1]}ms or {typed[1]}s")
+    return float(typed[1]) / (1000 if typed[2] == "ms" else 1)
+
+
 _Number = BeforeValidator(no_truth_value)
 _Axis = BeforeValidator(_listed)
 _Seconds = Annotated[float, _Number, Field(gt=0, allow_inf_nan=False)]
@@ -68,6 +79,7 @@ class Config(BaseModel):
     loader: Annotated[str | None, BeforeValidator(_text), Field(min_length=1)] = None
     epochs: Annotated[int, _Number, Field(ge=1, le=1_000_000)] | None = None
     skip_steps: Annotated[int, _Number, Field(ge=0, le=10**9)] = 0
+    step: Annotated[float, BeforeValidator(_duration), Field(gt=0, le=3600)] | None = None
     budget: _Seconds = 1800
     window: _Seconds = 1.5
     hang_timeout: _Seconds = 60

@@ -1,5 +1,6 @@
 """Keeps each sample as it is before anything random happens to it."""
 
+import ast
 import json
 from collections.abc import Iterator
 from functools import partial
@@ -21,9 +22,12 @@ _WHY = "Nothing random happens up to here, so each sample is made once, and the 
 
 def propose(survey: Survey) -> Iterator[Proposal]:
     found = [*_of_the_transform(survey), *_of_statements(survey)]
-    yield from (
-        one for one, _ in best_first([(one, one.share) for one in found], lambda one: one.cache_bytes or 0)
-    )
+    yield from (one for one, _ in best_first([(one, one.share) for one in found], _bulk))
+
+
+def _bulk(proposal: Proposal) -> tuple[int, int]:
+    """Of the cache, and of the patch."""
+    return proposal.cache_bytes or 0, sum(len(ast.unparse(one)) for one in proposal.covers)
 
 
 def _cost(survey: Survey, nanoseconds: float, moved: int) -> float:
@@ -90,7 +94,7 @@ def _of_statements(survey: Survey) -> Iterator[Proposal]:
     ):
         if saves >= WORTH_A_CURE:
             proposal = Proposal(
-                f"Cache {noun_of(part)} for each sample",
+                f"Cache {noun_of(part)} for each sample".replace("sample for ", ""),
                 survey.place_of(part.nodes[0]),
                 saves,
                 list(part.nodes),

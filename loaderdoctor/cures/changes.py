@@ -68,6 +68,7 @@ def holder_of(node: ast.expr) -> ast.expr:
     return node
 
 
+@functools.lru_cache(maxsize=256)
 def locals_of(function: ast.AST) -> set[str]:
     nodes = list(in_scope(function))
     declared = {name for one in nodes if isinstance(one, ast.Global) for name in one.names}
@@ -86,6 +87,7 @@ def bound_by(node: ast.AST) -> list[str]:
 class Changes:
     def __init__(self, project: Project, loader: Loader, seen: list[OutsideUse]) -> None:
         self._project, self._loader = project, loader
+        self._imported: dict[ast.AST, set[str]] = {}
         self.by_the_loop = {
             re.sub(r"\[.*", "", use["name"]).rpartition(".")[2]: _at(use["site"]["file"], use["site"]["line"])
             for use in seen
@@ -111,12 +113,22 @@ class Changes:
         for target in (*map(holder_of, changed_in_place(node)), *([node] if is_stored else [])):
             if isinstance(target, ast.Attribute):
                 yield target.attr
-            elif isinstance(target, ast.Name) and self._is_global(target):
+            elif isinstance(target, ast.Name) and self._is_global(target) and not self._is_a_library(target):
                 yield target.id
         if isinstance(node, ast.Nonlocal):
             yield from node.names
         if isinstance(node, ast.Call) and called_name(node) == "setattr" and node.args[1:]:
             yield str(getattr(node.args[1], "value", ""))
+
+    def _is_a_library(self, name: ast.Name) -> bool:
+        """`np.sort(x)` does not change `np`."""
+        module = self._project.module_of(name)
+        if module not in self._imported:
+            imports = (one for one in ast.walk(module) if isinstance(one, ast.Import))
+            self._imported[module] = {
+                bound for one in imports for alias in one.names for bound in bound_by(alias)
+            }
+        return name.id in self._imported[module]
 
     def _is_global(self, name: ast.Name) -> bool:
         scopes = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)

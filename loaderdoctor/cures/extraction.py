@@ -1,6 +1,7 @@
 """Moves a part into a function of its own, and calls that in its place."""
 
 import ast
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -21,7 +22,13 @@ def noun_of(part: Part) -> str:
         return "_and_".join(list(part.outputs)[:2])
     if isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Name | ast.Attribute):
         return names.noun_for(parent.targets[0])
-    return "sample" if isinstance(last, ast.Return) else names.noun_for(last)
+    if isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Tuple):
+        return "_and_".join(
+            names.noun_for(one) for one in parent.targets[0].elts[:2] if ast.unparse(one) != "_"
+        )
+    if isinstance(last, ast.Return):
+        return "sample"
+    return re.sub(r"^(load|read|make|get|build|compute)_", "", names.noun_for(last))
 
 
 def add_property(

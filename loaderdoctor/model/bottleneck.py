@@ -249,7 +249,7 @@ class Model:
 
     @property
     def has_too_few_batches(self) -> bool:
-        return self.baseline.batches_seen < _FEWEST_BATCHES
+        return self.loader.counts_batches and self.baseline.batches_seen < _FEWEST_BATCHES
 
     @property
     def waits(self) -> bool:

@@ -33,7 +33,12 @@ def start() -> None:
     sys.meta_path.insert(0, probe.imports)
     if probe.plan.mode != APPLY:
         _begin_trial(probe)
-    for kind in KINDS.values():
+    if probe.plan.record:
+        from . import monitor
+
+        monitor.install(probe.plan.record, probe.imports)
+    only_watches = probe.plan.record and not (probe.plan.loader or probe.plan.others)
+    for kind in () if only_watches else KINDS.values():
         for name in kind.watches:
             probe.imports.after(name, functools.partial(_hook, probe, kind.source))
 

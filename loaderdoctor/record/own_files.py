@@ -13,7 +13,7 @@ CHECK_MARK = "<!-- loaderdoctor check -->"
 
 # How each has begun since the first release. A changed opening needs the earlier one beside it.
 _REPORT_OPENINGS = {
-    "report.md": rb"# loaderdoctor (sweep|profile|verify)(: .*)?\r?\n\r?\n\*\*",
+    "report.md": rb"# loaderdoctor (sweep|profile|verify|monitor|attach)(: .*)?\r?\n\r?\n\*\*",
     "report.html": rb"<!doctype html>\s*<html[^>]*>\s*<head>\s*(<(meta|link) .*\s*)+<title>loaderdoctor: ",
     "throughput.svg": rb'<svg [^>]* aria-label="Throughput against workers\. The fastest row is ',
     "trials.csv": rb"settings,executor,num_workers,start_method,persistent_workers,prefetch_factor,",

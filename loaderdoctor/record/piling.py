@@ -60,6 +60,8 @@ class Slowdown(Record):
     before_at: int  # an index, or a number of batches
     after_at: int
     began_at: int
+    began_seconds: float | None = None  # into a monitored run
+    ended_seconds: float | None = None
     is_gradual: bool
     mean_ahead: float  # over an epoch, or for "time" the run, if it goes on as it began
     keeper: Keeper | None = None

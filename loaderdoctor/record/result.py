@@ -14,6 +14,7 @@ from loaderdoctor.record.base import Record
 from loaderdoctor.record.checks import Check, Run
 from loaderdoctor.record.cures import CuredScript, CureTrial
 from loaderdoctor.record.hangs import Hang, UnevenRanks
+from loaderdoctor.record.history import FromOutside, History
 from loaderdoctor.record.inside import Inside
 from loaderdoctor.record.options import Option
 from loaderdoctor.record.piling import MemoryGrowth
@@ -144,6 +145,7 @@ class Loader(Record):
     timeout: float = 0
     in_background: bool = False  # another thread reads it
     needs_cuts: list[str] = []  # loops that are ended early, to get to this one
+    counts_batches: bool = True  # or else its figures are for one second of the loop
     batches_seen: int = 0
     wait_share: float | None = None
     run_share: float | None = None  # of the whole run, spent in this loop
@@ -159,7 +161,7 @@ class Loader(Record):
 
     @property
     def unit(self) -> str:
-        return self.traits.unit
+        return self.traits.unit if self.counts_batches else "second's worth of batches"
 
     @property
     def name(self) -> str:
@@ -269,6 +271,8 @@ class Baseline(Record):
     steps_seen: int | None = None  # that were timed
     batches_a_step: int = 1
     cycle: int = 1  # batches after which the loop's work repeats
+    assumed_step: float | None = None  # --step: a wait of this length stood in for the step
+    own_step: float | None = None  # and this is what the script's own took
     skipped_seconds: float = 0  # for --skip-steps
     run_seconds: float | None = None  # of the whole run, as projected
     preparation: list[Preparation] = []
@@ -449,7 +453,7 @@ class GuardReport(Record):
 class Result(Record):
     schema_version: int = SCHEMA_VERSION
     loaderdoctor_version: str = __version__
-    kind: Literal["sweep", "profile", "verify"] = "sweep"
+    kind: Literal["sweep", "profile", "verify", "monitor", "attach"] = "sweep"
     command: list[str] = []  # as typed after the options, with secrets masked
     command_digest: str = ""  # of the command and the script's text, for --resume
     created: str = ""
@@ -474,6 +478,8 @@ class Result(Record):
     no_recommendation_because: str | None = None
     unconfirmed: Unconfirmed | None = None
     verification: Verification | None = None
+    history: History | None = None  # after `monitor`
+    from_outside: FromOutside | None = None  # after `attach`
     failure: Failure | None = None
     guard: GuardReport | None = None
     notes: list[str] = []

@@ -69,11 +69,11 @@ def ticks(top: float) -> list[float]:
     return [step * number for number in range(max(1, math.ceil(top / step - 1e-9)) + 1)]
 
 
-def _x(share: float) -> float:
+def x_of(share: float) -> float:
     return round(LEFT + (RIGHT - LEFT) * share, 2)
 
 
-def _y(share: float) -> float:
+def y_of(share: float) -> float:
     return round(BOTTOM - (BOTTOM - TOP) * min(1, max(0, share)), 2)
 
 
@@ -208,10 +208,12 @@ def throughput(result: Result) -> Plot | None:
     ceiling = each / step if step > 0 else math.inf
     in_view = ceiling <= _CEILING_IN_VIEW * fastest
     marks = ticks(1.08 * max(fastest, ceiling if in_view else 0))
-    x = {count: _x((place + 0.5) / len(counts)) for place, count in enumerate(counts)}
+    x = {count: x_of((place + 0.5) / len(counts)) for place, count in enumerate(counts)}
 
     def point(trial: Trial, shown: figures.Timing) -> Point:
-        y, low, high = (_y(each / time / marks[-1]) for time in (shown.seconds, shown.slowest, shown.fastest))
+        y, low, high = (
+            y_of(each / time / marks[-1]) for time in (shown.seconds, shown.slowest, shown.fastest)
+        )
         title = (
             f"{describe(trial.settings)}: {_count(each / shown.seconds)} {noun} a second, "
             f"{duration(shown.seconds)} a {result.unit}"
@@ -235,10 +237,10 @@ def throughput(result: Result) -> Plot | None:
         said.append("The advised dot has the confirmed gain and its interval.")
     if _spread(series, (RIGHT - LEFT) / len(counts) / 2):
         said.append("Dots that would overlap are moved sideways.")
-    ceiling_y = _y(ceiling / marks[-1])
+    ceiling_y = y_of(ceiling / marks[-1])
     _place_marks(series, ceiling_y if in_view else None)
     if len(predicted) > 1:
-        heights = {count: _y(rate / marks[-1]) for count, rate in predicted.items()}
+        heights = {count: y_of(rate / marks[-1]) for count, rate in predicted.items()}
         series.insert(
             0, Series("predicted, fork", "model", [Point(x[n], y, y, y, "") for n, y in heights.items()])
         )
@@ -250,7 +252,7 @@ def throughput(result: Result) -> Plot | None:
         "workers or threads",
         f"{noun} a second",
         [(place, str(count)) for count, place in x.items()],
-        [(_y(mark / marks[-1]), _count(mark)) for mark in marks],
+        [(y_of(mark / marks[-1]), _count(mark)) for mark in marks],
         series,
         (ceiling_y, if_free) if in_view else None,
         " ".join(said),
@@ -270,7 +272,7 @@ def memory(result: Result) -> Plot | None:
     series: list[Series] = []
     for number, over_time in followed[:_MAX_MEMORY_LINES]:
         heights = [
-            (_x(time / times[-1]), _y(used / 1e6 / sizes[-1]), size(used)) for time, used, _ in over_time
+            (x_of(time / times[-1]), y_of(used / 1e6 / sizes[-1]), size(used)) for time, used, _ in over_time
         ]
         style = ("fork", "spawn", "thread", "forkserver", "inline")[len(series)]
         series.append(
@@ -280,8 +282,8 @@ def memory(result: Result) -> Plot | None:
         "Private memory of each worker over time.",
         "seconds",
         "MB that a worker does not share",
-        [(_x(time / times[-1]), f"{time:g}") for time in times],
-        [(_y(mark / sizes[-1]), _count(mark)) for mark in sizes],
+        [(x_of(time / times[-1]), f"{time:g}") for time in times],
+        [(y_of(mark / sizes[-1]), _count(mark)) for mark in sizes],
         series,
     )
 

@@ -6,7 +6,7 @@ from loaderdoctor.record.cures import CureTrial
 from loaderdoctor.record.result import Result
 from loaderdoctor.record.units import ratio, size
 from loaderdoctor.report import proof, tables
-from loaderdoctor.report.tables import Table
+from loaderdoctor.report.table import Table
 
 
 def _own_gain(cure: CureTrial) -> str:

@@ -11,7 +11,18 @@ from markupsafe import Markup
 
 from loaderdoctor.record import units
 from loaderdoctor.record.result import Result
-from loaderdoctor.report import advice, changes, charts, cures, flames, run_parts, tables, text, wording
+from loaderdoctor.report import (
+    advice,
+    changes,
+    charts,
+    cures,
+    flames,
+    real_job,
+    run_parts,
+    tables,
+    text,
+    wording,
+)
 
 _BLOCKS = {"step": "█", "wait": "░", "startup": "▒"}
 _BAR_COLUMNS = 40
@@ -39,6 +50,7 @@ def _environment(**options: Any) -> Environment:
         run_parts=run_parts,
         changes=changes,
         cures=cures,
+        real_job=real_job,
     )
     return environment
 

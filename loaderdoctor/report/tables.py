@@ -1,23 +1,14 @@
 """One builder for each table, whatever the markup."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from loaderdoctor.record.inside import Inside
 from loaderdoctor.record.result import Baseline, GuardReport, Machine, Process, Reason, Result, Trial
 from loaderdoctor.record.settings import changes_from, describe
 from loaderdoctor.record.units import cpu_list, duration, percent, plural, ratio, shape, size
 from loaderdoctor.report import figures
+from loaderdoctor.report.table import Table as Table
 from loaderdoctor.report.wording import SAMPLED_PARTS
-
-
-@dataclass
-class Table:
-    title: str
-    columns: list[str]
-    rows: list[list[str]]
-    numeric: set[int] = field(default_factory=set)
-    caption: str = ""
-    keys: list[list[float | str]] = field(default_factory=list)  # what each cell sorts by, if it sorts
 
 
 def _remark(result: Result, trial: Trial) -> str:

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from loaderdoctor.record.result import Finding, Result
 from loaderdoctor.record.units import plural
-from loaderdoctor.report import advice, charts, cures, run_parts, tables, wording
+from loaderdoctor.report import advice, charts, cures, real_job, run_parts, tables, wording
 from loaderdoctor.report.text import printable
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
@@ -102,8 +102,12 @@ def show_result(console: Console, result: Result, verbose: bool = False) -> None
 
 def _show_answer(console: Console, result: Result, length: _Length) -> None:
     say(console, f"\n{wording.headline(result)}", "bold red" if result.failure else "bold")
-    context = run_parts.sureness(result), run_parts.in_brief(result), wording.where_workers_are_set(result)
-    if length.says_how_sure and any(context) and not result.verification:
+    context = wording.how_sure(result), run_parts.in_brief(result), wording.where_workers_are_set(result)
+    if (
+        (length.says_how_sure or real_job.how_it_was_seen(result))
+        and any(context)
+        and not result.verification
+    ):
         say(console, " ".join(filter(None, context)), "dim")
     if not result.recommendation and (ceiling := wording.ceiling(result)):
         say(console, ceiling)
@@ -154,7 +158,7 @@ def _show_details(console: Console, result: Result) -> None:
         show_table(console, tables.ranks(result.baseline))
     if len(result.trials) > 1:
         _show_trials(console, result)
-    for table in cures.all_tables(result):
+    for table in real_job.history_tables(result) + cures.all_tables(result):
         show_table(console, table)
         say(console, table.caption, "dim")
     for note in wording.notes(result):

@@ -6,7 +6,7 @@ from loaderdoctor.record.result import Baseline, Finding, GuardReport, Location,
 from loaderdoctor.record.settings import combine, describe, describe_workers
 from loaderdoctor.record.traces import Timeline
 from loaderdoctor.record.units import duration, percent, plural, ratio, size
-from loaderdoctor.report import proof, run_parts
+from loaderdoctor.report import proof, real_job, run_parts
 from loaderdoctor.report.advice import Step
 
 PARTS = {
@@ -35,9 +35,14 @@ def headline(result: Result) -> str:
         return result.failure.message
     if result.verification is not None:
         return proof.verdict(result.verification)
+    if unmeasured := real_job.unmeasured(result):
+        return unmeasured
     if result.baseline is None:
         return "Interrupted before anything was measured."
     of_the_run, model = run_parts.costlier_than_the_loop(result), Model.of(result)
+    if step := result.baseline.assumed_step:
+        said = _of_the_loop(result, result.baseline)
+        return f"With a step of {duration(step)}: {said[0].lower()}{said[1:]}"
     if of_the_run is None or model is None:
         return _of_the_loop(result, result.baseline)
     loop = "The training loop" if model.loader.trains else "The loop"
@@ -89,6 +94,7 @@ def ceiling(result: Result) -> str | None:
     baseline = result.baseline
     if (
         baseline is None
+        or result.from_outside
         or result.verification
         or result.verdict != "input-bound"
         or baseline.wait_share + baseline.preparation_share < 0.05
@@ -106,6 +112,10 @@ def ceiling(result: Result) -> str | None:
     if result.recommendation and result.recommendation.speedup > gain:
         return None  # the step itself got faster
     return f"If loading were free, it would run {ratio(gain)}x faster: {duration(rest)} a {result.unit}."
+
+
+def how_sure(result: Result) -> str | None:
+    return real_job.how_it_was_seen(result) or run_parts.sureness(result)
 
 
 def where_workers_are_set(result: Result) -> str | None:
@@ -153,7 +163,7 @@ def labels(finding: Finding) -> list[str]:
 
 def measured_on(result: Result) -> str | None:
     baseline, loader = result.baseline, result.tuned_loader
-    if baseline is None or loader is None:
+    if baseline is None or loader is None or result.from_outside or result.history:
         return None
     clock = "CUDA events" if baseline.clock == "cuda" else "the host clock"
     batches = (
@@ -178,6 +188,8 @@ def measured_on(result: Result) -> str | None:
 
 def projection(baseline: Baseline, unit: str) -> str:
     horizon = baseline.horizon
+    if unit not in ("batch", "step", "task"):
+        return ""
     if unit == "step":
         return f"The run is taken to have {plural(horizon.batches, unit)}."
     if unit == "task":
@@ -203,6 +215,8 @@ def promise(result: Result) -> str:
     own = [f"{'training ' * bool(others)}{measured(advice)}"] if advice.speedup != 1 or not others else []
     run = f" The whole run: about {ratio(advice.run_speedup)}x." if advice.run_speedup else ""
     data = proof.about_the_data(advice.data, advice.compared)
+    if result.baseline and result.baseline.assumed_step:
+        run += f" That is for a step of {duration(result.baseline.assumed_step)}."
     if advice.memory_saved:
         low, high = map(ratio, advice.interval)
         speed = (
@@ -286,7 +300,7 @@ def guard_advice(guard: GuardReport) -> list[str]:
 
 
 def notes(result: Result) -> list[str]:
-    resumable = " Add --resume, with the same --out, to go on." * (result.kind != "verify")
+    resumable = " Add --resume, with the same --out, to go on." * (result.kind not in ("verify", "attach"))
     unfinished = [] if result.finished else ["This run was interrupted." + resumable]
     is_told = result.failure is not None and result.failure.allow_write is not None
     return [*unfinished, *result.notes, *(guard_advice(result.guard) if result.guard and not is_told else [])]
@@ -299,6 +313,8 @@ def stack(frames: list[Location]) -> str:
 def provenance(result: Result) -> str:
     versions = {"loaderdoctor": result.loaderdoctor_version, "Python": result.python, "torch": result.torch}
     used = ", ".join(f"{name} {version}" for name, version in versions.items() if version)
+    if result.from_outside:
+        return f"Process {result.from_outside.pid}, on {result.created}, with {used}."
     return (
         f"{plural(result.script_starts, 'start')} of the script in {duration(result.seconds)}, "
         f"on {result.created}, with {used}."

@@ -73,6 +73,9 @@ _IN_ORDER = [
     "memory.shm_exhaustion:RULE",
     "memory.fd_exhaustion:RULE",
     "data.unpicklable:RULE",
+    "memory.growth_from_outside:MEMORY_RULE",
+    "memory.growth_from_outside:COPY_RULE",
+    "memory.growth_from_outside:DESCRIPTOR_RULE",
 ]
 RULES: list[Rule | FailureRule | ResultRule] = [resolve_name(f"{__name__}.{name}") for name in _IN_ORDER]
 EXPLANATIONS = dict(sorted((rule.id, rule.explanation) for rule in RULES))

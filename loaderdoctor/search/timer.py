@@ -89,6 +89,7 @@ class Timer:
             cuts=loader.needs_cuts,
             cycle=baseline.cycle,
             cache=self._job.cache,
+            step=baseline.assumed_step or 0,
             skip_steps=self._job.config.skip_steps if baseline.skipped_seconds else 0,
         )
         if not live:

@@ -38,24 +38,27 @@ def _cured_files(cured: CuredScript) -> list[CuredFile]:
     ]
 
 
-def become_script(command: Command, result: Result) -> NoReturn:
+def plan_for(result: Result | None) -> Plan | None:
+    """None if there is nothing to apply."""
+    if result is None or result.recommendation is None:
+        return None
+    loader = result.tuned_loader
+    if loader is None:
+        raise UsageError("This result does not say which loader was tuned. Sweep the script again.")
+    settings = dict(result.recommendation.settings)
+    if settings.pop("cpu_affinity", None) and hasattr(os, "sched_getaffinity"):
+        settings["cpu_affinity"] = sorted(os.sched_getaffinity(0))  # this job may have other CPUs
+    cured = result.recommendation.cured_script
+    keys = cured.keys if cured else {}
+    others = {keys.get(key, key): its for key, its in result.recommendation.loaders.items()} or None
+    tuned = keys.get(loader.key, loader.key) if settings or not (others or cured) else None
+    return Plan(APPLY, settings, loader=tuned, others=others, cured=_cured_files(cured) if cured else None)
+
+
+def become_script(command: Command, plan: Plan | None, record: str = "") -> NoReturn:
     """Replaces this process, so that output, signals and the exit status are the script's own."""
-    environment = dict(os.environ)
-    if result.recommendation is not None:
-        loader = result.tuned_loader
-        if loader is None:
-            raise UsageError("This result does not say which loader was tuned. Sweep the script again.")
-        settings = dict(result.recommendation.settings)
-        if settings.pop("cpu_affinity", None) and hasattr(os, "sched_getaffinity"):
-            settings["cpu_affinity"] = sorted(os.sched_getaffinity(0))  # this job may have other CPUs
-        cured = result.recommendation.cured_script
-        keys = cured.keys if cured else {}
-        others = {keys.get(key, key): its for key, its in result.recommendation.loaders.items()} or None
-        tuned = keys.get(loader.key, loader.key) if settings or not (others or cured) else None
-        plan = Plan(
-            APPLY, settings, loader=tuned, others=others, cured=_cured_files(cured) if cured else None
-        )
-        environment = probed_environment(plan)
+    plan = (plan or Plan(APPLY, {}))._replace(record=record) if record else plan
+    environment = probed_environment(plan) if plan else dict(os.environ)
     sys.stdout.flush()
     sys.stderr.flush()
     for name in ("SIGPIPE", "SIGXFSZ"):  # Python ignores them, and a launcher would inherit that

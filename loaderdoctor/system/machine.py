@@ -35,8 +35,9 @@ def stolen_seconds() -> float:
     return float(getattr(psutil.cpu_times(), "steal", 0)) / (os.cpu_count() or 1)
 
 
-def describe_machine() -> Machine:
-    cgroups, shm = Cgroups(), shared_memory()
+def describe_machine(cgroups: Cgroups | None = None) -> Machine:
+    """With another process's groups, its limits."""
+    cgroups, shm = cgroups or Cgroups(), shared_memory()
     total, available = memory(cgroups)
     return Machine(
         platform=f"{platform.system()} {platform.machine()}",

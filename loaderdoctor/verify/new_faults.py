@@ -33,9 +33,10 @@ def model_of(recording: Recording, model: Model, patched: Candidate) -> Model | 
     if loader is None:
         return None
     loader.tuned, loader.settings = True, patched.settings
-    return Model(
-        model.machine, loader, measure_baseline(recording, loops, loader, model.baseline.horizon.epochs)
-    )
+    baseline = measure_baseline(recording, loops, loader, model.baseline.horizon.epochs)
+    if step := model.baseline.assumed_step:  # the script's own code did not run between the passes
+        baseline.assumed_step, baseline.inside.order = step, model.baseline.inside.order
+    return Model(model.machine, loader, baseline)
 
 
 def watch_the_rules(recording: Recording, model: Model, patched: Candidate) -> Hazard | None:

@@ -191,7 +191,9 @@ class Rehearsal:
             return plan._replace(
                 loop=model.loader.loop_key, tasks=[model.loader.dataset], waves=min(WAVES, tasks.waves)
             )
-        count = min(AUDITED_BATCHES, round(_PASS_WINDOWS * window / tuned.period))
+        count = min(
+            AUDITED_BATCHES, round(_PASS_WINDOWS * window / (tuned.period + (tuned.baseline.own_step or 0)))
+        )
         seen = [one for one in job.whole_result.loaders if one.tuned and one.traits.has_dataset]
         return plan._replace(
             batches=max(count, _FEWEST_BATCHES, min(AUDITED_BATCHES, 2 * tuned.baseline.cycle + 2)),
@@ -206,7 +208,7 @@ class Rehearsal:
         job, baseline = self._job, self._model.baseline
         if job.seconds_left <= 0:
             return Take(problem=Why(Reason.BUDGET, "The budget ran out.")), False
-        steps = 8 * plan.batches * self._model.period
+        steps = 8 * plan.batches * (self._model.period + (baseline.own_step or 0))
         patience = (
             3 * (baseline.setup_seconds or 0) + steps + 6 * plan.linger_seconds + job.config.hang_timeout
         )

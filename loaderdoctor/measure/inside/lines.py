@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from pathlib import PurePath
 
@@ -79,11 +79,19 @@ def _through_a_library(frames: list[Frame], mine: list[int]) -> tuple[Frame, str
 
 
 def hot_lines(recording: Recording, loop: Loop) -> list[HotLine]:
+    return charged_lines(
+        stacks_by_part(recording, loop), lambda *place: recording.source_lines.get(place, "")
+    )
+
+
+def charged_lines(
+    sampled: Iterable[tuple[Part, list[Frame], int]], source_of: Callable[[str, int], str]
+) -> list[HotLine]:
     weights: dict[Part, Counter[object]] = defaultdict(Counter)
     beneath: dict[tuple[Part, object], Counter[tuple[str, str] | None]] = defaultdict(Counter)
     stacks: dict[tuple[Part, object], list[tuple[list[Frame], int]]] = defaultdict(list)
     above: dict[tuple[Part, object], Counter[tuple[Frame, str]]] = defaultdict(Counter)
-    for part, frames, weight in stacks_by_part(recording, loop):
+    for part, frames, weight in sampled:
         mine = [place for place, frame in enumerate(frames) if is_user_file(frame.file)]
         below = [
             frame for frame in frames[mine[-1] + 1 if mine else 0 :] if not frame.file.endswith(_PLUMBING)
@@ -104,14 +112,12 @@ def hot_lines(recording: Recording, loop: Loop) -> list[HotLine]:
         for place, weight in found.most_common(_LINES_KEPT if found.total() >= _FEWEST_SAMPLES else 0):
             line = HotLine(part=part, share=weight / found.total(), calls=call_shares(stacks[part, place]))
             if isinstance(place, tuple):
-                line.location = Location(
-                    file=place[0], line=place[1], source=recording.source_lines.get(place, "")
-                )
+                line.location = Location(file=place[0], line=place[1], source=source_of(*place))
             calls = Counter({call: count for call, count in beneath[part, place].items() if call})
             if calls.total() >= weight / 3:
                 line.library, line.innermost = calls.most_common(1)[0][0]
             for (caller, library), _ in above[part, place].most_common(1):
-                source = recording.source_lines.get((caller.file, caller.line), "")
+                source = source_of(caller.file, caller.line)
                 line.called_at, line.called_through = (
                     Location(file=caller.file, line=caller.line, source=source),
                     library,

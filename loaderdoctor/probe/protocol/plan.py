@@ -78,6 +78,8 @@ class Plan(NamedTuple):
     calibrates: bool = False  # a run of `check`: a little of a fixed workload runs beside the fetches
     surveys: bool = False  # look into the code of the loader's dataset, in place of its first pass
     cache: CacheState = ""
+    step: float = 0  # seconds that the probe waits, in place of the measured loop's own step
+    record: str = ""  # apply: the folder in which `monitor` keeps its record
     cured: list[CuredFile] | None = None  # apply
     moved: list[str] | None = None  # a repository, and the copy of it whose code is to be imported
     writable: list[str] | None = None  # what the write guard leaves open; None turns it off

@@ -77,6 +77,8 @@ class Doubts:
         if isinstance(call.func, ast.Attribute) and (name in _MUTATORS or _is_in_place(name)):
             holder = self._value(call.func.value, function, owner)
             verdict.doubt = "" if is_code(holder) else _changes(call.func, function)
+        if getattr(call.func, "id", "") == "next" and call.args:  # it moves its argument on
+            return Verdict(_changes(ast.Attribute(call.args[0], "position"), function))
         for argument in (*call.args, *(one.value for one in call.keywords)):  # as for map()
             if isinstance(given := self._value(argument, function, owner), (FunctionType, MethodType)):
                 verdict.add(self.of_callee(given, False))
@@ -188,7 +190,9 @@ def _module_of(callee: Any) -> str:
     named = getattr(callee, "__module__", None) or getattr(
         getattr(callee, "__objclass__", owner), "__module__", ""
     )
-    if not named and getattr(sys.modules.get("cv2"), getattr(callee, "__name__", ""), None) is callee:
+    if not named and hasattr(
+        sys.modules.get("cv2"), getattr(callee, "__name__", "")
+    ):  # its functions name none
         return "cv2"
     return str(named or getattr(owner, "__name__", "") or type(callee).__module__.replace("builtins", "?"))
 

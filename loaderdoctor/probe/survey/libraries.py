@@ -22,7 +22,7 @@ _RANDOM = re.compile(
 )
 _OF_THE_MOMENT = re.compile(
     r"(^|_)(now|today|utcnow|getmtime|getctime|stat|exists|isfile|is_file|worker_info|get_rank|cuda)$"
-    r"|^(id|hash|next|input|eval|exec|getattr|globals|locals|vars)$"
+    r"|^(id|hash|input|eval|exec|getattr|globals|locals|vars)$"
 )
 _ACTS = re.compile(
     r"^(print|setattr|warn|write\w*|imwrite|save\w*|dump|tofile|to_(csv|parquet|pickle|json|hdf|feather)"

@@ -3,7 +3,7 @@ import re
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.piling import Slowdown
 from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
-from loaderdoctor.record.units import fine_duration
+from loaderdoctor.record.units import duration, fine_duration
 from loaderdoctor.rules.rule import ANY_STEP, WORKER_COUNTS, Rule
 
 EXPLANATION = """Loading gets dearer as the index rises, or as time passes.
@@ -11,7 +11,8 @@ EXPLANATION = """Loading gets dearer as the index rises, or as time passes.
 Fetches are sorted by index and by time, and the medians of eight equal parts are compared. A scan from the
 start of a file makes late samples dear, also under a shuffle. A list that is searched, or an array that is
 concatenated anew, makes each step dearer than the last. A rise does not count if the samples get larger
-too, or if the step would hide it. What begins after the first seconds needs `--skip-steps`."""
+too, or if the step would hide it. What begins after the first seconds needs `--skip-steps`, or
+`monitor`, which follows the whole run."""
 _SCANS = re.compile(r"islice|skiprows|readline|enumerate\(|\bnext\(|\.(skip|grab)\(|^for .+ in |OFFSET|gzip")
 _JOINS = re.compile(r"concat|\bcat\(|[vh]?stack\(|(np|numpy)\.append\(|= *([\w.]+) *\+ *\[")
 _SEARCHES = re.compile(r"\b(if|while|assert)\b((?!\bfor\b)[^:])*\bin\b|\.(index|count|remove)\([^)]")
@@ -26,6 +27,11 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         return None
     at = "index" if found.grows_with == "index" else found.unit
     began = f" It began after {at} {found.began_at:,}." if found.began_at > found.before_at else ""
+    if found.began_seconds is not None:
+        until = f", and was over after {duration(found.ended_seconds)}" if found.ended_seconds else ""
+        began = (
+            f" It began after {at} {found.began_at:,}, {duration(found.began_seconds)} into the run{until}."
+        )
     line = f" The dearest line is `{found.location.source}`." if found.location else ""
     grown = f" {found.keeper.path} grows meanwhile." if found.keeper else ""
     how = {"index": "the higher its index", "time": "as the run goes on", "position": "as the epoch goes on"}
@@ -43,6 +49,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         evidence={
             "grows_with": found.grows_with,
             "began_at": found.began_at,
+            "began_seconds": found.began_seconds,
             "before_seconds": found.before,
             "after_seconds": found.after,
             "before_at": found.before_at,
@@ -67,6 +74,10 @@ def _cure(found: Slowdown) -> str:
     name = found.keeper.path if found.keeper else "the list"
     if not found.is_gradual and found.keeper is None:
         where = f"{found.unit} {found.began_at:,}"
+        if found.part == "step" and found.location is None:
+            return (
+                f"It rose at once, after {where}. Look at what the loop, or the machine, does from there on."
+            )
         return f"It rose at once, after {where}. Look at what the samples from there on are read from."
     if found.grows_with != "index" and _JOINS.search(clues):
         return "All that came before is copied each time. Append the parts to a list, and join them once."

@@ -3,7 +3,8 @@
 from loaderdoctor.cures import CURES
 from loaderdoctor.cures.cure import Proposal
 from loaderdoctor.cures.survey import Survey
-from loaderdoctor.job import OUT_OF_BUDGET, Job
+from loaderdoctor.errors import OwnFault, UsageError
+from loaderdoctor.job import OUT_OF_BUDGET, Job, NoMoreRuns
 from loaderdoctor.measure.tracebacks import last_error
 from loaderdoctor.measure.trials import why_it_failed
 from loaderdoctor.model.bottleneck import Model
@@ -21,18 +22,21 @@ _WORTH_TELLING = 0.3  # of a sample's time
 
 def cure_the_code(job: Job, model: Model, prover: Prover) -> tuple[Recommendation, Proof] | None:
     """After the settings have been swept. What it returns takes the place of their advice."""
-    result = job.result
-    if (survey := _survey(job, model)) is None:
-        return None
-    cured, found = Cured.not_yet(job, model), None
+    rows, found = job.result.cures, None
     try:
-        cured = _choose(job, survey, prover, cured)
-        found = confirm(job, model, prover, cured) if cured.proposals else None
+        if survey := _survey(job, model):
+            cured = _choose(job, survey, prover, Cured.not_yet(job, model))
+            found = confirm(job, model, prover, cured) if cured.proposals else None
     except NotKept as reason:
-        _leave_all_out(result.cures, str(reason))
+        _leave_all_out(rows, str(reason))
     except OutOfBudget:
         job.note(f"Cures of the dataset's code were not tried to the end. {OUT_OF_BUDGET}")
-        _leave_all_out(result.cures, "The budget ran out.")
+        _leave_all_out(rows, "The budget ran out.")
+    except (NoMoreRuns, OwnFault, UsageError):
+        raise
+    except Exception as fault:  # code that the analysis did not foresee must not cost the settings' advice
+        job.note(f"No cure is advised, because of a fault in loaderdoctor: {type(fault).__name__}.")
+        _leave_all_out(rows, "A fault in loaderdoctor stopped the cures.")
     job.save()
     return found
 

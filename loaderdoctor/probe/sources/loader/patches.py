@@ -16,7 +16,7 @@ from ...protocol.plan import APPLY, AUDIT, DIAGNOSE, Plan
 from ...tuning.overrides import Overrides
 from ...tuning.threaded import ThreadedIterator
 from ...watch import ranks
-from . import for_cures, frameworks, inspection
+from . import for_cures, frameworks, inspection, stand_in_step
 from .fetches import FetchTimer
 from .loader_watch import LoaderWatch
 from .registry import LoaderRegistry
@@ -65,6 +65,8 @@ def install(probe: Probe, module: Any) -> None:
         probe.watcher.at_finish.append(record_shape_needs)
     route(module._utils.fetch._MapDatasetFetcher, "fetch", fetch)
     route(module._utils.fetch._IterableDatasetFetcher, "fetch", fetch)
+    if plan.step:
+        stand_in_step.install(plan, module, registry)
     for_cures.install(probe, module, registry)
 
 

@@ -1,0 +1,240 @@
+"""From the records of `monitor` to a baseline, and to when things got worse."""
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+from statistics import median
+from typing import NamedTuple
+
+from loaderdoctor.measure.inside.lines import charged_lines
+from loaderdoctor.measure.recording import Frame
+from loaderdoctor.probe.protocol import history
+from loaderdoctor.probe.protocol.history import Counts, RankRecord, Stretch
+from loaderdoctor.record.base import Location
+from loaderdoctor.record.history import Period
+from loaderdoctor.record.inside import Descriptors, HotLine, Part
+from loaderdoctor.record.piling import MemoryGrowth, Slowdown
+from loaderdoctor.record.result import Baseline, Horizon, Loader, Parts, Process, Rank, Split
+
+SourceOf = Callable[[str, int], str]
+_FEWEST, _DEARER, _MOSTLY = 3, 1.5, 0.8
+_AHEAD = 3  # times the steps so far, for which a run of unknown length is taken to go on
+
+
+class Rise(NamedTuple):
+    start: int
+    end: int
+
+
+def find_rise(values: list[float]) -> Rise | None:
+    """The run of values that stands out most above all those before it. It may end again."""
+    sums = list(accumulate(map(math.log, values), initial=0))
+    spans = (
+        (start, end) for start in range(_FEWEST, len(values)) for end in range(start + _FEWEST, len(sums))
+    )
+
+    def contrast(span: tuple[int, int]) -> float:
+        inside, count = sums[span[1]] - sums[span[0]], span[1] - span[0]
+        rest = len(values) - count
+        return (inside / count - (sums[-1] - inside) / rest) * math.sqrt(count * rest)
+
+    if (best := max(spans, key=contrast, default=None)) is None:
+        return None
+    before, during = values[: best[0]], values[best[0] : best[1]]
+    middle = math.sqrt(median(before) * median(during))
+    is_apart = sum(one < middle for one in before) >= _MOSTLY * len(before)
+    is_apart &= sum(one > middle for one in during) >= _MOSTLY * len(during)
+    return Rise(*best) if is_apart and median(during) >= _DEARER * median(before) else None
+
+
+def steady_growth(levels: list[int], steps: list[float]) -> float | None:
+    """For each step, if it still rises in each of the last three quarters."""
+    if len(levels) < 8:
+        return None
+    cuts = [round(quarter * (len(levels) - 1) / 4) for quarter in range(1, 5)]
+    # The lowest level ahead, so that what is freed after each epoch does not count.
+    lows = [min(levels[cut:]) if cut < cuts[-1] else min(levels[-2:]) for cut in cuts]
+    rates = [(lows[n + 1] - lows[n]) / max(1, steps[cuts[n + 1]] - steps[cuts[n]]) for n in range(3)]
+    return median(rates) if min(rates) > max(rates) / 4 else None
+
+
+class RankHistory:
+    def __init__(self, record: RankRecord, source_of: SourceOf) -> None:
+        self.record, self._source_of, self._stretches = record, source_of, record["stretches"]
+        self.counts: dict[str, Counts] = {}
+        self._passes: dict[str, int] = {}
+        for stretch in self._stretches:
+            history.add_to(self.counts, stretch["loops"])
+            history.add_to(self._passes, stretch["passes"])
+        self.training = history.training_loops(record["loops"], self.counts)
+        self.figures = history.figures(self.counts, self.training)
+        self._steps = list(accumulate(self._own(one).get("batches", 0) for one in self._stretches))
+
+    def _own(self, stretch: Stretch) -> Counts:
+        return stretch["loops"].get(self.training[0], {})
+
+    def _place(self, file: str, line: int) -> Location:
+        return Location(file=file, line=line, source=self._source_of(file, line))
+
+    def loaders(self) -> list[Loader]:
+        return [
+            Loader(
+                key=name,
+                loop_key=name,
+                number=number,
+                tuned=name == self.training[0],
+                iterated_at=self._place(*loop["iterated_at"]) if loop["iterated_at"] else None,
+                batches_seen=round(self.counts.get(name, {}).get("batches", 0)),
+                wait_share=history.figures(self.counts, [name]).get("wait_share"),
+                **{
+                    field: loop[field]
+                    for field in ("dataset", "samples", "batch_size", "stream", "trains", "settings")
+                },
+            )
+            for number, (name, loop) in enumerate(self.record["loops"].items(), 1)
+        ]
+
+    def rank(self) -> Rank:
+        return Rank(
+            rank=self.record["rank"],
+            wait_share=self.figures["wait_share"],
+            seconds_per_batch=self.figures["seconds_per_batch"],
+            fetch_seconds=self._fetch().wall,
+        )
+
+    def _fetch(self) -> Split:
+        """Slow times have as many timed fetches as quick ones, so each stretch weighs by its batches."""
+        timed = [own for own in map(self._own, self._stretches) if own.get("fetches")]
+        batches = sum(own["batches"] for own in timed) or 1
+        wall, cpu, queued = (
+            sum(own[part] / own["fetches"] * own["batches"] for own in timed) / batches
+            for part in ("wall", "cpu", "queued")
+        )
+        return Split(cpu=cpu, queued=queued, blocked=max(0, wall - cpu - queued))
+
+    def baseline(self) -> Baseline:
+        own, figures, loop = (
+            self.counts[self.training[0]],
+            self.figures,
+            self.record["loops"][self.training[0]],
+        )
+        batches, passes = round(own["batches"]), max(1, self._passes.get(self.training[0], 1))
+        seconds, wait = figures["seconds_per_batch"] * batches, figures["wait_seconds"] - own["startup"]
+        observed = Parts(
+            startup=own["startup"],
+            wait=wait,
+            step=seconds - figures["wait_seconds"],
+            elsewhere=wait - own["wait"],
+        )
+        horizon = Horizon(
+            batches=max(1, batches // passes), epochs=passes, epochs_seen=passes, epochs_known=True
+        )
+        fetch, in_all = self._fetch(), sum(one["seconds"] for one in self._stretches)
+        workers = loop["settings"]["num_workers"] if loop["settings"]["executor"] == "process" else 0
+        baseline = Baseline(
+            wait_share=figures["wait_share"],
+            data_share=figures["wait_share"],
+            seconds_per_batch=figures["seconds_per_batch"],
+            batches_seen=batches,
+            observed=observed,
+            epoch=Parts(**{name: value * horizon.batches / batches for name, value in observed}),
+            horizon=horizon,
+            read=fetch,
+            main=Process(cpu=sum(one["cpu"] for one in self._stretches) / in_all),
+            workers=[Process(cpu=fetch.cpu * batches / seconds / workers) for _ in range(workers)],
+            world_size=self.record["world_size"],
+        )
+        inside = baseline.inside
+        inside.sampled_by, inside.hot_lines = "in-process", self._hot_lines(self._stretches)
+        inside.over_time.slowdown = self._slowdown("fetch", "wall", "fetches") or self._slowdown(
+            "step", "step", "batches"
+        )
+        inside.over_time.memory, inside.descriptors = self._memory_growth(), self._descriptors()
+        return baseline
+
+    def _hot_lines(self, stretches: list[Stretch]) -> list[HotLine]:
+        def stacks() -> Iterator[tuple[Part, list[Frame], int]]:
+            for key, seconds in (pair for one in stretches for pair in one["stacks"].items()):
+                loop, _, number = key.rpartition(" ")
+                if loop == self.training[0]:
+                    frames = [Frame(*one) for one in self.record["stacks"][number]]
+                    yield (
+                        "collate" if any("collate" in one.function for one in frames) else "read",
+                        frames,
+                        math.ceil(100 * seconds),
+                    )
+
+        return charged_lines(stacks(), self._source_of)
+
+    def _slowdown(self, part: str, seconds: str, count: str) -> Slowdown | None:
+        places = [
+            n for n, own in enumerate(map(self._own, self._stretches)) if own.get(count) and own[seconds] > 0
+        ]
+        values = [
+            self._own(self._stretches[n])[seconds] / self._own(self._stretches[n])[count] for n in places
+        ]
+        if (rise := find_rise(values)) is None:
+            return None
+        during, before = values[rise.start : rise.end], median(values[: rise.start])
+        first, last = places[rise.start], places[rise.end - 1]
+        lines = self._hot_lines(self._stretches[first : last + 1]) if part == "fetch" else []
+        line = max(lines, key=lambda one: (one.part == "read", one.share), default=None)
+        return Slowdown(
+            part="fetch" if part == "fetch" else "step",
+            grows_with="time",
+            unit="batch" if part == "fetch" else "step",
+            before=before,
+            after=median(during),
+            before_at=round(self._steps[places[rise.start // 2]]),
+            after_at=round(self._steps[(first + last) // 2]),
+            began_at=round(self._steps[first - 1]),
+            began_seconds=self._stretches[first]["start"],
+            ended_seconds=self._stretches[last + 1]["start"] if len(values) - rise.end >= _FEWEST else None,
+            is_gradual=median(during[:_FEWEST]) < 0.7 * median(during[-_FEWEST:]),
+            mean_ahead=median(during),
+            location=line.location if line else None,
+            library=line.library if line else None,
+        )
+
+    def _memory_growth(self) -> MemoryGrowth | None:
+        levels, steps = [one["memory"] for one in self._stretches], round(self._steps[-1])
+        if not (rate := steady_growth(levels, self._steps)):
+            return None
+        ahead = _AHEAD * steps
+        return MemoryGrowth(
+            per_step=rate, steps_seen=steps, used=levels[-1], steps_ahead=ahead, is_length_known=False
+        )
+
+    def _descriptors(self) -> Descriptors | None:
+        levels = [one["descriptors"] for one in self._stretches]
+        rate = steady_growth(levels, self._steps)
+        return (
+            Descriptors(count=levels[-1], limit=self.record["open_files_limit"], per_batch=rate)
+            if rate
+            else None
+        )
+
+    def periods(self) -> list[Period]:
+        found = []
+        for stretch in self._stretches:
+            own, figures = self._own(stretch), history.figures(stretch["loops"], self.training)
+            others = (
+                counts["batches"] for name, counts in stretch["loops"].items() if name not in self.training
+            )
+            marks = {
+                "epoch": stretch["passes"].get(self.training[0]),
+                "evaluation": any(others),
+                "checkpoint": stretch["saving"],
+            }
+            found.append(
+                Period.model_validate(
+                    {
+                        **{name: round(stretch[name], 3) for name in ("start", "seconds", "memory")},
+                        "batches": round(own.get("batches", 0)),
+                        "wait_share": figures.get("wait_share"),
+                        "fetch_seconds": own["wall"] / own["fetches"] if own.get("fetches") else None,
+                        "marks": [name for name, is_there in marks.items() if is_there],
+                    }
+                )
+            )
+        return found

@@ -1,0 +1,121 @@
+"""The hooks of `monitor`. They only watch a real run, and a fault in one turns it off without a word."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import os
+from time import perf_counter
+from typing import Any
+
+from ..core.hooks import Function, routed
+from ..core.imports import ImportWatch
+from ..core.recorder import Fuse, on_exit, on_fork
+from ..core.sharding import worker_info
+from .diary import Diary
+from .fetches import Fetches, name_of
+
+_LOOP = "_loaderdoctor_loop"
+_monitor: Monitor | None = None
+
+
+class _QuietFuse(Fuse):
+    def __init__(self, monitor: Monitor) -> None:
+        super().__init__()
+        self._monitor = monitor
+
+    def blow(self, function: Any, error: Exception) -> None:
+        self.is_blown = True
+        self._monitor.faults.append(f"{getattr(function, '__name__', 'a hook')}: {type(error).__name__}")
+
+
+class Monitor:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self.faults: list[str] = []
+        self._reset()
+        on_fork(self._reset)
+
+    def _reset(self) -> None:
+        self.diary: Diary | None = None  # only in a process that iterates a loader
+        self._fetches = Fetches(self._folder)
+        self._depth = 0
+
+    def patch(self, owner: Any, name: str, hook: Function) -> None:
+        original = getattr(owner, name)
+        setattr(owner, name, functools.wraps(original)(routed(original, hook, _QuietFuse(self))))
+
+    def _begin(self) -> Diary:
+        self.diary = Diary(self._folder, self.faults)
+        close = _QuietFuse(self).observer(functools.partial(self._close, os.getpid()))
+        atexit.register(close)
+        on_exit(close)
+        return self.diary
+
+    def _close(self, pid: int) -> None:
+        if self.diary is not None and os.getpid() == pid:
+            self.diary.close()
+
+    def iterate(self, original: Any, loader: Any) -> Any:
+        if self._depth or worker_info() is not None:  # a loader inside a dataset is part of its fetch
+            return original(loader)
+        diary, began = self.diary or self._begin(), perf_counter()
+        iterator = original(loader)
+        vars(iterator)[_LOOP] = diary.begin_pass(name_of(loader.dataset), loader, began)
+        return iterator
+
+    def next(self, original: Any, iterator: Any) -> Any:
+        diary, loop = self.diary, getattr(iterator, _LOOP, None)
+        if diary is None or loop is None:
+            return original(iterator)
+        began, batches = perf_counter(), 0
+        try:
+            batch, batches = original(iterator), 1
+        finally:
+            diary.after_call(loop, "wait", began, batches)
+        return batch
+
+    def fetch(self, original: Any, fetcher: Any, indices: Any) -> Any:
+        self._depth += 1
+        try:
+            if self._depth > 1 or not self._fetches.is_due():
+                return original(fetcher, indices)
+            with self._fetches.timed(fetcher.dataset, self.diary):
+                return original(fetcher, indices)
+        finally:
+            self._depth -= 1
+
+    def backward(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        if self.diary is not None:
+            self.diary.note_backward()
+        return original(*args, **kwargs)
+
+    def save(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        began, result = perf_counter(), original(*args, **kwargs)
+        if self.diary is not None and args[1:] and not hasattr(args[1], "getvalue"):  # pickling uses it too
+            self.diary.note_saving(perf_counter() - began)
+        return result
+
+
+def install(folder: str, imports: ImportWatch) -> None:
+    global _monitor
+    monitor = _monitor = Monitor(folder)
+
+    def watch(torch: Any) -> None:
+        module = torch.utils.data.dataloader
+        monitor.patch(module.DataLoader, "__iter__", monitor.iterate)
+        monitor.patch(module._BaseDataLoaderIter, "__next__", monitor.next)
+        for fetcher in (module._utils.fetch._MapDatasetFetcher, module._utils.fetch._IterableDatasetFetcher):
+            monitor.patch(fetcher, "fetch", monitor.fetch)
+        monitor.patch(torch.autograd, "backward", monitor.backward)
+        monitor.patch(torch, "save", monitor.save)
+
+    imports.after("torch", watch)
+    imports.after(
+        "torchdata.stateful_dataloader.stateful_dataloader",
+        lambda own: monitor.patch(own.StatefulDataLoader, "__iter__", monitor.iterate),
+    )
+
+
+def figures_since_last_asked() -> dict[str, float]:
+    return _monitor.diary.figures() if _monitor and _monitor.diary else {}

@@ -1,0 +1,162 @@
+"""Adds up one training process's time, and writes its record now and then from the loop's own thread."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import mmap
+import os
+import resource
+import sys
+import time
+from _thread import allocate_lock, get_ident
+from time import perf_counter, process_time
+from typing import Any
+
+from ..core.sites import user_site
+from ..inspect import loaders
+from ..protocol import history
+from ..protocol.history import RECORD_SUFFIX, REPORTED, Counts, RankRecord, WatchedLoop
+from .inbox import Letter, collect
+from .stretches import Stretches, new_stretch
+
+_MOST_LOOPS = 16
+_LONGEST_GAP_SECONDS = 10
+_OF_THE_TIME = 400  # a write may take one part in this many, on a slow file system too
+_PATIENCE_SECONDS = 5
+
+
+class Diary:
+    def __init__(self, folder: str, faults: list[str]) -> None:
+        self._folder, self._faults = folder, faults
+        self._loops: dict[str, WatchedLoop] = {}
+        self._stretches, self._piece = Stretches(), new_stretch(0)
+        self._began = self._returned = perf_counter()
+        self._due, self._write_due, self._cpu = self._began + self._stretches.length, 0.0, process_time()
+        self._stepping: str | None = None  # the loop whose batch the script is working on
+        self._unused: dict[str, int] = {}  # backward passes, by the loops that gave a batch since the last
+        self._fed: set[str] = set()
+        self._unasked: dict[str, Counts] = {}
+        self._thread, self._lock, self._is_closed = get_ident(), allocate_lock(), False
+        self._ranks = int(os.environ.get("RANK") or 0), int(os.environ.get("WORLD_SIZE") or 1)
+
+    def begin_pass(self, name: str, loader: Any, began: float) -> str | None:
+        """Returns the loop's name, if it is followed."""
+        if name not in self._loops and len(self._loops) >= _MOST_LOOPS:
+            return None
+        if name not in self._loops:
+            site, size = user_site(), getattr(loader.batch_sampler, "batch_size", loader.batch_size)
+            self._loops[name] = WatchedLoop(
+                dataset=loaders.dataset_name(loader.dataset),
+                samples=None if loaders.is_stream(loader) else loaders.length(loader.dataset),
+                batch_size=size if isinstance(size, int) else None,
+                length=None if loaders.is_stream(loader) else loaders.length(loader._index_sampler),
+                stream=loaders.is_stream(loader),
+                trains=False,
+                settings=loaders.loader_settings(loader),
+                iterated_at=site and (os.path.abspath(site["file"]), site["line"]),
+            )
+        history.add_to(self._piece["passes"], {name: 1})
+        self._unused.pop(name, None)
+        self.after_call(name, "startup", began, 0)
+        self._stepping = name
+        return name
+
+    def _counts(self, name: str) -> Counts:
+        loops = self._piece["loops"]
+        return loops.get(name) or loops.setdefault(name, dict.fromkeys(history.COUNTS, 0.0))
+
+    def after_call(self, name: str, part: str, began: float, batches: int) -> None:
+        now, counts = perf_counter(), self._counts(name)
+        counts["batches"] += batches
+        if self._stepping is not None:
+            self._counts(self._stepping)["step"] += max(0, began - self._returned)
+        # The loop does not stand still for another thread's call.
+        counts[part if get_ident() == self._thread else "step"] += now - max(began, self._returned)
+        self._stepping, self._returned = name if batches else None, now
+        if batches:
+            self._fed.add(name)
+        else:
+            self._fed.discard(name)
+        if now >= self._due and self._lock.acquire(blocking=False):
+            try:
+                self._turn_the_page(now)
+            finally:
+                self._lock.release()
+
+    def note_backward(self) -> None:
+        """One may follow any evaluation, so it takes two in a pass."""
+        self._thread = get_ident()
+        while self._fed:
+            name = self._fed.pop()
+            self._unused[name] = self._unused.get(name, 0) + 1
+            self._loops[name]["trains"] |= self._unused[name] > 1
+
+    def note_saving(self, seconds: float) -> None:
+        self._piece["saving"] += seconds
+
+    def add_fetches(self, letter: Letter) -> None:
+        if letter["loop"] in self._loops:
+            history.add_to(self._counts(letter["loop"]), letter["counts"])
+            for frames, seconds in letter["stacks"]:
+                history.add_to(
+                    self._piece["stacks"], {f"{letter['loop']} {self._stretches.number_of(frames)}": seconds}
+                )
+
+    def figures(self) -> dict[str, float]:
+        counts: dict[str, Counts] = self._unasked
+        history.add_to(counts, self._piece["loops"])
+        self._unasked = {
+            name: {key: -value for key, value in own.items()} for name, own in self._piece["loops"].items()
+        }
+        return history.figures(counts, history.training_loops(self._loops, counts))
+
+    def _turn_the_page(self, now: float) -> None:
+        for letter in collect(self._folder):
+            self.add_fetches(letter)
+        piece, self._piece, cpu = self._piece, new_stretch(now - self._began), process_time()
+        piece["seconds"], piece["cpu"], self._cpu = now - self._began - piece["start"], cpu - self._cpu, cpu
+        with contextlib.suppress(OSError), open("/proc/self/statm") as file:
+            _, resident, shared, *_ = map(int, file.read().split())
+            piece["memory"], piece["descriptors"] = (
+                (resident - shared) * mmap.PAGESIZE,
+                len(os.listdir("/proc/self/fd")),
+            )
+        history.add_to(self._unasked, piece["loops"])
+        self._stretches.add(piece)
+        self._due = now + min(self._stretches.length, _LONGEST_GAP_SECONDS)
+        if now >= self._write_due or self._is_closed:
+            self._write()
+            self._write_due = now + _OF_THE_TIME * (perf_counter() - now)
+
+    def _write(self) -> None:
+        distributed = sys.modules.get("torch.distributed")
+        if distributed and distributed.is_available() and distributed.is_initialized():
+            self._ranks = distributed.get_rank(), distributed.get_world_size()
+        record = RankRecord(
+            pid=os.getpid(),
+            rank=self._ranks[0],
+            world_size=self._ranks[1],
+            has_ended=self._is_closed,
+            open_files_limit=resource.getrlimit(resource.RLIMIT_NOFILE)[0],
+            faults=self._faults,
+            loops=self._loops,
+            stacks=self._stretches.stacks,
+            stretches=self._stretches.all,
+        )
+        path = f"{self._folder}/{os.getpid()}"
+        with contextlib.suppress(OSError):  # a full disk may have room again later
+            with open(f"{path}.partial", "w") as file:
+                file.write(json.dumps(record))
+            os.replace(f"{path}.partial", path + RECORD_SUFFIX)
+
+    def close(self) -> None:
+        """Waits a moment for the reports, so that they are there when the command ends."""
+        if self._is_closed:
+            return
+        self._is_closed, deadline = True, perf_counter() + _PATIENCE_SECONDS
+        self._turn_the_page(perf_counter())
+        while perf_counter() < deadline and not os.path.exists(f"{self._folder}/{os.getpid()}.{REPORTED}"):
+            if not os.path.isdir(self._folder):
+                return
+            time.sleep(0.02)

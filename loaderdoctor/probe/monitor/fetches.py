@@ -1,0 +1,100 @@
+"""Times a fetch now and then, and samples its stack meanwhile, in whichever process it runs."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import sys
+from collections.abc import Iterator
+from time import perf_counter
+from typing import Any
+
+from ..core import clocks
+from ..core.recorder import on_exit
+from ..inspect import loaders
+from ..protocol.history import Frames
+from ..protocol.marks import PROBE_FOLDER, is_user_file
+from .diary import Diary
+from .inbox import Letter, send
+
+_TIME_EVERY, _SAMPLE_EVERY, _SEND_EVERY = 0.2, 0.01, 0.5
+_FETCHER = "torch/utils/data/_utils/fetch.py"
+
+
+def name_of(dataset: Any) -> str:
+    """A worker can tell it too, from its own copy."""
+    is_stream = isinstance(dataset, sys.modules["torch"].utils.data.IterableDataset)
+    return f"{loaders.dataset_name(dataset)}:{'' if is_stream else loaders.length(dataset)}"
+
+
+class Fetches:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._due = self._send_due = 0.0
+        self._letters: list[Letter] = []
+
+    def is_due(self) -> bool:
+        return perf_counter() >= self._due
+
+    @contextlib.contextmanager
+    def timed(self, dataset: Any, diary: Diary | None) -> Iterator[None]:
+        is_first = not self._due  # it may open files and import modules
+        with _sampled() as stacks:
+            began = clocks.stamp()
+            yield
+            wall, cpu, queued = (one / 1e9 for one in clocks.stamp().since(began))
+        self._due = perf_counter() + (0 if is_first else _TIME_EVERY)
+        counts = {"fetches": 1, "wall": wall, "cpu": cpu, "queued": queued}
+        letter = Letter(
+            loop=name_of(dataset), counts=counts, stacks=[(list(one), n) for one, n in stacks.items()]
+        )
+        if is_first:
+            on_exit(self._send)
+        elif diary is not None:
+            diary.add_fetches(letter)
+        else:
+            self._letters.append(letter)
+        if diary is None and perf_counter() >= self._send_due:
+            self._send()
+
+    def _send(self) -> None:
+        letters, self._letters, self._send_due = self._letters, [], perf_counter() + _SEND_EVERY
+        send(self._folder, letters)
+
+
+@contextlib.contextmanager
+def _sampled() -> Iterator[dict[tuple[tuple[str, int, str], ...], float]]:
+    """Its thread is gone again before the script can fork."""
+    stacks: dict[tuple[tuple[str, int, str], ...], float] = {}
+    fetching, sampling, thread = _thread.allocate_lock(), _thread.allocate_lock(), _thread.get_ident()
+
+    def sample() -> None:
+        with contextlib.suppress(Exception):
+            last = perf_counter()
+            while not fetching.acquire(timeout=_SAMPLE_EVERY - perf_counter() % _SAMPLE_EVERY):
+                if frames := tuple(_within_the_fetch(sys._current_frames()[thread])):
+                    stacks[frames] = stacks.get(frames, 0) + max(_SAMPLE_EVERY, perf_counter() - last)
+                last = perf_counter()
+        sampling.release()
+
+    fetching.acquire()
+    sampling.acquire()
+    _thread.start_new_thread(sample, ())
+    try:
+        yield stacks
+    finally:
+        fetching.release()
+        sampling.acquire(timeout=1)
+
+
+def _within_the_fetch(frame: Any) -> Frames:
+    """The user's innermost line, and the first and the last library function beneath it."""
+    frames: Frames = []
+    while frame is not None and not frame.f_code.co_filename.endswith(_FETCHER):
+        file = frame.f_code.co_filename
+        if not file.startswith(PROBE_FOLDER):
+            frames.insert(0, (file, frame.f_lineno or 0, frame.f_code.co_name))
+        if is_user_file(file):
+            break
+        frame = frame.f_back
+    return [] if frame is None else frames[:2] + frames[2:][-1:]

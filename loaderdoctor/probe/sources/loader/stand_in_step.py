@@ -1,0 +1,32 @@
+"""For --step: the probe takes the tuned loop's batches itself, and waits in place of the script's step."""
+
+from __future__ import annotations
+
+import time
+from typing import Any, Callable
+
+from ...core.hooks import for_later, instead, steer
+from ...core.sharding import worker_info
+from ...core.sites import site_key, user_site
+from ...protocol.plan import Plan
+from .registry import LoaderRegistry
+
+
+def install(plan: Plan, module: Any, registry: LoaderRegistry) -> None:
+    def take_all(begin_pass: Callable[[Any], Any], loader: Any) -> Any:
+        """Until the trial is ended: a script that gets no batch could not end its epoch."""
+        has_batches = True
+        while has_batches:
+            has_batches = False
+            for _ in begin_pass(loader):
+                has_batches = True
+                time.sleep(plan.step)
+        return iter(())
+
+    def iterate(original: Any, loader: Any) -> Any:
+        site = None if worker_info() else user_site()
+        if site is None or f"{registry.know(loader).key}@{site_key(site)}" != plan.loop:
+            return original(loader)
+        return instead(original, take_all)(for_later(original), loader)
+
+    steer(module.DataLoader, "__iter__", iterate)

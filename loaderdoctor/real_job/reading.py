@@ -1,0 +1,247 @@
+"""From what was seen of one rank from outside to its figures, each for one second of its loop."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from statistics import fmean, median_high
+
+from loaderdoctor.measure.history import SourceOf, steady_growth
+from loaderdoctor.measure.inside.lines import charged_lines
+from loaderdoctor.measure.recording import Frame
+from loaderdoctor.probe.protocol.marks import is_user_file
+from loaderdoctor.real_job.glimpses import PIN_THREAD, Followed
+from loaderdoctor.real_job.watching import WatchedRank
+from loaderdoctor.record.base import Location
+from loaderdoctor.record.history import Growth
+from loaderdoctor.record.inside import Part
+from loaderdoctor.record.result import Baseline, Horizon, Loader, Parts, Process, Split
+
+_LOADER, _FETCHER = "torch/utils/data/dataloader.py", "torch/utils/data/_utils/fetch.py"
+_WAITS = re.compile(r"/(queue|multiprocessing/(pool|queues)|concurrent/futures/_base)\.py$")
+_FEWEST_SAMPLES = 30
+_BUSY, _STILL = 0.02, 0.003  # CPUs
+
+
+def _within_a_fetch(frames: tuple[Frame, ...]) -> list[Frame] | None:
+    start = next((place for place, one in enumerate(frames) if one.file.endswith(_FETCHER)), None)
+    return None if start is None else list(frames[start + 1 :])
+
+
+def _part_of(frames: tuple[Frame, ...]) -> str:
+    """Of the training thread's time."""
+    calls = [one.function for one in frames if one.file.endswith(_LOADER)]
+    if calls:
+        return "startup" if calls[0] in ("__iter__", "_get_iterator") else "wait"
+    return "wait" if any(_WAITS.search(one.file) for one in frames) else "step"
+
+
+class Reading:
+    def __init__(self, rank: WatchedRank, seconds: float, source_of: SourceOf) -> None:
+        self.rank, self._seconds, self._source_of = rank, max(seconds, 1e-3), source_of
+        self._trainer = rank.trainer
+        self._main = {
+            one.process.pid: self._of_the_main_thread(one) for one in (rank.trainer, *rank.workers.values())
+        }
+        self._loop = self._main[self._trainer.process.pid]
+        self.has_stacks = self._loop.total() >= _FEWEST_SAMPLES
+        # A validation loader's persistent workers stand by, and are not this loop's.
+        at_work = {pid for pid, one in rank.workers.items() if one.spent(pid)[0] > 0.001 * self._seconds}
+        self._workers = [rank.workers[pid] for pid in sorted(at_work or rank.workers)]
+        counts = [count for alive in rank.alive if (count := len(set(alive) & (at_work or set(alive))))]
+        self.worker_count = median_high(counts) if counts else 0
+
+    def _of_the_main_thread(self, one: Followed) -> Counter[tuple[Frame, ...]]:
+        """Without a thread's number from the system, it is the one that runs the script itself."""
+        found: Counter[tuple[Frame, ...]] = Counter()
+        for _, stack in self.rank.stacks:
+            is_main = stack.frames and not stack.frames[0].file.endswith("threading.py")
+            if stack.pid == one.process.pid and is_main:
+                found[stack.frames] += stack.weight
+        return found
+
+    @property
+    def knows_the_wait(self) -> bool:
+        is_told = self._trainer.states.total() > self._trainer.states["running"]  # some kernels hide it
+        return self.has_stacks or (bool(self.worker_count) and is_told)
+
+    def _parts(self) -> tuple[Counter[str], int]:
+        parts: Counter[str] = Counter()
+        if self.has_stacks:
+            for frames, weight in self._loop.items():
+                parts[_part_of(frames)] += weight
+        elif self.knows_the_wait:
+            states = self._trainer.states
+            parts["wait"] = states["futex" if PIN_THREAD in self._trainer.names.values() else "poll"]
+            parts["step"] = states.total() - parts["wait"]
+        return parts or Counter(step=1), parts.total()
+
+    def _fetch(self, wait: float) -> Split:
+        """Seconds of fetching in each second."""
+        if not self._workers:
+            cpu, queued = (one / self._seconds for one in self._trainer.spent(self._trainer.process.pid))
+            # Its CPU time may be the step's. Given to the fetch, it never makes that seem blocked.
+            computing = max(0, min(wait, cpu + queued))
+            return Split(
+                cpu=computing * cpu / (cpu + queued or 1),
+                queued=computing * queued / (cpu + queued or 1),
+                blocked=wait - computing,
+            )
+        cpu, queued = (
+            sum(one.spent(one.process.pid)[n] for one in self._workers) / self._seconds for n in (0, 1)
+        )
+        states = sum((one.states for one in self._workers), Counter[str]())
+        busy = 1 - states["poll"] / max(1, states.total())
+        if sampled := [self._main[one.process.pid] for one in self._workers if self._main[one.process.pid]]:
+            every = sum(sampled, Counter[tuple[Frame, ...]]())
+            busy = (
+                sum(n for frames, n in every.items() if _within_a_fetch(frames) is not None) / every.total()
+            )
+        return Split(cpu=cpu, queued=queued, blocked=max(0, busy * self.worker_count - cpu - queued))
+
+    def _process(self, followed: list[Followed], share: float) -> Process:
+        """The mean of processes that may have followed each other."""
+        in_python = {thread for thread, _ in self.rank.stacks if thread}
+        native = [(one, thread) for one in followed for thread in one.native_threads(in_python)]
+        times = [one.spent(thread) for one, thread in native if one.spent(thread)[0] > _BUSY * self._seconds]
+        own = [one.spent(one.process.pid) for one in followed]
+        scale, busy = share / self._seconds, math.ceil(len(times) * share)
+        return Process(
+            mask=followed[0].mask,
+            pools={"OpenMP or BLAS": busy + 1} if busy else {},
+            cpu=scale * sum(one[0] for one in own),
+            queued=scale * sum(one[1] for one in own),
+            native_cpu=scale * sum(one[0] for one in times),
+            native_queued=scale * sum(one[1] for one in times),
+            native_threads=busy,
+        )
+
+    def _stacks(self) -> Iterator[tuple[Part, list[Frame], int]]:
+        for _, stack in self.rank.stacks:
+            if stack.pid in self._main and (frames := _within_a_fetch(stack.frames)):
+                yield "collate" if "collate" in frames[0].function else "read", frames, stack.weight
+        yield from (
+            ("step", list(frames), weight)
+            for frames, weight in self._loop.items()
+            if _part_of(frames) == "step"
+        )
+
+    def baseline(self) -> Baseline:
+        counts, samples = self._parts()
+        second = Parts(**{name: count / counts.total() for name, count in counts.items()})
+        wait, fetch, batches = second.wait_share, self._fetch(second.wait), max(1, round(self._seconds))
+        margin = 2 * math.sqrt(max(wait * (1 - wait), 0.01) / max(1, samples))
+        parts = Parts(**{name: value * batches for name, value in second})
+        worker = self._process(self._workers, 1 / self.worker_count) if self._workers else None
+        baseline = Baseline(
+            wait_share=wait,
+            data_share=wait,
+            wait_interval=(max(0, wait - margin), min(1, wait + margin)) if samples else None,
+            seconds_per_batch=1,
+            observed=parts,
+            epoch=parts,
+            horizon=Horizon(batches=batches, batches_known=False, epochs=1),
+            read=fetch,
+            main=self._process([self._trainer], 1),
+            workers=[worker.model_copy() for _ in range(self.worker_count)] if worker else [],
+        )
+        for process, followed in zip(baseline.workers, self._workers, strict=False):
+            process.mask, process.over_time = (
+                followed.mask,
+                [(time, size, 0) for time, size in followed.private],
+            )
+        baseline.inside.sampled_by = "py-spy" if self.has_stacks else None
+        baseline.inside.hot_lines = charged_lines(self._stacks(), self._source_of)
+        self._part_off_collating(baseline)
+        return baseline
+
+    def _part_off_collating(self, baseline: Baseline) -> None:
+        weights: Counter[str] = Counter()
+        for part, _, weight in self._stacks():
+            weights[part] += weight
+        share = weights["collate"] / max(1, weights["collate"] + weights["read"])
+        baseline.collate = Split(**{name: value * share for name, value in baseline.read})
+        baseline.read = Split(**{name: value * (1 - share) for name, value in baseline.read})
+
+    def own_lines(self, frames: tuple[Frame, ...]) -> list[Location]:
+        """Innermost first."""
+        return [self._place(one) for one in reversed(frames) if is_user_file(one.file)]
+
+    def _place(self, frame: Frame) -> Location:
+        return Location(file=frame.file, line=frame.line, source=self._source_of(frame.file, frame.line))
+
+    def loader(self) -> Loader:
+        """Unless it was seen to index its dataset, it may be a stream, which more workers would repeat."""
+        waiting = (frames for frames, _ in self._loop.most_common() if _part_of(frames) != "step")
+        frames = next(waiting, ())
+        outside = frames[
+            : next((n for n, one in enumerate(frames) if one.file.endswith(_LOADER)), len(frames))
+        ]
+        return Loader(
+            key="outside",
+            loop_key="outside",
+            tuned=True,
+            counts_batches=False,
+            dataset="The loader",
+            stream=not any(
+                one.function.startswith("__getitem") for _, frames, _ in self._stacks() for one in frames
+            ),
+            settings={
+                "executor": "process" if self.worker_count else "inline",
+                "num_workers": self.worker_count,
+                "start_method": "fork",
+                "persistent_workers": False,
+                "prefetch_factor": 2,
+            },
+            iterated_at=next(iter(self.own_lines(outside)), None),
+        )
+
+    def standing_still(self) -> dict[str, list[Location]] | None:
+        """Each process's stack, if none of them has moved."""
+        everyone = [self._trainer, *self.rank.workers.values()]
+        cpu = sum(one.spent(thread)[0] for one in everyone for thread in one.threads)
+        usual = {pid: seen.most_common(1)[0] for pid, seen in self._main.items() if seen}
+        # An idle worker looks for its parent now and then, inside libraries alone.
+        has_moved = any(
+            len({tuple(map(str, self.own_lines(frames))) for frames in seen}) > 1
+            for seen in self._main.values()
+        )
+        if cpu > _STILL * self._seconds or has_moved or not self.has_stacks or self.bytes_read > 1000:
+            return None
+        names = {pid: f"worker, process {pid}" for pid in usual} | {self._trainer.process.pid: "main process"}
+        return {
+            names[pid]: [self._place(one) for one in reversed(frames)] for pid, (frames, _) in usual.items()
+        }
+
+    @property
+    def bytes_read(self) -> float:
+        return (
+            sum(one.read[1] - one.read[0] for one in (self._workers or [self._trainer]) if one.read)
+            / self._seconds
+        )
+
+    def growth(self, open_files_limit: int | None) -> Iterator[Growth]:
+        for followed in (self._trainer, *self._workers[:1]):
+            in_workers, times = followed is not self._trainer, [1000 * one[0] for one in followed.levels]
+            memory, descriptors = ([int(one[n]) for one in followed.levels] for n in (1, 2))
+            if rate := steady_growth(memory, times):
+                yield Growth(of="memory", in_workers=in_workers, per_second=1000 * rate, now=memory[-1])
+            if rate := steady_growth(descriptors, times):
+                yield Growth(
+                    of="descriptors",
+                    in_workers=in_workers,
+                    per_second=1000 * rate,
+                    now=descriptors[-1],
+                    limit=open_files_limit,
+                )
+        # A page that a worker copies becomes its own, and its total stays the same.
+        weighed = [one for one in self._workers if one.private[1:] and one.levels]
+        rates = [
+            (one.private[-1][1] - one.private[0][1] - max(0, one.levels[-1][1] - one.levels[0][1]))
+            / (one.private[-1][0] - one.private[0][0])
+            for one in weighed
+        ]
+        if rates and fmean(rates) > 0:
+            yield Growth(
+                of="copied memory", in_workers=True, per_second=fmean(rates), now=weighed[0].private[-1][1]
+            )

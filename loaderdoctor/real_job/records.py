@@ -1,0 +1,63 @@
+"""Reads the records that `monitor` keeps, into the result beside them."""
+
+import functools
+import json
+import linecache
+import os
+from pathlib import Path
+
+from loaderdoctor import rules
+from loaderdoctor.measure.history import RankHistory
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.probe.protocol.history import RECORD_FOLDER, RECORD_SUFFIX, RankRecord
+from loaderdoctor.record import secrets
+from loaderdoctor.record.base import locations_in
+from loaderdoctor.record.history import History
+from loaderdoctor.record.result import Result
+
+_HOST_CLOCK = "The wait is by the host's clock. That is an upper limit: the GPU may still have work queued."
+
+
+def source_line(known: set[str], file: str, line: int) -> str:
+    return secrets.mask_text(linecache.getline(file, line).strip()[:200], known)
+
+
+def read_records(folder: Path) -> list[RankRecord]:
+    """Each is replaced whole, so only a crash of the machine leaves one that cannot be read."""
+    found = []
+    for file in sorted((folder / RECORD_FOLDER).glob(f"*{RECORD_SUFFIX}")):
+        try:
+            found.append(json.loads(file.read_bytes()))
+        except (OSError, ValueError):
+            continue
+    return found
+
+
+def bring_up_to_date(result: Result, records: list[RankRecord], is_running: bool, typed: list[str]) -> None:
+    source_of = functools.partial(source_line, secrets.known_secrets(typed, os.environ))
+    every = [one for one in (RankHistory(record, source_of) for record in records) if one.figures]
+    # A rank that was started again, or a second script, leaves a further record.
+    ranks = {one.record["rank"]: one for one in sorted(every, key=lambda one: one.figures["batches"])}
+    result.history, result.finished = History(is_running=is_running), True
+    faults = dict.fromkeys(fault for record in records for fault in record["faults"])
+    result.notes = [
+        f"A measurement is missing, because of a fault in loaderdoctor's probe: {one}" for one in faults
+    ]
+    if not ranks:
+        return
+    slowest = max(ranks.values(), key=lambda one: one.figures["wait_share"])
+    result.loaders, result.history.periods = slowest.loaders(), slowest.periods()
+    baseline = result.baseline = slowest.baseline()
+    baseline.ranks, result.seconds = len(ranks), sum(one.seconds for one in result.history.periods)
+    baseline.per_rank = [ranks[number].rank() for number in sorted(ranks)] if baseline.world_size > 1 else []
+    result.verdict = Model(result.machine, next(one for one in result.loaders if one.tuned), baseline).verdict
+    if not is_running and not slowest.record["has_ended"]:
+        result.notes.append("The job was killed or crashed hard, so its last seconds are not in the record.")
+    if len(every) > len(ranks):
+        result.notes.append(
+            "Several processes trained as one rank. These figures are of the one with the most batches."
+        )
+    result.notes += [_HOST_CLOCK] * bool(result.machine.gpus)
+    result.findings = rules.find(result)
+    for place in locations_in(result):
+        place.file = place.file.removeprefix(os.getcwd() + os.sep)

@@ -1,0 +1,160 @@
+"""Watches a job from outside. Nothing is injected and nothing is paused, so a kill of ours cannot harm it."""
+
+import contextlib
+import os
+import random
+import re
+import signal
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from loaderdoctor.measure.recording import Stack
+from loaderdoctor.real_job.glimpses import Followed
+from loaderdoctor.real_job.processes import workers_of
+from loaderdoctor.system import stacks
+from loaderdoctor.system.sampler import parse_line
+
+_RATE, _GLANCES, _COUNT_EVERY = 40, 40, 0.5  # a second, a second, and seconds
+_MOST_TRACED, _MOST_GLANCED, _MOST_WEIGHED = 8, 4, 2  # ranks, and workers of each
+_THREAD = re.compile(r"thread \((\w+)\)[^;]*;")
+
+
+@dataclass
+class WatchedRank:
+    trainer: Followed
+    workers: dict[int, Followed] = field(default_factory=dict)
+    alive: list[list[int]] = field(default_factory=list)  # its workers, at each count
+    stacks: list[tuple[int | None, Stack]] = field(default_factory=list)  # each with its thread
+
+
+@dataclass
+class Watched:
+    ranks: list[WatchedRank]
+    seconds: float = 0
+    has_ended: bool = False
+    was_interrupted: bool = False
+    refusal: str | None = None  # of tracing
+
+
+def how_to_allow_tracing() -> str:
+    with contextlib.suppress(OSError):
+        if (scope := Path("/proc/sys/kernel/yama/ptrace_scope").read_text().strip()) in ("1", "2"):
+            return (
+                "Run this command with sudo, or allow it until the next boot: "
+                f"sudo sysctl kernel.yama.ptrace_scope=0 (it is {scope})."
+            )
+    return "Run this command with sudo. In a container, start it with --cap-add SYS_PTRACE."
+
+
+def _why_no_stacks(pid: int) -> str | None:
+    program = stacks.program()
+    if program is None:
+        return "py-spy is not installed. Install it: pip install py-spy"
+    words = [program, "dump", "--nonblocking", "--pid", str(pid)]
+    for _ in range(3):  # a stack that changes as it is read makes one try fail
+        done = subprocess.run(
+            words, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL
+        )
+        if done.returncode == 0:
+            return None
+    if "ermission" in done.stderr or "not permitted" in done.stderr:
+        return f"this system refuses tracing. {how_to_allow_tracing()}"
+    return f"py-spy could not read it ({done.stderr.strip().partition(chr(10))[0][:120]})."
+
+
+def _trace(pid: int, seconds: float, output: IO[bytes]) -> subprocess.Popen[bytes]:
+    """It ends by itself, should we be killed."""
+    options = [
+        "--nonblocking",
+        "--idle",
+        "--subprocesses",
+        "--threads",
+        "--full-filenames",
+        "--format",
+        "raw",
+    ]
+    limits = [
+        "--rate",
+        str(_RATE),
+        "--duration",
+        str(int(seconds) + 2),
+        "--output",
+        f"/dev/fd/{output.fileno()}",
+    ]
+    quiet = subprocess.DEVNULL
+    words = [str(stacks.program()), "record", *options, *limits, "--pid", str(pid)]
+    return subprocess.Popen(
+        words, stdin=quiet, stdout=quiet, stderr=quiet, pass_fds=[output.fileno()], start_new_session=True
+    )
+
+
+def _read_stacks(tracer: subprocess.Popen[bytes], output: IO[bytes]) -> list[tuple[int | None, Stack]]:
+    tracer.send_signal(signal.SIGINT)
+    try:
+        tracer.wait(timeout=5)
+    except subprocess.TimeoutExpired:
+        tracer.kill()
+        tracer.wait()
+    output.seek(0)
+    found = []
+    for line in map(os.fsdecode, output):
+        thread = _THREAD.search(line)
+        if stack := parse_line(_THREAD.sub("", line, count=1)):
+            found.append((int(thread[1], 0) if thread else None, stack))
+    return found
+
+
+def watch(trainers: list[psutil.Process], seconds: float) -> Watched:
+    watched = Watched(
+        [WatchedRank(Followed(one)) for one in trainers], refusal=_why_no_stacks(trainers[0].pid)
+    )
+    with contextlib.ExitStack() as files:
+        tracers = []
+        for rank in watched.ranks[: 0 if watched.refusal else _MOST_TRACED]:
+            output = files.enter_context(tempfile.TemporaryFile())
+            tracers.append((rank, _trace(rank.trainer.process.pid, seconds, output), output))
+        try:
+            _follow(watched, seconds)
+        except KeyboardInterrupt:
+            watched.was_interrupted = True
+        finally:
+            for rank, tracer, output in tracers:
+                rank.stacks = _read_stacks(tracer, output)
+    return watched
+
+
+def _follow(watched: Watched, seconds: float) -> None:
+    began, counts, weighings = time.monotonic(), 0, 0
+    while not watched.has_ended:
+        now = time.monotonic() - began
+        if now >= min(seconds, counts * _COUNT_EVERY):
+            weighs = now >= weighings * seconds / 3
+            for rank in watched.ranks:
+                _count(rank, now, is_first=not counts, weighs=weighs)
+            counts, weighings, watched.seconds = counts + 1, weighings + weighs, now
+            watched.has_ended = not all(
+                one.trainer.levels[-1:] and one.trainer.levels[-1][0] == now for one in watched.ranks
+            )
+            if now >= seconds:
+                return
+        for rank in watched.ranks:
+            for one in (rank.trainer, *(rank.workers[pid] for pid in rank.alive[-1][:_MOST_GLANCED])):
+                one.glance()
+        time.sleep(random.expovariate(_GLANCES))  # a steady beat could fall in with the loop's own
+
+
+def _count(rank: WatchedRank, now: float, is_first: bool, weighs: bool) -> None:
+    found = workers_of(rank.trainer.process)
+    rank.alive.append([one.pid for one in found])
+    rank.trainer.count(now)
+    for number, process in enumerate(found):
+        worker = rank.workers.setdefault(process.pid, Followed(process, is_new=not is_first))
+        worker.count(now)
+        if weighs and number < _MOST_WEIGHED:
+            worker.weigh(now)

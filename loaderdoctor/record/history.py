@@ -1,0 +1,42 @@
+"""What `monitor` and `attach` saw of a real job. Times are seconds, sizes bytes, shares 0 to 1."""
+
+from typing import Literal
+
+from loaderdoctor.record.base import Record
+
+
+class Period(Record):
+    start: float  # since the first loader began
+    seconds: float
+    batches: int  # of the training loop
+    wait_share: float | None = None
+    fetch_seconds: float | None = None
+    memory: int = 0
+    marks: list[Literal["epoch", "evaluation", "checkpoint"]] = []
+
+
+class History(Record):
+    """Of the rank that waits most."""
+
+    periods: list[Period] = []
+    is_running: bool = False
+
+
+class Growth(Record):
+    """Seen from outside, where steps cannot be counted."""
+
+    of: Literal["memory", "copied memory", "descriptors"]
+    in_workers: bool
+    per_second: float
+    now: int
+    limit: int | None = None
+
+
+class FromOutside(Record):
+    """With no count of batches, the baseline's figures for a batch are for one second of the loop."""
+
+    pid: int
+    seconds: float
+    wait_from: Literal["stacks", "kernel"] | None  # None: it is not known
+    growth: list[Growth] = []
+    bytes_read: float = 0  # a second

@@ -1,0 +1,124 @@
+"""What is particular to the results of `monitor` and `attach`, and to a step that was assumed."""
+
+import math
+
+from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Result
+from loaderdoctor.record.units import duration, percent, plural, size
+from loaderdoctor.report import charts
+from loaderdoctor.report.charts import Plot, Point, Series
+from loaderdoctor.report.table import Table
+
+_MARKS = {
+    "epoch": ("fork", "a new epoch"),
+    "evaluation": ("spawn", "evaluation"),
+    "checkpoint": ("thread", "a checkpoint"),
+}
+_MOST_ROWS, _LATELY = 20, 5
+
+
+def unmeasured(result: Result) -> str | None:
+    """A headline, where there is no wait to give."""
+    if result.history is not None and result.baseline is None:
+        yet = " yet" if result.history.is_running else ""
+        return f"No DataLoader has given this job a batch{yet}. monitor follows no other kind of loop."
+    if result.from_outside is not None and result.from_outside.wait_from is None and result.baseline:
+        cpus = result.baseline.main.cpu + result.baseline.main.native_cpu
+        return (
+            "Not sure: without its stacks, this job's loading cannot be told from its step. It uses "
+            f"{cpus:.1f} CPUs."
+        )
+    return None
+
+
+def how_it_was_seen(result: Result) -> str | None:
+    baseline, outside, history = result.baseline, result.from_outside, result.history
+    if baseline is None:
+        return None
+    if outside is not None:
+        source = "sampled stacks" if outside.wait_from == "stacks" else "where the kernel holds its thread"
+        low, high = baseline.wait_interval or (0, 0)
+        wait = f" The wait is {low:.0%} to {high:.0%}, from {source}." * bool(outside.wait_from)
+        return (
+            f"Watched from outside for {duration(outside.seconds)}, reading {size(outside.bytes_read)} "
+            f"a second.{wait}"
+        )
+    if history is not None:
+        late = [one for one in history.periods if one.wait_share is not None][-_LATELY:]
+        seconds = sum(one.seconds for one in late)
+        share = sum((one.wait_share or 0) * one.seconds for one in late) / seconds
+        going = "so far, and it is still running" if history.is_running else "in all"
+        return (
+            f"That is over {plural(baseline.batches_seen, 'batch')} in {duration(result.seconds)} "
+            f"{going}. In the last {duration(seconds)}, it waited {percent(share)}."
+        )
+    if baseline.assumed_step and (model := Model.of(result)):
+        cpus = math.ceil(10 * (model.fetch_cpu + model.step_cpu) / baseline.assumed_step) / 10
+        return (
+            "Every time and gain here rests on that step, which is a wait in place of your own "
+            f"{duration(baseline.own_step or 0)}. "
+            f"To be kept fed, each GPU needs at least {cpus:g} CPUs like these, with the dataset's "
+            "code as it is."
+        )
+    return None
+
+
+def wait_over_time(result: Result) -> Plot | None:
+    periods = result.history.periods if result.history else []
+    if len(periods) < 2:
+        return None
+    end = periods[-1].start + periods[-1].seconds
+    unit, each = ("hours", 3600) if end > 18_000 else ("minutes", 60) if end > 300 else ("seconds", 1)
+    times = charts.ticks(end / each)
+
+    def point(start: float, share: float, title: str) -> Point:
+        y = charts.y_of(share)
+        return Point(charts.x_of(start / each / times[-1]), y, y, y, f"After {duration(start)}: {title}")
+
+    waits = [
+        point(one.start + one.seconds / 2, one.wait_share, percent(one.wait_share))
+        for one in periods
+        if one.wait_share is not None
+    ]
+    series = [Series("waiting for data", "inline", waits)]
+    for row, (mark, (style, name)) in enumerate(_MARKS.items()):
+        dots = [
+            point(one.start + one.seconds / 2, 1 - 0.05 * row, name) for one in periods if mark in one.marks
+        ]
+        series += [Series(name * (not number), style, [dot]) for number, dot in enumerate(dots)]
+    return Plot(
+        "The training loop's wait for data, over the whole run.",
+        unit,
+        "share of the time",
+        [(charts.x_of(time / times[-1]), f"{time:g}") for time in times],
+        [(charts.y_of(share / 4), percent(share / 4)) for share in range(5)],
+        series,
+        caption="The dots at the top mark when something happened, and their height means nothing.",
+    )
+
+
+def history_tables(result: Result) -> list[Table]:
+    periods, rows = result.history.periods if result.history else [], []
+    each = math.ceil(len(periods) / _MOST_ROWS) or 1
+    for group in (periods[start : start + each] for start in range(0, len(periods), each)):
+        timed = [(one.wait_share, one.seconds) for one in group if one.wait_share is not None]
+        fetches = [one.fetch_seconds for one in group if one.fetch_seconds]
+        rows.append(
+            [
+                duration(group[0].start) if group[0].start else "the start",
+                f"{sum(one.batches for one in group):,}",
+                percent(
+                    sum(share * seconds for share, seconds in timed) / sum(seconds for _, seconds in timed)
+                )
+                if timed
+                else "",
+                duration(sum(fetches) / len(fetches)) if fetches else "",
+                size(group[-1].memory),
+                ", ".join(mark for mark in _MARKS if any(mark in one.marks for one in group)),
+            ]
+        )
+    return [
+        Table(
+            "Over time", ["From", "Batches", "Waiting", "Fetching one", "Memory", "Also"], rows, set(range(5))
+        )
+    ] * bool(rows)

@@ -1,0 +1,93 @@
+"""`loaderdoctor monitor`, on real runs."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+TRAINS = """
+    import random, loaderdoctor
+    class Rows(Dataset):
+        def __init__(self, count): self.count = count
+        def __len__(self): return self.count
+        def __getitem__(self, index):
+            time.sleep(0.004)
+            return torch.rand(4) + random.random()
+    torch.manual_seed(0); random.seed(0)
+    model = torch.nn.Linear(4, 1)
+    for epoch in range(2):
+        for batch in DataLoader(Rows(120), 4, shuffle=True, num_workers=1):
+            model(batch).sum().backward()
+            model.weight.data -= 0.01 * model.weight.grad
+        with torch.no_grad():
+            for batch in DataLoader(Rows(8), 4): model(batch)
+        torch.save(model.state_dict(), "model.pt")
+        with open("../figures", "a") as log: print(loaderdoctor.loading_figures().get("batches"), file=log)
+    print(model.weight.tolist(), random.random())
+    sys.exit(5)
+"""
+
+
+def test_a_monitored_run_is_the_scripts_own_and_leaves_its_record(project):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    project.write(TRAINS)
+    plain = subprocess.run([sys.executable, "train.py"], capture_output=True, text=True)
+    logs = "--jsonl", "../wait.jsonl", "--tensorboard", "../board"
+    done = project.cli("monitor", "--out", "../out", *logs, "train.py")
+    assert (done.stdout, done.stderr, done.returncode) == (plain.stdout, plain.stderr, 5)
+    assert Path("../figures").read_text().split() == ["None", "None", "30.0", "30.0"]
+    result = json.loads(project.cli("report", "--json", "../out").stdout)
+    assert [(one["trains"], one["batches_seen"]) for one in result["loaders"]] == [(True, 60), (False, 4)]
+    marks = {mark for period in result["history"]["periods"] for mark in period["marks"]}
+    assert marks == {"epoch", "evaluation", "checkpoint"} and not result["history"]["is_running"]
+    assert result["verdict"] == "input-bound" and result["baseline"]["read"]["blocked"] > 0
+    entries = [json.loads(line) for line in Path("../wait.jsonl").read_text().splitlines()]
+    assert sum(one["batches"] for one in entries) == entries[-1]["step"] == 60
+    assert EventAccumulator("../board").Reload().Scalars("loading/wait_share")[-1].step == 60
+    again = project.cli("monitor", "--out", "../out", "train.py")
+    assert again.returncode == 2 and "the record of another run" in again.stderr
+
+
+def test_the_record_can_be_read_meanwhile_and_survives_a_kill(project):
+    project.write("""
+        for batch in DataLoader(range(100_000)): time.sleep(0.01)
+    """)
+    job = project.start("monitor", "--out", "../out", "train.py")
+    try:
+        while not list(Path("../out/record").glob("*.json")):
+            assert job.poll() is None, job.stderr.read()
+            time.sleep(0.1)
+        assert "still running" in " ".join(project.cli("report", "../out").stdout.split())
+    finally:
+        job.kill()
+    assert job.communicate() == ("", "") and job.returncode == -signal.SIGKILL
+    while json.loads(Path("../out/result.json").read_text())["history"]["is_running"]:
+        time.sleep(0.1)
+    assert "killed or crashed" in json.loads(Path("../out/result.json").read_text())["notes"][0]
+
+
+def test_a_fault_of_ours_and_a_lost_folder_do_not_stop_the_training(project):
+    project.write("""
+        import shutil
+        shutil.rmtree("../out")
+        sys.modules["_loaderdoctor_probe.monitor.diary"].Diary.note_backward = None
+        weight = torch.ones(1, requires_grad=True)
+        for batch in DataLoader(range(5)): (weight * batch).sum().backward()
+        print(weight.grad)
+    """)
+    done = project.cli("monitor", "--out", "../out", "train.py")
+    assert (done.stdout, done.stderr, done.returncode) == ("tensor([10.])\n", "", 0)
+
+
+@pytest.mark.parametrize(
+    ("log", "said"), [("train.py", "other than JSON Lines"), ("no/wait", "Cannot write")]
+)
+def test_a_log_that_cannot_be_used_is_refused_before_the_training(project, log, said):
+    project.write("print('trained')", torch=False)
+    before, done = project.snapshot(), project.cli("monitor", "--jsonl", log, "train.py")
+    assert (done.returncode, done.stdout, project.snapshot()) == (2, "", before) and said in done.stderr

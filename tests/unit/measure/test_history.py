@@ -1,0 +1,100 @@
+"""From the records of `monitor` to findings, on made-up runs."""
+
+import json
+import random
+
+import pytest
+
+from loaderdoctor.config.options import config_of
+from loaderdoctor.errors import UsageError
+from loaderdoctor.job.merge import merge
+from loaderdoctor.measure.history import find_rise
+from loaderdoctor.probe.monitor.stretches import MOST_STRETCHES, Stretches, new_stretch
+from loaderdoctor.real_job.records import bring_up_to_date
+from loaderdoctor.record.result import Machine, Result
+from loaderdoctor.report import pages
+
+SETTINGS = {"executor": "inline", "num_workers": 0, "persistent_workers": False, "start_method": "fork"}
+LOOP = {"dataset": "Rows", "samples": 99, "batch_size": 1, "length": 99, "stream": False, "trains": True}
+
+
+def record(fetch=lambda _: 0.001, memory=lambda _: 10**8, seconds=60, rank=0, world_size=1):
+    """Each second of a loop whose step takes 20 ms."""
+    stretches = Stretches()
+    for second in range(seconds):
+        piece, each = new_stretch(second), fetch(second)
+        batches = 1 / (0.02 + each)
+        counts = {"batches": batches, "startup": 0, "wait": each * batches, "step": 0.02 * batches}
+        piece["loops"]["train"] = {**counts, "fetches": 5, "wall": 5 * each, "cpu": 0, "queued": 0}
+        line = 9 if each > 0.01 else 4
+        piece["stacks"] = {f"train {stretches.number_of([('data.py', line, 'read')])}": 5 * each}
+        piece.update(seconds=1, memory=memory(second), passes={"train": int(second % 20 == 0)})
+        stretches.add(piece)
+    loops = {"train": {**LOOP, "settings": SETTINGS, "iterated_at": None}}
+    own = {"pid": rank, "rank": rank, "world_size": world_size, "has_ended": True, "open_files_limit": 1024}
+    return {**own, "faults": [], "loops": loops, "stacks": stretches.stacks, "stretches": stretches.all}
+
+
+def result_of(*records):
+    result = Result(kind="monitor", verdict="inconclusive", machine=Machine(memory_available=10**9))
+    bring_up_to_date(result, json.loads(json.dumps(records)), False, [])
+    return result
+
+
+def test_a_slowdown_gets_its_time_and_its_line_and_the_report_draws_it():
+    result = result_of(record(lambda second: 0.05 if 30 <= second < 45 else 0.001))
+    first = result.findings[0]
+    assert (first.id, first.location.line, first.evidence["began_seconds"]) == ("slows-over-time", 9, 30)
+    assert "was over after 45" in first.detail
+    assert "The wait over time" in pages.html_report(result) and "## Over time" in pages.markdown_report(
+        result
+    )
+
+
+def test_a_long_runs_record_stays_level_and_loses_no_batch():
+    short, long = record(seconds=MOST_STRETCHES), record(seconds=3000)
+    assert len(long["stretches"]) <= MOST_STRETCHES and len(json.dumps(long)) < 1.2 * len(json.dumps(short))
+    assert result_of(long).baseline.batches_seen == round(3000 / 0.021)
+
+
+def test_noise_and_a_warm_up_are_no_slowdown():
+    for seed in range(60):
+        draw = random.Random(seed)
+        values = [draw.lognormvariate(0, 0.15) * (5 if place < 2 else 1) for place in range(40)]
+        assert find_rise(values) is None
+
+
+@pytest.mark.parametrize(
+    ("memory", "found"),
+    [
+        (lambda second: 10**8 + second * 10**7, ["memory-growth"]),
+        (lambda second: 10**8 + min(second, 20) * 3 * 10**7, []),
+        (lambda second: 10**8 + second % 20 * 3 * 10**7, []),
+    ],
+)
+def test_only_memory_that_goes_on_growing_is_named(memory, found):
+    assert [one.id for one in result_of(record(memory=memory)).findings] == found
+
+
+def test_the_records_of_two_machines_name_the_slow_rank():
+    fetches = {0: 0.001, 1: 0.001, 2: 0.001, 3: 0.03}
+    records = [record(lambda _, each=each: each, rank=rank, world_size=4) for rank, each in fetches.items()]
+    merged = merge({"a": result_of(*records[:2]), "b": result_of(*records[2:])})
+    assert merged.findings[0].summary.startswith("Rank 3 loads slowly")
+
+
+def test_a_job_with_no_loader_is_told_so():
+    assert "No DataLoader has given this job a batch." in pages.markdown_report(result_of())
+
+
+@pytest.mark.parametrize("typed", ["40ms", "40 MS", "0.04", ".04s", 0.04])
+def test_a_step_can_be_typed_as_people_do(typed):
+    assert config_of({"step": typed}).step == pytest.approx(0.04)
+
+
+@pytest.mark.parametrize(
+    ("typed", "said"), [("40", "40ms or 40s"), ("0,04", "such as 40ms"), ("0ms", "greater")]
+)
+def test_an_unclear_step_is_refused(typed, said):
+    with pytest.raises(UsageError, match=said):
+        config_of({"step": typed})

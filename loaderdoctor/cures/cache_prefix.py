@@ -67,8 +67,8 @@ def _plan_for_the_transform(survey: Survey, pipeline: Pipeline, count: int, prop
         raise LeftOut(why)
     if changed := survey.model.loader.changes_between_epochs:
         raise LeftOut(f"Between epochs, the script changes {changed[0]}.")
-    if pipeline["reads_unseen"] and changes.to_files:
-        raise LeftOut(f"It reads files, and {changes.to_files} may write them as the script trains.")
+    if pipeline["reads_unseen"] and (place := changes.to_files()):
+        raise LeftOut(f"It reads files, and {place} may write them as the script trains.")
     if pipeline["reads_unseen"]:
         proposal.caveats.append("Verify that the dataset's files do not change during training.")
     _check_it_pays(survey, proposal)
@@ -124,6 +124,13 @@ def _plan_for_statements(part: Part, proposal: Proposal) -> Rewrite:
     if not any(one["opened"] for one in survey.within(part.nodes)):  # the cache watches what Python opens
         part.check_its_files(proposal, part.paths)
     _check_it_pays(survey, proposal)
+    # The data would stay right, but the timing's few samples would be found again, and a real run's never.
+    upstream = survey.functions if "data" in map(survey.kind, part.given) else part.given
+    mentioned = {getattr(one, "attr", "") for node in upstream for one in ast.walk(node)}
+    if why := survey.changes.to_any_of(
+        {*mentioned, *(name for one in survey.within(upstream) for name in one["reads"])}
+    ):
+        raise LeftOut(f"Its input may be another in each epoch. {why}")
 
     def decorator(source: Source) -> str:
         source.require("loaderdoctor.cache", "shared_cache")

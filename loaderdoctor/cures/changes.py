@@ -4,7 +4,7 @@ import ast
 import functools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 from loaderdoctor.fix.origins.project import Project, called_name, in_scope
 from loaderdoctor.probe.protocol.parts import OutsideUse
@@ -25,7 +25,7 @@ _CHANGE_AN_ARGUMENT = (
     "heappop",
 )
 _WRITES_A_FILE = re.compile(
-    r"save\w*|to_(csv|parquet|pickle|json|hdf|feather)|tofile|imwrite|write_(text|bytes)|rename|copy(file|tree|2)"
+    r"save\w*|to_(csv|parquet|pickle|json|hdf|netcdf|feather)|tofile|imwrite|write_(text|bytes)|rename|copy(file|tree|2)"
     r"|move|unlink|rmtree|extractall|system|run|check_call"
 )
 _OPENS = ("open", "File", "ZipFile", "memmap", "open_memmap")
@@ -170,8 +170,7 @@ class Changes:
             and all(one and self._only_constructs(one, depth + 1) for one in callers)
         )
 
-    @functools.cached_property
-    def to_files(self) -> str | None:
+    def to_files(self, by_calls: Container[str] | None = None) -> str | None:
         """A line that the training loops run, and that writes more than a checkpoint."""
         nodes: list[ast.AST] = []
         for module in self._project.modules:
@@ -180,7 +179,8 @@ class Changes:
         nodes += self._loops_of_the_run()
         for _ in range(_DEPTH):
             calls = [one for node in nodes for one in ast.walk(node) if isinstance(one, ast.Call)]
-            if call := next(filter(_writes_a_file, calls), None):
+            wanted = (one for one in calls if by_calls is None or called_name(one) in by_calls)
+            if call := next(filter(_writes_a_file, wanted), None):
                 return _at(str(self._project.path_of(call)), call.lineno)
             names = set(map(called_name, calls))
             every = (one for module in self._project.modules for one in ast.walk(module))

@@ -30,6 +30,7 @@ _READ_BY_NAME = (
     *("lmdb.Environment", "builtins.Environment", "pyarrow.ParquetFile", "sqlite3.Connection", "xarray."),
     *("rasterio.DatasetReader", "builtins.safe_open", "openslide.", "tifffile.TiffFile"),
 )
+_WRITE_HDF5 = ("File", "to_hdf", "to_netcdf")
 _FEWEST_FILES, _MOST_FILES = 4, 64  # that a process may hold open
 
 
@@ -71,7 +72,9 @@ def _plan(part: Part, proposal: Proposal) -> Rewrite:
     part.check_its_files(proposal, part.paths)
     if opens_to_write(call):
         raise LeftOut("The file is opened for writing.")
-    if survey.type(call).startswith(("h5py", "netCDF4", "xarray")) and (place := survey.changes.to_files):
+    if survey.type(call).startswith(("h5py", "netCDF4", "xarray")) and (
+        place := survey.changes.to_files(_WRITE_HDF5)
+    ):
         raise LeftOut(f"An open HDF5 file is locked, and {place} may write it as the script trains.")
     if survey.model.settings["executor"] == "thread":
         raise LeftOut("The loader's threads would share one handle.")

@@ -2,7 +2,7 @@
 
 import ast
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -85,18 +85,21 @@ class Part:
     def check_its_files(self, proposal: Proposal, watched: Sequence[ast.expr]) -> None:
         """`watched` are the paths whose time of change the cure looks at."""
         survey = self.survey
-        inside = list(survey.within(self.nodes))
+        passed = {
+            one for places in self.inputs.values() for place in places for one in ast.iter_child_nodes(place)
+        }
+        inside = [survey.seen[one] for one in _outside(self.nodes, passed) if one in survey.seen]
         used = {number for one in inside for number in (*one["opened"], *one["paths"])}
         if used <= {number for one in watched for number in survey.seen[one]["paths"]}:
             return
-        if place := survey.changes.to_files:
+        if place := survey.changes.to_files():
             raise LeftOut(f"It reads files, and {place} may write them as the script trains.")
         proposal.caveats.append(
             f"Verify that the files read at {proposal.location} do not change during training."
         )
 
 
-def _outside(nodes: Sequence[ast.AST], left_out: set[ast.expr]) -> Iterator[ast.AST]:
+def _outside(nodes: Sequence[ast.AST], left_out: Container[ast.AST]) -> Iterator[ast.AST]:
     for node in nodes:
         if node not in left_out:
             yield node

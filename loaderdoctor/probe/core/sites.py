@@ -54,9 +54,11 @@ def definition_site(function: Any) -> Site | None:
     return site_at(code, code.co_firstlineno)
 
 
-def site_at(code: CodeType, line: int) -> Site:
+def site_at(code: CodeType, line: int | None) -> Site:
+    """A frame has no line at some instructions, such as a loop's jump back."""
     import linecache
 
+    line = line or code.co_firstlineno
     source = linecache.getline(code.co_filename, line).strip()[:_SOURCE_LIMIT]
     return {"file": code.co_filename, "line": line, "function": code.co_name, "source": source}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import _thread
 import contextlib
 import sys
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from typing import Any
 
 from ..core import clocks
 from ..core.recorder import on_exit
+from ..core.sampling import sampled
 from ..inspect import loaders
 from ..protocol.history import Frames
 from ..protocol.marks import PROBE_FOLDER, is_user_file
@@ -64,27 +64,18 @@ class Fetches:
 
 @contextlib.contextmanager
 def _sampled() -> Iterator[dict[tuple[tuple[str, int, str], ...], float]]:
-    """Its thread is gone again before the script can fork."""
+    """The time at each stack. A call that holds the interpreter lock lets a sample come late."""
     stacks: dict[tuple[tuple[str, int, str], ...], float] = {}
-    fetching, sampling, thread = _thread.allocate_lock(), _thread.allocate_lock(), _thread.get_ident()
+    last = perf_counter()
 
-    def sample() -> None:
-        with contextlib.suppress(Exception):
-            last = perf_counter()
-            while not fetching.acquire(timeout=_SAMPLE_EVERY - perf_counter() % _SAMPLE_EVERY):
-                if frames := tuple(_within_the_fetch(sys._current_frames()[thread])):
-                    stacks[frames] = stacks.get(frames, 0) + max(_SAMPLE_EVERY, perf_counter() - last)
-                last = perf_counter()
-        sampling.release()
+    def look(frame: Any) -> None:
+        nonlocal last
+        if frames := tuple(_within_the_fetch(frame)):
+            stacks[frames] = stacks.get(frames, 0) + max(_SAMPLE_EVERY, perf_counter() - last)
+        last = perf_counter()
 
-    fetching.acquire()
-    sampling.acquire()
-    _thread.start_new_thread(sample, ())
-    try:
+    with sampled(_SAMPLE_EVERY, look):
         yield stacks
-    finally:
-        fetching.release()
-        sampling.acquire(timeout=1)
 
 
 def _within_the_fetch(frame: Any) -> Frames:

@@ -15,7 +15,7 @@ from .instrument import functions_run_by, instrumented
 from .observer import Observer
 from .signs import Signs
 
-_FEWEST, _MOST, _ENOUGH_NS = 8, 32, 500_000_000
+_MOST = 32
 _TO_FIND_THE_CODE = 3
 
 
@@ -34,7 +34,7 @@ def survey(loader: Any) -> events.Surveyed:
         observer.follow(dataset, indices)
     doubts = Doubts(observer, roots)
     return events.Surveyed(
-        samples=len(indices),
+        samples=observer.samples,
         nanoseconds=nanoseconds,
         nodes=observer.report(code, doubts.of_node, nanoseconds),
         pipeline=pipeline.describe(dataset, indices, doubts, signs),
@@ -56,7 +56,7 @@ def _time(dataset: Any, indices: list[Any]) -> tuple[list[Any], int]:
     began, times = timing.now(), []
     for index in indices:
         times.append(timing.each(dataset.__getitem__, [index])[1])
-        if len(times) >= _FEWEST and timing.now() - began > _ENOUGH_NS:
+        if timing.has_enough(len(times), began):
             break
     return indices[: len(times)], timing.usual(times)
 

@@ -40,18 +40,20 @@ class Observer:
         self._where: tuple[int, int] | None = None  # round and sample, once values are looked at
         self._draws, self._generators = 0, signs.generators()
         self._held: list[tuple[Tally, Any, int]] = []
-        self._samples = self._nanoseconds = 0
+        self.samples = self._nanoseconds = 0
 
     def number(self, node: ast.AST) -> int:
         self._nodes.append(node)
         return len(self._nodes) - 1
 
     def follow(self, dataset: Any, indices: list[Any]) -> None:
-        def fetch(index: Any) -> None:
-            dataset[index]
-            self._samples += 1
-
-        self._nanoseconds = timing.each(fetch, indices)[1]
+        began, times = timing.now(), []
+        for index in indices:  # Python's own loops are far slower here
+            times.append(timing.each(dataset.__getitem__, [index])[1])
+            self.samples += 1
+            if timing.has_enough(self.samples, began):
+                break
+        self._nanoseconds, indices = timing.usual(times), indices[: self.samples]
         for turn, some in enumerate((indices, indices[: len(indices) // 2])):
             for sample, index in enumerate(some):
                 with randomness.pinned(sample + turn * _OTHER_SEEDS), self._signs.listening():
@@ -75,7 +77,7 @@ class Observer:
         tally = self.tallies[node]
         if self._where is None:
             tally.runs += 1
-            tally.times[self._samples] += timing.now() - began
+            tally.times[self.samples] += timing.now() - began
             return value
         results = tally.results[self._where]
         tally.opened.update(self._signs.opened[opens:])
@@ -117,7 +119,7 @@ class Observer:
             for node in filter(watched.__contains__, ast.walk(definition)):
                 assert isinstance(node, (ast.expr, ast.stmt))
                 tally, verdict = self.tallies[node], judge(node, function)
-                results = [tally.results.get((0, sample)) for sample in range(self._samples)]
+                results = [tally.results.get((0, sample)) for sample in range(self.samples)]
                 again = ((sample, seen) for (turn, sample), seen in tally.results.items() if turn)
                 found.append(
                     Seen(
@@ -130,7 +132,7 @@ class Observer:
                         nanoseconds=round(
                             timing.usual(tally.times.values() or [0])
                             * len(tally.times)
-                            / self._samples
+                            / self.samples
                             * scale
                         ),
                         value=tally.value,

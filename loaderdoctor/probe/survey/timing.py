@@ -7,6 +7,12 @@ from statistics import median
 from time import perf_counter_ns
 from typing import Any, Callable
 
+_FEWEST, _ENOUGH_NS = 8, 500_000_000
+
+
+def has_enough(samples: int, began: int) -> bool:
+    return samples >= _FEWEST and now() - began > _ENOUGH_NS
+
 
 def now() -> int:
     return perf_counter_ns()

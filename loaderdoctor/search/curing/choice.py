@@ -17,7 +17,7 @@ from loaderdoctor.search.timer import Timer
 from loaderdoctor.verify.proof import OutOfBudget, Proof, Prover
 
 _MOST_TRIED, _MOST_FAILURES = 5, 2  # in all, and of one cure
-_WORTH_TELLING = 0.3  # of a sample's time
+_WORTH_TELLING = 0.2  # of a sample's time
 
 
 def cure_the_code(job: Job, model: Model, prover: Prover) -> tuple[Recommendation, Proof] | None:
@@ -88,10 +88,14 @@ def _choose(job: Job, survey: Survey, prover: Prover, cured: Cured) -> Cured:
             except NotKept as reason:
                 row.left_out_because = str(reason)
                 failed.append(proposal)
+    told: list[Proposal] = []
     for proposal, row in unsafe:
-        is_new = all(row.id != one.id for one in job.result.cures) and cured.has_room_for(proposal, survey)
+        is_new = cured.has_room_for(proposal, survey) and not any(
+            _is_twin(proposal, one, survey) for one in told
+        )
         if is_new and (proposal.is_for_memory or proposal.share >= _WORTH_TELLING):
             job.result.cures.append(row)
+            told.append(proposal)
     return cured
 
 

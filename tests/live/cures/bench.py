@@ -93,7 +93,7 @@ class Bench:
         machine = Machine(memory_available=free)
         self._result = Result(verdict="input-bound", machine=machine, loaders=[tuned], baseline=baseline)
         ticks = itertools.count(step=3_000_000)  # so a part takes as long as it has pieces
-        with mock.patch.object(timing, "perf_counter_ns", ticks.__next__):
+        with mock.patch.multiple(timing, perf_counter_ns=ticks.__next__, _ENOUGH_NS=10**15):
             self.survey = Survey(survey(loader), Model.of(self._result), findings)
 
     def proposals(self, cure):

@@ -189,3 +189,23 @@ def test_a_list_that_the_script_needs_as_a_list_is_not_packed():
     )
     bench = Bench(script, ["copy-on-read"], "Rows.items")
     assert not bench.safe("pack-list") and "may need items to be a list" in bench.reasons("pack-list")
+
+
+def test_a_folder_that_only_leads_to_the_file_does_not_stand_in_the_way():
+    script = dataset(
+        'return np.load(self.root + "/table.npz")["values"][index].sum()',
+        'self.root = "."',
+        ARRAY,
+        TRAINS + '        np.save("labels", batch)\n',
+    )
+    assert "os.path.getmtime(path)" in Bench(script).cured_with("hoist", 'path = self.root + "/table.npz"')
+
+
+def test_what_follows_the_epoch_would_never_be_found_again():
+    script = dataset(
+        "x = np.arange(9.0) * (self.epoch + index)\nreturn np.sort(np.cos(np.sin(np.cos(x))))",
+        "self.epoch = 0",
+        after="\n\ndef between(epoch):\n    rows.epoch = epoch + 1",
+    )
+    bench = Bench(script)
+    assert not bench.safe("cache-prefix") and "another in each epoch" in bench.reasons("cache-prefix")

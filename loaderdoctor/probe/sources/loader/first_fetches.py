@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import _thread
 import contextlib
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any
 
 from ...core.recorder import observer, on_fork, recorder
+from ...core.sampling import sampled
 from ...core.sites import site_at
 from ...protocol import events
 from ...protocol.marks import READING, is_user_file
@@ -36,27 +35,10 @@ class FirstFetches:
 
 @contextlib.contextmanager
 def _sampled(pass_id: int, context: Any) -> Iterator[None]:
-    """The sampling thread has ended before the fetch returns, so no later fork meets it."""
-    fetching, sampling, fetcher = _thread.allocate_lock(), _thread.allocate_lock(), _thread.get_ident()
     lines: Counter[tuple[_Line, _Line] | None] = Counter()
-
-    def sample() -> None:
-        try:
-            while not fetching.acquire(timeout=_EVERY_SECONDS):
-                lines[_outer_and_inner_line(sys._current_frames().get(fetcher))] += 1
-        finally:
-            sampling.release()
-
     memory = memory_now()[0]
-    fetching.acquire()
-    sampling.acquire()
-    _thread.start_new_thread(sample, ())
-    try:
-        with context:
-            yield
-    finally:
-        fetching.release()
-        sampling.acquire(timeout=1)
+    with sampled(_EVERY_SECONDS, lambda frame: lines.update([_outer_and_inner_line(frame)])), context:
+        yield
     lines.pop(None, None)
     outermost: Counter[_Line] = Counter()
     for both, count in lines.items():
@@ -73,7 +55,7 @@ def _sampled(pass_id: int, context: Any) -> Iterator[None]:
 def _outer_and_inner_line(frame: FrameType | None) -> tuple[_Line, _Line] | None:
     found = []
     while frame is not None and frame.f_code.co_name != READING:
-        if is_user_file(frame.f_code.co_filename):
+        if is_user_file(frame.f_code.co_filename) and frame.f_lineno:
             found.append((frame.f_code, frame.f_lineno))
         frame = frame.f_back
     return (found[-1], found[0]) if found and frame is not None else None

@@ -94,7 +94,7 @@ def _of_statements(survey: Survey) -> Iterator[Proposal]:
     ):
         if saves >= WORTH_A_CURE:
             proposal = Proposal(
-                f"Cache {noun_of(part)} for each sample".replace("sample for ", ""),
+                f"Cache {noun_of(part)} for each sample".replace("sample for ", "").replace("_and_", " and "),
                 survey.place_of(part.nodes[0]),
                 saves,
                 list(part.nodes),

@@ -22,7 +22,7 @@ _MOST_KEYS_IN_A_SAMPLE = 8
 def propose(survey: Survey) -> Iterator[Proposal]:
     for part, saves in best_first([(one, _saves(one)) for one in parts_of(survey)]):
         if saves >= WORTH_A_CURE:
-            summary = f"Work out {noun_of(part)} once, and not for each sample"
+            summary = f"Work out {noun_of(part)} once, and not for each sample".replace("_and_", " and ")
             proposal = Proposal(summary, survey.place_of(part.nodes[0]), saves, list(part.nodes))
             yield proposal.made_by(partial(_plan, part))
 

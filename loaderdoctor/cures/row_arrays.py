@@ -269,7 +269,7 @@ def _write(survey: Survey, method: ast.FunctionDef, following: _Following, editi
 
     def code(piece: _Piece) -> str:
         if isinstance(piece, str | ast.Slice):
-            return piece if isinstance(piece, str) else ast.unparse(piece)
+            return source.in_its_quotes(piece) if isinstance(piece, str) else ast.unparse(piece)
         return source.code(editing.sources.find(survey.project, piece)[1])
 
     for read in following.reads:

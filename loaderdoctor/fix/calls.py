@@ -127,7 +127,7 @@ class CallEdit:
             raise NoSafeEdit("The loader is built in a loop, and each would fill a cache of its own.")
         self._source.require(module, wrapper)
         rest = "".join(f", {one}" for one in arguments).replace("{", "{{").replace("}", "}}")
-        self._source.wrap(dataset, f"{wrapper}({{}}{rest})")
+        self._source.wrap(dataset, self._source.in_its_quotes(f"{wrapper}({{}}{rest})"))
         self._explain(why)
 
     def fetch_whole_batches(self, why: str) -> None:

@@ -54,6 +54,11 @@ class Source:
     def code(self, node: cst.CSTNode) -> str:
         return self.module.code_for_node(node)
 
+    def in_its_quotes(self, code: str) -> str:
+        """For new code whose texts hold no quotes themselves."""
+        quotes = [one.quote for one in self.find(match.SimpleString())]
+        return code.replace('"', "'") if quotes.count("'") > quotes.count('"') and "'" not in code else code
+
     def find(self, pattern: Any) -> Sequence[Any]:
         return match.findall(self.module, pattern)
 

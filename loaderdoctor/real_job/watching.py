@@ -1,7 +1,6 @@
 """Watches a job from outside. Nothing is injected and nothing is paused, so a kill of ours cannot harm it."""
 
 import contextlib
-import os
 import random
 import re
 import signal
@@ -18,7 +17,7 @@ from loaderdoctor.measure.recording import Stack
 from loaderdoctor.real_job.glimpses import Followed
 from loaderdoctor.real_job.processes import workers_of
 from loaderdoctor.system import stacks
-from loaderdoctor.system.sampler import parse_line
+from loaderdoctor.system.sampler import output_of, parse_line
 
 _RATE, _GLANCES, _COUNT_EVERY = 40, 40, 0.5  # a second, a second, and seconds
 _MOST_TRACED, _MOST_GLANCED, _MOST_WEIGHED = 8, 4, 2  # ranks, and workers of each
@@ -96,14 +95,8 @@ def _trace(pid: int, seconds: float, output: IO[bytes]) -> subprocess.Popen[byte
 
 def _read_stacks(tracer: subprocess.Popen[bytes], output: IO[bytes]) -> list[tuple[int | None, Stack]]:
     tracer.send_signal(signal.SIGINT)
-    try:
-        tracer.wait(timeout=5)
-    except subprocess.TimeoutExpired:
-        tracer.kill()
-        tracer.wait()
-    output.seek(0)
     found = []
-    for line in map(os.fsdecode, output):
+    for line in output_of(tracer, output):
         thread = _THREAD.search(line)
         if stack := parse_line(_THREAD.sub("", line, count=1)):
             found.append((int(thread[1], 0) if thread else None, stack))

@@ -9,7 +9,7 @@ class CureTrial(Record):
     summary: str
     answers: list[str] = []  # the ids of the findings that it is for
     location: Location | None = None
-    left_out_because: str | None = None  # None: it is in the patch
+    left_out_because: str | None = None  # None: it is in the patch, if the sweep has ended
     compared: list[Compared] = []  # bit for bit
     speedup: float | None = None  # its own, in one trial with the script's settings and the cures before it
     memory_saved: int | None = None  # by all workers

@@ -17,6 +17,13 @@ def _own_gain(cure: CureTrial) -> str:
     return ", ".join(str(gain) for gain in gains if gain)
 
 
+def _remark(result: Result, cure: CureTrial) -> str:
+    if cure.left_out_because:
+        return f"left out: {cure.left_out_because}"
+    is_advised = result.recommendation is not None and cure.id in result.recommendation.cures
+    return f"advised. {proof.how_much(cure.compared)}" if is_advised else "not decided"
+
+
 def all_tables(result: Result) -> list[Table]:
     rows = [
         [
@@ -24,9 +31,7 @@ def all_tables(result: Result) -> list[Table]:
             cure.id,
             str(cure.location or ""),
             _own_gain(cure),
-            f"left out: {cure.left_out_because}"
-            if cure.left_out_because
-            else f"advised. {proof.how_much(cure.compared)}",
+            _remark(result, cure),
         ]
         for cure in result.cures
     ]

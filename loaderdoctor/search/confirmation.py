@@ -71,7 +71,10 @@ class Confirmation:
         if self._may_go_on and self._is_shown and self.proof is None:
             self._rehearse()
         if self._may_go_on and self._is_shown and not self._fresh_run_agrees():
-            self._job.note("A fresh run did not bear out the earlier trials, so they were not counted.")
+            self._job.note(
+                f"A fresh run did not bear out the earlier trials ({self._candidate}), so they were "
+                "not counted."
+            )
             best.confirmations, best.fresh_pairs, best.fresh_seconds_per_batch = [], 0, None
             self._add_pairs(fresh=True)
         if best.status == "ok" and self.hazard is None:

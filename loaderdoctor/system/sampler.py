@@ -65,13 +65,18 @@ class Sampler:
         recording.tracing_refused = self.refusal
         for tracer, output in self._tracers:
             with output:
-                try:
-                    tracer.wait(timeout=5)
-                except subprocess.TimeoutExpired:
-                    tracer.kill()
-                    tracer.wait()
-                output.seek(0)
-                recording.sampled += filter(None, (parse_line(os.fsdecode(line)) for line in output))
+                recording.sampled += filter(None, map(parse_line, output_of(tracer, output)))
+
+
+def output_of(tracer: subprocess.Popen[bytes], output: IO[bytes]) -> list[str]:
+    """Of a py-spy that has been told to stop."""
+    try:
+        tracer.wait(timeout=5)
+    except subprocess.TimeoutExpired:
+        tracer.kill()
+        tracer.wait()
+    output.seek(0)
+    return list(map(os.fsdecode, output))
 
 
 def parse_line(line: str) -> Stack | None:

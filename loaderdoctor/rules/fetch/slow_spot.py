@@ -25,7 +25,10 @@ class SlowSpot:
 
     @property
     def fix(self) -> str:
-        return self.cure.text if self.cure else stores.NO_CURE
+        if self.cure is None:
+            return stores.NO_CURE
+        keeps_a_file = "__init__" in self.cure.text and self.seen.traced and self.seen.traced.read >= 100
+        return self.cure.text + " That is safe only if the file stays as it is." * bool(keeps_a_file)
 
     @property
     def library_call(self) -> str | None:

@@ -88,6 +88,9 @@ class Pairs:
             else intervals.is_shown(self._beyond(by_settings), needed, self._floor)
         ):
             alone = f", and settings alone give {ratio(by_settings)}x" if by_settings > 1 else ""
+            alone += ". Sweep again, or raise --window" * (
+                measured.high >= intervals.MAY_HIDE_MUCH * by_settings
+            )
             raise NotKept(
                 f"Its gain was not clear. In {len(self._pairs)} new pairs of runs it gave "
                 f"{ratio(measured.ratio)}x ({ratio(measured.low)} to {ratio(measured.high)}){alone}."

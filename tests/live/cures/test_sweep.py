@@ -47,7 +47,7 @@ def test_a_sweep_cures_a_base_class_in_another_module(project):
     project.write(DATA, "project/data.py")
     project.write(TRAIN)
     before = project.snapshot()
-    result = project.measure("sweep", "train.py")
+    result = project.measure("sweep", "train.py", cures=True)
     advice, (cure,) = result["recommendation"], result["cures"]
     assert project.snapshot() == before
     assert advice["cures"] == ["hoist"] and advice["speedup"] > advice["settings_speedup"]

@@ -17,7 +17,7 @@ def test_a_sweep_tunes_for_the_step_that_it_is_given(project):
         loader = DataLoader(Rows(), shuffle=True, num_workers=1)
         for batch in loader: time.sleep(0.1)
     """)
-    result = project.measure("sweep", "--step", "8ms", "--no-cures", "train.py")
+    result = project.measure("sweep", "--step", "8ms", "train.py")
     baseline = result["baseline"]
     assert baseline["assumed_step"] == 0.008 and baseline["own_step"] >= 0.1
     assert result["verdict"] == "input-bound" and result["recommendation"]["settings"]["num_workers"] > 1

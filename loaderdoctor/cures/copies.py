@@ -1,6 +1,7 @@
 """Finds where a value that is now kept must be copied, so that no sample can change it for the next."""
 
 import ast
+import re
 
 from loaderdoctor.cures.changes import changed_in_place, holder_of
 from loaderdoctor.cures.cure import LeftOut
@@ -9,37 +10,13 @@ from loaderdoctor.cures.survey import Survey
 from loaderdoctor.fix.origins.project import called_name
 from loaderdoctor.fix.source import Source
 
-_MAKE_ANEW = {
-    *("copy", "clone", "deepcopy", "astype", "tolist", "item", "tobytes", "array", "tensor", "len", "stack"),
-    *(
-        "cat",
-        "concatenate",
-        "pad",
-        "sum",
-        "mean",
-        "std",
-        "min",
-        "max",
-        "dot",
-        "matmul",
-        "mm",
-        "einsum",
-        "abs",
-    ),
-    *(
-        "convolve",
-        "correlate",
-        "fftconvolve",
-        "lfilter",
-        "filtfilt",
-        "sosfilt",
-        "sosfiltfilt",
-        "conv1d",
-        "conv2d",
-    ),
-    *("filter2D", "remap", "stft", "interp", "where", "searchsorted", "log", "log1p", "exp", "sqrt", "clip"),
-}
+_MAKES_ANEW = re.compile(
+    r"copy|clone|deepcopy|astype|tolist|item|tobytes|array|tensor|len|stack|cat|concatenate|pad|sum|mean|std"
+    r"|min|max|dot|matmul|mm|einsum|abs|(fft)?convolve|correlate|lfilter|(sos)?filtfilt|sosfilt|conv[12]d"
+    r"|filter2D|remap|stft|interp|where|searchsorted|log|log1p|exp|sqrt|clip"
+)
 _HAS_A_COPY = {"numpy.ndarray": "{}.copy()", "torch.Tensor": "{}.clone()"}
+_REPEATS = (ast.For, ast.While, ast.ListComp, ast.DictComp, ast.GeneratorExp, ast.Lambda)
 _READ_ONLY = (
     ast.Compare,
     ast.UnaryOp,
@@ -67,10 +44,10 @@ def places_to_copy(part: Part) -> list[ast.expr]:
         return flow.of(part.outputs[""])
     found = []
     for name in part.outputs:
-        uses = flow.uses(name, part.function, part.nodes[-1])
-        if flow.is_changed(name, part.function, part.nodes[-1]):
-            raise LeftOut(f"{name} is changed in place afterwards.")
-        found += [place for use in uses for place in flow.of(use)]
+        places = flow.of_a_variable(name, part.nodes[-1])
+        if places is None:
+            raise LeftOut(f"{name} may be changed in place afterwards.")
+        found += places
     return found
 
 
@@ -84,13 +61,24 @@ class _Flow:
         line, inside = min(one.lineno for one in (*loops, after)), set(ast.walk(after))  # type: ignore[attr-defined]
         return [one for one in ast.walk(function) if getattr(one, "lineno", 0) >= line and one not in inside]
 
-    def uses(self, name: str, function: ast.FunctionDef, after: ast.AST) -> list[ast.expr]:
-        named = (one for one in self._later(function, after) if isinstance(one, ast.Name) and one.id == name)
-        return [one for one in named if isinstance(one.ctx, ast.Load)]
-
-    def is_changed(self, name: str, function: ast.FunctionDef, after: ast.AST) -> bool:
-        changed = (value for one in self._later(function, after) for value in changed_in_place(one))
-        return any(getattr(holder_of(value), "id", None) == name for value in changed)
+    def of_a_variable(self, name: str, set_by: ast.AST) -> list[ast.expr] | None:
+        """None if it must be copied as it is set: a change to a later copy would not reach its other uses."""
+        survey = self._survey
+        later = self._later(survey.function_of(set_by), set_by)
+        if any(
+            getattr(holder_of(value), "id", None) == name for one in later for value in changed_in_place(one)
+        ):
+            return None
+        uses = [
+            one
+            for one in later
+            if isinstance(one, ast.Name) and one.id == name and isinstance(one.ctx, ast.Load)
+        ]
+        found = [place for use in uses for place in self.of(use)]
+        reads = [one for one in uses if not _asks_its_size(survey.parent(one))]
+        loops = {one for use in reads for one in survey.project.around(use) if isinstance(one, _REPEATS)}
+        is_used_once = len(reads) <= 1 and loops <= set(survey.project.around(set_by))
+        return found if is_used_once or not found else None
 
     def of(self, node: ast.expr) -> list[ast.expr]:
         """For an expression whose value may share memory with what is kept."""
@@ -161,19 +149,19 @@ class _Flow:
         is_a_librarys = not (call in survey.seen and survey.seen[call]["reads"])
         is_told_not_to = any(one.arg == "copy" for one in call.keywords)
         is_shallow = called_name(call) == "copy" and survey.type(call).startswith("builtins.")
-        is_new = called_name(call) in _MAKE_ANEW and not is_told_not_to and not is_shallow
+        is_new = bool(_MAKES_ANEW.fullmatch(called_name(call))) and not is_told_not_to and not is_shallow
         return is_a_librarys and (is_new or survey.kind(call) == "plain")
 
     def _of_variables(self, target: ast.expr, statement: ast.Assign) -> list[ast.expr] | None:
         variables = target.elts if isinstance(target, ast.Tuple) else [target]
-        function, found = self._survey.function_of(statement), []
+        found = []
         for variable in variables:
-            if not isinstance(variable, ast.Name):
+            places = self.of_a_variable(variable.id, statement) if isinstance(variable, ast.Name) else None
+            if places is None:
                 return None
-            uses = self.uses(variable.id, function, statement)
-            if self.is_changed(variable.id, function, statement):
-                return None
-            found += [place for use in uses for place in self.of(use)]
-            if sum(use in found for use in uses) > 1:  # two copies would no longer be one object
-                return None
+            found += places
         return found
+
+
+def _asks_its_size(node: ast.AST) -> bool:
+    return called_name(node) == "len" or getattr(node, "attr", "") in ("shape", "dtype", "ndim")

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from loaderdoctor.cures.changes import bound_by, changed_in_place, holder_of, locals_of
 from loaderdoctor.cures.cure import WORTH_A_CURE, LeftOut, Proposal
 from loaderdoctor.cures.survey import Code, Survey
+from loaderdoctor.probe.protocol.survey import UNSEEN_EFFECT
 
 Ranked = TypeVar("Ranked")
 _MOST_STATEMENTS = 24
@@ -116,9 +117,9 @@ def best_first(
         yield left.pop(min(near, key=lambda place: cost(left[place][0])))
 
 
-def parts_of(survey: Survey, least_share: float = WORTH_A_CURE) -> list[Part]:
+def parts_of(survey: Survey) -> list[Part]:
     stretches = (one for function in survey.functions for one in _stretches(survey, function))
-    found = (part_of(survey, nodes) for nodes in stretches if survey.share(nodes) >= least_share)
+    found = (part_of(survey, nodes) for nodes in stretches if survey.share(nodes) >= WORTH_A_CURE)
     return [part for part in found if part]
 
 
@@ -127,15 +128,17 @@ def _stretches(survey: Survey, function: ast.FunctionDef) -> Iterator[Sequence[C
         if isinstance(node, _EXPRESSIONS) and survey.runs(node):
             yield [node]
         for block in (getattr(node, "body", None), getattr(node, "orelse", None)):
-            if isinstance(block, list) and len({getattr(one, "lineno", 0) for one in (node, *block)}) > len(
-                block
-            ):
+            if isinstance(block, list) and _has_lines_of_its_own(block, node):
                 starts = (
                     start for start, one in enumerate(block) if survey.runs(one) and not _is_a_text(one)
                 )
                 for start in starts:
                     ends = range(start + 1, min(len(block), start + _MOST_STATEMENTS) + 1)
                     yield from (block[start:end] for end in ends)
+
+
+def _has_lines_of_its_own(block: list[ast.stmt], owner: ast.AST) -> bool:
+    return len({getattr(one, "lineno", 0) for one in (owner, *block)}) > len(block)
 
 
 def _is_a_text(statement: ast.stmt) -> bool:
@@ -157,10 +160,13 @@ def part_of(survey: Survey, nodes: Sequence[Code]) -> Part | None:
     if inputs is None or not outputs:
         return None
     changed = {ast.unparse(holder_of(value)) for one in inside for value in changed_in_place(one)}
+    may_change = any(UNSEEN_EFFECT in one["reads"] for one in survey.within(nodes))
     part = Part(survey, nodes, inputs, outputs)
     for text, place in zip(inputs, part.given, strict=True):
         kind = survey.kind(place)
-        is_changed = text in changed or (kind == "data" and survey.seen[place]["is_changed_later"])
+        is_changed = text in changed or (
+            kind == "data" and (may_change or survey.seen[place]["is_changed_later"])
+        )
         if kind not in _CAN_BE_GIVEN or (kind != "plain" and is_changed):
             return None
     return part

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import ast
 from typing import Literal, TypedDict
 
 from .parts import UserText
 
 # "plain" cannot change and can be a key, "data" can be copied, and a "step" is an object that is called.
 ValueKind = Literal["plain", "data", "step", "handle", "code", "other"]
+UNSEEN_EFFECT = "<unseen effect>"  # among the `reads`: a statement that never ran may change a value in place
+
+
+def is_for_its_effect(statement: ast.AST) -> bool:
+    if isinstance(statement, ast.Assign):
+        return not all(isinstance(one, (ast.Name, ast.Tuple)) for one in statement.targets)
+    is_a_call = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)
+    return is_a_call or isinstance(statement, ast.AugAssign)
 
 
 class Value(TypedDict):

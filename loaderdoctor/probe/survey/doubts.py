@@ -17,6 +17,7 @@ from ..inspect import graph
 from ..inspect.naming import is_code
 from ..inspect.scopes import attribute_of
 from ..protocol.marks import is_user_file
+from ..protocol.survey import UNSEEN_EFFECT, is_for_its_effect
 from . import libraries
 from .instrument import definition_of
 from .observer import Observer
@@ -68,6 +69,8 @@ class Doubts:
             getter = getattr(found, "fget", None) or getattr(found, "func", None)
             if isinstance(found, (property, functools.cached_property)):
                 verdict.add(self.of_callee(getter, True, self._value(node.value, function, owner)))
+        if is_for_its_effect(node) and not tally.runs:
+            verdict.reads.add(UNSEEN_EFFECT)
         if tally.draws and not verdict.doubt and self._excused is _UNKNOWN:
             verdict.doubt = "it draws at random"
         return verdict

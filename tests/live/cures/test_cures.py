@@ -62,6 +62,21 @@ LOOK_ALIKES = {
         f"row = torch.from_numpy({LOADS}[index])\nif random.random() < 0.05:\n    row.neg_()\nreturn row",
         before=ARRAY,
     ),
+    "a row that a helper changes for one late sample": dataset(
+        f"table = {LOADS}\nrow = table[index % 24]\nif index == 39:\n    mute(row)\nreturn row * 2",
+        before=ARRAY + "\n\n\ndef mute(row):\n    row[:2].fill(0)",
+        length=40,
+        loader="batch_size=8",
+    ),
+    "an input that a helper changes for one late sample": dataset(
+        "row = np.full(4, index / 7)\ntop = summit(row, index)\nreturn row * top",
+        before=(
+            "def summit(row, index):\n    if index == 39:\n        row[0] = 0\n    return "
+            "np.sort(np.cos(row))[-1]"
+        ),
+        length=40,
+        loader="batch_size=8",
+    ),
     "a list that is changed in place": dataset(
         'with open("labels.json") as file:\n    labels = json.load(file)\nown = labels[str(index)]\n'
         "own.append(1)\nreturn len(own)",

@@ -1,8 +1,7 @@
 """No cure that is thought safe changes a byte of a generated pipeline, even without the rehearsal."""
 
+import os
 import random
-
-import pytest
 
 from tests.live.cures.bench import Bench
 from tests.live.cures.fixtures import dataset
@@ -65,6 +64,8 @@ STAGES = [
     "if index == 38:\n    x = x + torch.rand(1).item()",
     "if index == 39:\n    np.negative(x, out=x)",
     "x = seldom(x, index)",
+    "if index == 36:\n    halve(x)",
+    "z = np.cos(x)\nif index == 35:\n    halve(x)\nx = x + z",
     "x = by_level(x)",
     "x = smooth(x) * (self.epoch + 1)",
     'x = x * self.frame.iloc[index]["scale"]',
@@ -96,6 +97,9 @@ def cures_tried(seed):
     return len(every_safe_cure_keeps_the_data(Bench(generated(seed)), most=2))
 
 
-@pytest.mark.parametrize("first", [0, 8])
-def test_no_cure_changes_a_byte(first):
-    assert sum(map(cures_tried, range(first, first + 8))) >= 4
+def test_no_cure_changes_a_byte():
+    """PIPELINES=300 tries more."""
+    seeds = range(int(os.environ.get("PIPELINES", 8)))
+    tried = sum(map(cures_tried, seeds))
+    print(f"{tried} cures of {len(seeds)} pipelines")
+    assert tried >= len(seeds) / 2

@@ -299,7 +299,7 @@ EXECUTOR = "from concurrent.futures import ProcessPoolExecutor\n"
             "import os, multiprocessing as mp\n# big\np = mp.Pool(2)\n"
             "print(p.map(abs, [-1], 4), p.apply(pow, (2, 3)))\n"
             "print(p.starmap(pow, [(2, 2)]), p.apply_async(abs, [-3]).get())\np.close()\np.join()\n",
-            "import os\nimport itertools\n# big\nprint(list(map(abs, [-1])), pow(2, 3))\n"
+            "import itertools\nimport os\n# big\nprint(list(map(abs, [-1])), pow(2, 3))\n"
             "print(list(itertools.starmap(pow, [(2, 2)])), abs(*[-3]))\n",
         ),
     ],

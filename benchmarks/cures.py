@@ -31,6 +31,7 @@ COLUMNS = [
     "A worker's memory",
     "Data",
 ]
+_DIFFERS = {"identical": "**differs**", "same-samples": "another order or other draws, as it said"}
 
 
 def write_data(data: Path) -> None:
@@ -69,7 +70,7 @@ def measure(name: str, project: Path) -> list[str]:
     return [
         *(name, ", ".join(advice["cures"]), *times, *(f"{gain:.2f}x" for gain in gains)),
         memory if advice["memory_saved"] else "",
-        "the same" if before["checksum"] == after["checksum"] else f"differs ({advice['data']})",
+        "the same" if before["checksum"] == after["checksum"] else _DIFFERS[advice["data"]],
     ]
 
 

@@ -1,3 +1,4 @@
+import math
 import shlex
 import sys
 from typing import Annotated
@@ -33,6 +34,8 @@ def attach(
     if pid is None:
         _list_jobs(json)
         return
+    if math.isnan(duration):
+        raise UsageError("--duration must be a number of seconds.")
     job = Job(pid)
     folder = out_folder(read_config(context.params, only=()), f"attach-{pid}", RESULT_AND_REPORTS)
     say(new_console(stderr=True), f"Watching process {job.top.pid} for {duration:g} s.", "dim")

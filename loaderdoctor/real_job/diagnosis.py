@@ -35,8 +35,16 @@ _FEWEST_SECONDS_FOR_A_HANG = 5
 
 class Job:
     def __init__(self, pid: int) -> None:
-        self.top = processes.top_of(processes.open_process(pid))
-        self.trainers = processes.trainers_under(self.top)
+        try:
+            self.top = processes.top_of(processes.open_process(pid))
+            self.trainers = processes.trainers_under(self.top)
+            self._folder = [*self.trainers, self.top][0].cwd()
+        except psutil.NoSuchProcess:
+            raise UsageError(f"The job of process {pid} has just ended.") from None
+        except psutil.AccessDenied:
+            raise UsageError(
+                f"Process {pid} may not be read by this user. Run this command with sudo."
+            ) from None
         if not self.trainers:
             raise UsageError(
                 f"Neither process {pid} nor any that it started has loaded torch. `loaderdoctor "
@@ -66,12 +74,11 @@ class Job:
             self._cgroups.throttling(),
             secrets.known_secrets(self.words, {**os.environ, **self._variables}),
         )
-        folder = self.trainers[0].cwd()
         watched = watch(self.trainers, seconds)
         after = self._cgroups.throttling()
 
         def source_of(file: str, line: int) -> str:
-            return source_line(known, os.path.join(folder, file), line)
+            return source_line(known, os.path.join(self._folder, file), line)
 
         readings = [Reading(one, watched.seconds, source_of) for one in watched.ranks]
         baselines = [one.baseline() for one in readings]
@@ -113,7 +120,7 @@ class Job:
             _note_a_hang(result, readings)
         result.notes, result.findings = _notes(watched), rules.find(result)
         for place in locations_in(result):
-            place.file = os.path.join(folder, place.file).removeprefix(os.getcwd() + os.sep)
+            place.file = os.path.join(self._folder, place.file).removeprefix(os.getcwd() + os.sep)
         return result
 
 
@@ -139,6 +146,7 @@ def _note_a_hang(result: Result, readings: list[Reading]) -> None:
     hang = Hang(
         seconds=result.seconds,
         in_loader=in_loader,
+        set_by="--duration",
         stands_at={who: line for who, line in lines.items() if line},
     )
     message = f"The job made no progress in {duration(result.seconds)}."

@@ -13,6 +13,7 @@ class Death(Record):
 
 class Hang(Record):
     seconds: float
+    set_by: str = "--hang-timeout"  # the option that gave those seconds
     in_loader: bool  # inside a DataLoader's `iter` or `next`
     waits_for: str | None = None  # such as "a pool"
     stands_at: dict[str, Location] = {}  # the user's own line in each stuck stack, the most telling first

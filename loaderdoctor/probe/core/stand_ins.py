@@ -30,3 +30,7 @@ def as_built_in(module: str, name: str, original: Any, function: Callable[..., A
 def stand_in(module: str, name: str, original: Any, hook: Callable[..., Any]) -> Any:
     """Routes calls through `hook(original, ...)`."""
     return as_built_in(module, name, original, lambda _, /, *args, **kwargs: hook(original, *args, **kwargs))
+
+
+def is_a_stand_in(method: types.MethodType) -> bool:
+    return isinstance(method.__self__, _Owner)

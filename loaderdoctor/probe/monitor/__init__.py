@@ -108,7 +108,8 @@ def install(folder: str, imports: ImportWatch) -> None:
         for fetcher in (module._utils.fetch._MapDatasetFetcher, module._utils.fetch._IterableDatasetFetcher):
             monitor.patch(fetcher, "fetch", monitor.fetch)
         monitor.patch(torch.autograd, "backward", monitor.backward)
-        monitor.patch(torch, "save", monitor.save)
+        monitor.patch(torch.serialization, "save", monitor.save)
+        torch.save = torch.serialization.save  # one object under both names, or it could not be pickled
 
     imports.after("torch", watch)
     imports.after(

@@ -13,6 +13,7 @@ import sys
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
+from ..core.stand_ins import is_a_stand_in
 from ..inspect import graph
 from ..inspect.naming import is_code
 from ..inspect.scopes import attribute_of
@@ -122,6 +123,8 @@ class Doubts:
         """A library's object is trusted only if it was seen to run without drawing."""
         if callee is self._excused:
             return Verdict()
+        if isinstance(callee, MethodType) and is_a_stand_in(callee):  # the write guard's
+            return self.of_callee(vars(callee.__func__)["__wrapped__"], has_run)
         if isinstance(callee, MethodType):
             if not _is_users(callee.__func__):
                 module = type(callee.__self__).__module__ if not graph.is_users(type(callee.__self__)) else ""

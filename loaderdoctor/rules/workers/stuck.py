@@ -21,7 +21,8 @@ _DEATH = (
 
 
 def hang_finding(name: str, failure: Failure, summary: str, fix: str) -> Finding:
-    hang, fix = failure.hang, f"{fix} If it is only slow, raise --hang-timeout."
+    hang = failure.hang
+    fix += f" If it is only slow, raise {hang.set_by if hang else '--hang-timeout'}."
     place = next(iter(hang.stands_at.values()), None) if hang else None
     if hang and hang.forked_after_openmp:
         summary, fix = "Processes were forked after OpenMP had started its threads", _OPENMP

@@ -18,7 +18,8 @@ DATA = """
     import numpy as np
 
     def table():
-        return np.sort(np.cos(np.arange(1_500_000.0)))
+        with open(__file__) as file:
+            return np.sort(np.cos(np.arange(1_500_000.0))) + len(os.listdir("project")) * len(file.read(9))
 
     class Base(Dataset):
         def __len__(self): return 48

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 TRAINS = """
-    import random, loaderdoctor
+    import pickle, random, loaderdoctor
+    pickle.dumps([torch.save, torch.autograd.backward])
     class Rows(Dataset):
         def __init__(self, count): self.count = count
         def __len__(self): return self.count

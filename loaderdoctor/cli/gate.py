@@ -14,7 +14,7 @@ from rich.console import Console
 
 from loaderdoctor.cli.named_files import check_named_files, write_named_file
 from loaderdoctor.cli.preparation import interruptible, out_folder, read_config
-from loaderdoctor.cli.subjects import Subject, load_measured, subjects
+from loaderdoctor.cli.subjects import Subject, load_comparable, load_measured, subjects
 from loaderdoctor.config.options import Config
 from loaderdoctor.errors import EXIT_INTERRUPTED, EXIT_OWN_FAULT, EXIT_REGRESSION, UsageError
 from loaderdoctor.gate import verdict
@@ -23,7 +23,7 @@ from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.checks import Check, Item
 from loaderdoctor.record.own_files import CHECK_FILE, CHECK_FILES, JUNIT_FILE, RESULT_AND_REPORTS, RESULT_FILE
 from loaderdoctor.record.result import Result
-from loaderdoctor.record.store import ResultFolder, load_result, result_json
+from loaderdoctor.record.store import ResultFolder, result_json
 from loaderdoctor.report import ci
 from loaderdoctor.report.files import write_reports
 from loaderdoctor.report.progress import ConsoleProgress
@@ -191,7 +191,7 @@ def compare_results(old_path: Path, new_path: Path, flags: dict[str, Any]) -> No
     config = read_config(flags)
     check_ids([*config.budgets.fail_on, *config.budgets.accept])
     check_named_files(flags)
-    old, new = load_measured(old_path), load_result(new_path)
+    old, new = load_measured(old_path), load_comparable(new_path)
     if new.failure is None and Model.of(new) is None:
         load_measured(new_path)
     name = str(new_path)

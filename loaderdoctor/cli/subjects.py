@@ -26,8 +26,17 @@ class Subject:
     stored: Result | None
 
 
-def load_measured(path: Path) -> Result:
+def load_comparable(path: Path) -> Result:
     result = load_result(path)
+    if result.kind in ("monitor", "attach"):
+        raise UsageError(
+            f"{path} is from {result.kind}, and holds no figures to compare. Use `profile` or `check`."
+        )
+    return result
+
+
+def load_measured(path: Path) -> Result:
+    result = load_comparable(path)
     if Model.of(result) is None:
         raise UsageError(f"{path} holds no measurement: its run failed or was interrupted. Measure it again.")
     return result

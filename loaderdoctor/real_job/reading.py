@@ -11,7 +11,7 @@ from loaderdoctor.measure.inside.lines import charged_lines
 from loaderdoctor.measure.recording import Frame
 from loaderdoctor.probe.protocol.marks import is_user_file
 from loaderdoctor.real_job.glimpses import PIN_THREAD, Followed
-from loaderdoctor.real_job.watching import WatchedRank
+from loaderdoctor.real_job.watching import SAMPLES_A_SECOND, WatchedRank
 from loaderdoctor.record.base import Location
 from loaderdoctor.record.history import Growth
 from loaderdoctor.record.inside import Part
@@ -19,7 +19,8 @@ from loaderdoctor.record.result import Baseline, Horizon, Loader, Parts, Process
 
 _LOADER, _FETCHER = "torch/utils/data/dataloader.py", "torch/utils/data/_utils/fetch.py"
 _WAITS = re.compile(r"/(queue|multiprocessing/(pool|queues)|concurrent/futures/_base)\.py$")
-_FEWEST_SAMPLES = 30
+_OUTERMOST = ("<module>", "_run_module_as_main")
+_FEWEST_SAMPLES = 20
 _BUSY, _STILL = 0.02, 0.003  # CPUs
 
 
@@ -36,6 +37,17 @@ def _part_of(frames: tuple[Frame, ...]) -> str:
     return "wait" if any(_WAITS.search(one.file) for one in frames) else "step"
 
 
+def with_the_lost(
+    seen: Counter[tuple[Frame, ...]], expected: float, running: float
+) -> Counter[tuple[Frame, ...]]:
+    """A sample is lost if the stack changes as it is read. That happens in busy Python, whose stacks vary.
+
+    So each different stack gets an equal part of them. `running` is the share of the time that can lose any.
+    """
+    lost = max(0, min(expected - seen.total(), running * expected))
+    return Counter({frames: count + round(lost / len(seen)) for frames, count in seen.items()})
+
+
 class Reading:
     def __init__(self, rank: WatchedRank, seconds: float, source_of: SourceOf) -> None:
         self.rank, self._seconds, self._source_of = rank, max(seconds, 1e-3), source_of
@@ -45,6 +57,8 @@ class Reading:
         }
         self._loop = self._main[self._trainer.process.pid]
         self.has_stacks = self._loop.total() >= _FEWEST_SAMPLES
+        running = rank.trainer.states["running"] / max(1, rank.trainer.states.total())
+        self._loop = with_the_lost(self._loop, SAMPLES_A_SECOND * self._seconds, running)
         # A validation loader's persistent workers stand by, and are not this loop's.
         at_work = {pid for pid, one in rank.workers.items() if one.spent(pid)[0] > 0.001 * self._seconds}
         self._workers = [rank.workers[pid] for pid in sorted(at_work or rank.workers)]
@@ -52,10 +66,10 @@ class Reading:
         self.worker_count = median_high(counts) if counts else 0
 
     def _of_the_main_thread(self, one: Followed) -> Counter[tuple[Frame, ...]]:
-        """Without a thread's number from the system, it is the one that runs the script itself."""
+        """It runs the script. A stack that was torn as it was read does not reach that far."""
         found: Counter[tuple[Frame, ...]] = Counter()
         for _, stack in self.rank.stacks:
-            is_main = stack.frames and not stack.frames[0].file.endswith("threading.py")
+            is_main = stack.frames and stack.frames[0].function in _OUTERMOST
             if stack.pid == one.process.pid and is_main:
                 found[stack.frames] += stack.weight
         return found
@@ -92,8 +106,8 @@ class Reading:
         )
         states = sum((one.states for one in self._workers), Counter[str]())
         busy = 1 - states["poll"] / max(1, states.total())
-        if sampled := [self._main[one.process.pid] for one in self._workers if self._main[one.process.pid]]:
-            every = sum(sampled, Counter[tuple[Frame, ...]]())
+        every = sum((self._main[one.process.pid] for one in self._workers), Counter[tuple[Frame, ...]]())
+        if every and states.total() == states["running"]:  # this kernel may hide where a thread waits
             busy = (
                 sum(n for frames, n in every.items() if _within_a_fetch(frames) is not None) / every.total()
             )

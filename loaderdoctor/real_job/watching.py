@@ -19,7 +19,7 @@ from loaderdoctor.real_job.processes import workers_of
 from loaderdoctor.system import stacks
 from loaderdoctor.system.sampler import output_of, parse_line
 
-_RATE, _GLANCES, _COUNT_EVERY = 40, 40, 0.5  # a second, a second, and seconds
+SAMPLES_A_SECOND, _COUNT_EVERY = 40, 0.5
 _MOST_TRACED, _MOST_GLANCED, _MOST_WEIGHED = 8, 4, 2  # ranks, and workers of each
 _THREAD = re.compile(r"thread \((\w+)\)[^;]*;")
 
@@ -56,13 +56,12 @@ def _why_no_stacks(pid: int) -> str | None:
     if program is None:
         return "py-spy is not installed. Install it: pip install py-spy"
     words = [program, "dump", "--nonblocking", "--pid", str(pid)]
-    for _ in range(3):  # a stack that changes as it is read makes one try fail
-        done = subprocess.run(
-            words, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL
-        )
-        if done.returncode == 0:
-            return None
-    if "ermission" in done.stderr or "not permitted" in done.stderr:
+    done = subprocess.run(words, capture_output=True, text=True, errors="replace", stdin=subprocess.DEVNULL)
+    is_refused = "ermission" in done.stderr or "not permitted" in done.stderr
+    # A stack that changes as it is read spoils only that one sample.
+    if not is_refused and (done.returncode == 0 or "stack traces" in done.stderr):
+        return None
+    if is_refused:
         return f"this system refuses tracing. {how_to_allow_tracing()}"
     return f"py-spy could not read it ({done.stderr.strip().partition(chr(10))[0][:120]})."
 
@@ -80,7 +79,7 @@ def _trace(pid: int, seconds: float, output: IO[bytes]) -> subprocess.Popen[byte
     ]
     limits = [
         "--rate",
-        str(_RATE),
+        str(SAMPLES_A_SECOND),
         "--duration",
         str(int(seconds) + 2),
         "--output",
@@ -139,7 +138,7 @@ def _follow(watched: Watched, seconds: float) -> None:
         for rank in watched.ranks:
             for one in (rank.trainer, *(rank.workers[pid] for pid in rank.alive[-1][:_MOST_GLANCED])):
                 one.glance()
-        time.sleep(random.expovariate(_GLANCES))  # a steady beat could fall in with the loop's own
+        time.sleep(random.expovariate(SAMPLES_A_SECOND))  # a steady beat could fall in with the loop's own
 
 
 def _count(rank: WatchedRank, now: float, is_first: bool, weighs: bool) -> None:

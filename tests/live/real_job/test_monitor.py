@@ -50,6 +50,7 @@ def test_a_monitored_run_is_the_scripts_own_and_leaves_its_record(project):
     entries = [json.loads(line) for line in Path("../wait.jsonl").read_text().splitlines()]
     assert sum(one["batches"] for one in entries) == entries[-1]["step"] == 60
     assert EventAccumulator("../board").Reload().Scalars("loading/wait_share")[-1].step == 60
+    assert "no figures to compare" in project.cli("compare", "../out", "../out").stderr
     again = project.cli("monitor", "--out", "../out", "train.py")
     assert again.returncode == 2 and "the record of another run" in again.stderr
 

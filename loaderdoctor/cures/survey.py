@@ -79,7 +79,10 @@ class Survey:
     def overlap(self, ours: Sequence[ast.AST], theirs: Sequence[ast.AST]) -> bool:
         """In the text, or because one calls the function that holds the other."""
         inside = {one for node in ours for one in ast.walk(node)}
-        is_in_the_text = any(one in inside for node in theirs for one in ast.walk(node))
+        # Not by any node: all reads share one `ast.Load`.
+        is_in_the_text = any(
+            one in inside for node in theirs for one in ast.walk(node) if isinstance(one, Code)
+        )
         return is_in_the_text or self._calls(ours, theirs) or self._calls(theirs, ours)
 
     def _calls(self, outer: Sequence[ast.AST], inner: Sequence[ast.AST]) -> bool:

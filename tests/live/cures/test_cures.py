@@ -227,7 +227,8 @@ def test_what_follows_the_epoch_would_never_be_found_again():
 
 
 def test_cures_of_separate_lines_go_into_one_patch():
-    fetch = f'table = {LOADS}\nwith zipfile.ZipFile("all.zip") as archive:\n    text = archive.read(f"{{index}}.txt")\n'
+    fetch = f'table = {LOADS}\nwith zipfile.ZipFile("all.zip") as archive:\n'
+    fetch += '    text = archive.read(f"{index}.txt")\n'
     bench = Bench(dataset(fetch + "return table[index] * int(text)", before=ZIP + ARRAY))
     hoisted = next(one for one in bench.safe("hoist") if ast.unparse(one.covers[0]).startswith("np.load"))
     opened = [one for one in bench.safe("keep-open") if not bench.survey.overlap(one.covers, hoisted.covers)]

@@ -19,10 +19,7 @@ class Logs:
     def add(self, record: RankRecord) -> None:
         """One entry, for what that rank has done since its last."""
         rank = RankHistory(record, lambda *_: "")
-        new = {
-            name: {key: -value for key, value in own.items()}
-            for name, own in self._logged.get(record["pid"], {}).items()
-        }
+        new = history.negated(self._logged.get(record["pid"], {}))
         history.add_to(new, rank.counts)
         if figures := history.figures(new, rank.training):
             self._logged[record["pid"]], step = rank.counts, round(rank.figures["batches"])

@@ -40,9 +40,8 @@ def all_tables(result: Result) -> list[Table]:
         "headline's is for the whole patch, from new trials. An advised cure gave the same bytes "
         "as the script."
     )
-    found = [Table("Cures", ["Cure", "Kind", "Line", "Its own gain", "Remark"], rows, {3}, caption)] * bool(
-        rows
-    )
+    columns = ["Cure", "Kind", "Line", "Its own gain", "Remark"]
+    found = [Table("Cures", columns, rows, {3}, caption)] if rows else []
     if result.cured_trials[1:]:
         own = Result(verdict=result.verdict, loaders=result.loaders, trials=result.cured_trials)
         has_cache = any(cure.cache_bytes and not cure.left_out_because for cure in result.cures)

@@ -106,9 +106,7 @@ class Diary:
     def figures(self) -> dict[str, float]:
         counts: dict[str, Counts] = self._unasked
         history.add_to(counts, self._piece["loops"])
-        self._unasked = {
-            name: {key: -value for key, value in own.items()} for name, own in self._piece["loops"].items()
-        }
+        self._unasked = history.negated(self._piece["loops"])
         return history.figures(counts, history.training_loops(self._loops, counts))
 
     def _turn_the_page(self, now: float) -> None:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypedDict
+from typing import Any, TypedDict
 
 RECORD_FOLDER, RECORD_SUFFIX = "record", ".json"
 REPORTED = "reported"  # touched there, once the reports hold all the records
 Frames = list[tuple[str, int, str]]  # file, line and function, outermost first
-MarkKind = Literal["epoch", "evaluation", "checkpoint"]
 # For each loop: its batches, and its time in three parts. Then for the fetches that were timed: how many,
 # and their time on the clock, on a CPU and queueing for one.
 COUNTS = ("batches", "startup", "wait", "step", "fetches", "wall", "cpu", "queued")
@@ -55,6 +54,11 @@ def add_to(total: dict[str, Any], more: dict[str, Any]) -> None:
             add_to(total.setdefault(name, {}), value)
         else:
             total[name] = total.get(name, 0) + value
+
+
+def negated(counts: dict[str, Counts]) -> dict[str, Counts]:
+    """Later totals that are added to it leave what has come since."""
+    return {name: {key: -value for key, value in own.items()} for name, own in counts.items()}
 
 
 def training_loops(loops: dict[str, WatchedLoop], counts: dict[str, Counts]) -> list[str]:

@@ -77,18 +77,13 @@ def add_cure(job: Job, prover: Prover, before: Cured, proposal: Proposal, record
         raise NotKept(proof.hazard.reason if proof.hazard else "The rehearsal did not reach the tuned loop.")
     if after.cache_bytes and not any(one.passes > 1 for one in proof.compared):
         raise NotKept("No second epoch could be rehearsed.")
-    timer, as_it_is = (
-        Timer(job.with_cache("warm" if after.cache_bytes else ""), original),
-        original.candidate(),
-    )
-    row, hazard = timer.time_the_fix(as_it_is, proof.patched, watches=True, verb="Timing the cure, with")
-    seconds, model = (
-        timed(row),
-        timer.last_model(Candidate(proof.patched[1], {proof.patched[1].key: original.settings})),
-    )
+    timer = Timer(job.with_cache("warm" if after.cache_bytes else ""), original)
+    row, hazard = timer.time_the_fix(original.candidate(), proof.patched, True, "Timing the cure, with")
+    seconds, (_, loader) = timed(row), proof.patched
+    model = timer.last_model(Candidate(loader, {loader.key: original.settings}))
     if hazard or model is None:
         raise NotKept(hazard.reason if hazard else "The tuned loop did not run.")
-    model.loader.needs_cuts = proof.patched[1].needs_cuts
+    model.loader.needs_cuts = loader.needs_cuts
     model.loader.changes_between_epochs = original.loader.changes_between_epochs
     row.baseline, record.compared = True, proof.compared
     was = timed(before.row)

@@ -25,6 +25,7 @@ from loaderdoctor.record.result import Baseline, Duplicates, Horizon, Loader, Pi
 
 BUILT_ANEW = "The loader is built anew for each epoch, so its workers cannot persist."
 _MAX_LOADERS = 100
+_IN_STEP = 0.5  # of the longest rank's time
 _TRACER_ENDS_SECONDS = 0.3
 
 
@@ -156,11 +157,15 @@ def ranks_of(loops: list[Loop], loop_key: str | None) -> list[Loop]:
 
 
 def slowest(ranks: list[Loop], horizon: Horizon) -> Loop:
-    """Ranks that synchronise take equally long, so the one that waits most for its data breaks the tie."""
+    """Ranks that synchronise take equally long, so the one that waits most for its data sets the pace.
+
+    Each is timed over batches of its own, so one hiccup can make a rank that never waits seem the longest.
+    Only a rank that is far quicker, and so cannot be in step with the others, is left out.
+    """
     epochs = [(timing.mean_epoch(loop, horizon), loop) for loop in ranks]
     longest = max(epoch.total for epoch, _ in epochs)
-    close = [(epoch, loop) for epoch, loop in epochs if epoch.total >= 0.95 * longest]
-    return max(close, key=lambda pair: pair[0].wait_share)[1]
+    in_step = [(epoch, loop) for epoch, loop in epochs if epoch.total >= _IN_STEP * longest]
+    return max(in_step, key=lambda pair: pair[0].wait_share)[1]
 
 
 def unscored_span(recording: Recording, loop_key: str | None, fingerprints: bool) -> tuple[float, float]:

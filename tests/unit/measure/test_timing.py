@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loaderdoctor.measure import timing
+from loaderdoctor.measure.diagnosis import slowest
 from loaderdoctor.measure.recording import Recording
 from loaderdoctor.measure.sources import read_loops
 from loaderdoctor.measure.timeline import Call, Loop, Pass
@@ -144,3 +145,9 @@ def test_a_pass_whose_workers_never_started_is_left_out():
     begun = events.PassBegan(pid=MAIN, id=1, loop="loop", loader="L", kind="loader", site=None, length=9)
     ended = rows([CallRow(1, CALL_SHUTDOWN, 0, 1, 0)], pid=MAIN)
     assert read_loops(Recording([begun, ended]))[0].passes == []
+
+
+@pytest.mark.parametrize(("other_step", "sets_the_pace"), [(0.08, True), (0.11, True), (0.4, False)])
+def test_the_rank_that_waits_sets_the_pace_unless_it_is_far_quicker(other_step, sets_the_pace):
+    waiting, other = loop_of(Script(0, 0.04, 0.04)), loop_of(Script(0, 0.0001, other_step))
+    assert (slowest([other, waiting], Horizon(batches=100, epochs=1)) is waiting) == sets_the_pace

@@ -4,6 +4,8 @@ from loaderdoctor.job import Job
 from loaderdoctor.measure.intervals import WORTH_AN_EDIT
 from loaderdoctor.model.bottleneck import Model
 
+_STILL_WAITS = 0.5  # of the time
+
 
 def _copies_on_read(job: Job) -> bool:
     return any(one.id == "copy-on-read" and one.severity != "note" for one in job.result.findings)
@@ -19,4 +21,6 @@ def may_help(job: Job, model: Model) -> bool:
     best = result.advised_trial or result.trials[0]
     has_room = (best.seconds_per_batch or 0) >= WORTH_AN_EDIT * min(steps, default=0)
     is_the_code = model.saved_by_dropping(1) + model.step_slowdown >= 1 - 1 / WORTH_AN_EDIT
+    # Threads that fight make the first run's step so slow that it hides the fetch. The advised row shows it.
+    is_the_code |= result.advised_trial is not None and (best.wait_share or 0) >= _STILL_WAITS
     return _copies_on_read(job) or (model.waits and has_room and is_the_code)

@@ -7,6 +7,7 @@ import pytest
 from loaderdoctor.cures.cure import Proposal
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Baseline, Horizon, Loader, Machine, Trial
+from loaderdoctor.search.curing import may_help
 from loaderdoctor.search.curing.cured import Cured, NotKept
 from loaderdoctor.search.curing.pairs import Pair, Pairs
 
@@ -61,3 +62,20 @@ def test_a_small_gain_shows_against_the_step_of_each_run():
 def test_no_gain_comes_from_noise_or_from_a_slower_step(after):
     with pytest.raises(NotKept):
         on_a_varying_machine(**after).until_clear(1)
+
+
+@pytest.mark.parametrize(("advised_wait", "is_tried"), [(0.9, True), (0.1, False)])
+def test_a_cure_is_tried_where_the_advice_still_waits_though_the_first_run_hid_that(advised_wait, is_tried):
+    advised = row(1 - advised_wait, advised_wait).model_copy(update={"wait_share": advised_wait})
+    result = SimpleNamespace(trials=[row(9, 1), advised], advised_trial=advised, findings=[])
+    job = SimpleNamespace(
+        result=result, config=SimpleNamespace(cures=True, has_axes=False), typed=[], seconds_left=60
+    )
+    model = SimpleNamespace(
+        loader=Loader(key="a", dataset="Rows", stream=False, settings=INLINE),
+        has_too_few_batches=False,
+        waits=True,
+        step_slowdown=0,
+        saved_by_dropping=lambda _: 0.01,
+    )
+    assert may_help(job, model) == is_tried

@@ -1,4 +1,5 @@
 import importlib.util
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -28,12 +29,11 @@ def monitor(
 
     Output, signals and exit status are the script's own. `loaderdoctor report` reads the record at any time.
     """
-    from loaderdoctor.cli.preparation import out_folder, read_config
+    from loaderdoctor.cli.preparation import DEFAULT_PARENT, read_config
     from loaderdoctor.probe.protocol.history import RECORD_FOLDER
     from loaderdoctor.real_job import companion
     from loaderdoctor.real_job.logs import Logs
-    from loaderdoctor.real_job.records import bring_up_to_date, read_records
-    from loaderdoctor.record.own_files import RESULT_AND_REPORTS
+    from loaderdoctor.real_job.records import bring_up_to_date, claim_beside_other_runs, read_records
     from loaderdoctor.record.store import ResultFolder, load_result
     from loaderdoctor.report.files import write_reports
     from loaderdoctor.session import new_result
@@ -44,16 +44,21 @@ def monitor(
     command = parse_command(target(context), chosen.python, for_trials=False)
     plan = plan_for(load_result(advice) if advice else None)
     _check_the_logs(jsonl, tensorboard)
-    if chosen.out and (Path(chosen.out).expanduser() / RECORD_FOLDER).exists():
-        raise UsageError(
-            f"{chosen.out} holds the record of another run, and was left alone. Give --out a new folder."
-        )
-    folder, result = out_folder(chosen, command.name, RESULT_AND_REPORTS), new_result("monitor", command)
+    if chosen.out:
+        folder = claim_beside_other_runs(wanted := Path(chosen.out).expanduser())
+        if folder.path != wanted:
+            print(
+                f"loaderdoctor: {wanted} holds another run, so this record goes to {folder.path}.",
+                file=sys.stderr,
+            )
+    else:
+        folder = ResultFolder.new(DEFAULT_PARENT, command.name)
+        (folder.path / RECORD_FOLDER).mkdir()
+    result = new_result("monitor", command)
     path, result.script_starts = folder.path.absolute(), 1
     bring_up_to_date(result, [], True, command.typed)
     folder.save(result)
     folder.close()
-    (path / RECORD_FOLDER).mkdir()
 
     def write(is_running: bool) -> None:
         bring_up_to_date(result, read_records(path), is_running, command.typed)

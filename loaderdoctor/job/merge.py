@@ -12,7 +12,8 @@ def merge(results: dict[str, Result]) -> Result:
         baseline, loader = result.baseline, result.tuned_loader
         if baseline is None or loader is None or not baseline.per_rank:
             raise UsageError(f"{name} holds no measurement of a distributed run. Report it on its own.")
-        loops.add((loader.loop_key, baseline.world_size))
+        # A monitored loop's key holds its dataset's length, and each rank may have a shard of its own.
+        loops.add((loader.dataset if result.history else loader.loop_key, baseline.world_size))
         if len(loops) > 1:
             raise UsageError(f"{name} is of another loop or world size. Give the profiles of one run.")
         for rank in baseline.per_rank:

@@ -135,6 +135,7 @@ class RankHistory:
             wait_share=figures["wait_share"],
             data_share=figures["wait_share"],
             seconds_per_batch=figures["seconds_per_batch"],
+            clock="cuda" if self.record["is_on_cuda"] else "host",
             batches_seen=batches,
             observed=observed,
             epoch=Parts(**{name: value * horizon.batches / batches for name, value in observed}),
@@ -149,7 +150,7 @@ class RankHistory:
         inside.over_time.slowdown = self._slowdown("fetch", "wall", "fetches") or self._slowdown(
             "step", "step", "batches"
         )
-        inside.over_time.memory, inside.descriptors = self._memory_growth(), self._descriptors()
+        inside.descriptors = self._descriptors()
         return baseline
 
     def _hot_lines(self, stretches: list[Stretch]) -> list[HotLine]:
@@ -196,7 +197,7 @@ class RankHistory:
             library=line.library if line else None,
         )
 
-    def _memory_growth(self) -> MemoryGrowth | None:
+    def memory_growth(self) -> MemoryGrowth | None:
         levels, steps = [one["memory"] for one in self._stretches], round(self._steps[-1])
         if not (rate := steady_growth(levels, self._steps)):
             return None

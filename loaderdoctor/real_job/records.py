@@ -1,25 +1,50 @@
 """Reads the records that `monitor` keeps, into the result beside them."""
 
 import functools
+import itertools
 import json
 import linecache
 import os
 from pathlib import Path
 
 from loaderdoctor import rules
+from loaderdoctor.errors import UsageError
 from loaderdoctor.measure.history import RankHistory
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.history import RECORD_FOLDER, RECORD_SUFFIX, RankRecord
 from loaderdoctor.record import secrets
 from loaderdoctor.record.base import locations_in
 from loaderdoctor.record.history import History
-from loaderdoctor.record.result import Result
-
-_HOST_CLOCK = "The wait is by the host's clock. That is an upper limit: the GPU may still have work queued."
+from loaderdoctor.record.result import Baseline, Result
+from loaderdoctor.record.store import FolderInUse, ResultFolder
 
 
 def source_line(known: set[str], file: str, line: int) -> str:
     return secrets.mask_text(linecache.getline(file, line).strip()[:200], known)
+
+
+def claim_beside_other_runs(wanted: Path) -> ResultFolder:
+    """Each machine of a job, and each restart of it, runs the same command. None may be turned away."""
+    base = Path(os.path.abspath(wanted))
+    for number in itertools.count(1):
+        path = wanted if number == 1 else base.with_name(f"{base.name}-{number}")
+        try:
+            folder = ResultFolder.claim(path)
+        except UsageError as error:
+            if isinstance(error, FolderInUse) or (path / RECORD_FOLDER).exists():
+                continue
+            raise
+        try:
+            (path / RECORD_FOLDER).mkdir()  # only one can, also where locks do not reach other machines
+        except FileExistsError:
+            folder.close()
+            continue
+        except OSError as error:
+            raise UsageError(
+                f"Cannot write to {path}: {error.strerror}. Give --out another folder."
+            ) from None
+        return folder
+    raise AssertionError
 
 
 def read_records(folder: Path) -> list[RankRecord]:
@@ -57,7 +82,19 @@ def bring_up_to_date(result: Result, records: list[RankRecord], is_running: bool
         result.notes.append(
             "Several processes trained as one rank. These figures are of the one with the most batches."
         )
-    result.notes += [_HOST_CLOCK] * bool(result.machine.gpus)
+    _add_the_worst_growth(result, baseline, slowest, list(ranks.values()))
     result.findings = rules.find(result)
     for place in locations_in(result):
         place.file = place.file.removeprefix(os.getcwd() + os.sep)
+
+
+def _add_the_worst_growth(
+    result: Result, baseline: Baseline, own: RankHistory, ranks: list[RankHistory]
+) -> None:
+    """It is often the one rank that logs which keeps things, and any rank can end the job."""
+    growing = [(growth, one) for one in ranks if (growth := one.memory_growth())]
+    if growing:
+        growth, rank = max(growing, key=lambda pair: pair[0].per_step)
+        baseline.inside.over_time.memory = growth
+        if rank is not own:
+            result.notes.append(f"The memory that grows is that of rank {rank.record['rank']}.")

@@ -111,6 +111,10 @@ def _describes(result: Result | None, patch: Path) -> bool:
     return advice is not None and own_files.is_patch_of(advice.diff, patch)
 
 
+class FolderInUse(UsageError):
+    """Another loaderdoctor holds it."""
+
+
 class ResultFolder:
     """A folder that this process alone writes results to, for as long as it lives."""
 
@@ -214,7 +218,9 @@ def _lock(path: Path) -> int | None:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         os.close(descriptor)
-        raise UsageError(f"Another loaderdoctor is writing to {path}. Wait, or give --out another.") from None
+        raise FolderInUse(
+            f"Another loaderdoctor is writing to {path}. Wait, or give --out another."
+        ) from None
     except OSError:
         pass  # some network file systems have no locks
     return descriptor

@@ -33,6 +33,7 @@ class Monitor:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self.faults: list[str] = []
+        self.figures = _QuietFuse(self).observer(self._figures)
         self._reset()
         on_fork(self._reset)
 
@@ -56,10 +57,14 @@ class Monitor:
         if self.diary is not None and os.getpid() == pid:
             self.diary.close()
 
+    def _figures(self) -> dict[str, float]:
+        return self.diary.figures() if self.diary else {}
+
     def iterate(self, original: Any, loader: Any) -> Any:
         if self._depth or worker_info() is not None:  # a loader inside a dataset is part of its fetch
             return original(loader)
-        diary, began = self.diary or self._begin(), perf_counter()
+        diary = self.diary or self._begin()
+        began = diary.before_call()
         iterator = original(loader)
         vars(iterator)[_LOOP] = diary.begin_pass(name_of(loader.dataset), loader, began)
         return iterator
@@ -68,7 +73,7 @@ class Monitor:
         diary, loop = self.diary, getattr(iterator, _LOOP, None)
         if diary is None or loop is None:
             return original(iterator)
-        began, batches = perf_counter(), 0
+        began, batches = diary.before_call(), 0
         try:
             batch, batches = original(iterator), 1
         finally:
@@ -119,4 +124,4 @@ def install(folder: str, imports: ImportWatch) -> None:
 
 
 def figures_since_last_asked() -> dict[str, float]:
-    return _monitor.diary.figures() if _monitor and _monitor.diary else {}
+    return (_monitor.figures() if _monitor else None) or {}

@@ -11,12 +11,13 @@ import sys
 import time
 from _thread import allocate_lock, get_ident
 from time import perf_counter, process_time
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..core.sites import user_site
 from ..inspect import loaders
 from ..protocol import history
 from ..protocol.history import RECORD_SUFFIX, REPORTED, Counts, RankRecord, WatchedLoop
+from .device import Call, DeviceWaits
 from .inbox import Letter, collect
 from .stretches import Stretches, new_stretch
 
@@ -24,6 +25,11 @@ _MOST_LOOPS = 16
 _LONGEST_GAP_SECONDS = 10
 _OF_THE_TIME = 400  # a write may take one part in this many, on a slow file system too
 _PATIENCE_SECONDS = 5
+
+
+class Began(NamedTuple):
+    on_device: Any
+    time: float
 
 
 class Diary:
@@ -38,9 +44,13 @@ class Diary:
         self._fed: set[str] = set()
         self._unasked: dict[str, Counts] = {}
         self._thread, self._lock, self._is_closed = get_ident(), allocate_lock(), False
+        self._device = DeviceWaits(self._count_call)
         self._ranks = int(os.environ.get("RANK") or 0), int(os.environ.get("WORLD_SIZE") or 1)
 
-    def begin_pass(self, name: str, loader: Any, began: float) -> str | None:
+    def before_call(self) -> Began:
+        return Began(self._device.mark() if get_ident() == self._thread else None, perf_counter())
+
+    def begin_pass(self, name: str, loader: Any, began: Began) -> str | None:
         """Returns the loop's name, if it is followed."""
         if name not in self._loops and len(self._loops) >= _MOST_LOOPS:
             return None
@@ -66,13 +76,21 @@ class Diary:
         loops = self._piece["loops"]
         return loops.get(name) or loops.setdefault(name, dict.fromkeys(history.COUNTS, 0.0))
 
-    def after_call(self, name: str, part: str, began: float, batches: int) -> None:
-        now, counts = perf_counter(), self._counts(name)
-        counts["batches"] += batches
+    def _count_call(self, call: Call, idle: float) -> None:
+        counts = self._counts(call.loop)
+        counts[call.part] += idle
+        counts["step"] += call.seconds - idle
+
+    def after_call(self, name: str, part: str, began: Began, batches: int) -> None:
+        now = perf_counter()
+        self._counts(name)["batches"] += batches
         if self._stepping is not None:
-            self._counts(self._stepping)["step"] += max(0, began - self._returned)
-        # The loop does not stand still for another thread's call.
-        counts[part if get_ident() == self._thread else "step"] += now - max(began, self._returned)
+            self._counts(self._stepping)["step"] += max(0, began.time - self._returned)
+        call = Call(name, part, now - max(began.time, self._returned))
+        if get_ident() == self._thread:
+            self._device.after_call(call, began.on_device)
+        else:  # the loop does not stand still for another thread's call
+            self._count_call(call, 0)
         self._stepping, self._returned = name if batches else None, now
         if batches:
             self._fed.add(name)
@@ -87,6 +105,7 @@ class Diary:
     def note_backward(self) -> None:
         """One may follow any evaluation, so it takes two in a pass."""
         self._thread = get_ident()
+        self._device.note_compute()
         while self._fed:
             name = self._fed.pop()
             self._unused[name] = self._unused.get(name, 0) + 1
@@ -136,6 +155,7 @@ class Diary:
             rank=self._ranks[0],
             world_size=self._ranks[1],
             has_ended=self._is_closed,
+            is_on_cuda=self._device.has_timed,
             open_files_limit=resource.getrlimit(resource.RLIMIT_NOFILE)[0],
             faults=self._faults,
             loops=self._loops,
@@ -152,8 +172,10 @@ class Diary:
         """Waits a moment for the reports, so that they are there when the command ends."""
         if self._is_closed:
             return
-        self._is_closed, deadline = True, perf_counter() + _PATIENCE_SECONDS
-        self._turn_the_page(perf_counter())
+        self._is_closed, ended = True, perf_counter()
+        self._device.close()
+        self._turn_the_page(ended)
+        deadline = perf_counter() + _PATIENCE_SECONDS
         while perf_counter() < deadline and not os.path.exists(f"{self._folder}/{os.getpid()}.{REPORTED}"):
             if not os.path.isdir(self._folder):
                 return

@@ -41,6 +41,7 @@ class RankRecord(TypedDict):
     rank: int
     world_size: int
     has_ended: bool
+    is_on_cuda: bool  # the waits are those of the GPU
     open_files_limit: int
     faults: list[str]
     loops: dict[str, WatchedLoop]
@@ -74,9 +75,9 @@ def figures(counts: dict[str, Counts], names: list[str]) -> dict[str, float]:
         add_to(total, counts.get(name, {}))
     batches = counts.get(names[0], {}).get("batches", 0) if names else 0
     wait = total.get("wait", 0) + total.get("startup", 0)
-    if not batches:
-        return {}
     seconds = wait + total.get("step", 0)
+    if not batches or seconds <= 0:
+        return {}
     return {
         "batches": batches,
         "wait_share": wait / seconds,

@@ -103,6 +103,22 @@ def test_preparing_counts_only_where_the_device_stands_idle_for_it(device, optio
     assert baseline["data_share"] == pytest.approx(share, abs=0.2)
 
 
+@pytest.mark.preload(None)
+def test_monitor_counts_only_the_loading_that_the_device_stands_idle_for(device):
+    # The host waits for its loader all the time. The GPU hides half of that.
+    options = ["--load", "0.08", "--step", "0.04", "--batches", "40", "--pin"]
+    device.command = ["train.py", *options]
+    own = [] if device.is_real else ["--simulated", "--account", str(device.account)]
+    done = device.project.cli("monitor", "--out", "../out", *device.command, *own)
+    assert done.returncode == 0, done.stderr
+    baseline = json.loads(device.project.cli("report", "--json", "../out").stdout)["baseline"]
+    (idle,) = device.idle_shares()
+    device.record("Under `monitor`", f"{baseline['wait_share']:.1%}", f"{idle:.1%}")
+    assert baseline["clock"] == "cuda"
+    # Its figure holds the first steps too, which the device's account leaves out.
+    assert baseline["wait_share"] == pytest.approx(idle, abs=3 * TOLERANCE)
+
+
 def test_one_long_pause_hides_no_wait(device):
     result = device.measure("profile", "--workers 2 --load 0.2 --step 0.025 --pause 3 --pin")
     device.record("One pause of 3 s", f"{result['baseline']['wait_share']:.1%}", "75% by design")

@@ -51,8 +51,6 @@ def test_a_monitored_run_is_the_scripts_own_and_leaves_its_record(project):
     assert sum(one["batches"] for one in entries) == entries[-1]["step"] == 60
     assert EventAccumulator("../board").Reload().Scalars("loading/wait_share")[-1].step == 60
     assert "no figures to compare" in project.cli("compare", "../out", "../out").stderr
-    again = project.cli("monitor", "--out", "../out", "train.py")
-    assert again.returncode == 2 and "the record of another run" in again.stderr
 
 
 def test_the_record_can_be_read_meanwhile_and_survives_a_kill(project):
@@ -93,3 +91,13 @@ def test_a_log_that_cannot_be_used_is_refused_before_the_training(project, log, 
     project.write("print('trained')", torch=False)
     before, done = project.snapshot(), project.cli("monitor", "--jsonl", log, "train.py")
     assert (done.returncode, done.stdout, project.snapshot()) == (2, "", before) and said in done.stderr
+
+
+def test_a_restart_or_another_machine_with_the_same_command_gets_a_folder_of_its_own(project):
+    project.write("print('trained')", torch=False)
+    jobs = [project.start("monitor", "--out", "../out", "train.py") for _ in range(2)]
+    said = [job.communicate() for job in jobs]
+    restarted = project.cli("monitor", "--out", "../out", "train.py")
+    assert [one[0] for one in said] + [restarted.stdout] == ["trained\n"] * 3
+    assert sorted(one.parent.name for one in Path("..").glob("out*/record")) == ["out", "out-2", "out-3"]
+    assert "goes to" in restarted.stderr and "out-3" in restarted.stderr

@@ -34,7 +34,14 @@ def record(fetch=lambda _: 0.001, memory=lambda _: 10**8, seconds=60, rank=0, wo
         stretches.add(piece)
     loops = {"train": {**LOOP, "settings": SETTINGS, "iterated_at": None}}
     own = {"pid": rank, "rank": rank, "world_size": world_size, "has_ended": True, "open_files_limit": 1024}
-    return {**own, "faults": [], "loops": loops, "stacks": stretches.stacks, "stretches": stretches.all}
+    return {
+        **own,
+        "is_on_cuda": False,
+        "faults": [],
+        "loops": loops,
+        "stacks": stretches.stacks,
+        "stretches": stretches.all,
+    }
 
 
 def result_of(*records):
@@ -107,3 +114,10 @@ def test_samples_that_busy_python_loses_are_not_given_to_a_sleep():
     whole = with_the_lost(seen, expected=600, running=0.93)
     assert whole["asleep"] / whole.total() < 0.12
     assert with_the_lost(seen, expected=600, running=0) == seen
+
+
+def test_memory_that_grows_in_a_rank_that_does_not_wait_is_named():
+    leaking = record(memory=lambda second: 10**8 + second * 10**7, world_size=2)
+    result = result_of(leaking, record(lambda _: 0.002, rank=1, world_size=2))
+    assert "memory-growth" in [one.id for one in result.findings]
+    assert result.notes == ["The memory that grows is that of rank 0."]

@@ -66,7 +66,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             f"A {model.loader.unit} takes {duration(model.fetch_wall)} to fetch and "
             f"{duration(baseline.step_seconds)} "
             "to use. "
-            f"{free:.1f} of {plural(model.cpus, 'CPU')} stand idle while the loop waits "
+            f"The job leaves {free:.1f} of {plural(model.cpus, 'CPU')} unused while the loop waits "
             f"{percent(model.starved_share)} of its time."
         ),
         fix=fix,

@@ -20,7 +20,7 @@ from loaderdoctor.record import secrets
 from loaderdoctor.record.base import Location, locations_in
 from loaderdoctor.record.hangs import Hang
 from loaderdoctor.record.history import FromOutside
-from loaderdoctor.record.result import Failure, Machine, Narrowing, Rank, Result
+from loaderdoctor.record.result import WORTH_A_WARNING, Failure, Machine, Narrowing, Rank, Result
 from loaderdoctor.record.units import duration
 from loaderdoctor.system.cgroups import Cgroups
 from loaderdoctor.system.machine import describe_machine
@@ -112,9 +112,12 @@ class Job:
             wait_from="stacks" if reading.has_stacks else "kernel" if reading.knows_the_wait else None,
             growth=list(reading.growth(self._machine.open_files_limit)),
             bytes_read=reading.bytes_read,
+            fed_by=reading.fed_by,
+            outside_the_model=reading.outside_the_model(),
         )
         result.loaders, result.baseline = [reading.loader()], baseline
-        if reading.knows_the_wait:
+        may_load_by_hand = not reading.fed_by and result.from_outside.unexplained_share >= WORTH_A_WARNING
+        if reading.knows_the_wait and not may_load_by_hand:
             result.verdict = Model(self._machine, result.loaders[0], baseline).verdict
         if watched.seconds >= _FEWEST_SECONDS_FOR_A_HANG and not watched.has_ended:
             _note_a_hang(result, readings)

@@ -1,45 +1,39 @@
 """From what was seen of one rank from outside to its figures, each for one second of its loop."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
 from statistics import fmean, median_high
+from typing import Literal
 
 from loaderdoctor.measure.history import SourceOf, steady_growth
 from loaderdoctor.measure.inside.lines import charged_lines
 from loaderdoctor.measure.recording import Frame
 from loaderdoctor.probe.protocol.marks import is_user_file
 from loaderdoctor.real_job.glimpses import PIN_THREAD, Followed
+from loaderdoctor.real_job.threads import (
+    Frames,
+    Stacks,
+    before_the_loader,
+    is_in_a_loader,
+    is_in_the_model,
+    part_of,
+    threads_of,
+    training_thread,
+    weight_of,
+    within_a_fetch,
+)
 from loaderdoctor.real_job.watching import SAMPLES_A_SECOND, WatchedRank
 from loaderdoctor.record.base import Location
-from loaderdoctor.record.history import Growth
+from loaderdoctor.record.history import Growth, LoopLine
 from loaderdoctor.record.inside import Part
-from loaderdoctor.record.result import Baseline, Horizon, Loader, Parts, Process, Split
+from loaderdoctor.record.result import WORTH_A_WARNING, Baseline, Horizon, Loader, Parts, Process, Split
 
-_LOADER, _FETCHER = "torch/utils/data/dataloader.py", "torch/utils/data/_utils/fetch.py"
-_WAITS = re.compile(r"/(queue|multiprocessing/(pool|queues)|concurrent/futures/_base)\.py$")
-_OUTERMOST = ("<module>", "_run_module_as_main")
-_FEWEST_SAMPLES = 20
+_FEWEST_SAMPLES, _MOST_LINES = 20, 10
 _BUSY, _STILL = 0.02, 0.003  # CPUs
 
 
-def _within_a_fetch(frames: tuple[Frame, ...]) -> list[Frame] | None:
-    start = next((place for place, one in enumerate(frames) if one.file.endswith(_FETCHER)), None)
-    return None if start is None else list(frames[start + 1 :])
-
-
-def _part_of(frames: tuple[Frame, ...]) -> str:
-    """Of the training thread's time."""
-    calls = [one.function for one in frames if one.file.endswith(_LOADER)]
-    if calls:
-        return "startup" if calls[0] in ("__iter__", "_get_iterator") else "wait"
-    return "wait" if any(_WAITS.search(one.file) for one in frames) else "step"
-
-
-def with_the_lost(
-    seen: Counter[tuple[Frame, ...]], expected: float, running: float
-) -> Counter[tuple[Frame, ...]]:
+def with_the_lost(seen: Stacks, expected: float, running: float) -> Stacks:
     """A sample is lost if the stack changes as it is read. That happens in busy Python, whose stacks vary.
 
     So each different stack gets an equal part of them. `running` is the share of the time that can lose any.
@@ -52,65 +46,99 @@ class Reading:
     def __init__(self, rank: WatchedRank, seconds: float, source_of: SourceOf) -> None:
         self.rank, self._seconds, self._source_of = rank, max(seconds, 1e-3), source_of
         self._trainer = rank.trainer
-        self._main = {
-            one.process.pid: self._of_the_main_thread(one) for one in (rank.trainer, *rank.workers.values())
+        main = rank.trainer.process.pid
+        self._threads = threads_of(main, rank.stacks)
+        self._thread = training_thread(self._threads, main)
+        self.has_stacks = self._threads[self._thread].total() >= _FEWEST_SAMPLES
+        self._main = {main: self._threads[self._thread]} | {
+            pid: threads_of(pid, rank.stacks)[pid] for pid in rank.workers
         }
-        self._loop = self._main[self._trainer.process.pid]
-        self.has_stacks = self._loop.total() >= _FEWEST_SAMPLES
-        running = rank.trainer.states["running"] / max(1, rank.trainer.states.total())
-        self._loop = with_the_lost(self._loop, SAMPLES_A_SECOND * self._seconds, running)
+        self._threads = {
+            thread: with_the_lost(stacks, SAMPLES_A_SECOND * self._seconds, self._running(thread))
+            for thread, stacks in self._threads.items()
+        }
+        self._loop = self._threads[self._thread]
         # A validation loader's persistent workers stand by, and are not this loop's.
         at_work = {pid for pid, one in rank.workers.items() if one.spent(pid)[0] > 0.001 * self._seconds}
         self._workers = [rank.workers[pid] for pid in sorted(at_work or rank.workers)]
         counts = [count for alive in rank.alive if (count := len(set(alive) & (at_work or set(alive))))]
         self.worker_count = median_high(counts) if counts else 0
 
-    def _of_the_main_thread(self, one: Followed) -> Counter[tuple[Frame, ...]]:
-        """It runs the script. A stack that was torn as it was read does not reach that far."""
-        found: Counter[tuple[Frame, ...]] = Counter()
-        for _, stack in self.rank.stacks:
-            is_main = stack.frames and stack.frames[0].function in _OUTERMOST
-            if stack.pid == one.process.pid and is_main:
-                found[stack.frames] += stack.weight
-        return found
+    def _spent(self, thread: int) -> tuple[float, float]:
+        """In each second. Before Python 3.11 a stack does not tell its thread, so then all others count."""
+        trainer = self._trainer
+        among = {thread} if thread in trainer.threads else trainer.threads.keys() - {trainer.process.pid}
+        cpu, queued = (sum(trainer.spent(one)[n] for one in among) / self._seconds for n in (0, 1))
+        return cpu, queued
+
+    def _running(self, thread: int) -> float:
+        if thread != self._trainer.process.pid:
+            return min(1, sum(self._spent(thread)))
+        return self._trainer.states["running"] / max(1, self._trainer.states.total())
 
     @property
     def knows_the_wait(self) -> bool:
         is_told = self._trainer.states.total() > self._trainer.states["running"]  # some kernels hide it
-        return self.has_stacks or (bool(self.worker_count) and is_told)
+        runs_the_loop = self._spent(self._trainer.process.pid)[0] > 0  # only the main thread is glanced at
+        return self.has_stacks or (bool(self.worker_count) and is_told and runs_the_loop)
+
+    @property
+    def fed_by(self) -> Literal["loader", "queue"] | None:
+        if self._workers or any(weight_of(one, is_in_a_loader) for one in self._threads.values()):
+            return "loader"
+        waits = weight_of(self._loop, lambda frames: part_of(frames) == "wait")
+        return "queue" if waits > WORTH_A_WARNING * self._loop.total() else None
+
+    def outside_the_model(self) -> list[LoopLine]:
+        """The loop's own lines, slowest first. They may prepare data, and they may wait for a GPU."""
+        weights: Counter[Frame] = Counter()
+        for frames, weight in self._loop.items():
+            own = [one for one in frames if is_user_file(one.file)]
+            if own and part_of(frames) == "step" and not is_in_the_model(frames):
+                weights[Frame(own[-1].file, own[-1].line, "")] += weight
+        return [
+            LoopLine(location=self._place(frame), share=weight / self._loop.total())
+            for frame, weight in weights.most_common(_MOST_LINES)
+        ]
 
     def _parts(self) -> tuple[Counter[str], int]:
         parts: Counter[str] = Counter()
         if self.has_stacks:
             for frames, weight in self._loop.items():
-                parts[_part_of(frames)] += weight
+                parts[part_of(frames)] += weight
         elif self.knows_the_wait:
             states = self._trainer.states
             parts["wait"] = states["futex" if PIN_THREAD in self._trainer.names.values() else "poll"]
             parts["step"] = states.total() - parts["wait"]
         return parts or Counter(step=1), parts.total()
 
-    def _fetch(self, wait: float) -> Split:
+    def _fetch_in_the_trainer(self) -> Split:
+        """By the loop's own thread, or by one that fetches ahead of it."""
+        found = Split()
+        for thread, stacks in self._threads.items():
+            loading = weight_of(stacks, is_in_a_loader) / max(1, stacks.total())
+            if thread != self._thread:  # it may have lived for only a part of the time
+                loading *= min(1, stacks.total() / max(1, self._loop.total()))
+            cpu, queued = self._spent(thread)
+            # Its CPU time may be the step's. Given to the fetch, it never makes that seem blocked.
+            computing = max(0, min(loading, cpu + queued))
+            found.cpu += computing * cpu / (cpu + queued or 1)
+            found.queued += computing * queued / (cpu + queued or 1)
+            found.blocked += loading - computing
+        return found
+
+    def _fetch(self) -> Split:
         """Seconds of fetching in each second."""
         if not self._workers:
-            cpu, queued = (one / self._seconds for one in self._trainer.spent(self._trainer.process.pid))
-            # Its CPU time may be the step's. Given to the fetch, it never makes that seem blocked.
-            computing = max(0, min(wait, cpu + queued))
-            return Split(
-                cpu=computing * cpu / (cpu + queued or 1),
-                queued=computing * queued / (cpu + queued or 1),
-                blocked=wait - computing,
-            )
+            return self._fetch_in_the_trainer()
         cpu, queued = (
             sum(one.spent(one.process.pid)[n] for one in self._workers) / self._seconds for n in (0, 1)
         )
         states = sum((one.states for one in self._workers), Counter[str]())
         busy = 1 - states["poll"] / max(1, states.total())
-        every = sum((self._main[one.process.pid] for one in self._workers), Counter[tuple[Frame, ...]]())
+        every = sum((self._main[one.process.pid] for one in self._workers), Stacks())
         if every and states.total() == states["running"]:  # this kernel may hide where a thread waits
-            busy = (
-                sum(n for frames, n in every.items() if _within_a_fetch(frames) is not None) / every.total()
-            )
+            busy = weight_of(every, lambda frames: within_a_fetch(frames) is not None) / every.total()
         return Split(cpu=cpu, queued=queued, blocked=max(0, busy * self.worker_count - cpu - queued))
 
     def _process(self, followed: list[Followed], share: float) -> Process:
@@ -118,7 +146,7 @@ class Reading:
         in_python = {thread for thread, _ in self.rank.stacks if thread}
         native = [(one, thread) for one in followed for thread in one.native_threads(in_python)]
         times = [one.spent(thread) for one, thread in native if one.spent(thread)[0] > _BUSY * self._seconds]
-        own = [one.spent(one.process.pid) for one in followed]
+        own = [one.spent(thread) for one in followed for thread in {one.process.pid, *in_python}]
         scale, busy = share / self._seconds, math.ceil(len(times) * share)
         return Process(
             mask=followed[0].mask,
@@ -132,18 +160,18 @@ class Reading:
 
     def _stacks(self) -> Iterator[tuple[Part, list[Frame], int]]:
         for _, stack in self.rank.stacks:
-            if stack.pid in self._main and (frames := _within_a_fetch(stack.frames)):
+            if stack.pid in self._main and (frames := within_a_fetch(stack.frames)):
                 yield "collate" if "collate" in frames[0].function else "read", frames, stack.weight
         yield from (
             ("step", list(frames), weight)
             for frames, weight in self._loop.items()
-            if _part_of(frames) == "step"
+            if part_of(frames) == "step"
         )
 
     def baseline(self) -> Baseline:
         counts, samples = self._parts()
         second = Parts(**{name: count / counts.total() for name, count in counts.items()})
-        wait, fetch, batches = second.wait_share, self._fetch(second.wait), max(1, round(self._seconds))
+        wait, fetch, batches = second.wait_share, self._fetch(), max(1, round(self._seconds))
         margin = 2 * math.sqrt(max(wait * (1 - wait), 0.01) / max(1, samples))
         parts = Parts(**{name: value * batches for name, value in second})
         worker = self._process(self._workers, 1 / self.worker_count) if self._workers else None
@@ -177,7 +205,7 @@ class Reading:
         baseline.collate = Split(**{name: value * share for name, value in baseline.read})
         baseline.read = Split(**{name: value * (1 - share) for name, value in baseline.read})
 
-    def own_lines(self, frames: tuple[Frame, ...]) -> list[Location]:
+    def own_lines(self, frames: Frames) -> list[Location]:
         """Innermost first."""
         return [self._place(one) for one in reversed(frames) if is_user_file(one.file)]
 
@@ -186,11 +214,8 @@ class Reading:
 
     def loader(self) -> Loader:
         """Unless it was seen to index its dataset, it may be a stream, which more workers would repeat."""
-        waiting = (frames for frames, _ in self._loop.most_common() if _part_of(frames) != "step")
-        frames = next(waiting, ())
-        outside = frames[
-            : next((n for n, one in enumerate(frames) if one.file.endswith(_LOADER)), len(frames))
-        ]
+        waiting = (frames for frames, _ in self._loop.most_common() if part_of(frames) != "step")
+        outside = before_the_loader(next(waiting, ()))
         return Loader(
             key="outside",
             loop_key="outside",

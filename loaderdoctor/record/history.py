@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from loaderdoctor.record.base import Record
+from loaderdoctor.record.base import Location, Record
 
 
 class Period(Record):
@@ -32,6 +32,11 @@ class Growth(Record):
     limit: int | None = None
 
 
+class LoopLine(Record):
+    location: Location
+    share: float  # of the loop's time
+
+
 class FromOutside(Record):
     """With no count of batches, the baseline's figures for a batch are for one second of the loop."""
 
@@ -40,3 +45,9 @@ class FromOutside(Record):
     wait_from: Literal["stacks", "kernel"] | None  # None: it is not known
     growth: list[Growth] = []
     bytes_read: float = 0  # a second
+    fed_by: Literal["loader", "queue"] | None = "loader"  # None: neither was seen
+    outside_the_model: list[LoopLine] = []  # and outside the wait, slowest first
+
+    @property
+    def unexplained_share(self) -> float:
+        return sum(one.share for one in self.outside_the_model)

@@ -3,7 +3,8 @@
 import math
 
 from loaderdoctor.model.bottleneck import Model
-from loaderdoctor.record.result import Result
+from loaderdoctor.record.history import FromOutside
+from loaderdoctor.record.result import WORTH_A_REWRITE, WORTH_A_WARNING, Result
 from loaderdoctor.record.units import duration, percent, plural, size
 from loaderdoctor.report import charts
 from loaderdoctor.report.charts import Plot, Point, Series
@@ -22,13 +23,35 @@ def unmeasured(result: Result) -> str | None:
     if result.history is not None and result.baseline is None:
         yet = " yet" if result.history.is_running else ""
         return f"No DataLoader has given this job a batch{yet}. monitor follows no other kind of loop."
-    if result.from_outside is not None and result.from_outside.wait_from is None and result.baseline:
-        cpus = result.baseline.main.cpu + result.baseline.main.native_cpu
+    outside, baseline = result.from_outside, result.baseline
+    if outside is None or baseline is None:
+        return None
+    if outside.wait_from is None:
+        cpus = baseline.main.cpu + baseline.main.native_cpu
         return (
             "Not sure: without its stacks, this job's loading cannot be told from its step. It uses "
             f"{cpus:.1f} CPUs."
         )
+    if outside.fed_by == "queue":
+        place = result.loaders[0].iterated_at
+        return (
+            f"Your loop waits for a queue or a pool {percent(baseline.wait_share)} of the time"
+            f"{f', at {place}' if place else ''}. `loaderdoctor profile` can follow what fills it."
+        )
+    if outside.fed_by is None and result.verdict == "inconclusive":
+        return "Not sure: no DataLoader, queue or pool was seen at work in this job."
     return None
+
+
+def _outside_the_model(outside: FromOutside) -> str:
+    if outside.unexplained_share < (WORTH_A_REWRITE if outside.fed_by else WORTH_A_WARNING):
+        return ""
+    first = outside.outside_the_model[0]
+    return (
+        f" The loop's own lines take {percent(outside.unexplained_share)} outside the model, most of all "
+        f"`{first.location.source}` ({first.location}, {percent(first.share)}). "
+        "`loaderdoctor profile` can tell whether they prepare data."
+    )
 
 
 def how_it_was_seen(result: Result) -> str | None:
@@ -38,10 +61,12 @@ def how_it_was_seen(result: Result) -> str | None:
     if outside is not None:
         source = "sampled stacks" if outside.wait_from == "stacks" else "where the kernel holds its thread"
         low, high = baseline.wait_interval or (0, 0)
-        wait = f" The wait is {low:.0%} to {high:.0%}, from {source}." * bool(outside.wait_from)
+        wait = f" The wait is {low:.0%} to {high:.0%}, from {source}." * bool(
+            outside.wait_from and outside.fed_by
+        )
         return (
             f"Watched from outside for {duration(outside.seconds)}, reading {size(outside.bytes_read)} "
-            f"a second.{wait}"
+            f"a second.{wait}{'' if result.verdict == 'input-bound' else _outside_the_model(outside)}"
         )
     if history is not None:
         late = [one for one in history.periods if one.wait_share is not None][-_LATELY:]

@@ -12,6 +12,7 @@ import pytest
 from loaderdoctor.errors import UsageError
 from loaderdoctor.real_job import processes, watching
 from loaderdoctor.real_job.diagnosis import Job
+from loaderdoctor.report import wording
 
 JOB = """
     class Rows(Dataset):
@@ -54,6 +55,25 @@ def test_a_job_is_found_from_any_process_and_diagnosed_until_it_hangs(project, m
     finally:
         os.killpg(job.pid, signal.SIGKILL)
         job.communicate()
+
+
+def test_a_job_that_loads_by_hand_is_never_called_healthy(project):
+    project.write("""
+        def get_batch():
+            time.sleep(0.02)
+        print("running", flush=True)
+        while True:
+            get_batch()
+    """)
+    with subprocess.Popen([sys.executable, "train.py"], stdout=subprocess.PIPE) as job:
+        try:
+            assert job.stdout.readline() == b"running\n"
+            result = Job(job.pid).diagnose(2)
+        finally:
+            job.kill()
+    assert result.verdict == "inconclusive" and wording.headline(result).startswith("Not sure")
+    if result.from_outside.wait_from:  # where this host allows tracing
+        assert f"train.py:{project.line_of('time.sleep')}" in wording.how_sure(result)
 
 
 def test_what_was_seen_before_a_job_ended_is_kept(monkeypatch):

@@ -2,7 +2,6 @@
 
 import json
 import random
-from collections import Counter
 
 import pytest
 
@@ -11,7 +10,6 @@ from loaderdoctor.errors import UsageError
 from loaderdoctor.job.merge import merge
 from loaderdoctor.measure.history import find_rise
 from loaderdoctor.probe.monitor.stretches import MOST_STRETCHES, Stretches, new_stretch
-from loaderdoctor.real_job.reading import with_the_lost
 from loaderdoctor.real_job.records import bring_up_to_date
 from loaderdoctor.record.result import Machine, Result
 from loaderdoctor.report import pages
@@ -107,13 +105,6 @@ def test_a_step_can_be_typed_as_people_do(typed):
 def test_an_unclear_step_is_refused(typed, said):
     with pytest.raises(UsageError, match=said):
         config_of({"step": typed})
-
-
-def test_samples_that_busy_python_loses_are_not_given_to_a_sleep():
-    seen = Counter({"asleep": 40, **dict.fromkeys(range(20), 2)})
-    whole = with_the_lost(seen, expected=600, running=0.93)
-    assert whole["asleep"] / whole.total() < 0.12
-    assert with_the_lost(seen, expected=600, running=0) == seen
 
 
 def test_memory_that_grows_in_a_rank_that_does_not_wait_is_named():

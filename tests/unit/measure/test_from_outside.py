@@ -1,0 +1,75 @@
+"""From the stacks that `attach` samples to its figures, on made-up jobs."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+
+from loaderdoctor.measure.recording import Frame, Stack
+from loaderdoctor.real_job.glimpses import Followed
+from loaderdoctor.real_job.reading import Reading, with_the_lost
+from loaderdoctor.real_job.watching import WatchedRank
+
+MAIN, OTHER, WORKER, SECONDS = 10, 11, 20, 10
+LIBRARY = "/env/lib/python3.11/site-packages"
+SCRIPT, THREAD = Frame("train.py", 1, "<module>"), Frame(f"{LIBRARY}/threading.py", 1, "_bootstrap")
+JOIN, QUEUE = Frame(f"{LIBRARY}/threading.py", 2, "join"), Frame(f"{LIBRARY}/queue.py", 1, "get")
+BACKWARD = Frame(f"{LIBRARY}/torch/autograd/__init__.py", 1, "backward")
+STEP, GET_BATCH = Frame("train.py", 5, "train"), Frame("train.py", 7, "get_batch")
+FETCH = (
+    Frame(f"{LIBRARY}/torch/utils/data/dataloader.py", 1, "__next__"),
+    Frame(f"{LIBRARY}/torch/utils/data/_utils/fetch.py", 1, "fetch"),
+    Frame("train.py", 3, "__getitem__"),
+)
+
+
+def followed(pid, cpus, states=()):
+    threads = {thread: [(0, 0), (share * SECONDS, 0)] for thread, share in cpus.items()}
+    return Followed(SimpleNamespace(pid=pid), threads, states=Counter(dict(states)))
+
+
+def reading(stacks, cpus):
+    """Each stack is a thread, its frames, and its share of the 400 samples."""
+    sampled = [(thread, Stack(MAIN, frames, round(400 * share))) for thread, frames, share in stacks]
+    return Reading(WatchedRank(followed(MAIN, cpus), stacks=sampled), SECONDS, lambda *_: "")
+
+
+@pytest.mark.parametrize(("waits_in", "step"), [(JOIN, STEP), (JOIN, BACKWARD), (QUEUE, BACKWARD)])
+def test_a_loop_in_another_thread_is_the_one_that_is_timed(waits_in, step):
+    stacks = [(MAIN, (SCRIPT, waits_in), 1), (OTHER, (THREAD, *FETCH), 0.3), (OTHER, (THREAD, step), 0.7)]
+    assert reading(stacks, {MAIN: 0, OTHER: 1}).baseline().wait_share == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize("number", [OTHER, 0x7F00], ids=["by the kernel's number", "by an address"])
+@pytest.mark.parametrize("cpu", [0, 1])
+def test_a_thread_that_fetches_ahead_is_blocked_only_if_it_uses_no_cpu(number, cpu):
+    stacks = [(MAIN, (SCRIPT, QUEUE), 0.6), (MAIN, (SCRIPT, STEP), 0.4), (number, (THREAD, *FETCH), 1)]
+    baseline = reading(stacks, {MAIN: 0.05, OTHER: cpu}).baseline()
+    assert (baseline.wait_share, baseline.read.cpu, baseline.read.blocked) == pytest.approx(
+        (0.6, cpu, 1 - cpu)
+    )
+
+
+def test_a_wait_for_a_queue_is_not_taken_for_slow_storage():
+    seen = reading([(MAIN, (SCRIPT, QUEUE), 0.6), (MAIN, (SCRIPT, STEP), 0.4)], {MAIN: 0.05})
+    assert (seen.fed_by, seen.baseline().read.wall) == ("queue", 0)
+
+
+def test_a_loop_with_no_loader_gets_its_slowest_line_outside_the_model():
+    seen = reading([(MAIN, (SCRIPT, GET_BATCH), 0.4), (MAIN, (SCRIPT, STEP, BACKWARD), 0.6)], {MAIN: 1})
+    assert seen.fed_by is None
+    assert [(one.location.line, one.share) for one in seen.outside_the_model()] == [(GET_BATCH.line, 0.4)]
+
+
+@pytest.mark.parametrize(("main_cpu", "is_known"), [(0.1, True), (0, False)])
+def test_without_stacks_a_main_thread_that_never_runs_tells_nothing(main_cpu, is_known):
+    trainer = followed(MAIN, {MAIN: main_cpu, OTHER: 0.5}, {"futex": 400})
+    rank = WatchedRank(trainer, {WORKER: followed(WORKER, {WORKER: 1})}, [[WORKER]])
+    assert Reading(rank, SECONDS, lambda *_: "").knows_the_wait == is_known
+
+
+def test_samples_that_busy_python_loses_are_not_given_to_a_sleep():
+    seen = Counter({"asleep": 40, **dict.fromkeys(range(20), 2)})
+    whole = with_the_lost(seen, expected=600, running=0.93)
+    assert whole["asleep"] / whole.total() < 0.12
+    assert with_the_lost(seen, expected=600, running=0) == seen

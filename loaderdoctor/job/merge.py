@@ -27,6 +27,10 @@ def merge(results: dict[str, Result]) -> Result:
     merged = results[slowest].model_copy(deep=True)
     assert merged.baseline is not None and merged.tuned_loader is not None
     merged.baseline.per_rank = [ranks[number] for number in sorted(ranks)]
+    growths = (one.baseline.inside.over_time.memory for one in results.values() if one.baseline)
+    merged.baseline.inside.over_time.memory = max(
+        filter(None, growths), key=lambda one: one.per_step, default=None
+    )
     merged.findings = rules.find(merged)
     for result in results.values():  # wrong data on any machine is wrong for all
         known = {finding.id for finding in merged.findings}

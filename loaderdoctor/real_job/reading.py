@@ -188,10 +188,11 @@ class Reading:
             workers=[worker.model_copy() for _ in range(self.worker_count)] if worker else [],
         )
         for process, followed in zip(baseline.workers, self._workers, strict=False):
-            process.mask, process.over_time = (
-                followed.mask,
-                [(time, size, 0) for time, size in followed.private],
-            )
+            files = {time: count for time, _, count in followed.levels}
+            process.mask = followed.mask
+            process.over_time = [
+                (time, size, files[time]) for time, size in followed.private if time in files
+            ]
         baseline.inside.sampled_by = "py-spy" if self.has_stacks else None
         baseline.inside.hot_lines = charged_lines(self._stacks(), self._source_of)
         self._part_off_collating(baseline)

@@ -15,7 +15,8 @@ from loaderdoctor.probe.protocol.history import RECORD_FOLDER, RECORD_SUFFIX, Ra
 from loaderdoctor.record import secrets
 from loaderdoctor.record.base import locations_in
 from loaderdoctor.record.history import History
-from loaderdoctor.record.result import Baseline, Result
+from loaderdoctor.record.piling import MemoryGrowth
+from loaderdoctor.record.result import Result
 from loaderdoctor.record.store import FolderInUse, ResultFolder
 
 
@@ -82,19 +83,17 @@ def bring_up_to_date(result: Result, records: list[RankRecord], is_running: bool
         result.notes.append(
             "Several processes trained as one rank. These figures are of the one with the most batches."
         )
-    _add_the_worst_growth(result, baseline, slowest, list(ranks.values()))
+    baseline.inside.over_time.memory = _worst_growth(list(ranks.values()))
     result.findings = rules.find(result)
     for place in locations_in(result):
         place.file = place.file.removeprefix(os.getcwd() + os.sep)
 
 
-def _add_the_worst_growth(
-    result: Result, baseline: Baseline, own: RankHistory, ranks: list[RankHistory]
-) -> None:
+def _worst_growth(ranks: list[RankHistory]) -> MemoryGrowth | None:
     """It is often the one rank that logs which keeps things, and any rank can end the job."""
-    growing = [(growth, one) for one in ranks if (growth := one.memory_growth())]
-    if growing:
-        growth, rank = max(growing, key=lambda pair: pair[0].per_step)
-        baseline.inside.over_time.memory = growth
-        if rank is not own:
-            result.notes.append(f"The memory that grows is that of rank {rank.record['rank']}.")
+    growing = []
+    for one in ranks:
+        if growth := one.memory_growth():
+            growth.rank = one.record["rank"] if one.record["world_size"] > 1 else None
+            growing.append(growth)
+    return max(growing, key=lambda growth: growth.per_step, default=None)

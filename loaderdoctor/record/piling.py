@@ -27,6 +27,7 @@ class MemoryGrowth(Record):
     steps_ahead: int  # for which it would go on, from the first
     is_length_known: bool = True
     location: Location | None = None  # of the loop
+    rank: int | None = None  # where every rank was watched, and this one grew fastest
 
 
 class LeakedWorkers(Record):

@@ -119,12 +119,13 @@ def whole_run(result: Result) -> Bars | None:
 
 
 def time_bars(result: Result) -> list[Bar]:
-    rows = before_and_after(result)
+    outside = result.from_outside
+    rows = [] if outside and result.verdict == "inconclusive" else before_and_after(result)
     longest = max((parts.total for _, parts in rows), default=1)
     return [
         Bar(
             label,
-            f"{duration(parts.total)} a {result.unit}",
+            "while it was watched" if outside else f"{duration(parts.total)} a {result.unit}",
             [(name, round(100 * getattr(parts, name) / longest, 2)) for name in ("step", "wait", "startup")],
         )
         for label, parts in rows

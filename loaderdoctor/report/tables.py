@@ -3,12 +3,24 @@
 from dataclasses import replace
 
 from loaderdoctor.record.inside import Inside
-from loaderdoctor.record.result import Baseline, GuardReport, Machine, Process, Reason, Result, Trial
+from loaderdoctor.record.result import (
+    Baseline,
+    GuardReport,
+    Loader,
+    Machine,
+    Process,
+    Reason,
+    Result,
+    Split,
+    Trial,
+)
 from loaderdoctor.record.settings import changes_from, describe
 from loaderdoctor.record.units import cpu_list, duration, percent, plural, ratio, shape, size
 from loaderdoctor.report import figures
 from loaderdoctor.report.table import Table as Table
 from loaderdoctor.report.wording import SAMPLED_PARTS
+
+_STOPPING = "Stopping workers"
 
 
 def _remark(result: Result, trial: Trial) -> str:
@@ -85,7 +97,7 @@ def time_account(baseline: Baseline, unit: str) -> Table:
         "startup": "Starting workers",
         "wait": "Waiting for results" if unit == "task" else "Waiting for batches",
         "step": "The step",
-        "shutdown": "Stopping workers",
+        "shutdown": _STOPPING,
     }
     epoch, seen = baseline.epoch, baseline.observed
     rows = [
@@ -112,13 +124,13 @@ def time_account(baseline: Baseline, unit: str) -> Table:
     )
 
 
-def fetch_account(baseline: Baseline) -> Table:
+def fetch_account(heading: str, splits: dict[str, Split]) -> Table:
     rows = [
         [label, *map(duration, (split.wall, split.cpu, split.queued, split.blocked))]
-        for label, split in (("Reading samples", baseline.read), ("Collating", baseline.collate))
+        for label, split in splits.items()
     ]
     return Table(
-        "Inside one fetch", ["A batch", "Wall", "On a CPU", "Queueing for one", "Blocked"], rows, {1, 2, 3, 4}
+        "Inside one fetch", [heading, "Wall", "On a CPU", "Queueing for one", "Blocked"], rows, {1, 2, 3, 4}
     )
 
 
@@ -177,17 +189,18 @@ def call_sites(result: Result) -> Table:
     return Table("What one task costs", columns, rows, set(range(1, 7)), caption)
 
 
-def ranks(baseline: Baseline) -> Table:
+def ranks(result: Result) -> Table:
     rows = [
         [
             str(rank.rank),
             percent(rank.wait_share),
-            duration(rank.seconds_per_batch),
+            *[duration(rank.seconds_per_batch)] * (not result.from_outside),
             duration(rank.fetch_seconds),
         ]
-        for rank in baseline.per_rank
+        for rank in (result.baseline.per_rank if result.baseline else [])
     ]
-    return Table("Ranks", ["Rank", "Waiting", "A batch", "Fetching one"], rows, {1, 2, 3})
+    timed = ["Fetching, in each second"] if result.from_outside else ["A batch", "Fetching one"]
+    return Table("Ranks", ["Rank", "Waiting", *timed], rows, {1, 2, 3})
 
 
 def other_trials(result: Result) -> list[Table]:
@@ -293,15 +306,32 @@ def machine(facts: Machine) -> Table:
     return Table("Machine", ["Fact", "Value"], rows)
 
 
+def _of_the_loop(result: Result, baseline: Baseline, loader: Loader) -> list[Table]:
+    """`attach` and `monitor` measure less than a trial does, and what they do not measure is left out."""
+    lines, parts = (
+        hot_lines(baseline.inside),
+        {"Reading samples": baseline.read, "Collating": baseline.collate},
+    )
+    if result.from_outside:
+        seen = {name: split for name, split in parts.items() if split.wall}
+        return [ranks(result), fetch_account("In each second", seen), lines, processes(baseline)]
+    account = time_account(baseline, loader.unit)
+    if result.history:
+        account = replace(account, rows=[row for row in account.rows if row[0] != _STOPPING])
+        return [
+            account,
+            ranks(result),
+            fetch_account("A batch", {"Reading and collating": baseline.read}),
+            lines,
+        ]
+    inside = [] if loader.tasks or not loader.traits.has_batches else [fetch_account("A batch", parts)]
+    return [account, ranks(result), *inside, lines, transforms(baseline.inside), processes(baseline)]
+
+
 def details(result: Result) -> list[Table]:
     """Only what this run has data for."""
     baseline, loader = result.baseline, result.tuned_loader
-    tables = []
-    if baseline and loader:
-        inside = [] if loader.tasks or not loader.traits.has_batches else [fetch_account(baseline)]
-        tables += [time_account(baseline, loader.unit), ranks(baseline), *inside]
-        tables += [hot_lines(baseline.inside), transforms(baseline.inside), processes(baseline)]
-    tables += [call_sites(result)]
-    tables += [loaders(result)]
+    tables = _of_the_loop(result, baseline, loader) if baseline and loader else []
+    tables += [] if result.from_outside else [call_sites(result), loaders(result)]
     tables += [diverted_writes(result.guard)] if result.guard else []
     return [table for table in (*tables, machine(result.machine)) if table.rows]

@@ -155,7 +155,7 @@ def _show_details(console: Console, result: Result) -> None:
         show_table(console, tables.Table("", _pick(loaders.columns), list(map(_pick, loaders.rows)), {3}))
         say(console, loaders.caption, "dim")
     if result.baseline and len(result.baseline.per_rank) > 1:
-        show_table(console, tables.ranks(result.baseline))
+        show_table(console, tables.ranks(result))
     if len(result.trials) > 1:
         _show_trials(console, result)
     for table in real_job.history_tables(result) + cures.all_tables(result):

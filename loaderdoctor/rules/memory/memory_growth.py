@@ -91,6 +91,7 @@ def _finding(found: MemoryGrowth, severity: Severity, detail: str, to_limit: int
         id=RULE.id,
         severity=severity,
         summary=f"{'GPU memory' if found.on_device else 'Memory'} grows by {size(found.per_step)} a step"
+        + ("" if found.rank is None else f" in rank {found.rank}")
         + (f": {keeper.path} {_deed(keeper)}" if keeper else ""),
         detail=detail,
         fix=_cure(keeper),

@@ -11,6 +11,7 @@ hides inside the step. Spread large samples and slow shards evenly, and check th
 CPUs."""
 _GAP = 0.15  # of the loop's time
 _SLOWER = 1.5
+_MOSTLY = 0.5  # of its reading
 _EXPLAINED = 1 / 3  # of the gap in waiting
 
 
@@ -30,18 +31,20 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         return None
     if not _explains_the_gap(model, usual, worst):
         return None
+    lines = (one for one in model.baseline.inside.hot_lines if one.part == "read" and one.share >= _MOSTLY)
+    line = next(lines, None)
     return Finding(
         id=RULE.id,
         severity="warning",
         summary=f"Rank {worst.rank} loads slowly, and the others wait for it",
         detail=(
             f"It waits for data {percent(worst.wait_share)} of the time, and takes "
-            f"{duration(worst.fetch_seconds)} to fetch a batch. For rank {usual.rank}, "
+            f"{duration(worst.fetch_seconds)} to fetch a {model.loader.unit}. For rank {usual.rank}, "
             f"those are {percent(usual.wait_share)} and {duration(usual.fetch_seconds)}."
         ),
         fix="Spread large samples and slow shards evenly, and check the storage and CPUs of rank "
         f"{worst.rank}.",
-        location=model.loader.fetched_at or model.loader.created_at,
+        location=(line and line.location) or model.loader.fetched_at or model.loader.created_at,
         saves_share=worst.wait_share - usual.wait_share,
         evidence={
             "wait_share_per_rank": {str(rank.rank): rank.wait_share for rank in model.baseline.per_rank},

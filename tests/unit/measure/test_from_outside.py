@@ -9,6 +9,9 @@ from loaderdoctor.measure.recording import Frame, Stack
 from loaderdoctor.real_job.glimpses import Followed
 from loaderdoctor.real_job.reading import Reading, with_the_lost
 from loaderdoctor.real_job.watching import WatchedRank
+from loaderdoctor.record.history import FromOutside
+from loaderdoctor.record.result import Rank, Result
+from loaderdoctor.report import pages
 
 MAIN, OTHER, WORKER, SECONDS = 10, 11, 20, 10
 LIBRARY = "/env/lib/python3.11/site-packages"
@@ -73,3 +76,13 @@ def test_samples_that_busy_python_loses_are_not_given_to_a_sleep():
     whole = with_the_lost(seen, expected=600, running=0.93)
     assert whole["asleep"] / whole.total() < 0.12
     assert with_the_lost(seen, expected=600, running=0) == seen
+
+
+def test_the_report_gives_no_figure_for_a_batch_or_a_setting_that_was_not_seen():
+    seen = reading([(MAIN, (SCRIPT, *FETCH), 0.6), (MAIN, (SCRIPT, STEP), 0.4)], {MAIN: 1})
+    result = Result(kind="attach", verdict="input-bound", loaders=[seen.loader()], baseline=seen.baseline())
+    result.from_outside = FromOutside(pid=MAIN, seconds=SECONDS, wait_from="stacks")
+    result.baseline.per_rank = [Rank(rank=0, wait_share=0.6, seconds_per_batch=1, fetch_seconds=0.6)]
+    page = pages.markdown_report(result)
+    assert "| Reading samples | 600 ms |" in page and "| 0 | 60% | 600 ms |" in page
+    assert not [words for words in ("A batch", "batcheses", "projected", "fork", "- \n") if words in page]

@@ -87,7 +87,9 @@ def test_the_records_of_two_machines_name_the_slow_rank():
     fetches = {0: 0.001, 1: 0.001, 2: 0.001, 3: 0.03}
     records = [record(lambda _, each=each: each, rank=rank, world_size=4) for rank, each in fetches.items()]
     merged = merge({"a": result_of(*records[:2]), "b": result_of(*records[2:])})
-    assert merged.findings[0].summary.startswith("Rank 3 loads slowly")
+    assert (
+        merged.findings[0].summary.startswith("Rank 3 loads slowly") and merged.findings[0].location.line == 9
+    )
 
 
 def test_a_job_with_no_loader_is_told_so():
@@ -107,8 +109,15 @@ def test_an_unclear_step_is_refused(typed, said):
         config_of({"step": typed})
 
 
-def test_memory_that_grows_in_a_rank_that_does_not_wait_is_named():
+def test_memory_that_grows_in_a_rank_that_does_not_wait_is_named_on_any_machine():
     leaking = record(memory=lambda second: 10**8 + second * 10**7, world_size=2)
-    result = result_of(leaking, record(lambda _: 0.002, rank=1, world_size=2))
-    assert "memory-growth" in [one.id for one in result.findings]
-    assert result.notes == ["The memory that grows is that of rank 0."]
+    waiting = record(lambda _: 0.002, rank=1, world_size=2)
+    for result in (result_of(leaking, waiting), merge({"a": result_of(leaking), "b": result_of(waiting)})):
+        (finding,) = (one for one in result.findings if one.id == "memory-growth")
+        assert finding.summary.endswith("in rank 0")
+
+
+def test_the_report_gives_no_figure_for_what_monitor_does_not_measure():
+    page = pages.markdown_report(result_of(record()))
+    assert "| Reading and collating | 1.0 ms |" in page
+    assert not [name for name in ("Stopping workers", "| Collating", "Threads queueing") if name in page]

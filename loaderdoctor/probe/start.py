@@ -14,6 +14,7 @@ from .core import liveness, stalls, whereabouts
 from .core.recorder import recorder
 from .protocol import events
 from .protocol.kinds import KINDS
+from .protocol.marks import PROBE_FOLDER
 from .protocol.plan import APPLY, AUDIT, DIAGNOSE, PLAN_VARIABLE, Plan
 
 
@@ -31,6 +32,8 @@ def start() -> None:
 
         cured_sources.install(probe.plan.cured)
     sys.meta_path.insert(0, probe.imports)
+    for name in ("torch._dynamo.trace_rules", "torch._dynamo.skipfiles"):  # the second up to torch 2.2
+        probe.imports.after(name, _keep_out_of_the_compiler)
     if probe.plan.mode != APPLY:
         _begin_trial(probe)
     if probe.plan.record:
@@ -41,6 +44,13 @@ def start() -> None:
     for kind in () if only_watches else KINDS.values():
         for name in kind.watches:
             probe.imports.after(name, functools.partial(_hook, probe, kind.source))
+
+
+def _keep_out_of_the_compiler(rules: Any) -> None:
+    """Inside a compiled function, torch.compile would compile the hooks too, again for each new count."""
+    if hasattr(rules, "SKIP_DIRS"):
+        rules.SKIP_DIRS.append(PROBE_FOLDER)
+        rules._recompile_re()
 
 
 def _begin_trial(probe: Probe) -> None:

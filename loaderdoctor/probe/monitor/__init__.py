@@ -66,7 +66,7 @@ class Monitor:
         diary = self.diary or self._begin()
         began = diary.before_call()
         iterator = original(loader)
-        vars(iterator)[_LOOP] = diary.begin_pass(name_of(loader.dataset), loader, began)
+        vars(iterator)[_LOOP] = diary.begin_pass(name_of(loader.dataset), loader, iterator, began)
         return iterator
 
     def next(self, original: Any, iterator: Any) -> Any:

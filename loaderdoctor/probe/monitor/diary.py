@@ -32,6 +32,14 @@ class Began(NamedTuple):
     time: float
 
 
+def _settings(loader: Any, iterator: Any) -> dict[str, Any]:
+    """`--with` leaves the script's loader as it is, so only the iterator shows what runs."""
+    settings = loaders.loader_settings(loader)
+    with contextlib.suppress(AttributeError):  # a subclass may have an iterator of its own
+        settings.update(loaders.iterator_settings(iterator))
+    return settings
+
+
 class Diary:
     def __init__(self, folder: str, faults: list[str]) -> None:
         self._folder, self._faults = folder, faults
@@ -50,7 +58,7 @@ class Diary:
     def before_call(self) -> Began:
         return Began(self._device.mark() if get_ident() == self._thread else None, perf_counter())
 
-    def begin_pass(self, name: str, loader: Any, began: Began) -> str | None:
+    def begin_pass(self, name: str, loader: Any, iterator: Any, began: Began) -> str | None:
         """Returns the loop's name, if it is followed."""
         if name not in self._loops and len(self._loops) >= _MOST_LOOPS:
             return None
@@ -63,7 +71,7 @@ class Diary:
                 length=None if loaders.is_stream(loader) else loaders.length(loader._index_sampler),
                 stream=loaders.is_stream(loader),
                 trains=False,
-                settings=loaders.loader_settings(loader),
+                settings=_settings(loader, iterator),
                 iterated_at=site and (os.path.abspath(site["file"]), site["line"]),
             )
         history.add_to(self._piece["passes"], {name: 1})

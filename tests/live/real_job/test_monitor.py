@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from loaderdoctor.record.store import load_result
+
 TRAINS = """
     import pickle, random, loaderdoctor
     pickle.dumps([torch.save, torch.autograd.backward])
@@ -101,3 +103,34 @@ def test_a_restart_or_another_machine_with_the_same_command_gets_a_folder_of_its
     assert [one[0] for one in said] + [restarted.stdout] == ["trained\n"] * 3
     assert sorted(one.parent.name for one in Path("..").glob("out*/record")) == ["out", "out-2", "out-3"]
     assert "goes to" in restarted.stderr and "out-3" in restarted.stderr
+
+
+def test_a_sweeps_advice_is_applied_and_recorded(project):
+    sample = Path(__file__).parents[3] / "reports" / "sample" / "result.json"
+    project.write("""
+        batches = iter(DataLoader(range(20)))
+        for batch in batches: pass
+        print(batches._num_workers)
+    """)
+    advice = load_result(sample)
+    advice.tuned_loader.key = project.measure("profile", "train.py")["loaders"][0]["key"]
+    advice.recommendation.settings = {"executor": "process", "num_workers": 2}
+    Path("../advice.json").write_text(advice.model_dump_json())
+    assert project.cli("monitor", "--with", "../advice.json", "--out", "../real", "train.py").stdout == "2\n"
+    result = json.loads(project.cli("report", "--json", "../real").stdout)
+    assert result["loaders"][0]["settings"]["num_workers"] == 2
+
+
+def test_the_compiler_leaves_the_hooks_alone(project):
+    project.write("""
+        import torch._dynamo.convert_frame as frames
+        weight = torch.ones(4, requires_grad=True)
+        @torch.compile(backend="eager")
+        def step(batches): (weight * next(batches)).sum().backward()
+        batches = iter(DataLoader(torch.rand(8, 4), 2))
+        for _ in range(4): step(batches)
+        files = {code().co_filename for code in frames.output_codes.seen if code()}
+        print(any("train.py" in one for one in files), any("loaderdoctor/probe" in one for one in files))
+    """)
+    done = project.cli("monitor", "--out", "../out", "train.py")
+    assert done.stdout == "True False\n" and "Dynamo does not know" not in done.stderr

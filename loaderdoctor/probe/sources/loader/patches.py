@@ -11,7 +11,6 @@ from ...core.hooks import around, our_own_instead, steer
 from ...core.recorder import observer, recorder
 from ...core.sharding import worker_info
 from ...protocol import events
-from ...protocol.marks import PROBE_FOLDER
 from ...protocol.plan import APPLY, AUDIT, DIAGNOSE, Plan
 from ...tuning.overrides import Overrides
 from ...tuning.threaded import ThreadedIterator
@@ -50,8 +49,6 @@ def install(probe: Probe, module: Any) -> None:
         _STATEFUL,
         lambda own: _watch_loader(own.StatefulDataLoader, own._StatefulMultiProcessingDataLoaderIter, watch),
     )
-    for name in ("torch._dynamo.trace_rules", "torch._dynamo.skipfiles"):  # the second up to torch 2.2
-        imports.after(name, _keep_out_of_the_compiler)
     imports.after("torch.cuda.graphs", lambda graphs: _watch_replays(graphs, probe))
     if plan.mode == DIAGNOSE:
         ranks.install(imports)
@@ -195,13 +192,6 @@ def _watch_loader(loader_class: Any, multiprocess_iterator: Any, watch: LoaderWa
     around(multiprocess_iterator, "_shutdown_workers", watch.shutdown)
     if hasattr(loader_class, "state_dict"):
         around(loader_class, "state_dict", state_dict)
-
-
-def _keep_out_of_the_compiler(rules: Any) -> None:
-    """Inside a compiled function, torch.compile would compile the hooks too, again for each new count."""
-    if hasattr(rules, "SKIP_DIRS"):
-        rules.SKIP_DIRS.append(PROBE_FOLDER)
-        rules._recompile_re()
 
 
 def _watch_replays(graphs: Any, probe: Probe) -> None:

@@ -1,4 +1,4 @@
-import math
+import contextlib
 import shlex
 import sys
 from typing import Annotated
@@ -8,6 +8,15 @@ import typer
 from loaderdoctor.cli import options
 from loaderdoctor.errors import EXIT_INTERRUPTED, UsageError
 
+_LONGEST_SECONDS = 86_400
+
+
+def _seconds(typed: str | float) -> float:
+    with contextlib.suppress(ValueError):
+        if 1 <= (seconds := float(str(typed).strip().removesuffix("s"))) <= _LONGEST_SECONDS:
+            return seconds
+    raise typer.BadParameter(f"Give a number of seconds from 1 to {_LONGEST_SECONDS}, such as 15 or 15s.")
+
 
 def attach(
     context: typer.Context,
@@ -15,7 +24,7 @@ def attach(
         int | None, typer.Argument(help="Any process of the job. Leave it out to list your jobs.")
     ] = None,
     duration: Annotated[
-        float, typer.Option(metavar="SECONDS", min=1, max=86_400, help="How long to watch.")
+        float, typer.Option(metavar="SECONDS", parser=_seconds, help="How long to watch.")
     ] = 15,
     out: options.Out = None,
     json: options.Json = False,
@@ -34,8 +43,6 @@ def attach(
     if pid is None:
         _list_jobs(json)
         return
-    if math.isnan(duration):
-        raise UsageError("--duration must be a number of seconds.")
     job = Job(pid)
     folder = out_folder(read_config(context.params, only=()), f"attach-{pid}", RESULT_AND_REPORTS)
     say(new_console(stderr=True), f"Watching process {job.top.pid} for {duration:g} s.", "dim")

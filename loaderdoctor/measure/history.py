@@ -18,6 +18,7 @@ from loaderdoctor.record.result import Baseline, Horizon, Loader, Parts, Process
 
 SourceOf = Callable[[str, int], str]
 _FEWEST, _DEARER, _MOSTLY = 3, 1.5, 0.8
+_FEWEST_STEPS = 20  # before a slowdown, and in it
 _AHEAD = 3  # times the steps so far, for which a run of unknown length is taken to go on
 
 
@@ -119,12 +120,16 @@ class RankHistory:
             self.record["loops"][self.training[0]],
         )
         batches, passes = round(own["batches"]), max(1, self._passes.get(self.training[0], 1))
-        seconds, wait = figures["seconds_per_batch"] * batches, figures["wait_seconds"] - own["startup"]
+        seconds = figures["seconds_per_batch"] * batches
+        # The wait for a new worker's first batch holds a fetch, which workers that persist would need too.
+        first_fetch = own["first_wall"] / own["first_fetches"] if own["first_fetches"] else self._fetch().wall
+        startup = max(0, own["startup"] - own["starts"] * first_fetch)
         observed = Parts(
-            startup=own["startup"],
-            wait=wait,
+            startup=startup,
+            wait=figures["wait_seconds"] - startup - own["shutdown"],
             step=seconds - figures["wait_seconds"],
-            elsewhere=wait - own["wait"],
+            shutdown=own["shutdown"],
+            elsewhere=figures["wait_seconds"] - own["startup"] - own["wait"] - own["shutdown"],
         )
         horizon = Horizon(
             batches=max(1, batches // passes), epochs=passes, epochs_seen=passes, epochs_known=True
@@ -140,6 +145,7 @@ class RankHistory:
             observed=observed,
             epoch=Parts(**{name: value * horizon.batches / batches for name, value in observed}),
             horizon=horizon,
+            worker_starts=round(own["starts"]),
             read=fetch,
             main=Process(cpu=sum(one["cpu"] for one in self._stretches) / in_all),
             workers=[Process(cpu=fetch.cpu * batches / seconds / workers) for _ in range(workers)],
@@ -167,6 +173,14 @@ class RankHistory:
 
         return charged_lines(stacks(), self._source_of)
 
+    def _queued(self, stretch: Stretch, part: str) -> float:
+        """For a CPU. The training thread's is shared out by time between its step and the rest."""
+        own = self._own(stretch)
+        if part == "fetch":
+            return own["queued"]
+        waits_idly = self.record["loops"][self.training[0]]["settings"]["num_workers"] > 0
+        return stretch["queued"] * own["step"] / (stretch["seconds"] - own["wait"] * waits_idly or 1)
+
     def _slowdown(self, part: str, seconds: str, count: str) -> Slowdown | None:
         places = [
             n for n, own in enumerate(map(self._own, self._stretches)) if own.get(count) and own[seconds] > 0
@@ -176,8 +190,14 @@ class RankHistory:
         ]
         if (rise := find_rise(values)) is None:
             return None
-        during, before = values[rise.start : rise.end], median(values[: rise.start])
         first, last = places[rise.start], places[rise.end - 1]
+        if min(self._steps[first - 1], self._steps[last] - self._steps[first - 1]) < _FEWEST_STEPS:
+            return None
+        during, before = values[rise.start : rise.end], median(values[: rise.start])
+        queued = [
+            self._queued(self._stretches[n], part) / self._own(self._stretches[n])[count] for n in places
+        ]
+        more_queued = median(queued[rise.start : rise.end]) - median(queued[: rise.start])
         lines = self._hot_lines(self._stretches[first : last + 1]) if part == "fetch" else []
         line = max(lines, key=lambda one: (one.part == "read", one.share), default=None)
         return Slowdown(
@@ -193,18 +213,27 @@ class RankHistory:
             ended_seconds=self._stretches[last + 1]["start"] if len(values) - rise.end >= _FEWEST else None,
             is_gradual=median(during[:_FEWEST]) < 0.7 * median(during[-_FEWEST:]),
             mean_ahead=median(during),
+            queued_share=min(1, max(0, more_queued / (median(during) - before))),
             location=line.location if line else None,
             library=line.library if line else None,
         )
 
     def memory_growth(self) -> MemoryGrowth | None:
         levels, steps = [one["memory"] for one in self._stretches], round(self._steps[-1])
-        if not (rate := steady_growth(levels, self._steps)):
-            return None
-        ahead = _AHEAD * steps
-        return MemoryGrowth(
-            per_step=rate, steps_seen=steps, used=levels[-1], steps_ahead=ahead, is_length_known=False
-        )
+        for start in (0, len(levels) // 2):  # it may begin midway
+            rate = steady_growth(levels[start:], self._steps[start:])
+            # What is freed after each epoch rises too, but no higher than before.
+            if rate and levels[-1] - max(levels[: start + 1]) >= (levels[-1] - min(levels[start:])) / 2:
+                return MemoryGrowth(
+                    per_step=rate,
+                    # A pace that held for a part of the run must not be taken for more than was gained.
+                    steps_seen=min(steps, round((levels[-1] - min(levels)) / rate)),
+                    used=levels[-1],
+                    steps_ahead=_AHEAD * steps,
+                    is_length_known=False,
+                    was_traced=False,
+                )
+        return None
 
     def _descriptors(self) -> Descriptors | None:
         levels = [one["descriptors"] for one in self._stretches]

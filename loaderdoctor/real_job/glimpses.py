@@ -27,7 +27,14 @@ class Followed:
     levels: list[tuple[float, int, int]] = field(default_factory=list)  # time, own memory and descriptors
     private: list[tuple[float, int]] = field(default_factory=list)
     mask: list[int] | None = None
-    is_new: bool = False  # it began while the job was watched, so all its time counts
+    is_new: bool = False  # it began while the job was watched
+    start_method: str = "fork"
+    starting: float = 0  # seconds of the watch between its birth and its first sight as a worker
+
+    @property
+    def _counts_from_birth(self) -> bool:
+        """Before a spawned worker gets its name it imports the script, which is no fetch."""
+        return self.is_new and self.start_method == "fork"
 
     def _text(self, name: str) -> str:
         with open(f"/proc/{self.process.pid}/{name}", errors="replace") as file:
@@ -48,7 +55,7 @@ class Followed:
             for task in Path(f"/proc/{self.process.pid}/task").iterdir():
                 with contextlib.suppress(OSError):
                     cpu, queued, _ = (int(one) / 1e9 for one in (task / "schedstat").read_text().split())
-                    first = (cpu, queued) if is_first and not self.is_new else (0, 0)
+                    first = (cpu, queued) if is_first and not self._counts_from_birth else (0, 0)
                     self.threads.setdefault(int(task.name), [first, first])[1] = cpu, queued
                     self.names.setdefault(int(task.name), (task / "comm").read_text(errors="replace").strip())
             self.mask = self.process.cpu_affinity()
@@ -58,7 +65,7 @@ class Followed:
                     (now, memory.rss - memory.shared, len(os.listdir(f"/proc/{self.process.pid}/fd")))
                 )
             read = self.process.io_counters().read_chars
-            self.read = [self.read[0] if self.read else read * (not self.is_new), read]
+            self.read = [self.read[0] if self.read else read * (not self._counts_from_birth), read]
 
     def weigh(self, now: float) -> None:
         """Seldom: the kernel walks its page tables for this."""

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import time
 from pathlib import Path
 
 import psutil
@@ -39,6 +40,20 @@ def has_torch(process: psutil.Process) -> bool:
 
 def is_worker(process: psutil.Process) -> bool:
     return _read(process, "comm").strip() == WORKER_NAME.encode()
+
+
+def start_method_of(worker: psutil.Process, trainer: psutil.Process) -> str:
+    words = words_of(worker)
+    if words == words_of(trainer):
+        return "fork"
+    return "forkserver" if "forkserver" in " ".join(words) else "spawn" if words else "fork"
+
+
+def age_of(process: psutil.Process) -> float:
+    """By the clock since boot, as the time of boot itself is known only to a second."""
+    fields = _read(process, "stat").rpartition(b")")[2].split()
+    born = int(fields[19]) / os.sysconf("SC_CLK_TCK") if fields else None
+    return 0 if born is None else time.clock_gettime(time.CLOCK_BOOTTIME) - born
 
 
 def _is_a_rank(process: psutil.Process) -> bool:

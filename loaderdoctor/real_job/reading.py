@@ -15,6 +15,7 @@ from loaderdoctor.real_job.threads import (
     Frames,
     Stacks,
     before_the_loader,
+    is_in_a_fetch,
     is_in_a_loader,
     is_in_the_model,
     part_of,
@@ -63,6 +64,7 @@ class Reading:
         self._workers = [rank.workers[pid] for pid in sorted(at_work or rank.workers)]
         counts = [count for alive in rank.alive if (count := len(set(alive) & (at_work or set(alive))))]
         self.worker_count = median_high(counts) if counts else 0
+        self._mean_workers = sum(counts) / max(1, len(rank.alive))  # there are none between epochs
 
     def _spent(self, thread: int) -> tuple[float, float]:
         """In each second. Before Python 3.11 a stack does not tell its thread, so then all others count."""
@@ -116,7 +118,7 @@ class Reading:
         """By the loop's own thread, or by one that fetches ahead of it."""
         found = Split()
         for thread, stacks in self._threads.items():
-            loading = weight_of(stacks, is_in_a_loader) / max(1, stacks.total())
+            loading = weight_of(stacks, is_in_a_fetch) / max(1, stacks.total())
             if thread != self._thread:  # it may have lived for only a part of the time
                 loading *= min(1, stacks.total() / max(1, self._loop.total()))
             cpu, queued = self._spent(thread)
@@ -138,8 +140,8 @@ class Reading:
         busy = 1 - states["poll"] / max(1, states.total())
         every = sum((self._main[one.process.pid] for one in self._workers), Stacks())
         if every and states.total() == states["running"]:  # this kernel may hide where a thread waits
-            busy = weight_of(every, lambda frames: within_a_fetch(frames) is not None) / every.total()
-        return Split(cpu=cpu, queued=queued, blocked=max(0, busy * self.worker_count - cpu - queued))
+            busy = weight_of(every, is_in_a_fetch) / every.total()
+        return Split(cpu=cpu, queued=queued, blocked=max(0, busy * self._mean_workers - cpu - queued))
 
     def _process(self, followed: list[Followed], share: float) -> Process:
         """The mean of processes that may have followed each other."""
@@ -159,9 +161,14 @@ class Reading:
         )
 
     def _stacks(self) -> Iterator[tuple[Part, list[Frame], int]]:
-        for _, stack in self.rank.stacks:
-            if stack.pid in self._main and (frames := within_a_fetch(stack.frames)):
-                yield "collate" if "collate" in frames[0].function else "read", frames, stack.weight
+        fetches = [
+            (frames, stack.weight)
+            for _, stack in self.rank.stacks
+            if stack.pid in self._main and (frames := within_a_fetch(stack.frames))
+        ]
+        if sum(weight for _, weight in fetches) >= _FEWEST_SAMPLES:
+            for frames, weight in fetches:
+                yield "collate" if "collate" in frames[0].function else "read", frames, weight
         yield from (
             ("step", list(frames), weight)
             for frames, weight in self._loop.items()
@@ -171,6 +178,10 @@ class Reading:
     def baseline(self) -> Baseline:
         counts, samples = self._parts()
         second = Parts(**{name: count / counts.total() for name, count in counts.items()})
+        starting = sum(one.starting for one in self._workers) / max(1, self.worker_count) / self._seconds
+        # Spawned workers go on starting after `iter()` has returned.
+        in_the_wait = min(second.wait, max(0, starting - second.startup))
+        second.startup, second.wait = second.startup + in_the_wait, second.wait - in_the_wait
         wait, fetch, batches = second.wait_share, self._fetch(), max(1, round(self._seconds))
         margin = 2 * math.sqrt(max(wait * (1 - wait), 0.01) / max(1, samples))
         parts = Parts(**{name: value * batches for name, value in second})
@@ -183,6 +194,7 @@ class Reading:
             observed=parts,
             epoch=parts,
             horizon=Horizon(batches=batches, batches_known=False, epochs=1),
+            worker_starts=int(any(one.is_new for one in self._workers)),
             read=fetch,
             main=self._process([self._trainer], 1),
             workers=[worker.model_copy() for _ in range(self.worker_count)] if worker else [],
@@ -229,7 +241,7 @@ class Reading:
             settings={
                 "executor": "process" if self.worker_count else "inline",
                 "num_workers": self.worker_count,
-                "start_method": "fork",
+                "start_method": self._workers[0].start_method if self._workers else "fork",
                 "persistent_workers": False,
                 "prefetch_factor": 2,
             },

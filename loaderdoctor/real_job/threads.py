@@ -25,6 +25,10 @@ def before_the_loader(frames: Frames) -> Frames:
     return frames[: next((n for n, one in enumerate(frames) if one.file.endswith(_LOADER)), len(frames))]
 
 
+def is_in_a_fetch(frames: Frames) -> bool:
+    return within_a_fetch(frames) is not None
+
+
 def is_in_a_loader(frames: Frames) -> bool:
     return any(one.file.endswith(_LOADER) for one in frames)
 
@@ -40,6 +44,8 @@ def _trains(frames: Frames) -> bool:
 def part_of(frames: Frames) -> str:
     """Of the training thread's time."""
     calls = [one.function for one in frames if one.file.endswith(_LOADER)]
+    if "_shutdown_workers" in calls:
+        return "shutdown"
     if calls:
         return "startup" if calls[0] in ("__iter__", "_get_iterator") else "wait"
     return "wait" if any(_WAITS.search(one.file) for one in frames) else "step"

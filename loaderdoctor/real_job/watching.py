@@ -15,7 +15,7 @@ import psutil
 
 from loaderdoctor.measure.recording import Stack
 from loaderdoctor.real_job.glimpses import Followed
-from loaderdoctor.real_job.processes import workers_of
+from loaderdoctor.real_job.processes import age_of, start_method_of, workers_of
 from loaderdoctor.system import stacks
 from loaderdoctor.system.sampler import output_of, parse_line
 
@@ -146,7 +146,14 @@ def _count(rank: WatchedRank, now: float, is_first: bool, weighs: bool) -> None:
     rank.alive.append([one.pid for one in found])
     rank.trainer.count(now)
     for number, process in enumerate(found):
-        worker = rank.workers.setdefault(process.pid, Followed(process, is_new=not is_first))
+        if process.pid not in rank.workers:
+            method = start_method_of(process, rank.trainer.process)
+            # It was named at some time since the last count.
+            starting = 0 if method == "fork" else max(0, min(now, age_of(process)) - _COUNT_EVERY / 2)
+            rank.workers[process.pid] = Followed(
+                process, is_new=not is_first, start_method=method, starting=starting
+            )
+        worker = rank.workers[process.pid]
         worker.count(now)
         if weighs and number < _MOST_WEIGHED:
             worker.weigh(now)

@@ -20,6 +20,7 @@ class History(Record):
 
     periods: list[Period] = []
     is_running: bool = False
+    is_wait_hidden: bool = False  # another thread fetches ahead, and its hand-over was not seen
 
 
 class Growth(Record):

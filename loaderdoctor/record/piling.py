@@ -27,6 +27,7 @@ class MemoryGrowth(Record):
     steps_ahead: int  # for which it would go on, from the first
     is_length_known: bool = True
     location: Location | None = None  # of the loop
+    was_traced: bool = True  # the script's variables were counted, to find the keeper
     rank: int | None = None  # where every rank was watched, and this one grew fastest
 
 
@@ -63,6 +64,7 @@ class Slowdown(Record):
     began_at: int
     began_seconds: float | None = None  # into a monitored run
     ended_seconds: float | None = None
+    queued_share: float = 0  # of the rise, which went on queueing for a CPU
     is_gradual: bool
     mean_ahead: float  # over an epoch, or for "time" the run, if it goes on as it began
     keeper: Keeper | None = None

@@ -27,7 +27,9 @@ def load_result(path: Path) -> Result:
         with path.open("rb") as stream:
             content = stream.read(MAX_RESULT_BYTES + 1)
     except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}. Give the result.json of a sweep.") from None
+        raise UsageError(
+            f"Cannot read {path}: {error.strerror}. Give a run's folder or result.json."
+        ) from None
     if len(content) > MAX_RESULT_BYTES:
         raise _over_a_limit(path, "is over 50 MB")
     if excess := input_limits.excess_in_json_text(content):
@@ -37,7 +39,7 @@ def load_result(path: Path) -> Result:
     except RecursionError:
         raise _over_a_limit(path, input_limits.TOO_DEEP) from None
     except ValueError as error:
-        raise UsageError(f"{path} is not valid JSON ({error}). Give the result.json of a sweep.") from None
+        raise UsageError(f"{path} is not valid JSON ({error}). Give a run's folder or result.json.") from None
     version = stored.get("schema_version") if isinstance(stored, dict) else None
     if type(version) is not int or version < 1:
         raise UsageError(f"{path} is not a loaderdoctor result: it has no schema_version.")

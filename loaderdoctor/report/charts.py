@@ -120,7 +120,9 @@ def whole_run(result: Result) -> Bars | None:
 
 def time_bars(result: Result) -> list[Bar]:
     outside = result.from_outside
-    rows = [] if outside and result.verdict == "inconclusive" else before_and_after(result)
+    rows = (
+        [] if (outside or result.history) and result.verdict == "inconclusive" else before_and_after(result)
+    )
     longest = max((parts.total for _, parts in rows), default=1)
     return [
         Bar(

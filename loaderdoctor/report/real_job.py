@@ -23,6 +23,11 @@ def unmeasured(result: Result) -> str | None:
     if result.history is not None and result.baseline is None:
         yet = " yet" if result.history.is_running else ""
         return f"No DataLoader has given this job a batch{yet}. monitor follows no other kind of loop."
+    if result.history is not None and result.history.is_wait_hidden:
+        return (
+            "Not sure: another thread fetches this loop's batches, and monitor cannot time how it hands them "
+            "over. `loaderdoctor attach` shows where the loop's time goes."
+        )
     outside, baseline = result.from_outside, result.baseline
     if outside is None or baseline is None:
         return None
@@ -68,7 +73,7 @@ def how_it_was_seen(result: Result) -> str | None:
             f"Watched from outside for {duration(outside.seconds)}, reading {size(outside.bytes_read)} "
             f"a second.{wait}{'' if result.verdict == 'input-bound' else _outside_the_model(outside)}"
         )
-    if history is not None:
+    if history is not None and not history.is_wait_hidden:
         late = [one for one in history.periods if one.wait_share is not None][-_LATELY:]
         seconds = sum(one.seconds for one in late)
         share = sum((one.wait_share or 0) * one.seconds for one in late) / seconds
@@ -90,7 +95,7 @@ def how_it_was_seen(result: Result) -> str | None:
 
 def wait_over_time(result: Result) -> Plot | None:
     periods = result.history.periods if result.history else []
-    if len(periods) < 2:
+    if len(periods) < 2 or unmeasured(result):
         return None
     end = periods[-1].start + periods[-1].seconds
     unit, each = ("hours", 3600) if end > 18_000 else ("minutes", 60) if end > 300 else ("seconds", 1)
@@ -135,7 +140,7 @@ def history_tables(result: Result) -> list[Table]:
                 percent(
                     sum(share * seconds for share, seconds in timed) / sum(seconds for _, seconds in timed)
                 )
-                if timed
+                if timed and not unmeasured(result)
                 else "",
                 duration(sum(fetches) / len(fetches)) if fetches else "",
                 size(group[-1].memory),

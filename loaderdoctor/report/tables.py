@@ -20,8 +20,6 @@ from loaderdoctor.report import figures
 from loaderdoctor.report.table import Table as Table
 from loaderdoctor.report.wording import SAMPLED_PARTS
 
-_STOPPING = "Stopping workers"
-
 
 def _remark(result: Result, trial: Trial) -> str:
     if trial.status != "ok":
@@ -97,7 +95,7 @@ def time_account(baseline: Baseline, unit: str) -> Table:
         "startup": "Starting workers",
         "wait": "Waiting for results" if unit == "task" else "Waiting for batches",
         "step": "The step",
-        "shutdown": _STOPPING,
+        "shutdown": "Stopping workers",
     }
     epoch, seen = baseline.epoch, baseline.observed
     rows = [
@@ -227,7 +225,7 @@ def loaders(result: Result) -> Table:
         for loader in result.loaders
     ]
     said = figures.about_the_waits(result)
-    if len(rows) > 1:
+    if len(rows) > 1 and not result.history:
         said.append("Pick another with --loader and its number, dataset, variable name or file:line.")
     columns = ["#", "Dataset", "Built at", "Settings", "Waiting", "Pickle", ""]
     return Table("Loaders", columns, rows, {4, 5}, " ".join(said))
@@ -317,7 +315,7 @@ def _of_the_loop(result: Result, baseline: Baseline, loader: Loader) -> list[Tab
         return [ranks(result), fetch_account("In each second", seen), lines, processes(baseline)]
     account = time_account(baseline, loader.unit)
     if result.history:
-        account = replace(account, rows=[row for row in account.rows if row[0] != _STOPPING])
+        account = replace(account, rows=[]) if result.history.is_wait_hidden else account
         return [
             account,
             ranks(result),

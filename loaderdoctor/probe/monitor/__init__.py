@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import functools
 import os
+from _thread import get_ident
 from time import perf_counter
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..core.sharding import worker_info
 from .diary import Diary
 from .fetches import Fetches, name_of
 
-_LOOP = "_loaderdoctor_loop"
+_LOOP, _IS_STARTING = "_loaderdoctor_loop", "_loaderdoctor_is_starting"
 _monitor: Monitor | None = None
 
 
@@ -41,6 +42,7 @@ class Monitor:
         self.diary: Diary | None = None  # only in a process that iterates a loader
         self._fetches = Fetches(self._folder)
         self._depth = 0
+        self._in_a_loader: set[int] = set()  # threads
 
     def patch(self, owner: Any, name: str, hook: Function) -> None:
         original = getattr(owner, name)
@@ -65,20 +67,46 @@ class Monitor:
             return original(loader)
         diary = self.diary or self._begin()
         began = diary.before_call()
-        iterator = original(loader)
-        vars(iterator)[_LOOP] = diary.begin_pass(name_of(loader.dataset), loader, iterator, began)
+        iterator = self._call_the_loader(original, loader)
+        is_starting = _LOOP not in vars(iterator) and bool(getattr(iterator, "_workers", None))
+        loop = diary.begin_pass(name_of(loader.dataset), loader, iterator, began)
+        vars(iterator).update({_LOOP: loop, _IS_STARTING: is_starting})
+        if loop is not None and is_starting:
+            diary.note_workers_started(loop)
         return iterator
+
+    def _call_the_loader(self, original: Any, argument: Any) -> Any:
+        """It waits for queues of its own, which must not count twice."""
+        self._in_a_loader.add(get_ident())
+        try:
+            return original(argument)
+        finally:
+            self._in_a_loader.discard(get_ident())
 
     def next(self, original: Any, iterator: Any) -> Any:
         diary, loop = self.diary, getattr(iterator, _LOOP, None)
         if diary is None or loop is None:
-            return original(iterator)
+            return self._call_the_loader(original, iterator)
+        # Spawned workers import the script only after `iter()` has returned.
+        part = "startup" if vars(iterator).pop(_IS_STARTING, False) else "wait"
         began, batches = diary.before_call(), 0
         try:
-            batch, batches = original(iterator), 1
+            batch, batches = self._call_the_loader(original, iterator), 1
         finally:
-            diary.after_call(loop, "wait", began, batches)
+            has_stopped = not batches and getattr(iterator, "_shutdown", False)
+            diary.after_call(loop, "shutdown" if has_stopped else part, began, batches)
         return batch
+
+    def take(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        """Where a thread of the script's fetches ahead, the loop waits for a queue or a future."""
+        diary = self.diary
+        if diary is None or get_ident() in self._in_a_loader or (loop := diary.awaited_loop()) is None:
+            return original(*args, **kwargs)
+        began = diary.before_call()
+        try:
+            return original(*args, **kwargs)
+        finally:
+            diary.after_hand_over(loop, began)
 
     def fetch(self, original: Any, fetcher: Any, indices: Any) -> Any:
         self._depth += 1
@@ -117,6 +145,8 @@ def install(folder: str, imports: ImportWatch) -> None:
         torch.save = torch.serialization.save  # one object under both names, or it could not be pickled
 
     imports.after("torch", watch)
+    imports.after("queue", lambda own: monitor.patch(own.Queue, "get", monitor.take))
+    imports.after("concurrent.futures._base", lambda own: monitor.patch(own.Future, "result", monitor.take))
     imports.after(
         "torchdata.stateful_dataloader.stateful_dataloader",
         lambda own: monitor.patch(own.StatefulDataLoader, "__iter__", monitor.iterate),

@@ -13,10 +13,11 @@ from _thread import allocate_lock, get_ident
 from time import perf_counter, process_time
 from typing import Any, NamedTuple
 
+from ..core import clocks
 from ..core.sites import user_site
 from ..inspect import loaders
 from ..protocol import history
-from ..protocol.history import RECORD_SUFFIX, REPORTED, Counts, RankRecord, WatchedLoop
+from ..protocol.history import NO_GRAD, RECORD_SUFFIX, REPORTED, Counts, RankRecord, Stretch, WatchedLoop
 from .device import Call, DeviceWaits
 from .inbox import Letter, collect
 from .stretches import Stretches, new_stretch
@@ -52,6 +53,9 @@ class Diary:
         self._fed: set[str] = set()
         self._unasked: dict[str, Counts] = {}
         self._thread, self._lock, self._is_closed = get_ident(), allocate_lock(), False
+        self._queued = {self._thread: clocks.stamp().queued}
+        self._fetched_ahead: str | None = None  # the loop whose batches another thread last took
+        self._sees_hand_overs = False
         self._device = DeviceWaits(self._count_call)
         self._ranks = int(os.environ.get("RANK") or 0), int(os.environ.get("WORLD_SIZE") or 1)
 
@@ -71,6 +75,7 @@ class Diary:
                 length=None if loaders.is_stream(loader) else loaders.length(loader._index_sampler),
                 stream=loaders.is_stream(loader),
                 trains=False,
+                is_wait_hidden=False,
                 settings=_settings(loader, iterator),
                 iterated_at=site and (os.path.abspath(site["file"]), site["line"]),
             )
@@ -89,9 +94,32 @@ class Diary:
         counts[call.part] += idle
         counts["step"] += call.seconds - idle
 
+    def note_workers_started(self, name: str) -> None:
+        self._counts(name)["starts"] += 1
+
     def after_call(self, name: str, part: str, began: Began, batches: int) -> None:
-        now = perf_counter()
         self._counts(name)["batches"] += batches
+        if batches:
+            self._fed.add(name)
+        else:
+            self._fed.discard(name)
+        if get_ident() != self._thread:
+            self._fetched_ahead = name
+            self._loops[name]["is_wait_hidden"] = not self._sees_hand_overs
+            if self._sees_hand_overs:
+                return
+        self._pass_time(name, part, began, goes_on=bool(batches))
+
+    def awaited_loop(self) -> str | None:
+        """The one for which this thread waits, if it now waits for a queue or a future."""
+        return self._fetched_ahead if get_ident() == self._thread else None
+
+    def after_hand_over(self, name: str, began: Began) -> None:
+        self._sees_hand_overs, self._loops[name]["is_wait_hidden"] = True, False
+        self._pass_time(name, "wait", began, goes_on=True)
+
+    def _pass_time(self, name: str, part: str, began: Began, goes_on: bool) -> None:
+        now = perf_counter()
         if self._stepping is not None:
             self._counts(self._stepping)["step"] += max(0, began.time - self._returned)
         call = Call(name, part, now - max(began.time, self._returned))
@@ -99,11 +127,7 @@ class Diary:
             self._device.after_call(call, began.on_device)
         else:  # the loop does not stand still for another thread's call
             self._count_call(call, 0)
-        self._stepping, self._returned = name if batches else None, now
-        if batches:
-            self._fed.add(name)
-        else:
-            self._fed.discard(name)
+        self._stepping, self._returned = name if goes_on else None, now
         if now >= self._due and self._lock.acquire(blocking=False):
             try:
                 self._turn_the_page(now)
@@ -123,11 +147,14 @@ class Diary:
         self._piece["saving"] += seconds
 
     def add_fetches(self, letter: Letter) -> None:
-        if letter["loop"] in self._loops:
-            history.add_to(self._counts(letter["loop"]), letter["counts"])
+        """A spawned worker does not inherit whether gradients are on."""
+        plain = letter["loop"].removesuffix(NO_GRAD)
+        name = next((one for one in (letter["loop"], plain, plain + NO_GRAD) if one in self._loops), None)
+        if name is not None:
+            history.add_to(self._counts(name), letter["counts"])
             for frames, seconds in letter["stacks"]:
                 history.add_to(
-                    self._piece["stacks"], {f"{letter['loop']} {self._stretches.number_of(frames)}": seconds}
+                    self._piece["stacks"], {f"{name} {self._stretches.number_of(frames)}": seconds}
                 )
 
     def figures(self) -> dict[str, float]:
@@ -141,18 +168,27 @@ class Diary:
             self.add_fetches(letter)
         piece, self._piece, cpu = self._piece, new_stretch(now - self._began), process_time()
         piece["seconds"], piece["cpu"], self._cpu = now - self._began - piece["start"], cpu - self._cpu, cpu
-        with contextlib.suppress(OSError), open("/proc/self/statm") as file:
-            _, resident, shared, *_ = map(int, file.read().split())
-            piece["memory"], piece["descriptors"] = (
-                (resident - shared) * mmap.PAGESIZE,
-                len(os.listdir("/proc/self/fd")),
-            )
+        if get_ident() == self._thread:
+            queued = clocks.stamp().queued
+            piece["queued"] = (queued - self._queued.get(self._thread, queued)) / 1e9
+            self._queued = {self._thread: queued}
+        self._read_the_levels(piece)
         history.add_to(self._unasked, piece["loops"])
         self._stretches.add(piece)
         self._due = now + min(self._stretches.length, _LONGEST_GAP_SECONDS)
         if now >= self._write_due or self._is_closed:
             self._write()
             self._write_due = now + _OF_THE_TIME * (perf_counter() - now)
+
+    def _read_the_levels(self, piece: Stretch) -> None:
+        if self._is_closed and self._stretches.all:  # the script has let go of what it kept
+            last = self._stretches.all[-1]
+            piece["memory"], piece["descriptors"] = last["memory"], last["descriptors"]
+            return
+        with contextlib.suppress(OSError), open("/proc/self/statm") as file:
+            _, resident, shared, *_ = map(int, file.read().split())
+            piece["memory"] = (resident - shared) * mmap.PAGESIZE
+            piece["descriptors"] = len(os.listdir("/proc/self/fd"))
 
     def _write(self) -> None:
         distributed = sys.modules.get("torch.distributed")

@@ -12,7 +12,7 @@ from ..core import clocks
 from ..core.recorder import on_exit
 from ..core.sampling import sampled
 from ..inspect import loaders
-from ..protocol.history import Frames
+from ..protocol.history import NO_GRAD, Frames
 from ..protocol.marks import PROBE_FOLDER, is_user_file
 from .diary import Diary
 from .inbox import Letter, send
@@ -22,9 +22,10 @@ _FETCHER = "torch/utils/data/_utils/fetch.py"
 
 
 def name_of(dataset: Any) -> str:
-    """A worker can tell it too, from its own copy."""
-    is_stream = isinstance(dataset, sys.modules["torch"].utils.data.IterableDataset)
-    return f"{loaders.dataset_name(dataset)}:{'' if is_stream else loaders.length(dataset)}"
+    """A worker can tell it too, from its own copy. Evaluation often reads a dataset of the same class."""
+    torch = sys.modules["torch"]
+    length = "" if isinstance(dataset, torch.utils.data.IterableDataset) else loaders.length(dataset)
+    return f"{loaders.dataset_name(dataset)}:{length}" + NO_GRAD * (not torch.is_grad_enabled())
 
 
 class Fetches:
@@ -50,7 +51,8 @@ class Fetches:
         )
         if is_first:
             on_exit(self._send)
-        elif diary is not None:
+            letter.update({"counts": {"first_fetches": 1, "first_wall": wall}, "stacks": []})
+        if diary is not None:
             diary.add_fetches(letter)
         else:
             self._letters.append(letter)

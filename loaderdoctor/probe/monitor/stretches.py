@@ -12,7 +12,16 @@ FIRST_SECONDS = 1.0
 
 def new_stretch(start: float) -> Stretch:
     return Stretch(
-        start=start, seconds=0, loops={}, stacks={}, passes={}, saving=0, cpu=0, memory=0, descriptors=0
+        start=start,
+        seconds=0,
+        loops={},
+        stacks={},
+        passes={},
+        saving=0,
+        cpu=0,
+        queued=0,
+        memory=0,
+        descriptors=0,
     )
 
 

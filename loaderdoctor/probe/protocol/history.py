@@ -6,10 +6,14 @@ from typing import Any, TypedDict
 
 RECORD_FOLDER, RECORD_SUFFIX = "record", ".json"
 REPORTED = "reported"  # touched there, once the reports hold all the records
+NO_GRAD = ":no_grad"  # ends the name of a loop that began with gradients off
 Frames = list[tuple[str, int, str]]  # file, line and function, outermost first
-# For each loop: its batches, and its time in three parts. Then for the fetches that were timed: how many,
-# and their time on the clock, on a CPU and queueing for one.
-COUNTS = ("batches", "startup", "wait", "step", "fetches", "wall", "cpu", "queued")
+COUNTS = (
+    *("batches", "startup", "wait", "step", "shutdown"),  # of each loop. The last four are its time
+    "starts",  # of its workers
+    *("fetches", "wall", "cpu", "queued"),  # that were timed, and their time
+    *("first_fetches", "first_wall"),  # of new workers, which may open files and fill buffers
+)
 Counts = dict[str, float]
 
 
@@ -21,6 +25,7 @@ class Stretch(TypedDict):
     passes: dict[str, int]  # that began
     saving: float  # in torch.save
     cpu: float  # of the process
+    queued: float  # for a CPU, of the training thread
     memory: int
     descriptors: int
 
@@ -32,6 +37,7 @@ class WatchedLoop(TypedDict):
     length: int | None
     stream: bool
     trains: bool
+    is_wait_hidden: bool  # another thread takes its batches, and hands them over in a way that is not timed
     settings: dict[str, Any]
     iterated_at: tuple[str, int] | None
 
@@ -74,7 +80,7 @@ def figures(counts: dict[str, Counts], names: list[str]) -> dict[str, float]:
     for name in names:
         add_to(total, counts.get(name, {}))
     batches = counts.get(names[0], {}).get("batches", 0) if names else 0
-    wait = total.get("wait", 0) + total.get("startup", 0)
+    wait = sum(total.get(part, 0) for part in ("startup", "wait", "shutdown"))
     seconds = wait + total.get("step", 0)
     if not batches or seconds <= 0:
         return {}

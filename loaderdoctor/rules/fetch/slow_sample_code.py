@@ -25,8 +25,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         # Long tasks are what a pool is for, so they need a known cure to be worth a warning.
         severity="note" if model.loader.tasks and spot.cure is None else "warning",
         summary=f"{_subject(spot)} {percent(spot.share)} of each fetch",
-        detail=f"That is {duration(spot.share * model.fetch_wall)} of the {duration(model.fetch_wall)} a "
-        f"{model.loader.unit}.{_beneath(spot)}{spot.what_was_seen}",
+        detail=f"That is {duration(spot.share * model.fetch_wall)} of the {duration(model.fetch_wall)} "
+        f"that a {model.loader.unit} takes.{_beneath(spot)}{spot.what_was_seen}",
         fix=spot.fix,
         location=spot.location,
         saves_share=saves,

@@ -3,7 +3,7 @@ import re
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.piling import Slowdown
 from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
-from loaderdoctor.record.units import duration, fine_duration
+from loaderdoctor.record.units import duration, fine_duration, percent
 from loaderdoctor.rules.rule import ANY_STEP, WORKER_COUNTS, Rule
 
 EXPLANATION = """Loading gets dearer as the index rises, or as time passes.
@@ -13,6 +13,7 @@ start of a file makes late samples dear, also under a shuffle. A list that is se
 concatenated anew, makes each step dearer than the last. A rise does not count if the samples get larger
 too, or if the step would hide it. What begins after the first seconds needs `--skip-steps`, or
 `monitor`, which follows the whole run."""
+_MOSTLY = 0.5
 _SCANS = re.compile(r"islice|skiprows|readline|enumerate\(|\bnext\(|\.(skip|grab)\(|^for .+ in |OFFSET|gzip")
 _JOINS = re.compile(r"concat|\bcat\(|[vh]?stack\(|(np|numpy)\.append\(|= *([\w.]+) *\+ *\[")
 _SEARCHES = re.compile(r"\b(if|while|assert)\b((?!\bfor\b)[^:])*\bin\b|\.(index|count|remove)\([^)]")
@@ -33,18 +34,22 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             f" It began after {at} {found.began_at:,}, {duration(found.began_seconds)} into the run{until}."
         )
     line = f" The dearest line is `{found.location.source}`." if found.location else ""
+    place = found.location or model.loader.fetched_at or model.loader.iterated_at
+    if lacks_cpus := found.queued_share >= _MOSTLY:
+        line, place = f" Of that rise, {percent(found.queued_share)} went on queueing for a CPU.", None
+    is_over = found.part == "step" and found.ended_seconds is not None
     grown = f" {found.keeper.path} grows meanwhile." if found.keeper else ""
     how = {"index": "the higher its index", "time": "as the run goes on", "position": "as the epoch goes on"}
     return Finding(
         id=RULE.id,
-        severity="warning",
+        severity="note" if is_over or (lacks_cpus and found.ended_seconds) else "warning",
         summary=f"A {found.unit} takes longer {'to load ' * (found.part == 'fetch')}{how[found.grows_with]}",
         detail=(
             f"It took {fine_duration(found.before)} around {at} {found.before_at:,}, and "
             f"{fine_duration(found.after)} around {at} {found.after_at:,}.{began}{line}{grown}"
         ),
-        fix=_cure(found),
-        location=found.location or model.loader.fetched_at or model.loader.iterated_at,
+        fix="Look at what else used the machine's CPUs then." if lacks_cpus else _cure(found),
+        location=place,
         saves_share=saves,
         evidence={
             "grows_with": found.grows_with,

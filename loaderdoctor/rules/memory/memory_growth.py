@@ -21,7 +21,12 @@ _SEEN_IF_UNEXPLAINED = 200e6
 _MOSTLY = 0.5
 _OF_THE_USE = 0.1  # below which the growth is not why memory ran out
 _RAN_OUT = re.compile(r"MemoryError|out of memory|(can't|[Cc]annot) allocate memory|memory ran out")
+_A_DAY = 86_400
 _OPEN_ENDED = 5  # times the steps that are known
+_FIND_THE_KEEPER = (
+    "Look for a list, a sum or a cache that the loop adds to. `loaderdoctor profile` names the variable, "
+    "with --skip-steps if the growth begins late."
+)
 
 
 def check(model: Model, trials: list[Trial]) -> Finding | None:
@@ -35,7 +40,9 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     if keeper is None:
         if found.per_step * found.steps_seen < _SEEN_IF_UNEXPLAINED:
             return None
-        is_serious = runs_out
+        # A real run's length is not known, and its growth was seen for longer than a trial's.
+        is_near = not found.was_traced and to_limit is not None and to_limit * model.period < _A_DAY
+        is_serious = runs_out or is_near
     else:
         may_reach = total * (1 if found.is_length_known or not _is_a_mistake(keeper) else _OPEN_ENDED)
         is_serious = runs_out or may_reach >= min(_bearable(keeper), _OF_THE_ROOM * (room or float("inf")))
@@ -94,7 +101,7 @@ def _finding(found: MemoryGrowth, severity: Severity, detail: str, to_limit: int
         + ("" if found.rank is None else f" in rank {found.rank}")
         + (f": {keeper.path} {_deed(keeper)}" if keeper else ""),
         detail=detail,
-        fix=_cure(keeper),
+        fix=_cure(keeper) if found.was_traced else _FIND_THE_KEEPER,
         location=(keeper and keeper.location) or found.location,
         evidence={
             "bytes_per_step": found.per_step,
@@ -127,8 +134,9 @@ def _deed(keeper: Keeper) -> str:
 def _detail(found: MemoryGrowth, to_limit: int | None, runs_out: bool) -> str:
     span = "a pass" if found.ends_with_the_pass else "the run" if found.is_length_known else ""
     steps = plural(found.steps_ahead, "step")
+    seen = "was watched" if found.was_traced else "grew"
     text = (
-        f"It was watched for {plural(found.steps_seen, 'step')}. At that pace it comes to "
+        f"It {seen} for {plural(found.steps_seen, 'step')}. At that pace it comes to "
         f"{size(found.per_step * found.steps_ahead)} in {f'the {steps} of {span}' if span else steps}"
     )
     if to_limit is None:

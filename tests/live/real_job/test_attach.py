@@ -33,7 +33,7 @@ def test_a_job_is_found_from_any_process_and_diagnosed_until_it_hangs(project, m
         assert job.stdout.readline() == b"running\n"
         worker = psutil.Process(job.pid).children()[0].pid
         assert job.pid in [one.pid for one in processes.likely_jobs()]
-        done = project.cli("attach", str(worker), "--duration", "3", "--json", "--out", "../out")
+        done = project.cli("attach", str(worker), "--duration", "3s", "--json", "--out", "../out")
         result = json.loads(done.stdout)
         assert (
             result["from_outside"]["pid"] == job.pid and result["loaders"][0]["settings"]["num_workers"] == 2

@@ -27,7 +27,7 @@ TRAINS = """
             model(batch).sum().backward()
             model.weight.data -= 0.01 * model.weight.grad
         with torch.no_grad():
-            for batch in DataLoader(Rows(8), 4): model(batch)
+            for batch in DataLoader(Rows(120), 60): model(batch)
         torch.save(model.state_dict(), "model.pt")
         with open("../figures", "a") as log: print(loaderdoctor.loading_figures().get("batches"), file=log)
     print(model.weight.tolist(), random.random())
@@ -49,6 +49,7 @@ def test_a_monitored_run_is_the_scripts_own_and_leaves_its_record(project):
     marks = {mark for period in result["history"]["periods"] for mark in period["marks"]}
     assert marks == {"epoch", "evaluation", "checkpoint"} and not result["history"]["is_running"]
     assert result["verdict"] == "input-bound" and result["baseline"]["read"]["blocked"] > 0
+    assert result["baseline"]["worker_starts"] == 2 and result["baseline"]["observed"]["shutdown"] > 0
     entries = [json.loads(line) for line in Path("../wait.jsonl").read_text().splitlines()]
     assert sum(one["batches"] for one in entries) == entries[-1]["step"] == 60
     assert EventAccumulator("../board").Reload().Scalars("loading/wait_share")[-1].step == 60
@@ -134,3 +135,24 @@ def test_the_compiler_leaves_the_hooks_alone(project):
     """)
     done = project.cli("monitor", "--out", "../out", "train.py")
     assert done.stdout == "True False\n" and "Dynamo does not know" not in done.stderr
+
+
+@pytest.mark.parametrize(("kind", "verdict"), [("Queue", "input-bound"), ("SimpleQueue", "inconclusive")])
+def test_a_loop_that_starves_behind_its_own_thread_is_never_called_healthy(project, kind, verdict):
+    project.write(f"""
+        import queue, threading
+        class Rows(Dataset):
+            def __len__(self): return 20
+            def __getitem__(self, index):
+                time.sleep(0.05)
+                return index
+        ready, weight = queue.{kind}(), torch.ones(1, requires_grad=True)
+        def fill():
+            for batch in DataLoader(Rows()): ready.put(batch)
+            ready.put(None)
+        threading.Thread(target=fill).start()
+        while (batch := ready.get()) is not None: (weight * batch).sum().backward()
+    """)
+    assert project.cli("monitor", "--out", "../out", "train.py").returncode == 0
+    result = json.loads(project.cli("report", "--json", "../out").stdout)
+    assert (result["verdict"], result["baseline"]["batches_seen"]) == (verdict, 20)

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from loaderdoctor import rules
 from loaderdoctor.measure.recording import Frame, Stack
 from loaderdoctor.real_job.glimpses import Followed
 from loaderdoctor.real_job.reading import Reading, with_the_lost
@@ -86,3 +87,17 @@ def test_the_report_gives_no_figure_for_a_batch_or_a_setting_that_was_not_seen()
     page = pages.markdown_report(result)
     assert "| Reading samples | 600 ms |" in page and "| 0 | 60% | 600 ms |" in page
     assert not [words for words in ("A batch", "batcheses", "projected", "fork", "- \n") if words in page]
+
+
+def test_a_wait_for_spawned_workers_is_their_start_and_one_sample_names_no_line():
+    collating = Stack(WORKER, (SCRIPT, FETCH[1], Frame(f"{LIBRARY}/collate.py", 1, "default_collate")), 1)
+    loop = [Stack(MAIN, (SCRIPT, FETCH[0]), 240), Stack(MAIN, (SCRIPT, STEP), 160)]
+    worker = followed(WORKER, {WORKER: 0.02}, {"poll": 150, "running": 5})
+    worker.is_new, worker.start_method, worker.starting = True, "spawn", 5.8
+    alive, stacks = [[]] * 12 + [[WORKER]] * 8, [(one.pid, one) for one in (*loop, collating)]
+    seen = Reading(
+        WatchedRank(followed(MAIN, {MAIN: 0.1}), {WORKER: worker}, alive, stacks), SECONDS, lambda *_: ""
+    )
+    result = Result(verdict="input-bound", loaders=[seen.loader()], baseline=seen.baseline())
+    (finding,) = rules.find(result)
+    assert finding.id == "worker-restart" and "by spawn and stopping took 5.8 s" in finding.detail

@@ -10,6 +10,7 @@ from loaderdoctor.errors import UsageError
 from loaderdoctor.job.merge import merge
 from loaderdoctor.measure.history import find_rise
 from loaderdoctor.probe.monitor.stretches import MOST_STRETCHES, Stretches, new_stretch
+from loaderdoctor.probe.protocol.history import COUNTS
 from loaderdoctor.real_job.records import bring_up_to_date
 from loaderdoctor.record.result import Machine, Result
 from loaderdoctor.report import pages
@@ -24,13 +25,18 @@ def record(fetch=lambda _: 0.001, memory=lambda _: 10**8, seconds=60, rank=0, wo
     for second in range(seconds):
         piece, each = new_stretch(second), fetch(second)
         batches = 1 / (0.02 + each)
-        counts = {"batches": batches, "startup": 0, "wait": each * batches, "step": 0.02 * batches}
+        counts = {
+            **dict.fromkeys(COUNTS, 0),
+            "batches": batches,
+            "wait": each * batches,
+            "step": 0.02 * batches,
+        }
         piece["loops"]["train"] = {**counts, "fetches": 5, "wall": 5 * each, "cpu": 0, "queued": 0}
         line = 9 if each > 0.01 else 4
         piece["stacks"] = {f"train {stretches.number_of([('data.py', line, 'read')])}": 5 * each}
         piece.update(seconds=1, memory=memory(second), passes={"train": int(second % 20 == 0)})
         stretches.add(piece)
-    loops = {"train": {**LOOP, "settings": SETTINGS, "iterated_at": None}}
+    loops = {"train": {**LOOP, "settings": SETTINGS, "iterated_at": None, "is_wait_hidden": False}}
     own = {"pid": rank, "rank": rank, "world_size": world_size, "has_ended": True, "open_files_limit": 1024}
     return {
         **own,
@@ -75,6 +81,7 @@ def test_noise_and_a_warm_up_are_no_slowdown():
     ("memory", "found"),
     [
         (lambda second: 10**8 + second * 10**7, ["memory-growth"]),
+        (lambda second: 10**8 + max(0, second - 35) * 10**7, ["memory-growth"]),
         (lambda second: 10**8 + min(second, 20) * 3 * 10**7, []),
         (lambda second: 10**8 + second % 20 * 3 * 10**7, []),
     ],
@@ -120,4 +127,48 @@ def test_memory_that_grows_in_a_rank_that_does_not_wait_is_named_on_any_machine(
 def test_the_report_gives_no_figure_for_what_monitor_does_not_measure():
     page = pages.markdown_report(result_of(record()))
     assert "| Reading and collating | 1.0 ms |" in page
-    assert not [name for name in ("Stopping workers", "| Collating", "Threads queueing") if name in page]
+    assert not [name for name in ("| Collating", "Threads queueing") if name in page]
+
+
+def changed(change, **options):
+    """The record, after `change(second, stretch, its counts)`."""
+    found = record(**options)
+    for second, stretch in enumerate(found["stretches"]):
+        change(second, stretch, stretch["loops"]["train"])
+    return found
+
+
+@pytest.mark.parametrize(
+    ("until", "queued", "expected"),
+    [(60, 0, ("warning", False)), (45, 0, ("note", False)), (60, 0.5, ("warning", True))],
+)
+def test_a_slower_step_is_put_down_to_the_cpus_where_it_queued_for_them(until, queued, expected):
+    def slow_down(second, stretch, counts):
+        if 30 <= second < until:
+            counts["batches"], stretch["queued"] = counts["batches"] / 2, queued
+
+    (finding,) = result_of(changed(slow_down)).findings
+    assert (finding.severity, "queueing for a CPU" in finding.detail) == expected
+
+
+def test_a_few_slow_steps_are_no_slowdown():
+    def few_steps(second, _, counts):
+        counts["batches"] = 0.4 if second < 30 else 0.2
+
+    assert result_of(changed(few_steps)).findings == []
+
+
+@pytest.mark.parametrize(("first_fetch", "found"), [(0.001, ["worker-restart"]), (5, [])])
+def test_the_wait_for_new_workers_is_start_up_unless_their_first_fetch_took_it(first_fetch, found):
+    def restart(second, _, counts):
+        if second % 20 == 0:
+            counts.update(startup=5, starts=1, first_fetches=1, first_wall=first_fetch)
+
+    restarting = changed(restart)
+    restarting["loops"]["train"]["settings"] = {**SETTINGS, "executor": "process", "num_workers": 1}
+    assert [one.id for one in result_of(restarting).findings] == found
+
+
+def test_memory_that_would_run_out_within_a_day_is_a_warning():
+    (finding,) = result_of(record(memory=lambda second: 10**8 + second * 4 * 10**6)).findings
+    assert finding.severity == "warning" and "loaderdoctor profile" in finding.fix

@@ -213,6 +213,8 @@ class RankHistory:
             ended_seconds=self._stretches[last + 1]["start"] if len(values) - rise.end >= _FEWEST else None,
             is_gradual=median(during[:_FEWEST]) < 0.7 * median(during[-_FEWEST:]),
             mean_ahead=median(during),
+            time_share=sum(one["seconds"] for one in self._stretches[first : last + 1])
+            / sum(one["seconds"] for one in self._stretches),
             queued_share=min(1, max(0, more_queued / (median(during) - before))),
             location=line.location if line else None,
             library=line.library if line else None,

@@ -64,6 +64,7 @@ class Slowdown(Record):
     began_at: int
     began_seconds: float | None = None  # into a monitored run
     ended_seconds: float | None = None
+    time_share: float = 1  # of a monitored run, for which it lasted
     queued_share: float = 0  # of the rise, which went on queueing for a CPU
     is_gradual: bool
     mean_ahead: float  # over an epoch, or for "time" the run, if it goes on as it began

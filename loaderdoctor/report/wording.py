@@ -130,6 +130,11 @@ def main_findings(result: Result) -> list[Finding]:
     return [] if result.verification else [one for one in result.findings if one.severity != "note"]
 
 
+def lead_in(finding: Finding) -> str:
+    """A danger such as a leak comes first, and yet is not why the loop waits."""
+    return "Wrong" if finding.severity == "error" else "Why" if finding.saves_share else "Beware"
+
+
 def timelines(result: Result) -> list[tuple[str, Timeline]]:
     found: dict[str, Baseline | Recommendation | None] = {
         "As it is": result.baseline,

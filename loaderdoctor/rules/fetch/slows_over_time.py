@@ -50,7 +50,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         ),
         fix="Look at what else used the machine's CPUs then." if lacks_cpus else _cure(found),
         location=place,
-        saves_share=saves,
+        saves_share=saves * found.time_share,
         evidence={
             "grows_with": found.grows_with,
             "began_at": found.began_at,

@@ -59,6 +59,7 @@ def test_a_slowdown_gets_its_time_and_its_line_and_the_report_draws_it():
     first = result.findings[0]
     assert (first.id, first.location.line, first.evidence["began_seconds"]) == ("slows-over-time", 9, 30)
     assert "was over after 45" in first.detail
+    assert first.saves_share == pytest.approx(15 / 60 * (1 - 0.021 / 0.07), abs=0.01)
     assert "The wait over time" in pages.html_report(result) and "## Over time" in pages.markdown_report(
         result
     )
@@ -172,3 +173,8 @@ def test_the_wait_for_new_workers_is_start_up_unless_their_first_fetch_took_it(f
 def test_memory_that_would_run_out_within_a_day_is_a_warning():
     (finding,) = result_of(record(memory=lambda second: 10**8 + second * 4 * 10**6)).findings
     assert finding.severity == "warning" and "loaderdoctor profile" in finding.fix
+
+
+def test_a_leak_is_not_given_as_the_reason_for_a_wait():
+    result = result_of(record(lambda _: 0.05, memory=lambda second: 10**8 + second * 10**7))
+    assert "Beware: Memory grows" in pages.markdown_report(result)

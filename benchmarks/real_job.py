@@ -14,7 +14,7 @@ from probe_cost import figures
 
 SCRIPT = Path(__file__).parent.absolute() / "rivals" / "steady_steps.py"
 LOADERDOCTOR = [sys.executable, "-m", "loaderdoctor"]
-ROUNDS, STEPS, STEP = 3, 1200, 0.01
+ROUNDS, STEPS, STEP = 5, 1200, 0.01
 LONG_RUN = 1_000_000
 
 

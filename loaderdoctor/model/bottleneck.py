@@ -259,6 +259,8 @@ class Model:
             # Even ready batches take a moment to arrive, and longer when a hypervisor holds the CPUs back.
             # No setting cures that much of the wait, so it does not count.
             cost -= min(self.starved_share, self.baseline.stolen_share + WORTH_A_WARNING)
+            if not self.loader.counts_batches and self.baseline.wait_interval:  # it is from few samples
+                cost -= self.baseline.wait_share - self.baseline.wait_interval[0]
         return cost >= WORTH_A_WARNING
 
     @property

@@ -24,7 +24,7 @@ from .stretches import Stretches, new_stretch
 
 _MOST_LOOPS = 16
 _LONGEST_GAP_SECONDS = 10
-_OF_THE_TIME = 400  # a write may take one part in this many, on a slow file system too
+_OF_THE_TIME = 1000  # a write may take one part in this many, on a slow file system too
 _PATIENCE_SECONDS = 5
 
 

@@ -18,6 +18,8 @@ from .diary import Diary
 from .inbox import Letter, send
 
 _TIME_EVERY, _SAMPLE_EVERY, _SEND_EVERY = 0.2, 0.01, 0.5
+_WORTH_A_LINE = 0.05  # of the time
+_Stacks = dict[tuple[tuple[str, int, str], ...], float]
 _FETCHER = "torch/utils/data/_utils/fetch.py"
 
 
@@ -33,17 +35,24 @@ class Fetches:
         self._folder = folder
         self._due = self._send_due = 0.0
         self._letters: list[Letter] = []
+        self._since_timed = 0  # fetches
+        self._takes_time = True
 
     def is_due(self) -> bool:
+        self._since_timed += 1
         return perf_counter() >= self._due
 
     @contextlib.contextmanager
     def timed(self, dataset: Any, diary: Diary | None) -> Iterator[None]:
         is_first = not self._due  # it may open files and import modules
-        with _sampled() as stacks:
+        # Starting the sampling thread costs more than all the other hooks together.
+        no_stacks: contextlib.nullcontext[_Stacks] = contextlib.nullcontext({})
+        with _sampled() if self._takes_time else no_stacks as stacks:
             began = clocks.stamp()
             yield
             wall, cpu, queued = (one / 1e9 for one in clocks.stamp().since(began))
+        self._takes_time = is_first or wall * self._since_timed >= _WORTH_A_LINE * _TIME_EVERY
+        self._since_timed = 0
         self._due = perf_counter() + (0 if is_first else _TIME_EVERY)
         counts = {"fetches": 1, "wall": wall, "cpu": cpu, "queued": queued}
         letter = Letter(
@@ -65,9 +74,9 @@ class Fetches:
 
 
 @contextlib.contextmanager
-def _sampled() -> Iterator[dict[tuple[tuple[str, int, str], ...], float]]:
+def _sampled() -> Iterator[_Stacks]:
     """The time at each stack. A call that holds the interpreter lock lets a sample come late."""
-    stacks: dict[tuple[tuple[str, int, str], ...], float] = {}
+    stacks: _Stacks = {}
     last = perf_counter()
 
     def look(frame: Any) -> None:

@@ -7,11 +7,12 @@ import pytest
 
 from loaderdoctor import rules
 from loaderdoctor.measure.recording import Frame, Stack
+from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.real_job.glimpses import Followed
 from loaderdoctor.real_job.reading import Reading, with_the_lost
 from loaderdoctor.real_job.watching import WatchedRank
 from loaderdoctor.record.history import FromOutside
-from loaderdoctor.record.result import Rank, Result
+from loaderdoctor.record.result import Machine, Rank, Result
 from loaderdoctor.report import pages
 
 MAIN, OTHER, WORKER, SECONDS = 10, 11, 20, 10
@@ -101,3 +102,12 @@ def test_a_wait_for_spawned_workers_is_their_start_and_one_sample_names_no_line(
     result = Result(verdict="input-bound", loaders=[seen.loader()], baseline=seen.baseline())
     (finding,) = rules.find(result)
     assert finding.id == "worker-restart" and "by spawn and stopping took 5.8 s" in finding.detail
+
+
+@pytest.mark.parametrize(("waiting", "verdict"), [(44, "compute-bound"), (80, "input-bound")])
+def test_taking_batches_from_idle_workers_counts_only_beyond_the_noise_of_sampling(waiting, verdict):
+    loop = [Stack(MAIN, (SCRIPT, FETCH[0]), waiting), Stack(MAIN, (SCRIPT, STEP), 400 - waiting)]
+    workers = {WORKER: followed(WORKER, {WORKER: 0.02}, {"poll": 390, "running": 10})}
+    rank = WatchedRank(followed(MAIN, {MAIN: 0.1}), workers, [[WORKER]], [(MAIN, one) for one in loop])
+    seen = Reading(rank, SECONDS, lambda *_: "")
+    assert Model(Machine(), seen.loader(), seen.baseline()).verdict == verdict

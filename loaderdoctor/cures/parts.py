@@ -124,8 +124,10 @@ def parts_of(survey: Survey) -> list[Part]:
 
 
 def _stretches(survey: Survey, function: ast.FunctionDef) -> Iterator[Sequence[Code]]:
+    # A call whose value is thrown away, such as a sleep, has nothing to keep.
+    unused = {one.value for one in ast.walk(function) if isinstance(one, ast.Expr)}
     for node in ast.walk(function):
-        if isinstance(node, _EXPRESSIONS) and survey.runs(node):
+        if isinstance(node, _EXPRESSIONS) and survey.runs(node) and node not in unused:
             yield [node]
         for block in (getattr(node, "body", None), getattr(node, "orelse", None)):
             if isinstance(block, list) and _has_lines_of_its_own(block, node):

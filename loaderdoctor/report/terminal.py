@@ -26,6 +26,7 @@ class _Length(NamedTuple):
     findings: int
     in_full: int = 0  # of those
     explains: bool = False  # the change, in plain words
+    names_a_cure: bool = False  # that was left out, beside the advice
     all_notes: bool = True
     diff_places: bool = True
     says_how_sure: bool = True
@@ -33,7 +34,11 @@ class _Length(NamedTuple):
 
 
 _LESS_AND_LESS = [
-    *(_Length(told, in_full, explains=True) for told, in_full in ((3, 3), (3, 1), (2, 1), (2, 0))),
+    *(
+        _Length(told, in_full, explains=True, names_a_cure=True)
+        for told, in_full in ((3, 3), (3, 1), (2, 1), (2, 0))
+    ),
+    _Length(2, explains=True),
     _Length(2),
     _Length(1),
     _Length(1, all_notes=False),
@@ -121,7 +126,7 @@ def _show_answer(console: Console, result: Result, length: _Length) -> None:
         if finding.severity == "error" or not result.recommendation:
             say(console, f"{wording.fix_label(result, finding)} {_unsaid(result, finding.fix)}", indent=3)
     _show_advice(console, result, length)
-    if not (result.recommendation and result.recommendation.cures):
+    if not result.recommendation or (length.names_a_cure and not result.recommendation.cures):
         for line in cures.left_out(result)[:1]:
             say(console, line, "dim")
     notes = wording.notes(result)

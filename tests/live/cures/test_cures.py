@@ -140,6 +140,10 @@ def test_a_look_alike_keeps_its_data(form):
     every_safe_cure_keeps_the_data(Bench(LOOK_ALIKES[form]))
 
 
+def test_a_call_whose_value_is_not_used_is_no_candidate():
+    assert not Bench(dataset("time.sleep(0.002)\nreturn index", PATHS, PHOTOS)).reasons("hoist")
+
+
 def test_a_file_that_changes_is_cured_with_care():
     bench = Bench(LOOK_ALIKES["a table that is written between epochs"])
     cured = bench.cured_with("hoist", 'os.path.getmtime("table.npz")')

@@ -222,6 +222,8 @@ class Figures:
             is_in_the_margin = limit < estimate.bound(0.1) < estimate.bound(0.9) < limit + margin
             item.needs_more_runs = self.can_tighten and not is_in_the_margin
             unclear = f"not clearly over or under {self.threshold:.0%}"
+            if estimate.bound(0.05) > limit + margin:
+                unclear = f"probably over {self.threshold:.0%}, but from too few runs to be sure"
             item.message = f"{item.name} changed by {item.change}, which is {unclear}."
             item.message += "" if item.needs_more_runs else CLOSER_LOOK
 

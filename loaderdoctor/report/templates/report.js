@@ -35,10 +35,11 @@ for (const hunk of document.querySelectorAll(".hunk")) {
 }
 
 function labelTimesInView(timeline, view) {
-  const labelWidth = 70;
+  const labelWidth = 60;
   const secondsAPixel = timeline.dataset.seconds / view.scrollWidth;
   const exponent = Math.floor(Math.log10(labelWidth * secondsAPixel));
-  const step = [1, 2, 5, 10].map((factor) => factor * 10 ** exponent).find((one) => one >= labelWidth * secondsAPixel);
+  // No factor is over twice the one before, so that a phone shows two labels.
+  const step = [1, 2, 4, 5, 10].map((factor) => factor * 10 ** exponent).find((one) => one >= labelWidth * secondsAPixel);
   const [start, end] = [view.scrollLeft, view.scrollLeft + view.clientWidth].map((pixel) => pixel * secondsAPixel);
   const labels = [];
   for (let number = Math.floor(start / step); number * step < end; number++) {

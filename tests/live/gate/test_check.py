@@ -120,7 +120,9 @@ def test_zipped_and_validation_loaders_are_compared_on_the_same_samples(reposito
     result = repository.measure("check", "--against", "HEAD", "train.py", status=1)
     failed = {item["name"] for item in result["check"]["items"] if item["outcome"] == "regression"}
     assert "second: Loading a sample" in failed
-    assert ("val: Loading a sample" in failed) == (result["guard"]["level"] == "kernel")
+    # The check ends at its first sure regression, which need not be this one.
+    dearer = {item["name"] for item in result["check"]["items"] if (item["ratio"] or 0) > 2}
+    assert ("val: Loading a sample" in dearer) == (result["guard"]["level"] == "kernel")
     sides = result["check"]["earlier_runs"], result["runs"]
     old, new = ([run["heads"][0]["batch_bytes"] for run in side[1:]] for side in sides)
     assert old == new and old[0] != old[1]

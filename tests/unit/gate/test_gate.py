@@ -74,6 +74,15 @@ def test_what_counts_as_a_regression(figures, failing):
     assert outcomes(measured(**figures)) == dict.fromkeys(failing, "regression")
 
 
+def test_a_large_rise_from_few_runs_is_not_said_to_be_near_the_threshold():
+    old, new = measured(), measured()
+    old.runs = old.runs[:2]
+    new.runs = [Run(**{**USUAL, "cpu": cpu}) for cpu in (0.03, 0.036)]
+    check = verdict.judge("train", old, new, Budgets(), 0.1, True)
+    (item,) = (one for one in check.items if one.name == FETCH)
+    assert item.outcome == "inconclusive" and "probably over 10%" in item.message
+
+
 def test_a_cpu_that_changes_speed_within_a_run_is_scaled_out():
     slow, fast, sampled = [1, 2000, 10, 2000], [2, 1000, 10, 1000], [6e9, 9000, 10, 9000]
     model = Model.of(measured())

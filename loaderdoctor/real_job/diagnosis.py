@@ -23,7 +23,7 @@ from loaderdoctor.record.history import FromOutside
 from loaderdoctor.record.result import WORTH_A_WARNING, Failure, Machine, Narrowing, Rank, Result
 from loaderdoctor.record.units import duration
 from loaderdoctor.system.cgroups import Cgroups
-from loaderdoctor.system.machine import describe_machine
+from loaderdoctor.system.machine import describe_machine, stolen_seconds
 
 _UNKNOWN = (
     "From outside, batches cannot be counted and no data can be seen, so nothing was checked for "
@@ -74,7 +74,9 @@ class Job:
             self._cgroups.throttling(),
             secrets.known_secrets(self.words, {**os.environ, **self._variables}),
         )
+        stolen_before = stolen_seconds()
         watched = watch(self.trainers, seconds)
+        stolen = (stolen_seconds() - stolen_before) / max(1, watched.seconds)
         after = self._cgroups.throttling()
 
         def source_of(file: str, line: int) -> str:
@@ -84,6 +86,7 @@ class Job:
         baselines = [one.baseline() for one in readings]
         reading, baseline = max(zip(readings, baselines, strict=True), key=lambda pair: pair[1].wait_share)
         baseline.ranks = len(readings)
+        baseline.stolen_share = min(1, stolen * min(2, 1 + reading.worker_count))
         baseline.world_size = max(len(readings), int(self._variables.get("WORLD_SIZE") or 1))
         baseline.per_rank = [
             Rank(

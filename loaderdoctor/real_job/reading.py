@@ -31,6 +31,7 @@ from loaderdoctor.record.inside import Part
 from loaderdoctor.record.result import WORTH_A_WARNING, Baseline, Horizon, Loader, Parts, Process, Split
 
 _FEWEST_SAMPLES, _MOST_LINES = 20, 10
+_OFTEN_RUNS = 0.25  # of the time
 _BUSY, _STILL = 0.02, 0.003  # CPUs
 
 
@@ -39,6 +40,8 @@ def with_the_lost(seen: Stacks, expected: float, running: float) -> Stacks:
 
     So each different stack gets an equal part of them. `running` is the share of the time that can lose any.
     """
+    if running < _OFTEN_RUNS:  # then most of those that are missing fell before or after the sampling
+        return seen
     lost = max(0, min(expected - seen.total(), running * expected))
     return Counter({frames: count + round(lost / len(seen)) for frames, count in seen.items()})
 

@@ -77,7 +77,7 @@ def test_samples_that_busy_python_loses_are_not_given_to_a_sleep():
     seen = Counter({"asleep": 40, **dict.fromkeys(range(20), 2)})
     whole = with_the_lost(seen, expected=600, running=0.93)
     assert whole["asleep"] / whole.total() < 0.12
-    assert with_the_lost(seen, expected=600, running=0) == seen
+    assert with_the_lost(seen, expected=600, running=0.1) == seen
 
 
 def test_the_report_gives_no_figure_for_a_batch_or_a_setting_that_was_not_seen():

@@ -103,9 +103,10 @@ class Diary:
             self._fed.add(name)
         else:
             self._fed.discard(name)
-        if get_ident() != self._thread:
+        is_ahead = get_ident() != self._thread
+        self._loops[name]["is_wait_hidden"] = is_ahead and not self._sees_hand_overs
+        if is_ahead:
             self._fetched_ahead = name
-            self._loops[name]["is_wait_hidden"] = not self._sees_hand_overs
             if self._sees_hand_overs:
                 return
         self._pass_time(name, part, began, goes_on=bool(batches))

@@ -25,7 +25,7 @@ fixed = [build(60) for _ in range(4)] if FORM in ("side_by_side", "in_evaluation
 for epoch in range(12):
     loader = fixed[epoch % 4 * (FORM == "side_by_side")] if fixed else build(10**4 if "long" in FORM else 60)
     batches = iter(loader)
-    for numbers in itertools.islice(batches, 40 if FORM == "kept_iterators" else None):
+    for numbers in itertools.islice(batches, 15 if FORM == "kept_iterators" else None):
         model(numbers.float()).sum().backward()
         time.sleep(0.05)
     if FORM == "in_evaluation":

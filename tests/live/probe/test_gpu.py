@@ -89,7 +89,9 @@ def test_the_wait_is_the_devices_idle_time_and_findings_name_the_measured_line(
     measured, (idle,) = result["baseline"]["wait_share"], device.idle_shares()
     device.record(what, f"{measured:.1%}", f"{idle:.1%}")
     assert result["baseline"]["clock"] == "cuda"
-    assert measured == pytest.approx(idle, abs=TOLERANCE)
+    # The simulated device is a thread, which stands still too while a hypervisor holds the CPUs back.
+    stolen = 0 if device.is_real else result["baseline"]["stolen_share"]
+    assert measured == pytest.approx(idle, abs=TOLERANCE + stolen / 2)
     assert list(alarms(result)) == list(expected or ())[:1]
     assert not expected or expected[1] in alarms(result)[expected[0]]["location"]["source"]
 

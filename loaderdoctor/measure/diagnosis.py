@@ -168,6 +168,11 @@ def slowest(ranks: list[Loop], horizon: Horizon) -> Loop:
     return max(in_step, key=lambda pair: pair[0].wait_share)[1]
 
 
+def stolen_from_the_loop(of_each_cpu: float, workers: int) -> float:
+    """A loop with workers stands still for its own CPU, and for that of the worker that it waits for."""
+    return min(1, of_each_cpu * min(2, 1 + workers))
+
+
 def unscored_span(recording: Recording, loop_key: str | None, fingerprints: bool) -> tuple[float, float]:
     """When stacks were sampled or samples fingerprinted, which slows the script."""
     settled, ends = recording.of(events.Settled, loop=loop_key), recording.of(events.Looked)
@@ -242,7 +247,7 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         narrowings=processes.narrowings(recording, loop),
         throttled_share=recording.throttled_share,
         throttled_seconds=recording.throttled_seconds,
-        stolen_share=min(1, recording.stolen_share * min(2, 1 + len(loop.workers))),
+        stolen_share=stolen_from_the_loop(recording.stolen_share, len(loop.workers)),
         busy_share=recording.busy_share,
         disk_bytes=disk_bytes(recording, ranks),
         import_seconds=_seconds_until(recording, events.TorchImported),

@@ -120,9 +120,9 @@ class RankHistory:
             self.record["loops"][self.training[0]],
         )
         batches, passes = round(own["batches"]), max(1, self._passes.get(self.training[0], 1))
-        seconds = figures["seconds_per_batch"] * batches
+        seconds, fetch = figures["seconds_per_batch"] * batches, self._fetch()
         # The wait for a new worker's first batch holds a fetch, which workers that persist would need too.
-        first_fetch = own["first_wall"] / own["first_fetches"] if own["first_fetches"] else self._fetch().wall
+        first_fetch = own["first_wall"] / own["first_fetches"] if own["first_fetches"] else fetch.wall
         startup = max(0, own["startup"] - own["starts"] * first_fetch)
         observed = Parts(
             startup=startup,
@@ -134,7 +134,7 @@ class RankHistory:
         horizon = Horizon(
             batches=max(1, batches // passes), epochs=passes, epochs_seen=passes, epochs_known=True
         )
-        fetch, in_all = self._fetch(), sum(one["seconds"] for one in self._stretches)
+        in_all = sum(one["seconds"] for one in self._stretches)
         workers = loop["settings"]["num_workers"] if loop["settings"]["executor"] == "process" else 0
         baseline = Baseline(
             wait_share=figures["wait_share"],

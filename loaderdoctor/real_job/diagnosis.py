@@ -9,6 +9,7 @@ import psutil
 
 from loaderdoctor import rules
 from loaderdoctor.errors import UsageError
+from loaderdoctor.measure.diagnosis import stolen_from_the_loop
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.marks import is_user_file
 from loaderdoctor.probe.protocol.plan import AFFINITY_VARIABLES, REPORTED_VARIABLES
@@ -86,7 +87,7 @@ class Job:
         baselines = [one.baseline() for one in readings]
         reading, baseline = max(zip(readings, baselines, strict=True), key=lambda pair: pair[1].wait_share)
         baseline.ranks = len(readings)
-        baseline.stolen_share = min(1, stolen * min(2, 1 + reading.worker_count))
+        baseline.stolen_share = stolen_from_the_loop(stolen, reading.worker_count)
         baseline.world_size = max(len(readings), int(self._variables.get("WORLD_SIZE") or 1))
         baseline.per_rank = [
             Rank(

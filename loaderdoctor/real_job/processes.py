@@ -43,10 +43,11 @@ def is_worker(process: psutil.Process) -> bool:
 
 
 def start_method_of(worker: psutil.Process, trainer: psutil.Process) -> str:
-    words = words_of(worker)
-    if words == words_of(trainer):
+    """A forked worker has its trainer's command line, unless it has given itself a title."""
+    command = " ".join(words_of(worker))
+    if command == " ".join(words_of(trainer)):
         return "fork"
-    return "forkserver" if "forkserver" in " ".join(words) else "spawn" if words else "fork"
+    return next((one for one in ("forkserver", "spawn") if f"multiprocessing.{one}" in command), "fork")
 
 
 def age_of(process: psutil.Process) -> float:

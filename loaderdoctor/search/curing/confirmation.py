@@ -1,12 +1,16 @@
 """Tunes the settings of the cured code, and confirms the whole patch against the script as it is."""
 
+from statistics import median
+
 from loaderdoctor.fix.cured_script import cured_script
 from loaderdoctor.fix.edits import edits_for
 from loaderdoctor.job import Job
 from loaderdoctor.measure import intervals
+from loaderdoctor.measure.ranking import EXTRAS
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import Edit, Recommendation, Result, Trial
+from loaderdoctor.record.settings import Settings
 from loaderdoctor.search.curing.cured import Cured, NotKept, timed
 from loaderdoctor.search.curing.pairs import Pairs
 from loaderdoctor.search.sweep import Sweep
@@ -51,6 +55,15 @@ def confirm(job: Job, model: Model, prover: Prover, cured: Cured) -> tuple[Recom
     return advice, proof
 
 
+def uncured_pace(model: Model, trials: list[Trial], settings: Settings) -> float:
+    """Seconds a batch in the epoch that fills a cache. An extra must earn its place in the later ones."""
+    plain = model.candidate(settings).without(*EXTRAS)
+    seen = [row.seconds_per_batch for row in trials if row.settings == plain.in_force]
+    if not plain.changes:  # its first run is often the slowest of all, which would flatter every change
+        seen += [before for row in trials for before, _ in row.confirmations]
+    return median(filter(None, seen)) if any(seen) else model.predict(plain).seconds_per_batch
+
+
 def _tune(job: Job, model: Model, prover: Prover, cured: Cured) -> tuple[Trial, Candidate, Proof]:
     """The best row that passes its rehearsal."""
     assert cured.proof and cured.proof.patched
@@ -61,11 +74,7 @@ def _tune(job: Job, model: Model, prover: Prover, cured: Cured) -> tuple[Trial, 
     sweep = Sweep(beside, cured.model, prover)
 
     def pace(row: Trial) -> float:
-        same = (one.seconds_per_batch for one in job.result.trials if one.settings == row.settings)
-        first = (
-            next(filter(None, same), None) or model.predict(model.candidate(row.settings)).seconds_per_batch
-        )
-        return cured.over_the_run(timed(row), first)
+        return cured.over_the_run(timed(row), uncured_pace(model, job.result.trials, row.settings))
 
     # Where little is left to gain, the best of several rows would owe its place to luck.
     left = cured.model.baseline.wait_share + cured.model.step_slowdown

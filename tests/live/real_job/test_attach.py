@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -24,6 +25,21 @@ JOB = """
         if number == 2: print("running", flush=True)
         time.sleep(0.002)
 """
+
+
+@pytest.mark.parametrize(
+    ("worker", "trainer", "method"),
+    [
+        ("python train.py", "python train.py", "fork"),
+        ("loader-3", "python train.py", "fork"),
+        ("python -c from multiprocessing.spawn import spawn_main", "python train.py", "spawn"),
+        ("python -c from multiprocessing.forkserver import main", "python train.py", "forkserver"),
+        (*["python -c from multiprocessing.spawn import spawn_main"] * 2, "fork"),
+    ],
+)
+def test_the_start_method_is_read_from_a_workers_command_line(worker, trainer, method):
+    both = (SimpleNamespace(cmdline=command.split) for command in (worker, trainer))
+    assert processes.start_method_of(*both) == method
 
 
 def test_a_job_is_found_from_any_process_and_diagnosed_until_it_hangs(project, monkeypatch):

@@ -8,6 +8,7 @@ from loaderdoctor.cures.cure import Proposal
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Baseline, Horizon, Loader, Machine, Trial
 from loaderdoctor.search.curing import may_help
+from loaderdoctor.search.curing.confirmation import uncured_pace
 from loaderdoctor.search.curing.cured import Cured, NotKept
 from loaderdoctor.search.curing.pairs import Pair, Pairs
 
@@ -38,6 +39,36 @@ def test_the_first_epoch_of_a_cache_counts(epochs, gain):
     pairs = pairs_of([(row(1, 9), row(1, 11), row(1, 0))], 5_000_000, epochs)
     assert pairs.until_clear(1).ratio == pytest.approx(gain)
     assert f"over {epochs} epochs (assumed" in pairs.caveats()[0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "seconds"),
+    [
+        ({}, 12),
+        ({"main_threads": 1}, 12),
+        ({"num_workers": 4}, 11),
+        ({"num_workers": 4, "prefetch_factor": 4}, 11),
+    ],
+)
+def test_a_slow_first_run_does_not_make_a_change_look_better_in_the_epoch_that_fills_a_cache(
+    changes, seconds
+):
+    own = {"executor": "process", "num_workers": 2, "start_method": "fork", "prefetch_factor": 2}
+    model = Model(
+        Machine(),
+        Loader(key="a", dataset="Rows", stream=False, settings=own),
+        Baseline(wait_share=0.9, seconds_per_batch=21),
+    )
+    trials = [
+        Trial(settings=own, status="ok", seconds_per_batch=21),
+        Trial(
+            settings={**own, "num_workers": 4},
+            status="ok",
+            seconds_per_batch=11,
+            confirmations=[(12, 11), (11, 12)],
+        ),
+    ]
+    assert uncured_pace(model, trials, {**own, **changes}) == seconds
 
 
 def test_a_cure_must_beat_the_settings_alone():

@@ -56,7 +56,12 @@ def in_plain_words(result: Result) -> str:
     said += [text for name, text in _MEANINGS.items() if changes.get(name)]
     for other in result.advised_others:
         if helpers := _about_helpers(other, advice.loaders[other.key]):
-            said.append(f"For {other.name}: {helpers[0].lower()}{helpers[1:]}")
+            is_new = helpers not in said
+            said.append(
+                f"For {other.name}: {helpers[0].lower()}{helpers[1:]}"
+                if is_new
+                else f"The same goes for {other.name}."
+            )
     return " ".join(filter(None, [*said, _about_the_step(result), _about_imports(advice)]))
 
 

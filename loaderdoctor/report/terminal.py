@@ -18,6 +18,7 @@ from loaderdoctor.report.text import printable
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 _DIFF = {"+": "green", "-": "red", "@": "dim"}
 _STACK_FRAMES = 6
+_A_WORD = 12  # characters
 _LAST_LINES = 1  # of the output, where the cause is known
 _COLUMNS, _LINES = 80, 20  # a screen of 24, less the next commands
 
@@ -75,7 +76,11 @@ def show_table(console: Console, table: tables.Table, header: bool = True) -> No
     shown = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, show_header=header)
     for number, column in enumerate(table.columns):
         numeric = number in table.numeric
-        shown.add_column(column, justify="right" if numeric else "left", no_wrap=numeric, overflow="fold")
+        # People search a log for words such as "regression", so a column of short words is never folded.
+        is_short = all(len(row[number]) <= _A_WORD for row in table.rows)
+        shown.add_column(
+            column, justify="right" if numeric else "left", no_wrap=numeric or is_short, overflow="fold"
+        )
     for row in table.rows:
         shown.add_row(*(Text(printable(cell), "bold green" if row[-1] == "advised" else "") for cell in row))
     console.print(Padding(shown, (1, 0, 0, 0), expand=False))

@@ -17,13 +17,15 @@ from .signs import Signs
 _MOST_LOOKS = 12  # at one node, in one sample
 _MAY_DRAW = (ast.Call, ast.Subscript, ast.stmt)
 _OTHER_SEEDS = 1000
-_Start = tuple[int, int, int, int]  # the node, the time, and how many draws and opens came before
+_DEAREST_LOOK_NS = 10_000  # beyond that, it is the machine that has slowed down
+_Start = tuple[int, int, int, int, int]  # the node, the time, and how many looks, draws and opens came before
 
 
 class Tally:
     def __init__(self) -> None:
         self.runs = 0
         self.times: Counter[int] = Counter()  # by sample
+        self.looks: Counter[int] = Counter()  # at the nodes within it, which those times include
         self.results: dict[tuple[int, int], list[int]] = defaultdict(list)  # by round and sample
         self.value: Value | None = None
         self.examples: dict[object, Any] = {}  # of what is called, and of `self`
@@ -40,20 +42,23 @@ class Observer:
         self._where: tuple[int, int] | None = None  # round and sample, once values are looked at
         self._draws, self._generators = 0, signs.generators()
         self._held: list[tuple[Tally, Any, int]] = []
-        self.samples = self._nanoseconds = 0
+        self._whole = Tally()  # of each sample
+        self.samples = self._looks = 0
 
     def number(self, node: ast.AST) -> int:
         self._nodes.append(node)
         return len(self._nodes) - 1
 
     def follow(self, dataset: Any, indices: list[Any]) -> None:
-        began, times = timing.now(), []
+        began = timing.now()
         for index in indices:  # Python's own loops are far slower here
-            times.append(timing.each(dataset.__getitem__, [index])[1])
+            self._looks = 0
+            self._whole.times[self.samples] = timing.each(dataset.__getitem__, [index])[1]
+            self._whole.looks[self.samples] = self._looks
             self.samples += 1
             if timing.has_enough(self.samples, began):
                 break
-        self._nanoseconds, indices = timing.usual(times), indices[: self.samples]
+        indices = indices[: self.samples]
         for turn, some in enumerate((indices, indices[: len(indices) // 2])):
             for sample, index in enumerate(some):
                 with randomness.pinned(sample + turn * _OTHER_SEEDS), self._signs.listening():
@@ -69,15 +74,17 @@ class Observer:
         self._held.clear()
 
     def begin(self, number: int) -> _Start:
-        return number, timing.now(), self._draws, len(self._signs.opened)
+        self._looks += 1
+        return number, timing.now(), self._looks, self._draws, len(self._signs.opened)
 
     def end(self, start: _Start, value: Any) -> Any:
-        number, began, draws, opens = start
+        number, began, looks, draws, opens = start
         node = self._nodes[number]
         tally = self.tallies[node]
         if self._where is None:
             tally.runs += 1
             tally.times[self.samples] += timing.now() - began
+            tally.looks[self.samples] += self._looks - looks
             return value
         results = tally.results[self._where]
         tally.opened.update(self._signs.opened[opens:])
@@ -112,9 +119,22 @@ class Observer:
             tally.paths.add(path)
         return digest
 
+    def _unobserved(self, tally: Tally, plain: int) -> int:
+        """Its usual time, if a sample takes `plain` with nobody looking.
+
+        Looking makes a loop of Python many times slower, which would hide whatever else is slow.
+        """
+        times = []
+        for sample, spent in tally.times.items():
+            whole, looks = self._whole.times[sample], self._whole.looks[sample]
+            a_look = min(_DEAREST_LOOK_NS, max(0, whole - plain) / max(1, looks))
+            share = (spent - a_look * tally.looks[sample]) / max(1, whole - a_look * looks)
+            times.append(round(plain * min(1, max(0, share))))
+        return timing.usual(times or [0]) * len(times) // self.samples
+
     def report(self, code: Code, judge: Callable[[ast.AST, Any], Any], nanoseconds: int) -> list[Seen]:
         """Times are scaled to those of the code as it is."""
-        scale, found, watched = nanoseconds / max(1, self._nanoseconds), [], set(self._nodes)
+        found, watched = [], set(self._nodes)
         for definition, function in code.items():
             for node in filter(watched.__contains__, ast.walk(definition)):
                 assert isinstance(node, (ast.expr, ast.stmt))
@@ -129,12 +149,7 @@ class Observer:
                         doubt=verdict.doubt,
                         reads=sorted(verdict.reads),
                         runs=tally.runs,
-                        nanoseconds=round(
-                            timing.usual(tally.times.values() or [0])
-                            * len(tally.times)
-                            / self.samples
-                            * scale
-                        ),
+                        nanoseconds=self._unobserved(tally, nanoseconds),
                         value=tally.value,
                         results=[(seen and hash(frozenset(seen))) or None for seen in results],
                         repeats=all(results[sample] in (None, seen) for sample, seen in again),

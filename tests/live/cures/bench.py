@@ -67,7 +67,7 @@ def data_of(text, epochs=2):
 class Bench:
     """The script builds `loader` at its top level."""
 
-    def __init__(self, text, findings=(), copied=None, epochs=5, free=10**10):
+    def __init__(self, text, findings=(), copied=None, epochs=5, free=10**10, clock=None):
         self.text = HEAD + textwrap.dedent(text).lstrip("\n")
         module = load(self.text)
         self.file, loader = module.__file__, module.loader
@@ -93,7 +93,7 @@ class Bench:
         machine = Machine(memory_available=free)
         self._result = Result(verdict="input-bound", machine=machine, loaders=[tuned], baseline=baseline)
         ticks = itertools.count(step=3_000_000)  # so a part takes as long as it has pieces
-        with mock.patch.multiple(timing, perf_counter_ns=ticks.__next__, _ENOUGH_NS=10**15):
+        with mock.patch.multiple(timing, perf_counter_ns=clock or ticks.__next__, _ENOUGH_NS=10**15):
             self.survey = Survey(survey(loader), Model.of(self._result), findings)
 
     def proposals(self, cure):

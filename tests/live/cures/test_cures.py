@@ -1,6 +1,7 @@
 """Each cure on its fixtures, and on scripts that only look like them."""
 
 import ast
+import time
 
 import pytest
 
@@ -24,6 +25,21 @@ def test_a_cure_writes_its_patch_and_the_bytes_stay_the_same(cure, form):
     fixture = FIXTURES[cure][form]
     bench = Bench(fixture.script, **fixture.options)
     assert data_of(bench.cured_with(cure, *fixture.holds)) == data_of(bench.text)
+
+
+def test_watching_a_loop_of_python_does_not_hide_the_other_slow_line(monkeypatch):
+    """Each of the two takes a millisecond, and each reading of the clock a microsecond."""
+    spent = [0]
+
+    def clock():
+        spent[0] += 1000
+        return spent[0]
+
+    monkeypatch.setattr(time, "spent", spent, raising=False)
+    fetch = "time.spent[0] += 1_000_000\nfor _ in range(1000):\n    time.spent[0] += 1000\nreturn index"
+    survey = Bench(dataset(fetch, length=8), clock=clock).survey
+    once, loop, _ = survey.functions[0].body
+    assert [survey.share([once]), survey.share([loop])] == pytest.approx([0.5, 0.5], abs=0.02)
 
 
 def every_safe_cure_keeps_the_data(bench, epochs=3, most=3):

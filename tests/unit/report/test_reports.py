@@ -16,7 +16,7 @@ from loaderdoctor.record.units import duration, percent, ratio
 from loaderdoctor.report import changes, charts, exports, tables
 from loaderdoctor.report.advice import Step
 from loaderdoctor.report.pages import html_report, markdown_report, throughput_picture
-from loaderdoctor.report.terminal import new_console, show_result
+from loaderdoctor.report.terminal import new_console, show_result, show_table
 from tests.unit.simulation import Script, sweep
 
 REPORTS = sorted(
@@ -250,3 +250,12 @@ def test_only_a_long_edit_gives_way_on_a_full_screen(name, is_shown, capsys):
     show_result(new_console(), result)
     text = capsys.readouterr().out
     assert ("Make this change:" in text) == is_shown and "git apply" in text
+
+
+def test_a_narrow_terminal_never_splits_an_outcome():
+    row = ["unlabelled: Loading a sample", "1.18 ms", "20.4 ms", "+1627% (+1584% to +1670%)", "inconclusive"]
+    console = Console(width=80, file=io.StringIO())
+    show_table(
+        console, tables.Table("", ["What", "Before, or budget", "Now", "Change", "Outcome"], [row], {1, 2, 3})
+    )
+    assert "inconclusive" in console.file.getvalue()

@@ -65,8 +65,8 @@ def _plan_for_the_transform(survey: Survey, pipeline: Pipeline, count: int, prop
         raise LeftOut(f"A sample may not be kept: {doubt}.")
     if why := changes.to_any_of({*changes.by_the_loop, *(name for step in steps for name in step["reads"])}):
         raise LeftOut(why)
-    if changed := survey.model.loader.changes_between_epochs:
-        raise LeftOut(f"Between epochs, the script changes {changed[0]}.")
+    if changed := survey.model.loader.changes_between_epochs + survey.model.loader.changes_in_an_epoch:
+        raise LeftOut(f"As it trains, the script changes {changed[0]}.")
     if pipeline["reads_unseen"] and (place := changes.to_files()):
         raise LeftOut(f"It reads files, and {place} may write them as the script trains.")
     if pipeline["reads_unseen"]:

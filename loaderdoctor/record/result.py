@@ -131,6 +131,7 @@ class Loader(Record):
     main_guard: bool = True
     keeps_state: bool = False  # it saves its iterator's position
     changes_between_epochs: list[str] = []  # attributes of the dataset
+    changes_in_an_epoch: list[str] = []  # the same, as a trial saw the loop change them
     created_at: Location | None = None
     iterated_at: Location | None = None
     fetched_at: Location | None = None

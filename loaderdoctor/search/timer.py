@@ -121,8 +121,10 @@ class Timer:
             if any(fault.voids_trial for fault in recording.of(events.Fault)):
                 self.give_up_live("of a fault in loaderdoctor")
                 break
-            if any(event.changed_by == "loop" for event in recording.of(events.Done)):
-                self.give_up_live("the loop changes the dataset as it trains")
+            for done in recording.of(events.Done):
+                self._model.loader.changes_in_an_epoch += done.changed_in_an_epoch or []
+                if done.changed_by == "loop":
+                    self.give_up_live("the loop changes the dataset as it trains")
             # A script may run out of steps, or object to a long epoch, whatever the candidate.
             if recording.ending != "exited":
                 return self._without_pause(row, verb, candidate, plan)

@@ -57,6 +57,7 @@ class Audit:
     unread: set[str] = field(default_factory=set)
     contended_files: set[str] = field(default_factory=set)  # that another loader may read at the same time
     changed_in_first_run: list[str] = field(default_factory=list)  # which went further into its epochs
+    changed_in_trials: list[str] = field(default_factory=list)  # by the loop, within an epoch
     kept: list[events.Kept] = field(default_factory=list)
     error: str | None = None  # in batches that the script had not asked for yet
 

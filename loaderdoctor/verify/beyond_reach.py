@@ -68,6 +68,18 @@ def changed_late(baseline: Audit, candidate: Audit) -> Hazard | None:
     return hazard if hazard.applies(candidate.settings) else None
 
 
+def changed_in_a_trial(baseline: Audit, candidate: Audit) -> Hazard | None:
+    """The trials share one process, so together they go far deeper into training than a rehearsal."""
+    now, paths = baseline.settings, baseline.read(baseline.changed_in_trials)
+    if not paths or not _fetches_elsewhere(now, candidate.settings):
+        return None
+    return Hazard(
+        f"The loop changed {names_of(paths)} during an epoch of the trials, and loading depends on it. "
+        "Another kind of worker would not see that at the same time.",
+        lambda other: _fetches_elsewhere(now, other),
+    )
+
+
 def carries_on(baseline: Audit, candidate: Audit) -> Hazard | None:
     """A stream that keeps its place. What workers have read ahead is lost when the loop leaves a pass."""
     if not (baseline.is_stream and baseline.epochs[1:]) or baseline.draws:

@@ -45,6 +45,7 @@ def check_data(
         (_split_stream(baseline, candidate) if baseline.is_stream and candidate.is_stream else None)
         or next(in_the_source, None)
         or beyond_reach.changed_late(baseline, candidate)
+        or beyond_reach.changed_in_a_trial(baseline, candidate)
         or beyond_reach.carries_on(baseline, candidate)
         or _shared_file(baseline, candidate)
         or _shared_by_threads(baseline, candidate)

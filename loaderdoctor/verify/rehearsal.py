@@ -168,6 +168,7 @@ class Rehearsal:
             loader = known.get(audit.key)
             name = loader.name if loader else audit.key.split(":")[3]
             audit.changed_in_first_run = loader.changes_between_epochs if loader else []
+            audit.changed_in_trials = loader.changes_in_an_epoch if loader else []
             if twin is None:
                 outcome.gone.append(name)
                 continue

@@ -65,7 +65,7 @@ class FetchReach:
                 self.names.update(code.co_names, code.co_freevars)
                 self._keys.update(one for one in code.co_consts if isinstance(one, str))
         self._found = found
-        self._held = {id(value): value for value in used if not _is_shared(value)}
+        self._held = {id(value): value for value in used if not is_shared(value)}
 
     def unread_paths(self) -> list[str]:
         """Attributes of the user's own objects that no fetch mentions."""
@@ -116,7 +116,7 @@ def _last_name(path: str) -> str:
     return re.sub(r"(\[[^\]]*\])+$", "", path).rpartition(".")[2]
 
 
-def _is_shared(value: Any) -> bool:
+def is_shared(value: Any) -> bool:
     """With the workers, on purpose."""
     is_tensor = graph.package_of(value) == "torch" and hasattr(type(value), "is_shared")
     return graph.package_of(value) == "multiprocessing" or (is_tensor and bool(value.is_shared()))

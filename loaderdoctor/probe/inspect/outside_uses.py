@@ -6,6 +6,8 @@ It starts from the loops that are under way, and follows their calls with the va
 from __future__ import annotations
 
 import ast
+import contextlib
+import functools
 import gc
 import re
 import sys
@@ -17,7 +19,7 @@ from ..protocol.marks import is_user_file
 from ..protocol.parts import OutsideUse, Use
 from . import graph, script_text
 from .fetch_reach import FetchReach
-from .scopes import Around, Scope, nodes_of, site_in, value_of
+from .scopes import Around, Scope, is_getattr, items_of, nodes_of, site_in, value_of
 
 _MUTATORS = {"append", "extend", "insert", "add", "update", "pop", "remove", "clear", "sort", "reverse"}
 _NAMES_DATA = re.compile(r"data|\bds\b|_ds\b|_set\b|loader|transform|augment|collat|sampler", re.IGNORECASE)
@@ -27,6 +29,7 @@ _HOOKS: dict[Use, re.Pattern[str]] = {
 }
 _DEPTH = 4
 _MOST, _MOST_INSTANCES = 64, 8
+_MOST_TURNS, _TURNS_IN_ALL = 32, 2000
 
 
 def find(roots: dict[str, Any], sampler: Any, places: list[Around]) -> list[OutsideUse]:
@@ -81,6 +84,7 @@ def _definition(function: Any) -> ast.FunctionDef | None:
 class _Search:
     def __init__(self, reach: FetchReach) -> None:
         self._reach = reach
+        self._turns_left = _TURNS_IN_ALL  # loops within loops multiply
 
     def uses(
         self, statements: list[ast.stmt], scope: Scope, reads: bool, depth: int = 0
@@ -92,6 +96,9 @@ class _Search:
                 yield node, name
             elif isinstance(node, ast.Call) and depth < _DEPTH and (called := _called(node, scope)):
                 yield from ((node, name) for _, name in self.uses(*called, reads, depth + 1))
+            for body, names in _turns(node, scope) if self._turns_left > 0 else ():
+                self._turns_left -= 1
+                yield from self.uses(body, scope._replace(f_locals=names), reads, depth)
             if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):  # an alias
                 value = value_of(node.value, scope)
                 if value is not None and value_of(node.targets[0], scope) is None:
@@ -152,19 +159,48 @@ class _Search:
         return ast.unparse(changed) if is_plain and self._reach.holds(value) else None
 
 
+def _turns(node: ast.AST, scope: Scope) -> Iterator[tuple[list[Any], dict[str, Any]]]:
+    """A loop's body, once for each of the user's hooks or transforms that it goes through."""
+    loop: ast.For | ast.comprehension
+    body: list[Any]
+    if isinstance(node, ast.For):
+        loop, body = node, node.body
+    elif isinstance(node, (ast.ListComp, ast.GeneratorExp)):
+        loop, body = node.generators[0], [node.elt]
+    else:
+        return
+    target = loop.target.elts[-1] if isinstance(loop.target, ast.Tuple) and loop.target.elts else loop.target
+    for item in items_of(loop.iter, scope, _MOST_TURNS):
+        if isinstance(target, ast.Name) and not isinstance(item, graph.SCALARS):
+            yield body, {**scope.f_locals, target.id: item}
+
+
 def _called(call: ast.Call, scope: Scope) -> tuple[list[ast.stmt], Scope] | None:
     """The body of the user's function, with its arguments."""
     function, values = value_of(call.func, scope), [value_of(one, scope) for one in call.args]
     if isinstance(call.func, ast.Attribute):
-        holder = value_of(call.func.value, scope)
-        values[:0] = [] if isinstance(holder, (type, types.ModuleType)) else [holder]
-    if graph.is_users(type(function)):
-        function, values = type(function).__call__, [function, *(value_of(one, scope) for one in call.args)]
+        values[:0] = _as_self(function, value_of(call.func.value, scope))
+    elif is_getattr(call.func):
+        values[:0] = _as_self(function, value_of(call.func.args[0], scope))
+    if type(function) is functools.partial:
+        values[:0], function = function.args, function.func
+    if type(function) is types.MethodType:
+        values[:0], function = [function.__self__], function.__func__
+    elif graph.is_users(type(function)):
+        function, values = type(function).__call__, [function, *values]
     definition = _definition(function)
     if definition is None:
         return None
     code = function.__code__
     names = dict(zip(code.co_varnames[: code.co_argcount], values))
     names.update({one.arg: value_of(one.value, scope) for one in call.keywords if one.arg})
-    names.update({name: scope.f_locals.get(name) for name in code.co_freevars})
+    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+        with contextlib.suppress(ValueError):  # it has no value yet
+            names[name] = cell.cell_contents
     return definition.body, Scope(names, function.__globals__, code.co_filename)
+
+
+def _as_self(function: Any, holder: Any) -> list[Any]:
+    """A function that an object merely stores is not its method."""
+    is_method = any(one is function for kind in type(holder).__mro__ for one in vars(kind).values())
+    return [holder] if is_method and type(function) is types.FunctionType else []

@@ -6,14 +6,19 @@ import ast
 import functools
 import linecache
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.sites import release_locals, stack
 from ..protocol.marks import is_user_file
 from ..protocol.parts import Site
 from . import script_text
 
+if TYPE_CHECKING:
+    from typing import TypeGuard
+
+_KEEP_THE_ITEMS = ("enumerate", "reversed", "sorted", "list")
 _IS_A_GENERATOR = 0x20
 _RUN_THE_LOOP = ("lightning", "pytorch_lightning", "transformers", "ignite")
 
@@ -98,12 +103,37 @@ def value_of(node: ast.expr, scope: Scope | FrameType) -> Any:
         return scope.f_locals.get(node.id, scope.f_globals.get(node.id))
     if isinstance(node, ast.Attribute):
         return attribute_of(value_of(node.value, scope), node.attr)
+    if is_getattr(node) and type(name := value_of(node.args[1], scope)) is str:
+        return attribute_of(value_of(node.args[0], scope), name)
     if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
         holder, key = value_of(node.value, scope), node.slice.value
         if type(holder) in (list, tuple) and type(key) is int:
             return holder[key] if key < len(holder) else None
         return dict.get(holder, key) if issubclass(type(holder), dict) else None
     return None
+
+
+def is_getattr(node: ast.expr) -> TypeGuard[ast.Call]:
+    return isinstance(node, ast.Call) and getattr(node.func, "id", "") == "getattr" and len(node.args) > 1
+
+
+def items_of(node: ast.expr, scope: Scope, most: int) -> list[Any]:
+    """The first that a `for` would take from a list, a tuple or a dictionary's values."""
+    if isinstance(node, ast.Call) and getattr(node.func, "id", "") in _KEEP_THE_ITEMS and node.args:
+        return items_of(node.args[0], scope, most)
+    if isinstance(node, (ast.Tuple, ast.List)):
+        return [value_of(one, scope) for one in node.elts]
+    if (
+        isinstance(node, ast.Call)
+        and isinstance(node.func, ast.Attribute)
+        and node.func.attr in ("values", "items")
+    ):
+        table = value_of(node.func.value, scope)
+        return list(islice(dict.values(table), most)) if issubclass(type(table), dict) else []
+    if isinstance(node, ast.Subscript) and type(key := value_of(node.slice, scope)) is str:
+        node = ast.Subscript(node.value, ast.Constant(key), ast.Load())  # hooks by their event
+    items = value_of(node, scope)
+    return list(items[:most]) if type(items) in (list, tuple) else []
 
 
 def attribute_of(holder: Any, name: str) -> Any:

@@ -340,6 +340,7 @@ class Calibrated(Event):
 
 class Done(Event):
     changed_by: Literal["loop", "fetch", "fault"] | None = None  # what spoilt a live process
+    changed_in_an_epoch: list[str] | None = None  # attributes of the dataset, by the loop
 
 
 # The look inside, after the first run has been timed.

@@ -50,6 +50,7 @@ class Segment:
     def __init__(self, plan: Plan, loader: Any, order: Any) -> None:
         self.plan = plan
         self.iterator: Any = None
+        self.spans_epochs = False  # of the script's own
         self.shadow = Overrides(plan).shadow(loader)
         # Each new iterator draws a seed, which must not come from the script's own generator.
         vars(self.shadow)["generator"] = sys.modules["torch"].Generator()
@@ -82,6 +83,10 @@ class Segment:
         getattr(iterator, "_shutdown_workers", lambda: None)()
         if hasattr(iterator, "_pool"):
             iterator._pool.shutdown(wait=True)  # a fetch under way must not outlive its segment
+
+    def changed_in_an_epoch(self) -> list[str]:
+        """By the loop. A fetch in this process, or the start of an epoch, could be the cause too."""
+        return [] if self.fetches_here or self.spans_epochs else self._snapshot.changed_values()
 
     def close(self) -> Literal["loop", "fetch"] | None:
         """Puts the process back as it was. If it cannot, it says what changed the dataset."""

@@ -11,6 +11,7 @@ import operator
 from typing import Any
 
 from ..inspect import graph, handles, state
+from ..inspect.fetch_reach import is_shared
 from ..protocol.parts import Summary
 
 _MAX_ITEMS = 5_000_000
@@ -41,6 +42,12 @@ class Snapshot:
     def is_unchanged(self) -> bool:
         has_new_files = self._files is not None and bool(handles.open_files() - self._files)
         return not has_new_files and self._summarise() == self._summary
+
+    def changed_values(self) -> list[str]:
+        """But for those that workers see too."""
+        changed = state.changed(self._summary, self._summarise())["values"]
+        found = graph.walk(graph.roots_of(*self._parts))
+        return [path for path, value in found if path in changed and not is_shared(value)]
 
     def undo(self) -> None:
         for cache in self._empty_caches:

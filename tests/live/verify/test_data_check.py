@@ -65,6 +65,28 @@ def test_a_stream_that_counts_is_a_danger_only_if_it_goes_on_from_there(auditor,
     assert hazard is None if starts_over else "keeps its place in Data.count" in hazard.reason
 
 
+@pytest.mark.parametrize(
+    ("scale", "is_a_danger"), [("torch.ones(1)", True), ("torch.ones(1).share_memory_()", False)]
+)
+def test_a_change_that_only_a_trial_saw_rules_workers_out(project, scale, is_a_danger):
+    """The source gives nothing away, and a file stands for the step at which the change begins."""
+    project.write(f"""
+        class Data(Dataset):
+            def __init__(self): self.scale = {scale}
+            def __len__(self): return 10**5
+            def __getitem__(self, i): time.sleep(0.002); return self.scale * i
+        data = Data()
+        for batch in DataLoader(data, 4):
+            if os.path.exists("late"): exec("data.scale += 1")
+    """)
+    lab, late = Lab(project, live=True, looks=False), project.path / "late"
+    late.touch()
+    assert lab.trial(**TWO).status == "ok"
+    late.unlink()
+    hazard = lab.hazard(**TWO)
+    assert "changed Data.scale during an epoch" in hazard if is_a_danger else hazard is None
+
+
 def test_random_augmentation_is_the_same_samples_with_other_draws(auditor):
     check = auditor("return i, torch.rand(2), random.random(), np.random.default_rng().random()")
     assert check(TWO).verdict == "same-samples"

@@ -127,6 +127,46 @@ def test_a_hook_that_holds_a_part_of_the_dataset_under_another_name(search):
     assert writes(uses) == {("writes in a pass", line)}
 
 
+HOOKS = """
+import functools
+class Ramp:
+    def __init__(self, target, name): self.target, self.name = target, name
+    def after_step(self): setattr(self.target, self.name, 1)
+    __call__ = after_step
+def ramp_of(target):
+    def ramp(): target.NAME = 1
+    return ramp
+def put(target): target.NAME = 1
+def call(hooks, event):
+    for hook in hooks: getattr(hook, event)()
+ramp = Ramp(args, "NAME")
+hooks, by_name, by_event = [Ramp(Meter(), "length"), ramp], dict(a=ramp), dict(step=[ramp])
+runner = types.SimpleNamespace(stored=put)
+closures, methods, partials = [ramp_of(args)], [ramp.after_step], [functools.partial(put, args)]
+"""
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "for hook in hooks: hook.after_step()",
+        "for number, hook in enumerate(hooks): hook()",
+        "for name, hook in by_name.items(): hook.after_step()",
+        "for hook in by_event['step']: hook()",
+        "[hook.after_step() for hook in hooks]",
+        "call(hooks, 'after_step')",
+        "runner.stored(args)",
+        "for hook in closures: hook()",
+        "for hook in methods: hook()",
+        "for hook in partials: hook()",
+    ],
+)
+@pytest.mark.parametrize(("name", "is_read"), [("noise", True), ("lr", False)])
+def test_the_users_own_hooks_are_followed(search, line, name, is_read):
+    found = writes(search(in_pass=line, top=HOOKS.replace("NAME", name))[0])
+    assert found == ({("writes in a pass", line)} if is_read else set())
+
+
 def test_a_read_of_the_datasets_state(search):
     assert ("reads", "seen") in [(use["use"], use["name"]) for use in search(between="print(data.seen)")[0]]
 

@@ -58,8 +58,10 @@ class Session:
         if site is None or f"{self._watch.registry.know(loader).key}@{site_key(site)}" != self._plan.loop:
             return original(loader)
         self._iterate, self._site, self._at_start = for_later(original), site, True
-        if self._segment is not None and self._segment.iterator is not None:
-            self._cut_pass(self._segment)
+        if self._segment is not None:
+            self._segment.spans_epochs = True
+            if self._segment.iterator is not None:
+                self._cut_pass(self._segment)
         return Feed(self, loader)
 
     def next_batch(self, loader: Any) -> Any:
@@ -154,7 +156,8 @@ class Session:
         segment.stop_workers()
         watcher.finish()
         changed_by = segment.close()
-        recorder.emit(events.Done(changed_by=changed_by))
+        paths = segment.changed_in_an_epoch() if changed_by else None
+        recorder.emit(events.Done(changed_by=changed_by, changed_in_an_epoch=paths))
         if changed_by:
             park(self._plan)
 

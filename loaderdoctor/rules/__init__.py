@@ -124,13 +124,16 @@ def find(result: Result, always: Collection[str] = ()) -> list[Finding]:
                 finding.loop_key = other.loop_key
                 finding.summary = f"{model.loader.name}: {finding.summary[0].lower()}{finding.summary[1:]}"
                 findings.append((finding, model.loader.run_share or 0))
-    findings.sort(key=lambda pair: _rank(*pair))
+    is_cured = bool(result.recommendation and result.recommendation.cures)
+    findings.sort(key=lambda pair: _rank(pair[0], pair[1], is_cured))
     return [finding for finding, _ in findings]
 
 
-def _rank(finding: Finding, run_share: float) -> tuple[int, bool, float]:
+def _rank(finding: Finding, run_share: float, is_cured: bool) -> tuple[int, bool, bool, float]:
+    """A cure can make a setting needless, so what the advice answers then comes first."""
     can_wait = finding.severity != "warning" or finding.id not in _BEFORE_SPEED
-    return _SEVERITIES.index(finding.severity), can_wait, -finding.saves_share * run_share
+    is_unanswered = is_cured and not finding.is_measured
+    return _SEVERITIES.index(finding.severity), can_wait, is_unanswered, -finding.saves_share * run_share
 
 
 def _answer(sweep: Result | OtherLoop, changes: Settings) -> Answer | None:

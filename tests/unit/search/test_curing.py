@@ -6,7 +6,8 @@ import pytest
 
 from loaderdoctor.cures.cure import Proposal
 from loaderdoctor.model.bottleneck import Model
-from loaderdoctor.record.result import Baseline, Horizon, Loader, Machine, Trial
+from loaderdoctor.record.result import Baseline, Finding, Horizon, Loader, Machine, Trial
+from loaderdoctor.rules import _rank
 from loaderdoctor.search.curing import may_help
 from loaderdoctor.search.curing.confirmation import uncured_pace
 from loaderdoctor.search.curing.cured import Cured, NotKept
@@ -110,3 +111,13 @@ def test_a_cure_is_tried_where_the_advice_still_waits_though_the_first_run_hid_t
         saved_by_dropping=lambda _: 0.01,
     )
     assert may_help(job, model) == is_tried
+
+
+@pytest.mark.parametrize(("is_cured", "first"), [(True, "slow-sample-code"), (False, "too-few-workers")])
+def test_the_finding_that_a_cure_answers_comes_first(is_cured, first):
+    words = {"severity": "warning", "summary": "", "fix": ""}
+    findings = [
+        Finding(id="too-few-workers", saves_share=0.6, **words),
+        Finding(id="slow-sample-code", saves_share=0.5, is_measured=True, **words),
+    ]
+    assert min(findings, key=lambda one: _rank(one, 1, is_cured)).id == first

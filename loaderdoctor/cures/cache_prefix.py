@@ -17,7 +17,8 @@ from loaderdoctor.record.units import size
 
 _READ_NS, _KEY_NS, _BYTES_A_NS = 15_000, 10_000, 1.5  # what taking a sample from the cache costs
 _ENTRY_BYTES = 250
-_WHY = "Nothing random happens up to here, so each sample is made once, and the workers share it."
+_WHY = "Nothing random happens here, so each sample is made once, and the workers share it."
+_WHY_A_PREFIX = "The workers share a cache of each sample {}. Random steps still draw anew."
 
 
 def propose(survey: Survey) -> Iterator[Proposal]:
@@ -82,7 +83,7 @@ def _plan_for_the_transform(survey: Survey, pipeline: Pipeline, count: int, prop
             "loaderdoctor.cache",
             "CachedPrefix",
             arguments,
-            _WHY.replace("up to here", "in these steps" if count else "in reading"),
+            _WHY_A_PREFIX.format("after these steps" if count else "as it is read"),
         )
 
     return write
@@ -138,7 +139,7 @@ def _plan_for_statements(part: Part, proposal: Proposal) -> Rewrite:
 
     def write(editing: Editing) -> None:
         name = names.new_name(survey, editing, f"{'load' if part.paths else 'make'}_{noun_of(part)}")
-        Extraction(part, name, _WHY.replace("up to here", "here")).as_a_function(editing, decorator)
+        Extraction(part, name, _WHY).as_a_function(editing, decorator)
 
     return write
 

@@ -81,10 +81,11 @@ def _about_helpers(loader: Loader, changes: Settings) -> str:
         return (
             f"The loop will {work} itself: handing them to {loader.traits.helpers} costs more than the work."
         )
+    count = after["num_workers"]
     if after["executor"] == "thread":
-        helpers = f"{plural(after['num_workers'], 'helper')} inside your own process (threads)"
+        helpers = f"{plural(count, 'helper')} inside your own process (thread{'s' * (count > 1)})"
     else:
-        helpers = f"{plural(after['num_workers'], 'helper process')} (workers)"
+        helpers = f"{plural(count, 'helper process')} (worker{'s' * (count > 1)})"
     return f"{helpers} will {work} while the model {'trains' if loader.trains or loader.tuned else 'runs'}."
 
 

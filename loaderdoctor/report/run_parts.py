@@ -45,9 +45,9 @@ def sureness(result: Result) -> str | None:
     in_all = horizon.batches * horizon.epochs // baseline.batches_a_step
     seen = f"Timed over {plural(baseline.steps_seen, unit)}"
     if horizon.batches_known and in_all > baseline.steps_seen:
-        seen += (
-            f" of {in_all:,}" if horizon.epochs_known else f", in an epoch of {in_all // horizon.epochs:,}"
-        )
+        epoch = in_all // horizon.epochs
+        epochs = "an epoch" if epoch >= baseline.steps_seen else "epochs"
+        seen += f" of {in_all:,}" if horizon.epochs_known else f", in {epochs} of {epoch:,}"
     if baseline.wait_interval and loader.traits.has_batches:
         seen += ": the wait is {:.0%} to {:.0%}".format(*baseline.wait_interval)
     is_little = baseline.steps_seen < _LITTLE_SEEN * in_all or not horizon.batches_known

@@ -75,13 +75,13 @@ class Arena:
     def is_full(self) -> bool:
         return bool(_HEAD.unpack(os.pread(self._file, _HEAD.size, 0))[1] == _FULL)
 
-    def put(self, key: bytes, value: bytes) -> None:
-        if len(value) > _LARGEST:
-            return
+    def put(self, entries: dict[bytes, bytes]) -> None:
         with self._writing:
             fcntl.lockf(self._file, fcntl.LOCK_EX)
             try:
-                self._append(key, value)
+                for key, value in entries.items():
+                    if len(value) <= _LARGEST:
+                        self._append(key, value)
             finally:
                 fcntl.lockf(self._file, fcntl.LOCK_UN)
 

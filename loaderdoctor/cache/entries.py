@@ -1,11 +1,12 @@
 """Keeps a result for as long as the files that it was made from stay as they are."""
 
+import contextlib
 import functools
 import os
 import pickle
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from loaderdoctor.cache.arena import arena
@@ -20,6 +21,7 @@ _MOST_STEPS = 256
 
 class _Making(threading.local):
     files: dict[str, _Stamp] | None = None
+    unwritten: dict[bytes, bytes] | None = None
 
 
 _making = _Making()
@@ -61,6 +63,18 @@ def key_of_step(step: object) -> bytes:
     return _steps[id(step)][1]
 
 
+@contextlib.contextmanager
+def written_together() -> Iterator[None]:
+    """A write between two small samples slows the second one, by more than the write itself takes."""
+    outer, _making.unwritten = _making.unwritten, {}
+    try:
+        yield
+    finally:
+        entries, _making.unwritten = _making.unwritten, outer
+        if entries:
+            arena().put(entries)
+
+
 def kept(key: bytes, make: Callable[[], Made], named: Iterable[str] = ()) -> Made:
     """`named` may be files that compiled code opens, unseen by Python."""
     store, outer = arena(), _making.files
@@ -78,6 +92,10 @@ def kept(key: bytes, make: Callable[[], Made], named: Iterable[str] = ()) -> Mad
         _making.files = outer
     if outer is not None:
         outer.update(files)
-    if not store.is_full:
-        store.put(key, pack((files, made)))
+    if store.is_full:
+        return made
+    if _making.unwritten is None:
+        store.put({key: pack((files, made))})
+    else:
+        _making.unwritten[key] = pack((files, made))
     return made

@@ -1,5 +1,6 @@
 """Turns values into bytes and back, with arrays laid out in memory as they were."""
 
+import functools
 import hashlib
 import io
 import pickle
@@ -27,9 +28,14 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
+@functools.cache
+def _is_in_numpy(dtype: object) -> bool:
+    return not any(name in str(dtype) for name in _NOT_IN_NUMPY)
+
+
 def _is_plain(tensor: Any) -> bool:
     is_dense = tensor.layout == torch.strided and not tensor.is_nested
-    has_a_twin = not any(name in str(tensor.dtype) for name in _NOT_IN_NUMPY)
+    has_a_twin = _is_in_numpy(tensor.dtype)
     return bool(is_dense and has_a_twin and tensor.is_cpu and not tensor.requires_grad and not vars(tensor))
 
 

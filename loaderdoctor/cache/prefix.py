@@ -11,7 +11,7 @@ from typing import Any
 from torch.utils.data import ConcatDataset, Dataset, Subset
 
 from loaderdoctor.cache.arena import KEY_BYTES, arena
-from loaderdoctor.cache.entries import kept, key_of_step
+from loaderdoctor.cache.entries import kept, key_of_step, written_together
 
 _OWN = ("_dataset", "_steps", "_attribute", "_field", "_token")
 
@@ -32,8 +32,6 @@ class CachedPrefix(Dataset):  # type: ignore[misc]
     Those must draw nothing at random. `attribute` holds the transform, whose result is a sample's `field`.
     """
 
-    __getitems__ = None  # the wrapped dataset's own would pass the cache by
-
     def __init__(
         self, dataset: Any, steps: Sequence[str] = (), attribute: str = "transform", field: object = 0
     ) -> None:
@@ -51,6 +49,10 @@ class CachedPrefix(Dataset):  # type: ignore[misc]
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._dataset, name, value)
         self.__dict__["_token"] = os.urandom(16)
+
+    def __getitems__(self, indices: Sequence[Any]) -> list[Any]:
+        with written_together():
+            return [self[index] for index in indices]
 
     def __getitem__(self, index: Any) -> Any:
         dataset, way = _innermost(self._dataset, operator.index(index))

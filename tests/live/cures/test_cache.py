@@ -74,15 +74,14 @@ def test_the_cache_stops_growing_at_half_of_the_free_memory(monkeypatch):
     monkeypatch.setattr(arena, "free_memory", lambda: 64 * megabyte - os.fstat(store._file).st_size)
     keys = [number.to_bytes(16, "little") for number in range(50)]
     for key in keys:
-        store.put(key, key * (megabyte // 16))
+        store.put({key: key * (megabyte // 16)})
     kept = [key for key in keys if store.get(key) == key * (megabyte // 16)]
     assert store.is_full and 16 <= len(kept) <= 31 and store.get(keys[-1]) is None
 
 
 def test_keys_in_one_bucket_are_told_apart():
     store, keys = arena.Arena.new(), [b"same" + bytes([number]) * 12 for number in range(4)]
-    for key in keys[:3]:
-        store.put(key, key[-2:])
+    store.put({key: key[-2:] for key in keys[:3]})
     assert [store.get(key) for key in keys] == [b"\0\0", b"\1\1", b"\2\2", None]
 
 

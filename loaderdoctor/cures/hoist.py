@@ -22,9 +22,20 @@ _MOST_KEYS_IN_A_SAMPLE = 8
 def propose(survey: Survey) -> Iterator[Proposal]:
     for part, saves in best_first([(one, _saves(one)) for one in parts_of(survey)]):
         if saves >= WORTH_A_CURE:
-            summary = f"Work out {noun_of(part)} once, and not for each sample".replace("_and_", " and ")
+            summary = f"{_deed(part)} once, and not for each sample"
             proposal = Proposal(summary, survey.place_of(part.nodes[0]), saves, list(part.nodes))
             yield proposal.made_by(partial(_plan, part))
+
+
+def _deed(part: Part) -> str:
+    last = part.nodes[-1]
+    if (
+        len(part.nodes) == 1
+        and isinstance(last, ast.Call)
+        and not isinstance(part.survey.parent(last), ast.Assign)
+    ):
+        return f"Call {names.noun_for(last)}()"
+    return f"Work out `{noun_of(part).replace('_and_', '` and `')}`"
 
 
 def _saves(part: Part) -> float:

@@ -27,6 +27,12 @@ from loaderdoctor.record.result import Loader, Result
 from loaderdoctor.record.settings import Settings
 from loaderdoctor.record.version import Version
 
+_WHY = {
+    "os": "lets loading use all of these CPUs",
+    "torch": "torch's threads compete with loading for CPUs",
+    "threadpoolctl": "the maths libraries' threads compete for CPUs",
+    "cv2": "OpenCV's threads compete for CPUs",
+}
 _PACKAGES = ("threadpoolctl", "loaderdoctor")  # that a patch may import, and the script may not have
 
 
@@ -198,4 +204,4 @@ def _known(place: Location | None) -> Location:
 def _imported(source: Source, calls: list[FromModule]) -> list[str]:
     for call in calls:
         source.require(call.module)
-    return list(map(str, calls))
+    return [f"{call}  # {_WHY[call.module]}" for call in calls]

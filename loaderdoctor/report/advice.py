@@ -11,7 +11,8 @@ from loaderdoctor.record.units import duration, plural
 _FASTER_STEP, _SMALL_PART = 0.7, 0.15  # of the step before, and of the loop before
 _MEANINGS = {
     "persistent_workers": "The workers will stay up between epochs.",
-    "main_threads": "The maths in your loop will use fewer CPUs, and stop fighting the loading for them.",
+    "main_threads": "The maths in your loop will use fewer CPUs, and stop fighting the loading for them. "
+    "Its sums may then round differently.",
     "worker_threads": "Each worker's maths library will keep to one CPU.",
     "prefetch_factor": "More batches will be kept ready.",
     "pin_memory": "Batches will go to memory that the GPU copies from faster.",

@@ -105,8 +105,10 @@ def value_of(node: ast.expr, scope: Scope | FrameType) -> Any:
         return attribute_of(value_of(node.value, scope), node.attr)
     if is_getattr(node) and type(name := value_of(node.args[1], scope)) is str:
         return attribute_of(value_of(node.args[0], scope), name)
-    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
-        holder, key = value_of(node.value, scope), node.slice.value
+    if isinstance(node, ast.Subscript):
+        holder, key = value_of(node.value, scope), value_of(node.slice, scope)
+        if not (isinstance(node.slice, ast.Constant) or type(key) is str):
+            return None  # a number is most often a loop's counter, and will soon be another
         if type(holder) in (list, tuple) and type(key) is int:
             return holder[key] if key < len(holder) else None
         return dict.get(holder, key) if issubclass(type(holder), dict) else None
@@ -130,8 +132,6 @@ def items_of(node: ast.expr, scope: Scope, most: int) -> list[Any]:
     ):
         table = value_of(node.func.value, scope)
         return list(islice(dict.values(table), most)) if issubclass(type(table), dict) else []
-    if isinstance(node, ast.Subscript) and type(key := value_of(node.slice, scope)) is str:
-        node = ast.Subscript(node.value, ast.Constant(key), ast.Load())  # hooks by their event
     items = value_of(node, scope)
     return list(items[:most]) if type(items) in (list, tuple) else []
 

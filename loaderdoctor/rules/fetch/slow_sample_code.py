@@ -50,7 +50,7 @@ def _subject(spot: SlowSpot) -> str:
         )
     if spot.seen.location is None:
         return f"Library code ({spot.line and spot.line.library}) takes"
-    return "One line takes" if count == 1 else f"{count} lines of one kind take"
+    return "One line takes" if count == 1 else f"{count} lines, which need the same fix, take"
 
 
 def _beneath(spot: SlowSpot) -> str:

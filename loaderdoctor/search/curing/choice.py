@@ -27,6 +27,8 @@ def cure_the_code(job: Job, model: Model, prover: Prover) -> tuple[Recommendatio
         if survey := _survey(job, model):
             cured = _choose(job, survey, prover, Cured.not_yet(job, model))
             found = confirm(job, model, prover, cured) if cured.proposals else None
+            if not rows:
+                job.note(f"No cure fits the dataset's code, as seen on {survey.found.samples} samples.")
     except NotKept as reason:
         _leave_all_out(rows, str(reason))
     except OutOfBudget:

@@ -12,6 +12,7 @@ import pytest
 from loaderdoctor.fix.cured_script import cured_script
 from loaderdoctor.record.result import Loader, Recommendation, Result
 from loaderdoctor.record.version import Version
+from loaderdoctor.search.curing.choice import cure_the_code
 from tests.live.lab import Lab
 
 DATA = """
@@ -53,7 +54,8 @@ def test_a_sweep_cures_a_base_class_in_another_module(project):
     assert project.snapshot() == before
     assert advice["cures"] == ["hoist"] and advice["speedup"] > advice["settings_speedup"]
     assert cure["location"]["file"] == "project/data.py" and cure["compared"][0]["passes"] == 2
-    assert "Work out values once" in Path("../out/report.html").read_text()
+    assert cure["summary"].startswith("Work out `values` once")
+    assert "once, and not for each sample" in Path("../out/report.html").read_text()
     unedited = project.cli("run", "--with", "../out/result.json", "train.py")
     subprocess.run(["git", "apply", "../out/fix.patch"], check=True)
     assert unedited.stdout == subprocess.check_output([sys.executable, "train.py"], text=True) != ""
@@ -87,6 +89,19 @@ def test_the_proof_refuses_a_frozen_draw_and_a_rounding(project):
     assert reason(b"* 1.0", b"* 1") is None
     assert "In epoch 1" in reason(b"* 1.0", b"* 1.0000000001")
     assert "In epoch 2" in reason(b"def drawn", b"@functools.cache\ndef drawn")
+
+
+@pytest.mark.preload("torch")
+def test_a_search_that_finds_no_cure_says_so(project):
+    project.write("""
+        class Rows(Dataset):
+            def __len__(self): return 9000
+            def __getitem__(self, index): return index
+        for batch in DataLoader(Rows(), batch_size=4): time.sleep(0.005)
+    """)
+    lab = Lab(project, looks=False)
+    assert cure_the_code(lab.job, lab.model, lab.prover) is None
+    assert lab.job.result.notes[-1].startswith("No cure fits the dataset's code")
 
 
 def run_cured(project, script, changes):

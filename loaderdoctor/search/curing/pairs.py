@@ -10,6 +10,7 @@ from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.plan import STEADY_ONLY, CacheState
 from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import Trial
+from loaderdoctor.record.settings import Settings
 from loaderdoctor.record.traces import Timeline
 from loaderdoctor.record.units import duration, plural, ratio, size
 from loaderdoctor.search.curing.cured import Cured, NotKept, timed
@@ -27,6 +28,23 @@ class Pair(NamedTuple):
     as_it_is: Trial
     first: Trial  # the cured script's first epoch. Without a cache, it is like the later ones.
     later: Trial
+
+
+class Bar(NamedTuple):
+    """What a cured patch must gain."""
+
+    granted: float  # the part of its gain that is not the cures' doing
+    needed: float
+
+    def beyond(self, times: intervals.Pairs) -> intervals.Pairs:
+        return [(before / self.granted, after) for before, after in times]
+
+
+def bar_for(by_settings: float, changes: Settings) -> Bar:
+    """Cures that come with settings must clearly add to them. In their place, the faster of the two wins."""
+    if changes:
+        return Bar(by_settings, intervals.WORTH_AN_EDIT)
+    return Bar(1, max(intervals.WORTH_AN_EDIT, intervals.SMALLEST_GAIN * by_settings))
 
 
 def common_step(pairs: list[Pair]) -> float | None:
@@ -65,28 +83,24 @@ class Pairs:
         again = [pair.as_it_is for pair in self._pairs]
         return Conditions(self._model.baseline, [], again, [] if self._step else self.times).noise_floor
 
-    def _beyond(self, by_settings: float) -> list[tuple[float, float]]:
-        """What the cures add to the settings' own gain."""
-        return [(before / by_settings, after) for before, after in self.times]
+    def _is_shown(self, bar: Bar) -> bool:
+        return intervals.is_shown(bar.beyond(self.times), bar.needed, self._floor)
 
     def until_clear(self, by_settings: float) -> intervals.Speedup:
-        asked, needed = intervals.MIN_PAIRS + self._job.config.confirm, intervals.WORTH_AN_EDIT
+        asked, bar = (
+            intervals.MIN_PAIRS + self._job.config.confirm,
+            bar_for(by_settings, self._candidate.changes),
+        )
         is_for_memory, is_open = bool(self._cured.memory_saved), True
         while len(self._pairs) < asked or (is_open and not is_for_memory):
             self._add_pair()
             self._step = None
-            if not self._candidate.changes and not intervals.is_shown(
-                self._beyond(by_settings), needed, self._floor
-            ):
+            if not self._candidate.changes and not self._is_shown(bar):
                 self._step = common_step(self._pairs)
-            is_open = intervals.needs_another_pair(self._beyond(by_settings), needed, self._floor)
+            is_open = intervals.needs_another_pair(bar.beyond(self.times), bar.needed, self._floor)
         measured = intervals.speedup(self.times, self._floor)
         is_not_slower = measured.high >= by_settings / intervals.SMALLEST_GAIN
-        if not (
-            is_not_slower
-            if is_for_memory
-            else intervals.is_shown(self._beyond(by_settings), needed, self._floor)
-        ):
+        if not (is_not_slower if is_for_memory else self._is_shown(bar)):
             alone = f", and settings alone give {ratio(by_settings)}x" if by_settings > 1 else ""
             alone += ". Sweep again, or raise --window" * (
                 measured.high >= intervals.MAY_HIDE_MUCH * by_settings

@@ -20,7 +20,7 @@ def row(step, wait):
     return Trial(settings=INLINE, status="ok", seconds_per_batch=step + wait, step_seconds=step)
 
 
-def pairs_of(runs, cache_bytes=None, epochs=10):
+def pairs_of(runs, cache_bytes=None, epochs=10, changes=None):
     """Each run is of the script as it is, of the cure's first epoch and of a later one."""
     loader = Loader(key="a", dataset="Rows", stream=False, settings=INLINE)
     baseline = Baseline(
@@ -30,7 +30,9 @@ def pairs_of(runs, cache_bytes=None, epochs=10):
     )
     model = Model(Machine(), loader, baseline)
     cured = Cured(model, model, runs[0][2], (Proposal("", None, 1, cache_bytes=cache_bytes),))
-    pairs = Pairs(SimpleNamespace(config=SimpleNamespace(confirm=0)), model, cured, model.candidate(), None)
+    pairs = Pairs(
+        SimpleNamespace(config=SimpleNamespace(confirm=0)), model, cured, model.candidate(changes or {}), None
+    )
     pairs._add_pair = lambda: pairs._pairs.append(Pair(*runs[len(pairs._pairs) % len(runs)]))
     return pairs
 
@@ -75,6 +77,13 @@ def test_a_slow_first_run_does_not_make_a_change_look_better_in_the_epoch_that_f
 def test_a_cure_must_beat_the_settings_alone():
     with pytest.raises(NotKept, match=r"settings alone give 1\.95x"):
         pairs_of([(row(1, 1), row(1, 0), row(1, 0))]).until_clear(1.95)
+
+
+def test_a_cure_in_the_place_of_settings_needs_less_proof_than_one_that_comes_with_them():
+    runs = [(row(0, 1.6 * one), *[row(0, other)] * 2) for one, other in [(0.85, 1), (1.2, 1.2), (1, 0.85)]]
+    assert pairs_of(runs).until_clear(1.35).ratio == pytest.approx(1.6, abs=0.1)
+    with pytest.raises(NotKept):
+        pairs_of(runs, changes={"num_workers": 1}).until_clear(1.35)
 
 
 def on_a_varying_machine(wait_after, step_after=1):

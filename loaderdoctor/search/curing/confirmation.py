@@ -25,7 +25,7 @@ def confirm(job: Job, model: Model, prover: Prover, cured: Cured) -> tuple[Recom
     by_settings = result.recommendation.speedup if result.recommendation else 1
     best, candidate, proof = _tune(job, model, prover, cured)
     pairs = Pairs(job, model, cured, candidate, proof)
-    measured = pairs.until_clear(by_settings)
+    measured = pairs.until_clear(by_settings, result.recommendation.settings if result.recommendation else {})
     row = best.model_copy(update={"baseline": False, "predicted_seconds_per_batch": None, "live": False})
     row.cures = list(dict.fromkeys(one.id for one in result.cures if not one.left_out_because))
     row.seconds_per_batch = cured.over_the_run(timed(best), pairs.first_epoch)

@@ -40,9 +40,9 @@ class Bar(NamedTuple):
         return [(before / self.granted, after) for before, after in times]
 
 
-def bar_for(by_settings: float, changes: Settings) -> Bar:
-    """Cures that come with settings must clearly add to them. In their place, the faster of the two wins."""
-    if changes:
+def bar_for(by_settings: float, advised: Settings, with_cures: Settings) -> Bar:
+    """Cures that keep an advised setting must clearly add to it. In its place, the faster of the two wins."""
+    if any(name in advised and advised[name] == value for name, value in with_cures.items()):
         return Bar(by_settings, intervals.WORTH_AN_EDIT)
     return Bar(1, max(intervals.WORTH_AN_EDIT, intervals.SMALLEST_GAIN * by_settings))
 
@@ -86,11 +86,10 @@ class Pairs:
     def _is_shown(self, bar: Bar) -> bool:
         return intervals.is_shown(bar.beyond(self.times), bar.needed, self._floor)
 
-    def until_clear(self, by_settings: float) -> intervals.Speedup:
-        asked, bar = (
-            intervals.MIN_PAIRS + self._job.config.confirm,
-            bar_for(by_settings, self._candidate.changes),
-        )
+    def until_clear(self, by_settings: float, advised: Settings) -> intervals.Speedup:
+        """`advised` is the best change of settings alone, and `by_settings` its gain."""
+        asked = intervals.MIN_PAIRS + self._job.config.confirm
+        bar = bar_for(by_settings, advised, self._candidate.changes)
         is_for_memory, is_open = bool(self._cured.memory_saved), True
         while len(self._pairs) < asked or (is_open and not is_for_memory):
             self._add_pair()

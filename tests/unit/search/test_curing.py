@@ -40,7 +40,7 @@ def pairs_of(runs, cache_bytes=None, epochs=10, changes=None):
 @pytest.mark.parametrize(("epochs", "gain"), [(2, 10 / 6.5), (11, 5)])
 def test_the_first_epoch_of_a_cache_counts(epochs, gain):
     pairs = pairs_of([(row(1, 9), row(1, 11), row(1, 0))], 5_000_000, epochs)
-    assert pairs.until_clear(1).ratio == pytest.approx(gain)
+    assert pairs.until_clear(1, {}).ratio == pytest.approx(gain)
     assert f"over {epochs} epochs (assumed" in pairs.caveats()[0]
 
 
@@ -76,14 +76,16 @@ def test_a_slow_first_run_does_not_make_a_change_look_better_in_the_epoch_that_f
 
 def test_a_cure_must_beat_the_settings_alone():
     with pytest.raises(NotKept, match=r"settings alone give 1\.95x"):
-        pairs_of([(row(1, 1), row(1, 0), row(1, 0))]).until_clear(1.95)
+        pairs_of([(row(1, 1), row(1, 0), row(1, 0))]).until_clear(1.95, {"num_workers": 1})
 
 
 def test_a_cure_in_the_place_of_settings_needs_less_proof_than_one_that_comes_with_them():
     runs = [(row(0, 1.6 * one), *[row(0, other)] * 2) for one, other in [(0.85, 1), (1.2, 1.2), (1, 0.85)]]
-    assert pairs_of(runs).until_clear(1.35).ratio == pytest.approx(1.6, abs=0.1)
+    for changes in ({}, {"num_workers": 2}):
+        measured = pairs_of(runs, changes=changes).until_clear(1.35, {"num_workers": 1})
+        assert measured.ratio == pytest.approx(1.6, abs=0.1)
     with pytest.raises(NotKept):
-        pairs_of(runs, changes={"num_workers": 1}).until_clear(1.35)
+        pairs_of(runs, changes={"num_workers": 1}).until_clear(1.35, {"num_workers": 1})
 
 
 def on_a_varying_machine(wait_after, step_after=1):
@@ -95,14 +97,14 @@ def on_a_varying_machine(wait_after, step_after=1):
 
 def test_a_small_gain_shows_against_the_step_of_each_run():
     pairs = on_a_varying_machine(wait_after=0.02)
-    assert pairs.until_clear(1).ratio == pytest.approx(1.2 / 1.02)
+    assert pairs.until_clear(1, {}).ratio == pytest.approx(1.2 / 1.02)
     assert "against its own training step" in pairs.caveats()[0]
 
 
 @pytest.mark.parametrize("after", [{"wait_after": 0.19}, {"wait_after": 0, "step_after": 4}])
 def test_no_gain_comes_from_noise_or_from_a_slower_step(after):
     with pytest.raises(NotKept):
-        on_a_varying_machine(**after).until_clear(1)
+        on_a_varying_machine(**after).until_clear(1, {})
 
 
 @pytest.mark.parametrize(("advised_wait", "is_tried"), [(0.9, True), (0.1, False)])

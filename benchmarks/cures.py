@@ -61,6 +61,7 @@ def measure(name: str, project: Path) -> list[str]:
         f"{result['script_starts'] * result['baseline']['setup_seconds']:.0f} s",
     ]
     if not (advice and advice["cures"]):
+        print(name, [cure["left_out_because"] for cure in result["cures"]], file=sys.stderr)
         return [name, "none", *times, *[""] * 5]
     before = plain_run(script, project)
     subprocess.run(["git", "apply", f"../{name}/fix.patch"], cwd=project, check=True)

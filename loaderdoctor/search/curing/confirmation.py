@@ -80,7 +80,7 @@ def _tune(job: Job, model: Model, prover: Prover, cured: Cured) -> tuple[Trial, 
     left = cured.model.baseline.wait_share + cured.model.step_slowdown
     for _ in range(_MOST_REHEARSALS if left >= 1 - 1 / intervals.WORTH_AN_EDIT else 0):
         sweep.search()
-        plain = [row for row in sweep.ranked() if row.settings["executor"] != "thread" or row.baseline]
+        plain = [row for row in sweep.ranked() if row.baseline or cured.suits(row.settings)]
         best = next(row for row in plain if pace(row) <= intervals.SMALLEST_GAIN * min(map(pace, plain)))
         if pace(own.trials[0]) < intervals.WORTH_AN_EDIT * pace(best):
             break

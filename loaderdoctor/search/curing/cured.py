@@ -11,6 +11,7 @@ from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.cures import CureTrial
 from loaderdoctor.record.result import Reason, Trial
+from loaderdoctor.record.settings import Settings
 from loaderdoctor.record.units import ratio
 from loaderdoctor.search.timer import Timer
 from loaderdoctor.verify.proof import OutOfBudget, Proof, Prover
@@ -55,6 +56,11 @@ class Cured:
         left = 1 - sum(one.share for one in self.proposals if one.cache_bytes is None)
         is_worth_a_cache = not self.cache_bytes and (bool(proposal.covers) or left > 0.2)
         return self.model.waits and (proposal.cache_bytes is None or is_worth_a_cache)
+
+    def suits(self, settings: Settings) -> bool:
+        """Threads are never advised unasked. A cure for the workers' memory is no use without workers."""
+        needs_workers = any(one.is_for_memory for one in self.proposals)
+        return settings["executor"] == "process" or (settings["executor"] == "inline" and not needs_workers)
 
     def over_the_run(self, later: float, first: float) -> float:
         """Seconds a batch. The first epoch fills a cache, and gains nothing from it."""

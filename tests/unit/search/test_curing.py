@@ -88,6 +88,14 @@ def test_a_cure_in_the_place_of_settings_needs_less_proof_than_one_that_comes_wi
         pairs_of(runs, changes={"num_workers": 1}).until_clear(1.35, {"num_workers": 1})
 
 
+@pytest.mark.parametrize(
+    ("is_for_memory", "executors"), [(True, ["process"]), (False, ["process", "inline"])]
+)
+def test_a_cure_for_the_workers_memory_is_tuned_with_workers(is_for_memory, executors):
+    cured = Cured(None, None, None, (Proposal("", None, 1, is_for_memory=is_for_memory),))
+    assert [one for one in ("process", "inline", "thread") if cured.suits({"executor": one})] == executors
+
+
 def on_a_varying_machine(wait_after, step_after=1):
     speeds = [(1, 1.25), (1.3, 0.95), (0.9, 1.1)]
     return pairs_of(

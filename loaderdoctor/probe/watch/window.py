@@ -13,6 +13,7 @@ from ..protocol.pacing import (
     margin,
     round_batches,
 )
+from ..protocol.plan import STEADY_ONLY
 
 _MIN_ROUNDS = 3
 _MIN_BATCHES = 8
@@ -27,7 +28,7 @@ _MIN_CYCLES = 2
 _WAITS = 0.1  # of the time
 # Steps for each second of the window, or else windows. A loop that does not wait may still be warming up.
 _ENOUGH_IF_WAITING, _ENOUGH_IF_NOT = (20, 4), (34, 5)
-_MOST_WINDOWS = 8
+_MOST_WINDOWS, _WINDOWS_FOR_TWO_EPOCHS = 8, 3
 
 
 class _Mark(NamedTuple):
@@ -103,6 +104,9 @@ class Window:
         self.now = now
 
     def is_full(self) -> bool:
+        if self.passes_ended == 1 and self.batches > 1 and self.rival == STEADY_ONLY:
+            # A short first epoch is mostly warming up, and must not stand for all in a promise.
+            return self.now - self.began >= _WINDOWS_FOR_TWO_EPOCHS * self.seconds
         if self.passes_ended and self.batches > 1:
             # Whole passes hold everything, start-up included.
             return self.now - self.began >= self.seconds * (2 * _EARLIEST if self.rival else 1)

@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from loaderdoctor.probe.protocol.plan import STEADY_ONLY
 from loaderdoctor.probe.watch.window import Window
 
 
@@ -32,6 +33,17 @@ def test_time_goes_to_close_calls():
 
 def test_a_steady_tie_ends_early():
     assert fill(itertools.repeat(0.01), rival=0.01).now < 0.5
+
+
+@pytest.mark.parametrize(("rival", "epochs"), [(STEADY_ONLY, 2), (0.01, 1)])
+def test_a_confirmation_sees_a_second_epoch_if_the_first_is_short(rival, epochs):
+    window, now = Window(1.5, 2, 4, rival), 0
+    while not window.is_full():
+        for _ in range(8):
+            now += 0.02 if window.passes_ended else 0.12
+            window.add_batch(now)
+        window.end_pass(now)
+    assert window.passes_ended == epochs
 
 
 def test_a_hopeless_candidate_is_dropped_after_a_few_batches():

@@ -16,6 +16,7 @@ from pathlib import Path, PurePosixPath
 from loaderdoctor.errors import UsageError
 from loaderdoctor.record.version import Version, content_of
 from loaderdoctor.system.mirror import CODE, code_folders, link_surroundings, link_the_rest
+from loaderdoctor.system.scratch import folder_at, new_path
 
 _SUBMODULE, _LINK = "160000", "120000"
 _QUIET = (
@@ -116,8 +117,7 @@ def find_commit(ref: str) -> tuple[Path, str]:
 
 @contextlib.contextmanager
 def checked_out(repository: Path, commit: str) -> Iterator[Checkout]:
-    with tempfile.TemporaryDirectory(prefix="ld-") as temporary:
-        top = Path(temporary).resolve()
+    with folder_at(new_path()) as top:
         checkout = Checkout(repository, link_surroundings(repository, top / "tree"), commit)
         _fill(checkout, top / "index")
         yield checkout

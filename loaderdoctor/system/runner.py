@@ -1,14 +1,10 @@
 """Runs the user's command under a plan, and hands back what was recorded."""
 
 import contextlib
-import functools
 import linecache
 import os
-import shutil
 import sys
-import tempfile
 import time
-import weakref
 from collections.abc import Callable, Mapping
 from itertools import starmap
 from pathlib import Path
@@ -25,6 +21,7 @@ from loaderdoctor.record import secrets
 from loaderdoctor.record.base import locations_in
 from loaderdoctor.record.result import GuardReport
 from loaderdoctor.record.version import Version
+from loaderdoctor.system import scratch
 from loaderdoctor.system.cgroups import Cgroups
 from loaderdoctor.system.checkout import Checkout, in_a_copy
 from loaderdoctor.system.command import Command, parse_command
@@ -56,6 +53,7 @@ class ScriptRunner:
         self._variables: Mapping[str, str | None] = {}
         self._version: Version | None = None
         self._of_the_version = contextlib.ExitStack()
+        self._place_for_copies = scratch.new_path()
         self._cgroups = Cgroups()
         self.guard = Guard(config, command.typed)
         self._secrets = secrets.known_secrets(command.typed, os.environ)
@@ -89,18 +87,13 @@ class ScriptRunner:
         self._of_the_version.callback(self._leave, self._command, self._checkout)
         self._version, self._variables = version, version.variables
         if version.files:
-            self._checkout = self._of_the_version.enter_context(in_a_copy(version, self._place_for_copies))
+            place = self._of_the_version.enter_context(scratch.folder_at(self._place_for_copies))
+            self._checkout = self._of_the_version.enter_context(in_a_copy(version, place))
         if version.typed is not None:
             self._command = parse_command(version.typed, self._config.python)
 
     def _leave(self, command: Command, checkout: Checkout | None) -> None:
         self._command, self._checkout, self._variables, self._version = command, checkout, {}, None
-
-    @functools.cached_property
-    def _place_for_copies(self) -> Path:
-        folder = tempfile.mkdtemp(prefix="ld-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        return Path(folder).resolve()
 
     @property
     def _working_folder(self) -> Path:

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import os
+import signal
 import stat
 import subprocess
 import sys
@@ -152,16 +153,23 @@ def choose(words: list[str], really_written: list[str]) -> Choice:
 def _try_out(tops: list[str], likely: list[str]) -> Choice:
     """In a process of its own, since there is no way back out of a namespace."""
     command = trial_folder.helper_command(__name__, json.dumps([tops, likely]))
-    try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TRY_SECONDS, check=True
-        )
-    except (OSError, subprocess.SubprocessError):
-        return Choice([], "trying one out failed")
-    return Choice(*json.loads(done.stdout))
+    quiet, answer = subprocess.DEVNULL, b""
+    # An interruption must not kill it, or its folder would stay. It ends by itself in a moment.
+    with (
+        contextlib.suppress(OSError),
+        subprocess.Popen(
+            command, stdin=quiet, stdout=subprocess.PIPE, stderr=quiet, start_new_session=True
+        ) as helper,
+    ):
+        try:
+            answer, _ = helper.communicate(timeout=_TRY_SECONDS)
+        except subprocess.TimeoutExpired:
+            helper.kill()
+    return Choice(*json.loads(answer)) if answer else Choice([], "trying one out failed")
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a job scheduler signals every process at once
     tops, likely = json.loads(sys.argv[1])
     refusal = _attempt(tops, likely)
     if refusal is not None:

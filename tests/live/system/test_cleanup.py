@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -12,7 +13,8 @@ import pytest
 
 from loaderdoctor.measure.failures import abnormal_end
 from loaderdoctor.probe.protocol.plan import TIME, Plan
-from loaderdoctor.system import supervisor
+from loaderdoctor.system import supervisor, trial_folder
+from loaderdoctor.system.guard import overlay_places
 
 LITTERS = """
     import json, multiprocessing, os, subprocess, sys, time
@@ -91,3 +93,32 @@ def test_a_trial_that_eats_memory_is_stopped(project, monkeypatch):
     project.write("import time\nkept = [(b'x' * 10**7, time.sleep(0.05)) for _ in range(100)]", torch=False)
     recording = project.runner().run(Plan(TIME, {}), 60, lambda phase: None)
     assert recording.ending == "memory" and "about to use up the memory" in abnormal_end(recording).message
+
+
+def test_a_copy_of_the_project_goes_after_a_kill_and_its_links_are_not_followed(project):
+    data, copy = project.write("", "data/kept.py", torch=False), project.path / "copy"
+    code = f"""if True:
+        import os, pathlib
+        from loaderdoctor.system import scratch
+        with scratch.folder_at(pathlib.Path("copy")) as folder:
+            (folder / "data").symlink_to({str(data.parent)!r})
+            os.kill(os.getpid(), 9)
+    """
+    assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
+    eventually(lambda: not copy.exists())
+    assert data.exists()
+
+
+def test_an_interruption_lets_the_try_out_of_overlays_clean_up(project, monkeypatch):
+    helpers = []
+
+    def interrupted(helper, *_, **__):
+        helpers.append(helper)
+        raise KeyboardInterrupt
+
+    os.mkdir("made")
+    monkeypatch.setattr(trial_folder, "helper_command", lambda *_: ["sh", "-c", "sleep 0.5; rmdir made"])
+    monkeypatch.setattr(subprocess.Popen, "communicate", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        overlay_places._try_out([], [])
+    assert helpers[0].wait() == 0 and not os.path.exists("made")

@@ -52,11 +52,15 @@ def files(folder: Path) -> dict[Path, object]:
     }
 
 
-def processes_in(folder: Path) -> list[int]:
+def processes_under(top: Path) -> list[int]:
+    """By TMPDIR, which all inherit: a rehearsal and its clean-up work in a copy of the project."""
     found = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            if process.cwd() == str(folder):
+            if any(
+                Path(place).is_relative_to(top)
+                for place in (process.environ().get("TMPDIR", ""), process.cwd())
+            ):
                 found.append(process.pid)
     return found
 
@@ -64,6 +68,7 @@ def processes_in(folder: Path) -> list[int]:
 def interrupt_one(top: Path, rng: random.Random, longest: float) -> list[str]:
     project, out = top / "project", top / "out"
     before, shared = files(project), set(os.listdir("/dev/shm"))
+    temporary = set((top / "tmp").iterdir())
     resume = ["--resume"] if (out / "result.json").exists() else []
     command = [
         sys.executable,
@@ -85,19 +90,21 @@ def interrupt_one(top: Path, rng: random.Random, longest: float) -> list[str]:
     sweep.send_signal(number)
     outcomes = ["ended by itself" if sweep.wait() == 0 else number.name]
     deadline = time.monotonic() + 10
-    while processes_in(project) and time.monotonic() < deadline:
+    while processes_under(top) and time.monotonic() < deadline:
         time.sleep(0.05)
     faults = {
-        "process left": processes_in(project),
+        "process left": processes_under(top),
         "file changed": files(project) != before,
         "shared memory left": set(os.listdir("/dev/shm")) - shared,
-        "trial folder left": list((top / "tmp").glob("ld*")),
+        "trial folder left": set((top / "tmp").glob("ld*")) - temporary,
     }
     try:
         if (out / "result.json").exists() and load_result(out).finished:
             shutil.rmtree(out)
     except UsageError:
         faults["result unreadable"] = True
+    if any(faults.values()):
+        print(number.name, {name: found for name, found in faults.items() if found}, file=sys.stderr)
     return outcomes + [f"FAULT: {name}" for name, found in faults.items() if found]
 
 

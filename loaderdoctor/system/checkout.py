@@ -148,25 +148,21 @@ def _fill(checkout: Checkout, index: Path) -> None:
     link_the_rest(repository, copy, folders, written, added)
 
 
-@contextlib.contextmanager
-def in_a_copy(version: Version, top: Path) -> Iterator[Checkout]:
-    """Of the working folder, with the version's files. The same `top` gives the same paths."""
+def copy_into(top: Path, version: Version) -> Checkout:
+    """The working folder, with the version's files. The same `top` gives the same paths."""
     here = Path.cwd().resolve()
     root = Path(os.path.commonpath([here, *(Path(file).parent for file in version.files)]))
     files = {Path(file).relative_to(root).as_posix(): content for file, content in version.files.items()}
-    try:
-        checkout = Checkout(root, link_surroundings(root, top / "tree"), "")
-        inside = PurePosixPath(here.relative_to(root), "_")
-        folders = {folder for path in (*files, str(inside)) for folder in PurePosixPath(path).parents}
-        link_the_rest(root, checkout.copy, folders | code_folders(root), (), files)
-        for name, content in files.items():
-            if content is not None:
-                (checkout.copy / name).write_bytes(content)
-                with contextlib.suppress(FileNotFoundError):
-                    shutil.copymode(root / name, checkout.copy / name)
-        yield checkout
-    finally:
-        shutil.rmtree(top / "tree", ignore_errors=True)
+    checkout = Checkout(root, link_surroundings(root, top / "tree"), "")
+    inside = PurePosixPath(here.relative_to(root), "_")
+    folders = {folder for path in (*files, str(inside)) for folder in PurePosixPath(path).parents}
+    link_the_rest(root, checkout.copy, folders | code_folders(root), (), files)
+    for name, content in files.items():
+        if content is not None:
+            (checkout.copy / name).write_bytes(content)
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copymode(root / name, checkout.copy / name)
+    return checkout
 
 
 def files_at(repository: Path, commit: str) -> dict[str, bytes | None]:

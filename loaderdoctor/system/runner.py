@@ -23,7 +23,7 @@ from loaderdoctor.record.result import GuardReport
 from loaderdoctor.record.version import Version
 from loaderdoctor.system import scratch
 from loaderdoctor.system.cgroups import Cgroups
-from loaderdoctor.system.checkout import Checkout, in_a_copy
+from loaderdoctor.system.checkout import Checkout, copy_into
 from loaderdoctor.system.command import Command, parse_command
 from loaderdoctor.system.environment import compile_probe, complete, trial_environment
 from loaderdoctor.system.event_files import mask_user_text
@@ -88,7 +88,7 @@ class ScriptRunner:
         self._version, self._variables = version, version.variables
         if version.files:
             place = self._of_the_version.enter_context(scratch.folder_at(self._place_for_copies))
-            self._checkout = self._of_the_version.enter_context(in_a_copy(version, place))
+            self._checkout = copy_into(place, version)
         if version.typed is not None:
             self._command = parse_command(version.typed, self._config.python)
 

@@ -60,24 +60,22 @@ def changed_late(baseline: Audit, candidate: Audit) -> Hazard | None:
     is_explained = any(use["use"] != "reads" for use in baseline.uses)
     if not paths or is_explained or len(baseline.epochs) < 2 or baseline.epochs[1].began.is_played:
         return None
-    hazard = Hazard(
-        f"{names_of(paths)} changed late in the first run's epoch, and loading depends on it. "
-        "Another kind of worker would not see that at the same time.",
-        lambda other: _fetches_elsewhere(now, other),
-    )
-    return hazard if hazard.applies(candidate.settings) else None
+    return _seen_at_another_time(f"{names_of(paths)} changed late in the first run's epoch", now, candidate)
 
 
 def changed_in_a_trial(baseline: Audit, candidate: Audit) -> Hazard | None:
     """The trials share one process, so together they go far deeper into training than a rehearsal."""
     now, paths = baseline.settings, baseline.read(baseline.changed_in_trials)
-    if not paths or not _fetches_elsewhere(now, candidate.settings):
-        return None
-    return Hazard(
-        f"The loop changed {names_of(paths)} during an epoch of the trials, and loading depends on it. "
-        "Another kind of worker would not see that at the same time.",
+    change = f"The loop changed {names_of(paths)} during an epoch of the trials"
+    return _seen_at_another_time(change, now, candidate) if paths else None
+
+
+def _seen_at_another_time(change: str, now: Settings, candidate: Audit) -> Hazard | None:
+    hazard = Hazard(
+        f"{change}, and loading depends on it. Another kind of worker would not see that at the same time.",
         lambda other: _fetches_elsewhere(now, other),
     )
+    return hazard if hazard.applies(candidate.settings) else None
 
 
 def carries_on(baseline: Audit, candidate: Audit) -> Hazard | None:

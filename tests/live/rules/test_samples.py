@@ -5,6 +5,8 @@ import pytest
 from loaderdoctor.config.options import Config
 from loaderdoctor.job import Job
 from loaderdoctor.job.diagnose import diagnose, first_plan
+from loaderdoctor.probe.protocol.plan import DIAGNOSE, Plan
+from loaderdoctor.probe.protocol.rows import SampleCostRow
 from loaderdoctor.record.result import Result
 from loaderdoctor.rules import find
 from loaderdoctor.system.machine import describe_machine
@@ -66,3 +68,12 @@ def test_batches_are_measured_in_workers_and_shared_memory_is_no_shared_file(pro
     assert findings["padding-waste"].evidence["padded_length"] == 4000
     assert [field.holds for field in result.tuned_loader.contents.wide] == ["small integers"]
     assert not findings.keys() & {"fork-shared-handle", "mutated-samples"}
+
+
+def test_a_cached_dataset_is_still_timed_sample_by_sample(project):
+    script = SCRIPT.format(read="time.sleep(0.002); return i", workers=0)
+    cached = script.replace("DataLoader(Data()", "DataLoader(CachedPrefix(Data())")
+    project.write(f"from loaderdoctor.cache import CachedPrefix\n{cached}")
+    recording = project.runner().run(Plan(DIAGNOSE, {}), 60, lambda phase: None)
+    costs = [row for _, row in recording.rows(SampleCostRow)]
+    assert costs and all(row.took >= 2e6 for row in costs)

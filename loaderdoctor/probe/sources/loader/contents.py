@@ -47,8 +47,14 @@ class TimedIndices(list):  # type: ignore[type-arg]
             began = now
 
 
+def _batch_reader(dataset: Any) -> str:
+    return str(getattr(getattr(dataset, "__getitems__", None), "__qualname__", ""))
+
+
 def _reads_one_by_one(dataset: Any) -> bool:
-    while getattr(getattr(dataset, "__getitems__", None), "__qualname__", "") == "Subset.__getitems__":
+    if _batch_reader(dataset) == "CachedPrefix.__getitems__":  # it steps through the indices itself
+        return True
+    while _batch_reader(dataset) == "Subset.__getitems__":
         dataset = dataset.dataset
     return not getattr(dataset, "__getitems__", None)
 

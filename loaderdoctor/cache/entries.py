@@ -7,7 +7,7 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from loaderdoctor.cache.arena import arena
 from loaderdoctor.cache.packing import key_of, pack
@@ -15,8 +15,10 @@ from loaderdoctor.cache.packing import key_of, pack
 Made = TypeVar("Made")
 _Stamp = tuple[int, int, int] | None
 _CODE = (".py", ".pyc")
-_steps: dict[int, tuple[object, bytes]] = {}
-_MOST_STEPS = 256
+_READS = ("open", "os.listdir", "os.scandir")
+_UNPICKLABLE = (pickle.PicklingError, AttributeError, TypeError, RuntimeError)
+_met: dict[int, "_Met"] = {}
+_MOST_MET = 4096
 
 
 class _Making(threading.local):
@@ -38,29 +40,41 @@ def _stamp(file: str) -> _Stamp:
 @functools.cache
 def _watch_opens() -> None:
     def note(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and _making.files is not None and not isinstance(arguments[0], int):
-            file = os.fsdecode(arguments[0])
+        if event in _READS and _making.files is not None and not isinstance(arguments[0], int):
+            file = os.fsdecode(arguments[0] or os.curdir)
             if file not in _making.files and not file.endswith(_CODE) and not file.startswith("/proc/"):
                 _making.files[file] = _stamp(file)
 
     sys.addaudithook(note)
 
 
-def key_of_step(step: object) -> bytes:
-    """By its contents when this process first met it."""
-    if id(step) not in _steps:
-        if len(_steps) >= _MOST_STEPS:
-            _steps.clear()
+class _Met(NamedTuple):
+    value: object  # held, so that no other takes its id
+    key: bytes
+    is_by_contents: bool
+
+
+def _meet(value: object) -> _Met:
+    """Once in each process, since a large value is slow to look through."""
+    if (met := _met.get(id(value))) is None:
+        if len(_met) >= _MOST_MET:
+            _met.clear()
         try:
-            key = key_of(step)
-        except (
-            pickle.PicklingError,
-            AttributeError,
-            TypeError,
-        ):  # such as a lambda, which only a fork shares
-            key = key_of((id(step), repr(step)))
-        _steps[id(step)] = step, key
-    return _steps[id(step)][1]
+            met = _Met(value, key_of(value), True)
+        except _UNPICKLABLE:  # such as a lambda, which only a fork shares
+            met = _Met(value, key_of((id(value), repr(value))), False)
+        _met[id(value)] = met
+    return met
+
+
+def key_of_step(step: object) -> bytes:
+    return _meet(step).key
+
+
+def key_of_contents(value: object) -> bytes | None:
+    """As they were when this process first met it. None if it cannot be pickled."""
+    met = _meet(value)
+    return met.key if met.is_by_contents else None
 
 
 @contextlib.contextmanager

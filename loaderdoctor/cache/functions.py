@@ -7,6 +7,7 @@ from typing import ParamSpec, TypeVar
 
 from loaderdoctor.cache.arena import arena
 from loaderdoctor.cache.entries import kept, key_of_step
+from loaderdoctor.cache.methods import state_of
 from loaderdoctor.cache.packing import key_of
 
 Given = ParamSpec("Given")
@@ -17,16 +18,21 @@ def shared_cache(function: Callable[Given, Made]) -> Callable[Given, Made]:
     """Calls `function` once for equal arguments, and from then on gives a copy of that result.
 
     It must draw nothing at random, and depend only on its arguments and on the files that it reads.
+    A method may also depend on the attributes of `self` that it names, or that the methods it calls do.
     """
     arena()  # before any worker starts
     code = function.__code__
     name = code.co_filename, code.co_firstlineno, function.__qualname__
+    is_a_method = code.co_varnames[: code.co_argcount][:1] == ("self",)
 
     @functools.wraps(function)
     def cached(*args: Given.args, **kwargs: Given.kwargs) -> Made:
-        given = [*args, *kwargs.values()]
+        given = [*args[is_a_method:], *kwargs.values()]
+        state = state_of(args[0], function) if is_a_method else ""
+        if state is None:
+            return function(*args, **kwargs)
         values = [key_of_step(one) if callable(one) else one for one in given]
         files = (os.fspath(one) for one in given if isinstance(one, str | os.PathLike))
-        return kept(key_of((name, values, list(kwargs))), lambda: function(*args, **kwargs), files)
+        return kept(key_of((name, state, values, list(kwargs))), lambda: function(*args, **kwargs), files)
 
     return cached

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -17,6 +18,7 @@ from loaderdoctor.record.units import size
 
 _READ_NS, _KEY_NS, _BYTES_A_NS = 15_000, 10_000, 1.5  # what taking a sample from the cache costs
 _ENTRY_BYTES = 250
+_MOST_HELD_BYTES = 50_000_000
 _WHY = "Nothing random happens here, so each sample is made once, and the workers share it."
 _WHY_A_PREFIX = "The workers share a cache of each sample {}. Random steps still draw anew."
 
@@ -91,7 +93,8 @@ def _plan_for_the_transform(survey: Survey, pipeline: Pipeline, count: int, prop
 
 def _of_statements(survey: Survey) -> Iterator[Proposal]:
     for part, saves in best_first(
-        [(one, _saves(one)) for one in parts_of(survey)], lambda one: (one.size, one.length)
+        [(one, _saves(one)) for one in parts_of(survey, may_keep_self=True)],
+        lambda one: (one.size, one.keeps_self, one.length),
     ):
         if saves >= WORTH_A_CURE:
             proposal = Proposal(
@@ -119,11 +122,25 @@ def _saves(part: Part) -> float:
     return part.share - cost if can_be_stored and comes_again else 0
 
 
+def _check_what_it_holds(part: Part) -> None:
+    """A cached method is keyed by these attributes, as each process first finds them."""
+    loader = part.survey.model.loader
+    sizes = {one.attr: value["size"] for one in part.held if (value := part.survey.value(one))}
+    for path in loader.changes_between_epochs + loader.changes_in_an_epoch:
+        if {one.attr for one in part.held} & set(re.findall(r"\w+", path)):
+            raise LeftOut(f"As it trains, the script changes {path}.")
+    if sum(sizes.values()) > _MOST_HELD_BYTES:
+        largest = max(sizes, key=sizes.__getitem__)
+        raise LeftOut(
+            f"Each worker would have to look through all {size(sizes[largest])} of {largest} first."
+        )
+
+
 def _plan_for_statements(part: Part, proposal: Proposal) -> Rewrite:
     survey = part.survey
     part.check_it_is_plain()
-    if not any(one["opened"] for one in survey.within(part.nodes)):  # the cache watches what Python opens
-        part.check_its_files(proposal, part.paths)
+    part.check_its_files(proposal, part.paths, watches_opens=True)
+    _check_what_it_holds(part)
     _check_it_pays(survey, proposal)
     # The data would stay right, but the timing's few samples would be found again, and a real run's never.
     upstream = survey.functions if "data" in map(survey.kind, part.given) else part.given
@@ -138,7 +155,9 @@ def _plan_for_statements(part: Part, proposal: Proposal) -> Rewrite:
         return "shared_cache"
 
     def write(editing: Editing) -> None:
-        name = names.new_name(survey, editing, f"{'load' if part.paths else 'make'}_{noun_of(part)}")
+        reads = part.paths or any(one["opened"] for one in survey.within(part.nodes))
+        wish = f"{'load' if reads else 'make'}_{noun_of(part)}"
+        name = names.new_name(survey, editing, wish, is_attribute=part.keeps_self)
         Extraction(part, name, _WHY).as_a_function(editing, decorator)
 
     return write

@@ -97,9 +97,11 @@ class Extraction:
             for name, code in self.more.items()
         }
         body = self._body(editing, source, renamed)
-        function = _function(source, decorator(source), self.name, [*parameters, *more], body, self.why)
-        source.insert_before(source.statements_around(around)[-1], function)
-        self._use(editing, f"{self.name}({', '.join([*arguments.values(), *more.values()])})")
+        parameters = ["self"] * part.keeps_self + [*parameters, *more]
+        function = _function(source, decorator(source), self.name, parameters, body, self.why)
+        source.insert_before(around if part.keeps_self else source.statements_around(around)[-1], function)
+        callee = f"self.{self.name}" if part.keeps_self else self.name
+        self._use(editing, f"{callee}({', '.join([*arguments.values(), *more.values()])})")
 
     def _argument(self, editing: Editing, given: ast.expr) -> str:
         """A long path that is passed twice gets a name first."""

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import itertools
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
@@ -10,7 +11,7 @@ from typing import Any, TypeVar
 from loaderdoctor.cures.changes import bound_by, changed_in_place, holder_of, locals_of
 from loaderdoctor.cures.cure import WORTH_A_CURE, LeftOut, Proposal
 from loaderdoctor.cures.survey import Code, Survey
-from loaderdoctor.probe.protocol.survey import UNSEEN_EFFECT
+from loaderdoctor.probe.protocol.survey import UNSEEN_EFFECT, WHOLE_SELF, hands_self_on
 
 Ranked = TypeVar("Ranked")
 _MOST_STATEMENTS = 24
@@ -33,6 +34,7 @@ class Part:
     nodes: Sequence[Code]
     inputs: dict[str, list[ast.expr]]  # each by its text, with every place that reads it
     outputs: dict[str, ast.expr]  # by variable: a later read. Or else, under "", the value that it gives.
+    keeps_self: bool = False  # it calls methods, so it can only become a method itself
 
     @property
     def function(self) -> ast.FunctionDef:
@@ -66,6 +68,18 @@ class Part:
     def paths(self) -> list[ast.expr]:
         return [one for one in self.given if self.survey.seen[one]["paths"]]
 
+    @property
+    def _own_nodes(self) -> list[ast.AST]:
+        """Without the inputs, which the caller works out."""
+        return list(_outside(self.nodes, {one for places in self.inputs.values() for one in places}))
+
+    @functools.cached_property
+    def held(self) -> list[ast.Attribute]:
+        """Where it reads from `self`, itself or in the methods that it calls."""
+        beneath = (one for function in self.survey.beneath(self.nodes) for one in ast.walk(function))
+        nodes = (*self._own_nodes, *beneath) if self.keeps_self else ()
+        return [one for one in nodes if isinstance(one, ast.Attribute) and _is_self(one.value)]
+
     def check_it_is_plain(self) -> None:
         """Its result must follow from its inputs, and from files that they name."""
         survey, inside = self.survey, list(self.survey.within(self.nodes))
@@ -74,23 +88,30 @@ class Part:
         are_alike = all(survey.seen[one]["repeats"] for one in self.given)
         if are_alike and not all(survey.seen[one]["repeats"] for one in self.outputs.values()):
             raise LeftOut("The same sample got another result the second time.")
-        own, passed = locals_of(self.function), {one for places in self.inputs.values() for one in places}
-        named = {one.id for one in _outside(self.nodes, passed) if isinstance(one, ast.Name)} - own
+        named = {one.id for one in self._own_nodes if isinstance(one, ast.Name)} - locals_of(self.function)
+        named.update(one.attr for one in self.held)
         if why := survey.changes.to_any_of({*named, *(name for one in inside for name in one["reads"])}):
             raise LeftOut(why)
-        if "step" in map(survey.kind, self.given) and (
+        if "step" in map(survey.kind, (*self.given, *self.held)) and (
             why := survey.changes.to_any_of(survey.changes.by_the_loop)
         ):
             raise LeftOut(why)
 
-    def check_its_files(self, proposal: Proposal, watched: Sequence[ast.expr]) -> None:
+    def check_its_files(
+        self, proposal: Proposal, watched: Sequence[ast.expr], watches_opens: bool = False
+    ) -> None:
         """`watched` are the paths whose time of change the cure looks at."""
         survey = self.survey
         passed = {
             one for places in self.inputs.values() for place in places for one in ast.iter_child_nodes(place)
         }
         inside = [survey.seen[one] for one in _outside(self.nodes, passed) if one in survey.seen]
-        used = {number for one in inside for number in (*one["opened"], *one["paths"])}
+        opened = {number for one in inside for number in one["opened"]}
+        named = {number for one in inside for number in one["paths"]}
+        # A function beneath may also be called from elsewhere, with other paths. That errs on the safe side.
+        named.update(number for one in survey.within(survey.beneath(self.nodes)) for number in one["paths"])
+        # Once Python has opened something, a folder is taken to be only the way to it.
+        used = named - opened - set(survey.found.folders) if watches_opens and opened else named | opened
         if used <= {number for one in watched for number in survey.seen[one]["paths"]}:
             return
         if place := survey.changes.to_files():
@@ -98,6 +119,10 @@ class Part:
         proposal.caveats.append(
             f"Verify that the files read at {proposal.location} do not change during training."
         )
+
+
+def _is_self(node: ast.AST) -> bool:
+    return isinstance(node, ast.Name) and node.id == "self"
 
 
 def _outside(nodes: Sequence[ast.AST], left_out: Container[ast.AST]) -> Iterator[ast.AST]:
@@ -117,10 +142,30 @@ def best_first(
         yield left.pop(min(near, key=lambda place: cost(left[place][0])))
 
 
-def parts_of(survey: Survey) -> list[Part]:
+def parts_of(survey: Survey, may_keep_self: bool = False) -> list[Part]:
     stretches = (one for function in survey.functions for one in _stretches(survey, function))
-    found = (part_of(survey, nodes) for nodes in stretches if survey.share(nodes) >= WORTH_A_CURE)
+    found = (
+        part_of(survey, nodes) or (may_keep_self and _method_of(survey, nodes))
+        for nodes in stretches
+        if survey.share(nodes) >= WORTH_A_CURE
+    )
     return [part for part in found if part]
+
+
+def _method_of(survey: Survey, nodes: Sequence[Code]) -> Part | None:
+    """All that it reads from `self` must be known by name, and be left as it is."""
+    reads = {name for one in survey.within(nodes) for name in one["reads"]}
+    is_possible = survey.is_method(survey.function_of(nodes[0])) and WHOLE_SELF not in reads
+    part = part_of(survey, nodes, True) if is_possible and not any(map(hands_self_on, nodes)) else None
+    for place in part.held if part else ():
+        chain = itertools.takewhile(lambda one: _is_a_chain(one, True), survey.project.around(place))
+        is_changed = any(
+            survey.seen[one]["is_changed_later"] for one in (place, *chain) if one in survey.seen
+        )
+        may_change = survey.kind(place) in ("data", "") and UNSEEN_EFFECT in reads
+        if is_changed or may_change or survey.kind(place) == "handle":
+            return None
+    return part
 
 
 def _stretches(survey: Survey, function: ast.FunctionDef) -> Iterator[Sequence[Code]]:
@@ -147,7 +192,7 @@ def _is_a_text(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
 
 
-def part_of(survey: Survey, nodes: Sequence[Code]) -> Part | None:
+def part_of(survey: Survey, nodes: Sequence[Code], keeps_self: bool = False) -> Part | None:
     inside = [one for node in nodes for one in ast.walk(node)]
     around = survey.project.around(nodes[0])
     if any(isinstance(one, (ast.JoinedStr, ast.Lambda, *_COMPREHENSIONS)) for one in around):
@@ -158,12 +203,12 @@ def part_of(survey: Survey, nodes: Sequence[Code]) -> Part | None:
     ):
         return None
     reader = _Reader(survey, nodes)
-    inputs, outputs = reader.inputs(), reader.outputs()
+    inputs, outputs = reader.inputs(keeps_self), reader.outputs()
     if inputs is None or not outputs:
         return None
     changed = {ast.unparse(holder_of(value)) for one in inside for value in changed_in_place(one)}
     may_change = any(UNSEEN_EFFECT in one["reads"] for one in survey.within(nodes))
-    part = Part(survey, nodes, inputs, outputs)
+    part = Part(survey, nodes, inputs, outputs, keeps_self)
     for text, place in zip(inputs, part.given, strict=True):
         kind = survey.kind(place)
         is_changed = text in changed or (
@@ -216,10 +261,11 @@ class _Reader:
                 return self._follow(list(ast.iter_child_nodes(node)), known | set(bound_by(node)))
         return known
 
-    def inputs(self) -> dict[str, list[ast.expr]] | None:
+    def inputs(self, keeps_self: bool) -> dict[str, list[ast.expr]] | None:
         survey, found = self._survey, dict[str, list[ast.expr]]()
         literals = (one for one in self._inside if isinstance(one, ast.Constant) and self._is_a_path(one))
-        starts: list[ast.expr] = [*self._early, *sorted(literals, key=attrgetter("lineno", "col_offset"))]
+        early = (one for one in self._early if not (keeps_self and _is_self(one)))
+        starts: list[ast.expr] = [*early, *sorted(literals, key=attrgetter("lineno", "col_offset"))]
         lifted = {start: self._widest(start) for start in starts}
         whole = {ast.unparse(start) for start, wide in lifted.items() if wide is start} & self._locals
         for start, wide in lifted.items():

@@ -86,9 +86,14 @@ class Survey:
         return is_in_the_text or self._calls(ours, theirs) or self._calls(theirs, ours)
 
     def _calls(self, outer: Sequence[ast.AST], inner: Sequence[ast.AST]) -> bool:
-        named = {called_name(one) for node in outer for one in ast.walk(node)}
-        named.update(name for one in self.within(outer) for name in one["reads"])
-        return any(node in self.seen and self.function_of(node).name in named for node in inner)
+        beneath = self.beneath(outer)
+        return any(node in self.seen and self.function_of(node) in beneath for node in inner)
+
+    def beneath(self, nodes: Sequence[ast.AST]) -> list[ast.FunctionDef]:
+        """The functions that they may call, at any depth."""
+        named = {called_name(one) for node in nodes for one in ast.walk(node)}
+        named.update(name for one in self.within(nodes) for name in one["reads"])
+        return [one for one in self.functions if one.name in named]
 
     @property
     def processes(self) -> int:

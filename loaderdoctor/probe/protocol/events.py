@@ -412,6 +412,7 @@ class Surveyed(Event):
     nanoseconds: int  # of one
     nodes: list[Seen]
     pipeline: Pipeline | None
+    folders: list[int]  # of the paths that the nodes name
     writes: list[OutsideUse]
     collates_plainly: bool
     why_not_at_once: str  # why the dataset cannot be asked for a whole batch

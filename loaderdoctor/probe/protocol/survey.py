@@ -10,6 +10,7 @@ from .parts import UserText
 # "plain" cannot change and can be a key, "data" can be copied, and a "step" is an object that is called.
 ValueKind = Literal["plain", "data", "step", "handle", "code", "other"]
 UNSEEN_EFFECT = "<unseen effect>"  # among the `reads`: a statement that never ran may change a value in place
+WHOLE_SELF = "<all of self>"  # among them too: a method hands `self` on, so any attribute may be read
 
 
 def is_for_its_effect(statement: ast.AST) -> bool:
@@ -17,6 +18,12 @@ def is_for_its_effect(statement: ast.AST) -> bool:
         return not all(isinstance(one, (ast.Name, ast.Tuple)) for one in statement.targets)
     is_a_call = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)
     return is_a_call or isinstance(statement, ast.AugAssign)
+
+
+def hands_self_on(code: ast.AST) -> bool:
+    nodes = list(ast.walk(code))
+    by_name = {one.value for one in nodes if isinstance(one, ast.Attribute) and one.attr != "__dict__"}
+    return any(isinstance(one, ast.Name) and one.id == "self" and one not in by_name for one in nodes)
 
 
 class Value(TypedDict):

@@ -38,6 +38,7 @@ def survey(loader: Any) -> events.Surveyed:
         nanoseconds=nanoseconds,
         nodes=observer.report(code, doubts.of_node, nanoseconds),
         pipeline=pipeline.describe(dataset, indices, doubts, signs),
+        folders=signs.folders(),
         writes=[use for use in uses if use["use"] != "reads"],
         collates_plainly=_collates_plainly(loader),
         why_not_at_once=_why_not_at_once(loader, indices, signs),

@@ -18,12 +18,13 @@ from ..inspect import graph
 from ..inspect.naming import is_code
 from ..inspect.scopes import attribute_of
 from ..protocol.marks import is_user_file
-from ..protocol.survey import UNSEEN_EFFECT, is_for_its_effect
+from ..protocol.survey import UNSEEN_EFFECT, WHOLE_SELF, hands_self_on, is_for_its_effect
 from . import libraries
 from .instrument import definition_of
 from .observer import Observer
 
 _MUTATORS = {"append", "extend", "insert", "add", "update", "pop", "remove", "clear", "sort", "setdefault"}
+_NEW_ARRAYS = ("zeros", "ones", "full", "zeros_like", "ones_like", "full_like")
 _UNKNOWN = object()
 
 
@@ -70,7 +71,7 @@ class Doubts:
             getter = getattr(found, "fget", None) or getattr(found, "func", None)
             if isinstance(found, (property, functools.cached_property)):
                 verdict.add(self.of_callee(getter, True, self._value(node.value, function, owner)))
-        if is_for_its_effect(node) and not tally.runs:
+        if is_for_its_effect(node) and not tally.runs and not _fills_its_own(node, function):
             verdict.reads.add(UNSEEN_EFFECT)
         if tally.draws and not verdict.doubt and self._excused is _UNKNOWN:
             verdict.doubt = "it draws at random"
@@ -157,6 +158,8 @@ class Doubts:
             definition = definition_of(function)
             if definition is None:
                 verdict.doubt = f"the source of {function.__name__} could not be read"
+            elif hands_self_on(definition):
+                verdict.reads.add(WHOLE_SELF)
             for node in ast.walk(definition) if definition else ():
                 verdict.add(self.of_node(node, function, owner))
                 if isinstance(node, (ast.Global, ast.Nonlocal)):
@@ -201,6 +204,25 @@ def _module_of(callee: Any) -> str:
     ):  # its functions name none
         return "cv2"
     return str(named or getattr(owner, "__name__", "") or type(callee).__module__.replace("builtins", "?"))
+
+
+def _fills_its_own(statement: Any, function: FunctionType) -> bool:
+    """As `mask[where] = 1` does, if the function only ever makes `mask` anew."""
+    targets = getattr(statement, "targets", None) or [getattr(statement, "target", None)]
+    names = {getattr(one.value, "id", None) if isinstance(one, ast.Subscript) else None for one in targets}
+    code, definition = function.__code__, definition_of(function)
+    if definition is None or len(names) != 1 or not names <= set(code.co_varnames):
+        return False
+    nodes = list(ast.walk(definition))
+    made = {
+        one.targets[0]
+        for one in nodes
+        if isinstance(one, ast.Assign) and isinstance(one.value, ast.Call)
+        if getattr(one.value.func, "attr", "") in _NEW_ARRAYS
+    }
+    stored = (one for one in nodes if isinstance(one, ast.Name) and not isinstance(one.ctx, ast.Load))
+    is_an_argument = any(isinstance(one, ast.arg) and one.arg in names for one in nodes)
+    return not is_an_argument and all(one in made for one in stored if one.id in names)
 
 
 def _is_in_place(method: str) -> bool:

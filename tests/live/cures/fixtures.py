@@ -9,14 +9,17 @@ class Fixture(NamedTuple):
     options: dict = {}  # noqa: RUF012
 
 
-def dataset(fetch, set_up="pass", before="", after="", length=24, loader="batch_size=4, shuffle=True"):
+def dataset(
+    fetch, set_up="pass", before="", after="", length=24, loader="batch_size=4, shuffle=True", methods=""
+):
     def indented(text, depth):
         return "\n".join(" " * depth + line if line else "" for line in text.strip("\n").split("\n"))
 
+    methods = methods and f"{indented(methods, 4)}\n\n"
     return (
         f"{before.strip()}\n\n\nclass Rows(Dataset):\n    def __init__(self):\n{indented(set_up, 8)}\n\n"
         f"    def __len__(self):\n        return {length}\n\n"
-        f"    def __getitem__(self, index):\n{indented(fetch, 8)}\n\n\n"
+        f"{methods}    def __getitem__(self, index):\n{indented(fetch, 8)}\n\n\n"
         f"rows = Rows()\nloader = DataLoader(rows, {loader})\n{after}"
     )
 
@@ -44,6 +47,14 @@ self.df = pd.DataFrame({"a": np.arange(24), "b": np.random.rand(24).astype("floa
 self.columns = ["a", "b"]
 """
 STEPS = "transforms.Compose([transforms.Resize(40), transforms.RandomCrop(32), transforms.ToTensor()])"
+SHRINKS = """
+def shrunk(self, image):
+    small = np.array(image.resize((self.side, self.side)))
+    bright = np.zeros(small.shape[:2])
+    if small.ndim == 2:
+        bright[small > 99] = self.levels[0]
+    return small + bright[..., None] + self.levels[1]
+"""
 
 FIXTURES = {
     "hoist": {
@@ -178,6 +189,17 @@ FIXTURES = {
                 PHOTOS,
             ),
             ("@shared_cache\ndef load_", "(path, side):", "(self.paths[index], self.side)"),
+        ),
+        "a picture that a method reads, in two datasets that differ in what the method uses": Fixture(
+            dataset(
+                "picture = Image.open(self.paths[index])\nx = self.shrunk(picture)\n"
+                "return x + random.random()",
+                f"{PATHS}\nself.side, self.levels = 32, [1, next(LEVELS)]",
+                f"{PHOTOS}\nLEVELS = iter([2, 3])",
+                "loader = DataLoader(rows + Rows(), batch_size=4, shuffle=True)\n",
+                methods=SHRINKS,
+            ),
+            ("    @shared_cache\n    def load_x(self, path):", "x = self.load_x(self.paths[index])"),
         ),
     },
 }

@@ -1,10 +1,12 @@
 """The public helpers."""
 
 import collections
+import functools
 import os
 import pickle
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +28,11 @@ def made_by(index):
     return os.getpid()
 
 class Rows:
+    def __init__(self): self.names = ["a", "b"]
+    @shared_cache
+    def made_by(self, index): return self.names, os.getpid()
     def __len__(self): return 6
-    def __getitem__(self, index): return index, made_by(index), os.getpid()
+    def __getitem__(self, index): return index, (made_by(index), self.made_by(index)), os.getpid()
 
 if __name__ == "__main__":
     first, second = (
@@ -67,6 +72,67 @@ def test_a_file_that_has_changed_is_read_anew(is_named):
     for text in ("one", "three"):
         Path("a.txt").write_text(text)
         assert read("a.txt" if is_named else "a") == text
+
+
+def test_a_folder_that_has_changed_is_listed_anew():
+    @shared_cache
+    def listed(name):
+        return sorted(path.name for path in Path(f"{name}s").glob("*"))
+
+    os.mkdir("rows")
+    for names in (["a"], ["a", "b"]):
+        Path("rows", names[-1]).touch()
+        os.utime("rows", (len(names), len(names)))
+        assert listed("row") == names
+
+
+class Scaled:
+    offset = 0
+
+    def __init__(self, scale, unused=None):
+        self.scale, self.unused = scale, unused
+
+    @property
+    def factor(self):
+        return self.scale[0]
+
+    @functools.cached_property
+    def twice(self):
+        return 2 * self.factor
+
+    def shifted(self, value):
+        return value + self.offset
+
+    @shared_cache
+    def row(self, index):
+        return self.shifted(index * self.twice), os.urandom(8)
+
+
+def test_a_method_is_keyed_by_the_attributes_that_it_reaches_and_no_others():
+    first = Scaled([1])
+    made = first.row(3)
+    assert first.row(3) == Scaled([1], unused=threading.Lock()).row(3) == made
+    assert Scaled([5]).row(3)[0] == 30
+    first.offset = 1
+    assert first.row(3)[0] == 7
+    assert type("Child", (Scaled,), {"shifted": lambda self, value: -value})([1]).row(3)[0] == -6
+
+
+def test_a_method_that_reads_what_cannot_be_compared_runs_each_time():
+    locked = Scaled([1, threading.Lock()])
+    assert locked.row(3) != locked.row(3)
+
+
+def test_a_method_that_may_read_any_attribute_is_keyed_by_all():
+    class Named:
+        @shared_cache
+        def value(self, name):
+            return getattr(self, name)
+
+    for number in (1, 2):
+        named = Named()
+        named.size = number
+        assert named.value("size") == number
 
 
 def test_the_cache_stops_growing_at_half_of_the_free_memory(monkeypatch):

@@ -7,7 +7,18 @@ import pytest
 
 from loaderdoctor.cures import CURES
 from tests.live.cures.bench import Bench, data_of
-from tests.live.cures.fixtures import ARRAY, FIXTURES, JSON, MIXED, PATHS, PHOTOS, STEPS, ZIP, dataset
+from tests.live.cures.fixtures import (
+    ARRAY,
+    FIXTURES,
+    JSON,
+    MIXED,
+    PATHS,
+    PHOTOS,
+    SHRINKS,
+    STEPS,
+    ZIP,
+    dataset,
+)
 
 LOADS = 'np.load("table.npz")["values"]'
 DECODES = 'image = np.array(Image.open(self.paths[index]).convert("RGB").resize((32, 32)))'
@@ -154,6 +165,43 @@ LOOK_ALIKES = {
 @pytest.mark.parametrize("form", LOOK_ALIKES)
 def test_a_look_alike_keeps_its_data(form):
     every_safe_cure_keeps_the_data(Bench(LOOK_ALIKES[form]))
+
+
+@pytest.mark.parametrize(
+    ("line", "after", "reason"),
+    [
+        ("", "pass", None),
+        ("", "rows.levels[1] = epoch", "It depends on levels"),
+        ("", "rows.side += 1", "It depends on side"),
+        ("if self.side > 99:\n        small = small * random.random()", "pass", "random may draw"),
+        ("self.calls = 1", "pass", "it changes self.calls"),
+        ("small = small + self.large[0]", "pass", "look through all 80 MB of large"),
+        ("small = small + level_of(self)", "pass", ""),
+        ("levels = self.levels\n    levels += [1]", "pass", ""),
+        ("levels = self.levels\n    if self.side > 99:\n        levels[1] = 0", "pass", ""),
+    ],
+)
+def test_a_method_is_cached_only_if_all_that_it_reads_is_known_and_stays(line, after, reason):
+    script = dataset(
+        "return self.shrunk(Image.open(self.paths[index]))",
+        f"{PATHS}\nself.side, self.levels, self.large = 32, [1, 2], np.zeros(10**7)",
+        f"{PHOTOS}\n\ndef level_of(rows):\n    return rows.levels[0]",
+        f"\n\ndef between(epoch):\n    {after}",
+        methods=SHRINKS.replace("    bright = ", f"    {line}\n    bright = "),
+    )
+    bench = Bench(script)
+    assert any("self.load_" in bench.cured(one) for one in bench.safe("cache-prefix")) == (reason is None)
+    assert (reason or "") in bench.reasons("cache-prefix")
+
+
+def test_a_file_that_a_helper_reads_by_compiled_code_is_not_taken_to_be_watched():
+    script = dataset(
+        "x = np.sort(read(index))\nreturn x",
+        before='os.makedirs("rows")\nfor n in range(24):\n    np.random.rand(9).tofile(f"rows/{n}")\n\n\n'
+        'def read(number):\n    return torch.from_file(f"rows/{number}", size=9).numpy()',
+    )
+    outer = [one for one in Bench(script).safe("cache-prefix") if "np.sort" in ast.unparse(one.covers[0])]
+    assert outer and all("Verify that the files" in one.caveats[0] for one in outer)
 
 
 def test_a_call_whose_value_is_not_used_is_no_candidate():

@@ -41,7 +41,29 @@ self.path, self.epoch, self.rng = "table.npz", 0, np.random.default_rng(1)
 self.rows = np.random.rand(40, 60)
 self.frame = pd.DataFrame({"scale": np.random.rand(40), "count": np.arange(40)})
 """
+METHODS = """
+def read(self, index):
+    return np.load(f"rows/{index}.npy")
+
+def stored(self, index):
+    return self.rows[index]
+
+def weighed(self, x, index):
+    return np.sort(x) * self.rows[index].sum()
+
+def by_epoch(self, x):
+    return np.sort(x) + self.epoch
+
+def now_and_then(self, x, index):
+    return x + self.rng.random() if index == 34 else np.cumsum(x)
+
+@staticmethod
+def squared(x):
+    return x * x
+"""
 SOURCES = [
+    "x = self.read(index)",
+    "x = self.stored(index)",
     'x = np.load(self.path)["values"][index]',
     'table = np.load(self.path)["values"]\nx = table[index]',
     'with np.load(self.path) as arrays:\n    table = arrays["values"]\nx = table[index]',
@@ -52,6 +74,10 @@ SOURCES = [
     'x = np.load(self.path)["weights"][:60]',
 ]
 STAGES = [
+    "x = self.weighed(x, index)",
+    "x = self.by_epoch(x)",
+    "x = self.now_and_then(x, index)",
+    "x = self.squared(x)",
     "x = smooth(x)",
     "x = np.sort(x)",
     "x = halve(x)",
@@ -89,7 +115,7 @@ def generated(seed):
     fetch = [draw.choice(SOURCES), *draw.choices(STAGES, k=draw.randint(1, 4)), "return x.copy(), index"]
     between = "\n    ".join(["pass", *draw.sample(BETWEEN, draw.randint(0, 2))])
     after = f"\n\ndef between(epoch):\n    {between}\n"
-    return dataset("\n".join(fetch), SET_UP, BEFORE, after, length=40, loader="batch_size=8")
+    return dataset("\n".join(fetch), SET_UP, BEFORE, after, length=40, loader="batch_size=8", methods=METHODS)
 
 
 def cures_tried(seed):

@@ -7,7 +7,7 @@ import pickle
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from loaderdoctor.cache.arena import arena
 from loaderdoctor.cache.packing import key_of, pack
@@ -16,9 +16,8 @@ Made = TypeVar("Made")
 _Stamp = tuple[int, int, int] | None
 _CODE = (".py", ".pyc")
 _READS = ("open", "os.listdir", "os.scandir")
-_UNPICKLABLE = (pickle.PicklingError, AttributeError, TypeError, RuntimeError)
-_met: dict[int, "_Met"] = {}
-_MOST_MET = 4096
+_steps: dict[int, tuple[object, bytes]] = {}
+_MOST_STEPS = 256
 
 
 class _Making(threading.local):
@@ -48,33 +47,21 @@ def _watch_opens() -> None:
     sys.addaudithook(note)
 
 
-class _Met(NamedTuple):
-    value: object  # held, so that no other takes its id
-    key: bytes
-    is_by_contents: bool
-
-
-def _meet(value: object) -> _Met:
-    """Once in each process, since a large value is slow to look through."""
-    if (met := _met.get(id(value))) is None:
-        if len(_met) >= _MOST_MET:
-            _met.clear()
-        try:
-            met = _Met(value, key_of(value), True)
-        except _UNPICKLABLE:  # such as a lambda, which only a fork shares
-            met = _Met(value, key_of((id(value), repr(value))), False)
-        _met[id(value)] = met
-    return met
-
-
 def key_of_step(step: object) -> bytes:
-    return _meet(step).key
-
-
-def key_of_contents(value: object) -> bytes | None:
-    """As they were when this process first met it. None if it cannot be pickled."""
-    met = _meet(value)
-    return met.key if met.is_by_contents else None
+    """By its contents when this process first met it."""
+    if id(step) not in _steps:
+        if len(_steps) >= _MOST_STEPS:
+            _steps.clear()
+        try:
+            key = key_of(step)
+        except (
+            pickle.PicklingError,
+            AttributeError,
+            TypeError,
+        ):  # such as a lambda, which only a fork shares
+            key = key_of((id(step), repr(step)))
+        _steps[id(step)] = step, key
+    return _steps[id(step)][1]
 
 
 @contextlib.contextmanager
@@ -89,8 +76,10 @@ def written_together() -> Iterator[None]:
             arena().put(entries)
 
 
-def kept(key: bytes, make: Callable[[], Made], named: Iterable[str] = ()) -> Made:
-    """`named` may be files that compiled code opens, unseen by Python."""
+def kept(
+    key: bytes, make: Callable[[], Made], named: Iterable[str] = (), gauge: Callable[[], object] = tuple
+) -> Made:
+    """`named` may be files that compiled code opens. Nothing is kept if making it moves the `gauge`."""
     store, outer = arena(), _making.files
     if (entry := store.get(key)) is not None:
         files, value = pickle.loads(entry)
@@ -100,13 +89,14 @@ def kept(key: bytes, make: Callable[[], Made], named: Iterable[str] = ()) -> Mad
             return value  # type: ignore[no-any-return]
     _watch_opens()
     _making.files = files = {file: stamp for file in named if (stamp := _stamp(file))}
+    before = gauge()
     try:
         made = make()
     finally:
         _making.files = outer
     if outer is not None:
         outer.update(files)
-    if store.is_full:
+    if store.is_full or gauge() != before:
         return made
     if _making.unwritten is None:
         store.put({key: pack((files, made))})

@@ -2,8 +2,13 @@
 
 import functools
 import os
+import pickle
+import random
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
+
+import numpy as np
+import torch
 
 from loaderdoctor.cache.arena import arena
 from loaderdoctor.cache.entries import kept, key_of_step
@@ -12,6 +17,12 @@ from loaderdoctor.cache.packing import key_of
 
 Given = ParamSpec("Given")
 Made = TypeVar("Made")
+
+
+def _generators() -> object:
+    """Another dataset of the same class may pass a transform that draws."""
+    of_numpy = pickle.dumps(np.random.get_state(legacy=False))
+    return random.getstate(), torch.get_rng_state().numpy().tobytes(), of_numpy
 
 
 def shared_cache(function: Callable[Given, Made]) -> Callable[Given, Made]:
@@ -28,11 +39,12 @@ def shared_cache(function: Callable[Given, Made]) -> Callable[Given, Made]:
     @functools.wraps(function)
     def cached(*args: Given.args, **kwargs: Given.kwargs) -> Made:
         given = [*args[is_a_method:], *kwargs.values()]
-        state = state_of(args[0], function) if is_a_method else ""
+        state = state_of(args[0], function) if is_a_method else b""
         if state is None:
             return function(*args, **kwargs)
         values = [key_of_step(one) if callable(one) else one for one in given]
         files = (os.fspath(one) for one in given if isinstance(one, str | os.PathLike))
-        return kept(key_of((name, state, values, list(kwargs))), lambda: function(*args, **kwargs), files)
+        key = key_of((name, state, values, list(kwargs)))
+        return kept(key, lambda: function(*args, **kwargs), files, _generators)
 
     return cached

@@ -2,7 +2,6 @@
 
 import ast
 import json
-import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -18,7 +17,6 @@ from loaderdoctor.record.units import size
 
 _READ_NS, _KEY_NS, _BYTES_A_NS = 15_000, 10_000, 1.5  # what taking a sample from the cache costs
 _ENTRY_BYTES = 250
-_MOST_HELD_BYTES = 50_000_000
 _WHY = "Nothing random happens here, so each sample is made once, and the workers share it."
 _WHY_A_PREFIX = "The workers share a cache of each sample {}. Random steps still draw anew."
 
@@ -114,33 +112,18 @@ def _saves(part: Part) -> float:
     survey = part.survey
     can_be_stored = all(survey.kind(one) in ("plain", "data") for one in part.outputs.values())
     comes_again = all(survey.seen[one]["repeats"] for one in part.given) and len(set(part.keys)) > 1
-    hashed = sum(
-        value["size"] for one in part.given if (value := survey.value(one)) and value["kind"] == "data"
-    )
+    # A method's attributes go into the key too, whole and for each call.
+    keyed = {ast.unparse(one): value for one in (*part.given, *part.held) if (value := survey.value(one))}
+    hashed = sum(value["size"] for value in keyed.values() if value["kind"] == "data")
     runs = survey.runs(part.nodes[0]) / survey.found.samples
     cost = runs * _cost(survey, _READ_NS + _KEY_NS, part.size + 3 * hashed)
     return part.share - cost if can_be_stored and comes_again else 0
-
-
-def _check_what_it_holds(part: Part) -> None:
-    """A cached method is keyed by these attributes, as each process first finds them."""
-    loader = part.survey.model.loader
-    sizes = {one.attr: value["size"] for one in part.held if (value := part.survey.value(one))}
-    for path in loader.changes_between_epochs + loader.changes_in_an_epoch:
-        if {one.attr for one in part.held} & set(re.findall(r"\w+", path)):
-            raise LeftOut(f"As it trains, the script changes {path}.")
-    if sum(sizes.values()) > _MOST_HELD_BYTES:
-        largest = max(sizes, key=sizes.__getitem__)
-        raise LeftOut(
-            f"Each worker would have to look through all {size(sizes[largest])} of {largest} first."
-        )
 
 
 def _plan_for_statements(part: Part, proposal: Proposal) -> Rewrite:
     survey = part.survey
     part.check_it_is_plain()
     part.check_its_files(proposal, part.paths, watches_opens=True)
-    _check_what_it_holds(part)
     _check_it_pays(survey, proposal)
     # The data would stay right, but the timing's few samples would be found again, and a real run's never.
     upstream = survey.functions if "data" in map(survey.kind, part.given) else part.given

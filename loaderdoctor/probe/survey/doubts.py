@@ -68,8 +68,8 @@ class Doubts:
             verdict.doubt = next(filter(None, (_changes(one, function) for one in stored)), "")
         elif isinstance(node, ast.Attribute) and not is_stored:
             found = self._value(node, function, owner)
-            getter = getattr(found, "fget", None) or getattr(found, "func", None)
             if isinstance(found, (property, functools.cached_property)):
+                getter = found.fget if isinstance(found, property) else found.func
                 verdict.add(self.of_callee(getter, True, self._value(node.value, function, owner)))
         if is_for_its_effect(node) and not tally.runs and not _fills_its_own(node, function):
             verdict.reads.add(UNSEEN_EFFECT)

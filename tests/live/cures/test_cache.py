@@ -4,10 +4,12 @@ import collections
 import functools
 import os
 import pickle
+import random
 import subprocess
 import sys
 import threading
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -111,11 +113,37 @@ class Scaled:
 def test_a_method_is_keyed_by_the_attributes_that_it_reaches_and_no_others():
     first = Scaled([1])
     made = first.row(3)
-    assert first.row(3) == Scaled([1], unused=threading.Lock()).row(3) == made
+    assert Scaled([1], unused=threading.Lock()).row(3) == made
     assert Scaled([5]).row(3)[0] == 30
     first.offset = 1
     assert first.row(3)[0] == 7
+    first.twice = 10
+    assert first.row(3)[0] == 31
     assert type("Child", (Scaled,), {"shifted": lambda self, value: -value})([1]).row(3)[0] == -6
+
+
+def test_a_change_in_place_is_noticed_and_so_is_one_to_a_class_that_serves_as_a_config():
+    class Rows:
+        labels, config = [1], Scaled
+
+        @shared_cache
+        def row(self):
+            return self.labels[0] + self.config.offset
+
+    assert Rows().row() == 1
+    Rows.labels[0] = 2
+    assert Rows().row() == 2
+    with mock.patch.object(Scaled, "offset", 5):
+        assert Rows().row() == 7
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.rand, lambda: torch.rand(1).item()])
+def test_a_result_that_took_a_draw_is_not_kept(draw):
+    @shared_cache
+    def transformed(step):
+        return step()
+
+    assert len({transformed(step) for step in [lambda: draw()] * 3}) == 3
 
 
 def test_a_method_that_reads_what_cannot_be_compared_runs_each_time():

@@ -154,6 +154,24 @@ LOOK_ALIKES = {
     "a count of fetches": dataset(
         f"{DECODES}\nself.count += 1\nreturn image, self.count", f"{PATHS}\nself.count = 0", PHOTOS
     ),
+    "a list that is shuffled after a look at the first sample": dataset(
+        "return self.shrunk(self.opened(index))",
+        f"{PATHS}\nself.side, self.levels = 32, [1, 2]\nself[0]\nrandom.shuffle(self.paths)",
+        PHOTOS,
+        methods=f"{SHRINKS}\ndef opened(self, index):\n    return Image.open(self.paths[index])",
+    ),
+    "a config that is changed under another name": dataset(
+        "picture = Image.open(self.paths[index])\nreturn self.shrunk(picture)",
+        f"{PATHS}\nself.side, self.levels = 32, config",
+        f"{PHOTOS}\nconfig = [1, 2]",
+        "\n\ndef between(epoch):\n    config[1] += 1",
+        methods=SHRINKS,
+    ),
+    "a config whose missing attributes raise KeyError": dataset(
+        "return np.array(Image.open(self.paths[index]).resize((self.config.side, 9)))",
+        f"{PATHS}\nself.config = Config(side=32)",
+        f"{PHOTOS}\n\nclass Config(dict):\n    __getattr__ = dict.__getitem__",
+    ),
     "a generator of the dataset's own": dataset(
         f"{DECODES}\nreturn image + (self.rng.random() < 0.1)",
         f"{PATHS}\nself.rng = random.Random(1)",
@@ -175,7 +193,7 @@ def test_a_look_alike_keeps_its_data(form):
         ("", "rows.side += 1", "It depends on side"),
         ("if self.side > 99:\n        small = small * random.random()", "pass", "random may draw"),
         ("self.calls = 1", "pass", "it changes self.calls"),
-        ("small = small + self.large[0]", "pass", "look through all 80 MB of large"),
+        ("small = small + self.large[0]", "pass", ""),
         ("small = small + level_of(self)", "pass", ""),
         ("levels = self.levels\n    levels += [1]", "pass", ""),
         ("levels = self.levels\n    if self.side > 99:\n        levels[1] = 0", "pass", ""),
@@ -184,7 +202,7 @@ def test_a_look_alike_keeps_its_data(form):
 def test_a_method_is_cached_only_if_all_that_it_reads_is_known_and_stays(line, after, reason):
     script = dataset(
         "return self.shrunk(Image.open(self.paths[index]))",
-        f"{PATHS}\nself.side, self.levels, self.large = 32, [1, 2], np.zeros(10**7)",
+        f"{PATHS}\nself.side, self.levels, self.large = 32, [1, 2], np.zeros(10**8)",
         f"{PHOTOS}\n\ndef level_of(rows):\n    return rows.levels[0]",
         f"\n\ndef between(epoch):\n    {after}",
         methods=SHRINKS.replace("    bright = ", f"    {line}\n    bright = "),

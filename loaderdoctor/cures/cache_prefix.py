@@ -16,6 +16,8 @@ from loaderdoctor.probe.protocol.survey import Pipeline
 from loaderdoctor.record.units import size
 
 _READ_NS, _KEY_NS, _BYTES_A_NS = 15_000, 10_000, 1.5  # what taking a sample from the cache costs
+_ARRAY_NS, _OBJECTS_NS = 2, 20  # to pickle and hash one byte
+_ARRAYS = ("numpy.ndarray", "torch.Tensor")
 _ENTRY_BYTES = 250
 _WHY = "Nothing random happens here, so each sample is made once, and the workers share it."
 _WHY_A_PREFIX = "The workers share a cache of each sample {}. Random steps still draw anew."
@@ -108,15 +110,25 @@ def _of_statements(survey: Survey) -> Iterator[Proposal]:
             yield proposal.made_by(partial(_plan_for_statements, part))
 
 
+def _keying_self(part: Part) -> float:
+    """Nanoseconds. A method's attributes are pickled whole, for each call."""
+    survey = part.survey
+    places = {one.attr: one for one in part.held if survey.runs(one)}.values()
+    return sum(
+        (survey.seen[one]["pickled"] or 0) * (_ARRAY_NS if survey.type(one) in _ARRAYS else _OBJECTS_NS)
+        for one in places
+    )
+
+
 def _saves(part: Part) -> float:
     survey = part.survey
     can_be_stored = all(survey.kind(one) in ("plain", "data") for one in part.outputs.values())
     comes_again = all(survey.seen[one]["repeats"] for one in part.given) and len(set(part.keys)) > 1
-    # A method's attributes go into the key too, whole and for each call.
-    keyed = {ast.unparse(one): value for one in (*part.given, *part.held) if (value := survey.value(one))}
-    hashed = sum(value["size"] for value in keyed.values() if value["kind"] == "data")
+    hashed = sum(
+        value["size"] for one in part.given if (value := survey.value(one)) and value["kind"] == "data"
+    )
     runs = survey.runs(part.nodes[0]) / survey.found.samples
-    cost = runs * _cost(survey, _READ_NS + _KEY_NS, part.size + 3 * hashed)
+    cost = runs * _cost(survey, _READ_NS + _KEY_NS + _keying_self(part), part.size + 3 * hashed)
     return part.share - cost if can_be_stored and comes_again else 0
 
 

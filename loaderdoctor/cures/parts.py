@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from loaderdoctor.cures.changes import bound_by, changed_in_place, holder_of, locals_of
 from loaderdoctor.cures.cure import WORTH_A_CURE, LeftOut, Proposal
 from loaderdoctor.cures.survey import Code, Survey
-from loaderdoctor.probe.protocol.survey import UNSEEN_EFFECT, WHOLE_SELF, hands_self_on
+from loaderdoctor.probe.protocol.survey import UNSEEN_EFFECT, WHOLE_SELF, hands_self_on, is_self
 
 Ranked = TypeVar("Ranked")
 _MOST_STATEMENTS = 24
@@ -78,7 +78,7 @@ class Part:
         """Where it reads from `self`, itself or in the methods that it calls."""
         beneath = (one for function in self.survey.beneath(self.nodes) for one in ast.walk(function))
         nodes = (*self._own_nodes, *beneath) if self.keeps_self else ()
-        return [one for one in nodes if isinstance(one, ast.Attribute) and _is_self(one.value)]
+        return [one for one in nodes if isinstance(one, ast.Attribute) and is_self(one.value)]
 
     def check_it_is_plain(self) -> None:
         """Its result must follow from its inputs, and from files that they name."""
@@ -121,10 +121,6 @@ class Part:
         )
 
 
-def _is_self(node: ast.AST) -> bool:
-    return isinstance(node, ast.Name) and node.id == "self"
-
-
 def _outside(nodes: Sequence[ast.AST], left_out: Container[ast.AST]) -> Iterator[ast.AST]:
     for node in nodes:
         if node not in left_out:
@@ -163,7 +159,8 @@ def _method_of(survey: Survey, nodes: Sequence[Code]) -> Part | None:
             survey.seen[one]["is_changed_later"] for one in (place, *chain) if one in survey.seen
         )
         may_change = survey.kind(place) in ("data", "") and UNSEEN_EFFECT in reads
-        if is_changed or may_change or survey.kind(place) == "handle":
+        has_no_key = place in survey.seen and survey.seen[place]["pickled"] is None
+        if is_changed or may_change or has_no_key or survey.kind(place) == "handle":
             return None
     return part
 
@@ -264,7 +261,7 @@ class _Reader:
     def inputs(self, keeps_self: bool) -> dict[str, list[ast.expr]] | None:
         survey, found = self._survey, dict[str, list[ast.expr]]()
         literals = (one for one in self._inside if isinstance(one, ast.Constant) and self._is_a_path(one))
-        early = (one for one in self._early if not (keeps_self and _is_self(one)))
+        early = (one for one in self._early if not (keeps_self and is_self(one)))
         starts: list[ast.expr] = [*early, *sorted(literals, key=attrgetter("lineno", "col_offset"))]
         lifted = {start: self._widest(start) for start in starts}
         whole = {ast.unparse(start) for start, wide in lifted.items() if wide is start} & self._locals

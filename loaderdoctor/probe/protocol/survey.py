@@ -20,10 +20,14 @@ def is_for_its_effect(statement: ast.AST) -> bool:
     return is_a_call or isinstance(statement, ast.AugAssign)
 
 
+def is_self(node: ast.AST | None) -> bool:
+    return isinstance(node, ast.Name) and node.id == "self"
+
+
 def hands_self_on(code: ast.AST) -> bool:
     nodes = list(ast.walk(code))
     by_name = {one.value for one in nodes if isinstance(one, ast.Attribute) and one.attr != "__dict__"}
-    return any(isinstance(one, ast.Name) and one.id == "self" and one not in by_name for one in nodes)
+    return any(is_self(one) and one not in by_name for one in nodes)
 
 
 class Value(TypedDict):
@@ -50,6 +54,7 @@ class Seen(TypedDict):
     results: list[int | None]  # for each sample. Equal numbers are equal values.
     repeats: bool  # a sample got the same value again, under other seeds
     is_changed_later: bool
+    pickled: int | None  # the size of an attribute of `self`. None if it cannot be pickled.
     paths: list[int]  # the files and folders that its values name, by number
     opened: list[int]
 

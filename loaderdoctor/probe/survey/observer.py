@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 from ..inspect import randomness
-from ..protocol.survey import Seen, Value
+from ..protocol.survey import Seen, Value, is_self
 from . import timing, values
 from .instrument import Code
 from .signs import Signs
@@ -30,6 +30,7 @@ class Tally:
         self.value: Value | None = None
         self.examples: dict[object, Any] = {}  # of what is called, and of `self`
         self.draws = self.is_changed_later = False
+        self.pickled: int | None = 0
         self.paths: set[int] = set()
         self.opened: set[int] = set()
 
@@ -88,6 +89,8 @@ class Observer:
             return value
         results = tally.results[self._where]
         tally.opened.update(self._signs.opened[opens:])
+        if tally.value is None and isinstance(node, ast.Attribute) and is_self(node.value):
+            tally.pickled = values.pickled_size(value)
         if len(results) < _MOST_LOOKS:
             if isinstance(node, _MAY_DRAW) and (now := self._signs.generators()) != self._generators:
                 self._draws, self._generators = self._draws + 1, now
@@ -154,6 +157,7 @@ class Observer:
                         results=[(seen and hash(frozenset(seen))) or None for seen in results],
                         repeats=all(results[sample] in (None, seen) for sample, seen in again),
                         is_changed_later=tally.is_changed_later,
+                        pickled=tally.pickled,
                         paths=sorted(tally.paths),
                         opened=sorted(tally.opened),
                     )

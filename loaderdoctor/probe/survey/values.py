@@ -13,6 +13,7 @@ from typing import Any
 from ..inspect import graph
 from ..inspect.fingerprint import checksum, is_tensor
 from ..inspect.naming import is_code
+from ..inspect.pickles import measure_pickle
 from ..protocol.survey import Value, ValueKind
 
 _PLAIN = (*graph.SCALARS, complex, os.PathLike, enum.Enum)
@@ -110,6 +111,13 @@ def size_of(value: Any, depth: int = 0) -> int:
     if kind_of(value) == "step" and depth < _DEPTH:
         return size_of(getattr(value, "__dict__", {}), depth + 1)
     return len(value) if isinstance(value, (str, bytes)) else 8
+
+
+def pickled_size(value: Any) -> int | None:
+    if isinstance(value, types.MethodType):
+        return 0
+    found = measure_pickle({"": value})
+    return None if found["unpicklable"] else found["copied"] + found["shared"]
 
 
 def describe(value: Any) -> Value:

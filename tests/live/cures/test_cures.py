@@ -194,6 +194,7 @@ def test_a_look_alike_keeps_its_data(form):
         ("if self.side > 99:\n        small = small * random.random()", "pass", "random may draw"),
         ("self.calls = 1", "pass", "it changes self.calls"),
         ("small = small + self.large[0]", "pass", ""),
+        ("small = small + len(self.helpers)", "pass", ""),
         ("small = small + level_of(self)", "pass", ""),
         ("levels = self.levels\n    levels += [1]", "pass", ""),
         ("levels = self.levels\n    if self.side > 99:\n        levels[1] = 0", "pass", ""),
@@ -202,7 +203,8 @@ def test_a_look_alike_keeps_its_data(form):
 def test_a_method_is_cached_only_if_all_that_it_reads_is_known_and_stays(line, after, reason):
     script = dataset(
         "return self.shrunk(Image.open(self.paths[index]))",
-        f"{PATHS}\nself.side, self.levels, self.large = 32, [1, 2], np.zeros(10**8)",
+        f"{PATHS}\nself.side, self.levels, self.large = 32, [1, 2], np.zeros(10**8)\n"
+        "self.helpers = [lambda: 0]",
         f"{PHOTOS}\n\ndef level_of(rows):\n    return rows.levels[0]",
         f"\n\ndef between(epoch):\n    {after}",
         methods=SHRINKS.replace("    bright = ", f"    {line}\n    bright = "),

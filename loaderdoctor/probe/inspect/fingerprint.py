@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from ..protocol.parts import Checksums, Field
+from .graph import declares
 
 _MAX_FIELDS, _MAX_NAMED = 12, 64
 _MAX_DEPTH = 8
@@ -28,11 +29,15 @@ def named_leaves(batch: Any) -> Iterator[tuple[str, Any]]:
 def _named_leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
     if isinstance(value, (type, ModuleType)):  # code, not data, though a class may have a `dtype`
         yield path, value.__name__
-    elif isinstance(value, _SCALARS) or hasattr(value, "dtype") or depth >= _MAX_DEPTH:
+    elif isinstance(value, _SCALARS) or _is_array(value) or depth >= _MAX_DEPTH:
         yield path, value
     else:
         for name, member in _members(value):
             yield from _named_leaves(member, path + name, depth + 1)
+
+
+def _is_array(value: Any) -> bool:
+    return declares(value, "dtype") and not isinstance(value, Mapping)
 
 
 def _members(value: Any) -> list[tuple[str, Any]]:
@@ -44,9 +49,9 @@ def _members(value: Any) -> list[tuple[str, Any]]:
         return [(f"[{number}]", member) for number, member in enumerate(value)]
     if isinstance(value, (set, frozenset)):
         return [("", repr(sorted(map(repr, value))))]
-    if hasattr(value, "tobytes"):  # images
+    if declares(value, "tobytes"):  # images
         return [("", value.tobytes())]
-    if hasattr(value, "to_numpy"):  # data frames
+    if declares(value, "to_numpy"):  # data frames
         return [("", value.to_numpy())]
     slots = {name: getattr(value, name, None) for name in getattr(type(value), "__slots__", ())}
     attributes = {**getattr(value, "__dict__", {}), **slots}

@@ -25,6 +25,11 @@ def package_of(value: Any) -> str:
     return str(type(value).__module__).partition(".")[0]
 
 
+def declares(value: Any, name: str) -> bool:
+    """Unlike hasattr, it asks no `__getattr__`, which may raise KeyError or answer to every name."""
+    return hasattr(type(value), name) or (type(value).__dictoffset__ != 0 and name in vars(value))
+
+
 def roots_of(dataset: Any, collate_fn: Any) -> dict[str, Any]:
     return {type(dataset).__name__: dataset, "collate_fn": collate_fn}
 

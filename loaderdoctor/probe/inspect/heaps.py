@@ -29,7 +29,7 @@ def _bytes(value: Any, seen: set[int], depth: int = 0) -> int:
     if id(value) in seen or depth > 4:
         return 0
     seen.add(id(value))
-    if hasattr(value, "dtype"):
+    if graph.declares(value, "dtype"):
         return 128  # the header; reading leaves the numbers shared
     members = value.values() if isinstance(value, dict) else value if isinstance(value, (list, tuple)) else ()
     members = members or getattr(value, "__dict__", {}).values()

@@ -12,6 +12,7 @@ import types
 from typing import Any
 
 from ..protocol.parts import PicklePart, PickleSize, Unpicklable
+from . import graph
 
 _SAMPLED_ABOVE = 2000
 _SAMPLE = 500
@@ -105,7 +106,7 @@ def _members(path: str, value: Any) -> list[tuple[str, Any]] | None:
     package = str(type(value).__module__).partition(".")[0]
     if isinstance(value, _BY_NAME) or package in ("builtins", "numpy", "pandas", "multiprocessing"):
         return None
-    if hasattr(value, "untyped_storage"):
+    if graph.declares(value, "untyped_storage"):
         return None
     try:
         reduced = value.__reduce_ex__(5)  # respects __getstate__

@@ -24,6 +24,10 @@ class Lazy(Data):
         return {}
 
 
+class Config(dict):
+    __getattr__ = dict.__getitem__
+
+
 def measure(dataset):
     return measure_pickle({"data": dataset})
 
@@ -69,3 +73,7 @@ def test_what_was_measured_is_not_kept_alive():
         assert gone() is None
     finally:
         gc.enable()
+
+
+def test_a_config_whose_missing_names_raise_is_sized():
+    assert measure(Data(config=Config(text="x" * 100_000)))["copied"] > 100_000

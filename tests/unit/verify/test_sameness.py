@@ -156,3 +156,9 @@ def test_loaders_are_matched_across_an_edit_that_adds_one():
     before = [audit(key="train", loop="a"), audit(key="val", loop="b")]
     after = [audit(key="warm", loop="c"), audit(key="edited", loop="a"), audit(key="val", loop="d")]
     assert [twin.key for _, twin in match_loaders(before, after)] == ["edited", "val"]
+
+
+@pytest.mark.parametrize("look_up", [dict.__getitem__, dict.get])
+def test_a_dict_with_dotted_keys_is_compared_like_a_plain_one(look_up):
+    dotted = type("Dotted", (dict,), {"__getattr__": look_up})
+    assert fields_of(dotted(batch(1, dtype="rgb"))) == fields_of(batch(1, dtype="rgb"))

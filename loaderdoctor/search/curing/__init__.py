@@ -3,12 +3,20 @@
 from loaderdoctor.job import Job
 from loaderdoctor.measure.intervals import WORTH_AN_EDIT
 from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.result import Trial
 
 _STILL_WAITS = 0.5  # of the time
+_WORTH_SAVING = 1 - 1 / WORTH_AN_EDIT  # of the time
 
 
 def _copies_on_read(job: Job) -> bool:
     return any(one.id == "copy-on-read" and one.severity != "note" for one in job.result.findings)
+
+
+def _crowds_the_step(model: Model, best: Trial) -> bool:
+    """Whether loading wants the step's CPU too. Then the step is slow in every row, and hides the room."""
+    loading_cpus = model.fetch_cpu / (best.seconds_per_batch or model.period)
+    return model.step_slowdown >= _WORTH_SAVING and loading_cpus >= max(model.cpus - 1, _WORTH_SAVING)
 
 
 def may_help(job: Job, model: Model) -> bool:
@@ -20,7 +28,8 @@ def may_help(job: Job, model: Model) -> bool:
     steps = (row.step_seconds for row in result.trials if row.status == "ok" and row.step_seconds is not None)
     best = result.advised_trial or result.trials[0]
     has_room = (best.seconds_per_batch or 0) >= WORTH_AN_EDIT * min(steps, default=0)
-    is_the_code = model.saved_by_dropping(1) + model.step_slowdown >= 1 - 1 / WORTH_AN_EDIT
+    has_room |= _crowds_the_step(model, best)
+    is_the_code = model.saved_by_dropping(1) + model.step_slowdown >= _WORTH_SAVING
     # Threads that fight make the first run's step so slow that it hides the fetch. The advised row shows it.
     is_the_code |= result.advised_trial is not None and (best.wait_share or 0) >= _STILL_WAITS
     return _copies_on_read(job) or (model.waits and has_room and is_the_code)

@@ -115,8 +115,8 @@ def test_no_gain_comes_from_noise_or_from_a_slower_step(after):
         on_a_varying_machine(**after).until_clear(1, {})
 
 
-@pytest.mark.parametrize(("advised_wait", "is_tried"), [(0.9, True), (0.1, False)])
-def test_a_cure_is_tried_where_the_advice_still_waits_though_the_first_run_hid_that(advised_wait, is_tried):
+def tries_a_cure(advised_wait, step_slowdown=0, fetch_cpu=0):
+    """The advised row takes a second, and the first run ten."""
     advised = row(1 - advised_wait, advised_wait).model_copy(update={"wait_share": advised_wait})
     result = SimpleNamespace(trials=[row(9, 1), advised], advised_trial=advised, findings=[])
     job = SimpleNamespace(
@@ -126,10 +126,24 @@ def test_a_cure_is_tried_where_the_advice_still_waits_though_the_first_run_hid_t
         loader=Loader(key="a", dataset="Rows", stream=False, settings=INLINE),
         has_too_few_batches=False,
         waits=True,
-        step_slowdown=0,
+        step_slowdown=step_slowdown,
+        fetch_cpu=fetch_cpu,
+        cpus=2,
         saved_by_dropping=lambda _: 0.01,
     )
-    assert may_help(job, model) == is_tried
+    return may_help(job, model)
+
+
+@pytest.mark.parametrize(("advised_wait", "is_tried"), [(0.9, True), (0.1, False)])
+def test_a_cure_is_tried_where_the_advice_still_waits_though_the_first_run_hid_that(advised_wait, is_tried):
+    assert tries_a_cure(advised_wait) == is_tried
+
+
+@pytest.mark.parametrize(
+    ("step_slowdown", "fetch_cpu", "is_tried"), [(0.7, 1.2, True), (0.7, 0.5, False), (0, 1.2, False)]
+)
+def test_a_cure_is_tried_where_loading_still_crowds_a_step_on_the_cpu(step_slowdown, fetch_cpu, is_tried):
+    assert tries_a_cure(0.02, step_slowdown, fetch_cpu) == is_tried
 
 
 @pytest.mark.parametrize(("is_cured", "first"), [(True, "slow-sample-code"), (False, "too-few-workers")])

@@ -213,7 +213,7 @@ WAYS = [
         MODULE.replace("num_workers=0", "num_workers: int = 0")
         + "import jsonargparse\np, fit = jsonargparse.ArgumentParser(), jsonargparse.ArgumentParser()\n"
         "fit.add_class_arguments(Data, 'data')\np.add_subcommands().add_subcommand('fit', fit)\n"
-        "fit.instantiate_classes(p.parse_args().fit).data.loader()",
+        "fit.instantiate(p.parse_args().fit).data.loader()",
         "fit --data.num_workers 4",
         "fit",
     ),

@@ -1,6 +1,7 @@
 """Puts measured rows in order, best first."""
 
 import math
+from collections.abc import Callable
 
 from loaderdoctor.measure.intervals import SMALLEST_GAIN
 from loaderdoctor.model.bottleneck import Model, is_busy
@@ -22,14 +23,27 @@ def needs_clear_win(model: Model, settings: Settings, may_fork: bool) -> bool:
     return leaves_fork or ("main_threads" in settings and not is_busy(model.baseline.main))
 
 
+def handicaps(model: Model, trials: list[Trial]) -> Callable[[Trial], float]:
+    """Gives the factor by which a row must win."""
+    may_fork = _may_fork(trials)
+
+    def handicap(trial: Trial) -> float:
+        costs = (_EXTRA_COSTS.get(name, 1) for name in changes_from(model.settings, trial.settings))
+        return CLEAR_WIN if needs_clear_win(model, trial.settings, may_fork) else max(costs, default=1)
+
+    return handicap
+
+
+def _may_fork(trials: list[Trial]) -> bool:
+    return any(trial.status == "ok" and trial.settings.get("start_method") == "fork" for trial in trials)
+
+
 def rank(model: Model, trials: list[Trial]) -> list[Trial]:
     """Usable rows, best first. Among those that tie with the fastest, the cheapest comes first."""
-    may_fork = any(trial.status == "ok" and trial.settings.get("start_method") == "fork" for trial in trials)
+    may_fork, handicap = _may_fork(trials), handicaps(model, trials)
 
     def score(trial: Trial) -> float:
-        costs = (_EXTRA_COSTS.get(name, 1) for name in changes_from(model.settings, trial.settings))
-        handicap = CLEAR_WIN if needs_clear_win(model, trial.settings, may_fork) else max(costs, default=1)
-        return (trial.seconds_per_batch or math.inf) * handicap
+        return (trial.seconds_per_batch or math.inf) * handicap(trial)
 
     def cost(trial: Trial) -> tuple[bool, int, int, float]:
         changes = changes_from(model.settings, trial.settings)

@@ -162,7 +162,9 @@ def executors(search: Search) -> list[Candidate]:
     model, best = search.model, search.best()
     threads = {"executor": "thread", "num_workers": best.settings["num_workers"] or model.knee}
     unchanged = {name: model.settings[name] for name in ("persistent_workers", "prefetch_factor")}
-    return [best.changed({"executor": "inline"}), best.changed({**threads, **unchanged})]
+    inline = best.changed({"executor": "inline"})
+    # A limit on the loop's threads leaves CPUs to the workers. Without workers, it must earn its place anew.
+    return [inline.without("main_threads"), inline, best.changed({**threads, **unchanged})]
 
 
 def without_passengers(search: Search) -> list[Candidate]:

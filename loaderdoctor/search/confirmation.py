@@ -12,6 +12,7 @@ from loaderdoctor.probe.protocol.plan import STEADY_ONLY
 from loaderdoctor.record.result import Reason, Recommendation, Trial
 from loaderdoctor.record.traces import Timeline
 from loaderdoctor.record.units import ratio
+from loaderdoctor.search.side_effects import side_effects
 from loaderdoctor.search.timer import Timer
 from loaderdoctor.verify.hazard import Hazard
 from loaderdoctor.verify.proof import OutOfBudget, Proof, Prover
@@ -168,7 +169,7 @@ class Confirmation:
             len(best.confirmations),
         )
         fresh = self._fresh_gain or measured.ratio
-        verify = best.data_caveats + (self._model.loader.verify if "num_workers" in self._changes else [])
+        verify = best.data_caveats + side_effects(self._model, self._changes)
         if self._is_unwatched or (
             self._problem and not best.fresh_seconds_per_batch and not best.fresh_pairs
         ):

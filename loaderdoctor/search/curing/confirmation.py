@@ -6,13 +6,14 @@ from loaderdoctor.fix.cured_script import cured_script
 from loaderdoctor.fix.edits import edits_for
 from loaderdoctor.job import Job
 from loaderdoctor.measure import intervals
-from loaderdoctor.measure.ranking import EXTRAS
+from loaderdoctor.measure.ranking import EXTRAS, handicaps
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import Edit, Recommendation, Result, Trial
 from loaderdoctor.record.settings import Settings
 from loaderdoctor.search.curing.cured import Cured, NotKept, timed
 from loaderdoctor.search.curing.pairs import Pairs
+from loaderdoctor.search.side_effects import side_effects
 from loaderdoctor.search.sweep import Sweep
 from loaderdoctor.verify.proof import Proof, Prover
 
@@ -43,7 +44,7 @@ def confirm(job: Job, model: Model, prover: Prover, cured: Cured) -> tuple[Recom
         interval=(measured.low, measured.high),
         pairs=len(pairs.times),
         data=proof.verdict or "identical",
-        verify=verify + (model.loader.verify if "num_workers" in candidate.changes else []),
+        verify=verify + side_effects(model, candidate.changes),
         timeline=pairs.timeline,
         edits=[Edit(instruction=one.summary, code="", location=one.location) for one in cured.proposals],
         cures=row.cures,
@@ -64,6 +65,19 @@ def uncured_pace(model: Model, trials: list[Trial], settings: Settings) -> float
     return median(filter(None, seen)) if any(seen) else model.predict(plain).seconds_per_batch
 
 
+def worth_a_change(cured: Cured, ranked: list[Trial], uncured: list[Trial]) -> Trial | None:
+    """The cured code's best row over the whole run, if it clearly beats the script's own settings."""
+    handicap = handicaps(cured.model, ranked)
+
+    def pace(row: Trial) -> float:
+        first = uncured_pace(cured.original, uncured, row.settings)
+        return cured.over_the_run(timed(row) * handicap(row), first)
+
+    plain = [row for row in ranked if row.baseline or cured.suits(row.settings)]
+    best = next(row for row in plain if pace(row) <= intervals.SMALLEST_GAIN * min(map(pace, plain)))
+    return best if pace(cured.row) >= intervals.WORTH_AN_EDIT * pace(best) else None
+
+
 def _tune(job: Job, model: Model, prover: Prover, cured: Cured) -> tuple[Trial, Candidate, Proof]:
     """The best row that passes its rehearsal."""
     assert cured.proof and cured.proof.patched
@@ -73,16 +87,12 @@ def _tune(job: Job, model: Model, prover: Prover, cured: Cured) -> tuple[Trial, 
     beside.version = cured.proof.patched[0]
     sweep = Sweep(beside, cured.model, prover)
 
-    def pace(row: Trial) -> float:
-        return cured.over_the_run(timed(row), uncured_pace(model, job.result.trials, row.settings))
-
     # Where little is left to gain, the best of several rows would owe its place to luck.
     left = cured.model.baseline.wait_share + cured.model.step_slowdown
     for _ in range(_MOST_REHEARSALS if left >= 1 - 1 / intervals.WORTH_AN_EDIT else 0):
         sweep.search()
-        plain = [row for row in sweep.ranked() if row.baseline or cured.suits(row.settings)]
-        best = next(row for row in plain if pace(row) <= intervals.SMALLEST_GAIN * min(map(pace, plain)))
-        if pace(own.trials[0]) < intervals.WORTH_AN_EDIT * pace(best):
+        best = worth_a_change(cured, sweep.ranked(), job.result.trials)
+        if best is None:
             break
         candidate = model.candidate(best.settings)
         proof = prover.prove(model, candidate, job.advised, cured.rewrites)

@@ -9,7 +9,7 @@ from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Baseline, Finding, Horizon, Loader, Machine, Trial
 from loaderdoctor.rules import _rank
 from loaderdoctor.search.curing import may_help
-from loaderdoctor.search.curing.confirmation import uncured_pace
+from loaderdoctor.search.curing.confirmation import uncured_pace, worth_a_change
 from loaderdoctor.search.curing.cured import Cured, NotKept
 from loaderdoctor.search.curing.pairs import Pair, Pairs
 
@@ -113,6 +113,20 @@ def test_a_small_gain_shows_against_the_step_of_each_run():
 def test_no_gain_comes_from_noise_or_from_a_slower_step(after):
     with pytest.raises(NotKept):
         on_a_varying_machine(**after).until_clear(1, {})
+
+
+@pytest.mark.parametrize(
+    ("change", "seconds", "wins"),
+    [({"num_workers": 1}, 15, True), ({"main_threads": 1}, 15, False), ({"main_threads": 1}, 10, True)],
+)
+def test_a_thread_limit_needs_its_usual_margin_on_cured_code(change, seconds, wins):
+    own = {"executor": "process", "num_workers": 2, "start_method": "fork", "prefetch_factor": 2}
+    loader = Loader(key="a", dataset="Rows", stream=False, settings=own)
+    model = Model(Machine(), loader, Baseline(wait_share=0.5, seconds_per_batch=18))
+    as_it_is = Trial(settings=own, status="ok", seconds_per_batch=18, baseline=True)
+    changed = Trial(settings={**own, **change}, status="ok", seconds_per_batch=seconds)
+    best = worth_a_change(Cured(model, model, as_it_is), [changed, as_it_is], [as_it_is, changed])
+    assert best is (changed if wins else None)
 
 
 def tries_a_cure(advised_wait, step_slowdown=0, fetch_cpu=0):

@@ -6,7 +6,8 @@ from loaderdoctor.probe.protocol.plan import AUDIT, DIAGNOSE, TIME
 from loaderdoctor.record.result import Reason, Result, Trial
 from loaderdoctor.record.settings import combine
 from loaderdoctor.report import wording
-from loaderdoctor.search.candidates import Search, without_passengers
+from loaderdoctor.search.candidates import Search, executors, without_passengers
+from loaderdoctor.search.side_effects import side_effects
 from loaderdoctor.verify.hazard import of_this_kind
 from loaderdoctor.verify.proof import Proof, Prover
 from loaderdoctor.verify.rehearsal import Outcome, Rehearsal
@@ -230,6 +231,28 @@ def test_an_extra_that_won_by_little_is_tried_without(with_extra, retried):
         without_passengers(Search(model, trials))
         == [model.candidate({**four, "persistent_workers": True})] * retried
     )
+
+
+def test_a_thread_limit_that_helped_the_workers_is_tried_anew_without_them():
+    model = Model.of(sweep(Script(cpu=0.02, own={"num_workers": 2}), kind="profile"))
+    limited = Trial(settings={**model.settings, "main_threads": 1}, status="ok", seconds_per_batch=0.01)
+    tried = [one.settings for one in executors(Search(model, [limited]))]
+    assert [one.get("main_threads") for one in tried if one["executor"] == "inline"] == [None, 1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "on_a_gpu", "is_said"),
+    [
+        ({"main_threads": 1}, False, True),
+        ({"main_threads": 1}, True, False),
+        ({"num_workers": 2}, False, False),
+    ],
+)
+def test_a_thread_limit_says_that_a_model_on_the_cpu_rounds_differently(changes, on_a_gpu, is_said):
+    model = Model.of(sweep(Script(cpu=0.02), kind="profile"))
+    if on_a_gpu:
+        model.baseline.clock = "cuda"
+    assert any("other losses" in line for line in side_effects(model, changes)) == is_said
 
 
 def test_a_scripts_own_words_decide_nothing():

@@ -41,6 +41,11 @@ def _check_it_pays(survey: Survey, proposal: Proposal) -> None:
     model = survey.model
     if model.baseline.horizon.epochs < 2:
         raise LeftOut("The script has one epoch, and a cache pays only from the second.")
+    if model.baseline.horizon.seems_one_pass:
+        raise LeftOut(
+            "No loop over epochs was found, and a cache pays only from the second. "
+            "If there are several, set --epochs."
+        )
     needed, free = (proposal.cache_bytes or 0) * model.baseline.ranks, model.machine.memory_available
     if needed > SHARE_OF_FREE_MEMORY * free:
         raise LeftOut(

@@ -217,6 +217,7 @@ def find_horizon(loop: Loop, script_ended: bool, epochs: int | None) -> Horizon:
     elif epochs is None and loop.schedule:
         epochs = math.ceil(in_all / batches) if in_all and batches else loop.schedule.epochs
         epochs = epochs if epochs and epochs >= loop.epochs_begun else None
+    stands_alone = bool(loop.schedule and loop.schedule.stands_alone)
     return Horizon(
         batches=batches or max(ASSUMED_STREAM_BATCHES, len(last.batches)),
         batches_known=bool(batches),
@@ -225,6 +226,7 @@ def find_horizon(loop: Loop, script_ended: bool, epochs: int | None) -> Horizon:
         epochs_known=epochs is not None,
         epochs_seen=loop.epochs_begun,
         one_iterator=loop.endless_epoch is not None,
+        seems_one_pass=stands_alone and epochs is None and loop.epochs_begun == 1 and not loop.endless_epoch,
     )
 
 
@@ -243,7 +245,7 @@ def within_a_longer_loop(loop: Loop, horizon: Horizon, loops: list[Loop], epochs
             longer = find_horizon(other, False, epochs)
             in_all = longer.epochs * longer.batches * loop.batches / other.batches
             update = {"epochs": math.ceil(in_all / horizon.batches), "epochs_known": longer.epochs_known}
-            return horizon.model_copy(update=update)
+            return horizon.model_copy(update={**update, "seems_one_pass": False})
     return horizon
 
 

@@ -214,6 +214,7 @@ class Horizon(Record):
     epochs_known: bool = False
     epochs_seen: int = 1
     one_iterator: bool = False  # serves all the epochs
+    seems_one_pass: bool = False  # the epochs are assumed, though no loop is around this one
 
 
 class Process(Record):

@@ -40,6 +40,7 @@ class ScheduleReader:
         self.batches: int | None = None
         self.is_only_pass = False  # no other loop is around it
         self.turns: int | None = None  # of that only pass, if it is over a range
+        self._stands_alone = False
         self._first: list[_Counter] | None = None
         self._runs_every: int | None = None
         self._is_done = False
@@ -54,6 +55,8 @@ class ScheduleReader:
         loops = [node for frame in frames for node in around(frame) if isinstance(node, (ast.For, ast.While))]
         self.is_only_pass = len(loops) == 1
         self.turns = len(self._first[0].turns) if self.is_only_pass and self._first else None
+        # A lone `while`, or a `for` over a range, may begin the loader again and again.
+        self._stands_alone = self.is_only_pass and isinstance(loops[0], ast.For) and not self._first
         self._runs_every = runs_every()
 
     def finish(self, loop: str, batches: int) -> events.Schedule | None:
@@ -80,6 +83,7 @@ class ScheduleReader:
             batches=self.batches,
             recurring=self.recurring,
             runs_every=self._runs_every,
+            stands_alone=self._stands_alone,
         )
 
 

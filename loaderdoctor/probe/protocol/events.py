@@ -240,6 +240,7 @@ class Schedule(Event):
     batches: int | None  # in the whole run
     recurring: list[Recurring]  # inside it
     runs_every: int | None  # steps or epochs, by a condition around it
+    stands_alone: bool = False  # it is a `for` over the data, with no loop around it
 
 
 class Skipped(Event):

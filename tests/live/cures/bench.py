@@ -67,7 +67,7 @@ def data_of(text, epochs=2):
 class Bench:
     """The script builds `loader` at its top level."""
 
-    def __init__(self, text, findings=(), copied=None, epochs=5, free=10**10, clock=None):
+    def __init__(self, text, findings=(), copied=None, epochs=5, free=10**10, clock=None, **horizon):
         self.text = HEAD + textwrap.dedent(text).lstrip("\n")
         module = load(self.text)
         self.file, loader = module.__file__, module.loader
@@ -87,7 +87,9 @@ class Bench:
             created_at=place("loader = "),
             iterated_at=place("for batch in loader"),
         )
-        baseline = Baseline(wait_share=0.9, seconds_per_batch=1, horizon=Horizon(batches=9, epochs=epochs))
+        baseline = Baseline(
+            wait_share=0.9, seconds_per_batch=1, horizon=Horizon(batches=9, epochs=epochs, **horizon)
+        )
         if copied:
             baseline.inside.copied = [CopiedAttribute(path=copied, objects=1, size=1, copied_share=1)]
         machine = Machine(memory_available=free)

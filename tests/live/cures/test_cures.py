@@ -252,7 +252,12 @@ def test_what_never_ran_is_read_in_the_source(line, reason):
 
 
 @pytest.mark.parametrize(
-    ("options", "reason"), [({"free": 2000}, "does not fit"), ({"epochs": 1}, "only from the second")]
+    ("options", "reason"),
+    [
+        ({"free": 2000}, "does not fit"),
+        ({"epochs": 1}, "only from the second"),
+        ({"seems_one_pass": True}, "set --epochs"),
+    ],
 )
 def test_a_cache_that_cannot_pay_is_left_out(options, reason):
     bench = Bench(dataset(f"{DECODES}\nreturn image", PATHS, PHOTOS), **options)

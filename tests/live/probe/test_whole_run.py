@@ -175,3 +175,16 @@ for epoch in range(50):
     assert lab.finding("too-few-workers").location.line == project.line_of("loader = make_loader")
     fix = write_fix(result, ["train.py", "-j", "1"], "python", lab.model.candidate({"num_workers": 3}))
     assert (fix.patch, fix.command) == (None, "python train.py -j 3")
+
+
+@pytest.mark.parametrize(
+    ("loop", "seems_one_pass"),
+    [
+        ("for x in loader:\n    time.sleep(0.01)", True),
+        ("for rate in (0.1, 0.01):\n    for x in loader:\n        time.sleep(0.01)", False),
+        ("batches = iter(loader)\nwhile True:\n    x = next(batches)\n    time.sleep(0.01)", False),
+    ],
+)
+def test_a_loop_with_none_around_it_seems_to_be_the_only_pass(project, loop, seems_one_pass):
+    project.write(f"{DATA}loader = DataLoader(Slow(50_000, 0.01))\n{loop}\n")
+    assert Lab(project, looks=False).baseline.horizon.seems_one_pass == seems_one_pass

@@ -37,15 +37,19 @@ docs: install
 	$(BIN)/loaderdoctor explain --markdown > docs/findings.md
 	$(BIN)/loaderdoctor schema > docs/result.schema.json
 
+# A result lists this machine's top folders, as those that had an overlay. Only the standard ones are kept.
+WITHOUT_FOLDERS := sed -i '/"overlaid": \[$$/,/\]/c\    "overlaid": ["/home", "/tmp"],'
 REPORTS ?= sample pool mask spawn threads ray_tasks
 reports: $(addprefix report-,$(REPORTS))
 
 report-sample: install
 	$(BIN)/loaderdoctor demo --out reports/sample
+	$(WITHOUT_FOLDERS) reports/sample/result.json
 	$(BIN)/python -m tests.browser reports/sample/report.html docs/report.png
 
 report-%: install
 	$(if $(filter mask,$*),OMP_PROC_BIND=true) $(BIN)/loaderdoctor sweep --out reports/$* examples/slow/$*.py
+	$(WITHOUT_FOLDERS) reports/$*/result.json
 
 # Outside CI: another Python and another torch, in an environment of their own.
 TORCH_ONLY := tests/unit $(addprefix tests/live/,probe/test_watching.py probe/test_pools.py verify rules system/test_hangs_and_crashes.py)

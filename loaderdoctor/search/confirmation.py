@@ -71,7 +71,9 @@ class Confirmation:
             best.asked_pairs += self._add_pair(fresh=True)
         if self._may_go_on and self._is_shown and self.proof is None:
             self._rehearse()
-        if self._may_go_on and self._is_shown and not self._fresh_run_agrees():
+        if self._may_go_on and self._is_shown and self._is_unwatched:
+            self._add_fresh_run()
+        if self._may_go_on and self._is_shown and not self._fresh_runs_agree:
             self._job.note(
                 f"A fresh run did not bear out the earlier trials ({self._candidate}), so they were "
                 "not counted."
@@ -122,7 +124,7 @@ class Confirmation:
             row, self.hazard = self._timer.time_the_fix(
                 self._candidate, self.proof.patched, self._is_unwatched
             )
-            self._is_unwatched = False
+            self._is_unwatched &= row.seconds_per_batch is None
         else:
             verb = "Confirming" if not fresh or not self._timer.is_live else "Confirming, in a fresh run,"
             candidate = self._candidate if is_best else self._model.candidate()
@@ -135,20 +137,21 @@ class Confirmation:
         self._timeline = self._timer.last_timeline() if is_best else self._timeline
         return row
 
-    def _fresh_run_agrees(self) -> bool:
-        """The very fix that is printed, in a script that was started with it."""
-        best = self._best
-        if self._is_unwatched:
-            row = self._time(is_best=True, fresh=True)
-            if row is None:
-                return True
-            best.fresh_seconds_per_batch = row.seconds_per_batch
+    def _add_fresh_run(self) -> None:
+        """Times the very fix that is printed, in a script that was started with it."""
+        if row := self._time(is_best=True, fresh=True):
+            self._best.fresh_seconds_per_batch = row.seconds_per_batch
             self._job.save()
-        gains, live = (
-            [before / after for before, after in best.confirmations],
-            len(best.confirmations) - best.fresh_pairs,
-        )
-        if self.hazard is not None or not (live or self._fresh_gain):
+
+    @property
+    def _fresh_runs_agree(self) -> bool:
+        """Whether the fix has been timed in a fresh run, and gained there about what it did before."""
+        best = self._best
+        if self._is_unwatched or not (best.fresh_pairs or self._fresh_gain):
+            return False
+        gains = [before / after for before, after in best.confirmations]
+        live = len(gains) - best.fresh_pairs
+        if not (live or self._fresh_gain):
             return True
         fresh = self._fresh_gain or geometric_mean(gains[live:])
         return fresh > 1 and geometric_mean(gains[:live] or gains) / _AGREES <= fresh
@@ -162,7 +165,7 @@ class Confirmation:
         result, best, conditions = self._job.result, self._best, self._conditions
         for note in conditions.notes():
             self._job.note(note)
-        if self.proof is None or not self._is_shown:
+        if self.proof is None or not (self._is_shown and self._fresh_runs_agree):
             return
         measured, pairs = (
             intervals.speedup(best.confirmations, conditions.noise_floor),
@@ -170,10 +173,6 @@ class Confirmation:
         )
         fresh = self._fresh_gain or measured.ratio
         verify = best.data_caveats + side_effects(self._model, self._changes)
-        if self._is_unwatched or (
-            self._problem and not best.fresh_seconds_per_batch and not best.fresh_pairs
-        ):
-            verify.append(f"It was not timed in a fresh run. {self._problem}")
         result.recommendation = Recommendation(
             settings=self._changes,
             speedup=(measured.ratio**pairs * fresh) ** (1 / (pairs + 1)),

@@ -1,6 +1,6 @@
 import pytest
 
-from loaderdoctor.measure.recording import Obstruction
+from loaderdoctor.measure.recording import Obstruction, Recording
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.plan import AUDIT, DIAGNOSE, TIME
 from loaderdoctor.record.result import Reason, Result, Trial
@@ -278,3 +278,40 @@ def test_nothing_is_called_no_faster_than_a_figure_that_no_longer_holds(drift, a
     result = sweep(Script(cpu=0.05, own={"num_workers": 2}, drift=drift))
     assert result.recommendation is None
     assert result.no_recommendation_because.startswith(answer)
+
+
+class LastRun(Script):
+    """The fresh run of a fix ends as `ending` says."""
+
+    def run(self, plan, allowed, alive, version=None):
+        recording = super().run(plan, allowed, alive, version)
+        return Recording(**self.ending) if plan.mode == DIAGNOSE and plan.settings else recording
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        {"ending": "budget"},
+        {"ending": "memory"},
+        {"ending": "exited", "exit_status": 0},
+        {"ending": "exited", "exit_status": 1, "obstruction": Obstruction("refused a write", "out")},
+    ],
+)
+def test_no_fix_is_advised_whose_fresh_run_gave_no_time(ending):
+    script = LastRun(blocked=0.08)
+    script.ending = ending
+    result = sweep(script)
+    assert result.recommendation is None
+    assert bool(result.unconfirmed) == (ending["ending"] == "budget")
+
+
+def test_wherever_the_budget_ends_advice_has_had_its_fresh_run():
+    whole, advised = Script(blocked=0.08), 0
+    sweep(whole)
+    for runs in range(len(whole.plans) - 5, len(whole.plans) + 1):
+        script = Script(blocked=0.08)
+        script.run = lambda plan, allowed, *rest, script=script, runs=runs: Script.run(
+            script, plan, allowed if len(script.plans) < runs else 0, *rest
+        )
+        advised += sweep(script).recommendation is not None
+    assert advised == 1

@@ -44,12 +44,25 @@ runs:
         "$PYTHON" -I -c "import loaderdoctor" 2> /dev/null || "$PYTHON" -m pip install --quiet "$GITHUB_ACTION_PATH"
         reports=$(mktemp -d "$RUNNER_TEMP/loaderdoctor.XXXXXX")
         echo "reports=$reports" >> "$GITHUB_OUTPUT"
+        # In a container job, another user owns the checkout. Git is told to trust it for this step alone.
+        trust() {
+          local own=$reports.gitconfig file
+          for file in "${GIT_CONFIG_GLOBAL:-${XDG_CONFIG_HOME:-$HOME/.config}/git/config}" "${GIT_CONFIG_GLOBAL:-$HOME/.gitconfig}"; do
+            git config --file "$own" --add include.path "$file"
+          done
+          git config --file "$own" --add safe.directory "$1"
+          export GIT_CONFIG_GLOBAL=$own
+        }
+        top=$(pwd -P)
+        until [ -z "$top" ] || [ -e "$top/.git" ]; do top=${top%/*}; done
+        workspace=$(cd "${GITHUB_WORKSPACE:?}" && pwd -P)
+        if [[ "$top/" = "$workspace"/* ]]; then trust "$top"; fi
         is_shallow() { [ "$(git rev-parse --is-shallow-repository)" = true ]; }
         # The event's own base may be older or newer than what is checked out, and differ by others' changes.
         before_the_change() {
           local parents target=refs/loaderdoctor/target
           # A shallow clone hides a commit's parents from all but its raw text.
-          mapfile -t parents < <(git cat-file commit HEAD | sed -n '/^$/q; s/^parent //p')
+          parents=($(git cat-file commit HEAD | sed -n '/^$/q; s/^parent //p'))
           if [ -n "${parents[1]}" ] && [[ "${parents[1]}" = "$PULL_HEAD" || "$EVENT" = merge_group ]]; then
             echo "${parents[0]}"
             return
@@ -73,7 +86,7 @@ runs:
           words+=(--against "$AGAINST")
         fi
         printf '%s\n' "$OPTIONS $COMMAND" | xargs -r printf '%s\0' > "$reports.words"
-        mapfile -d '' -O "${#words[@]}" words < "$reports.words"
+        while IFS= read -r -d '' word; do words+=("$word"); done < "$reports.words"
         status=0
         "$PYTHON" -m loaderdoctor check "${words[@]}" || status=$?
         if [ "$status" = 4 ]; then

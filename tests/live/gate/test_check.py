@@ -208,8 +208,10 @@ def test_a_shallow_clone_is_told_what_to_fetch(repository, monkeypatch):
 def run_action(temporary, **given):
     (step,) = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
     runner = {"RUNNER_TEMP": str(temporary), "GITHUB_OUTPUT": str(temporary / "output"), "PYTHONPATH": "src"}
+    given.setdefault("GITHUB_WORKSPACE", os.getcwd())
+    as_on_macos = "enable -n mapfile readarray\n"
     return subprocess.run(
-        ["bash", "-eo", "pipefail", "-c", step["run"]],
+        ["bash", "-eo", "pipefail", "-c", as_on_macos + step["run"]],
         env={**os.environ, **dict.fromkeys(step["env"], ""), **given, **runner},
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -252,6 +254,25 @@ def test_the_commit_that_the_action_compares_with(
     pull = {"PULL_HEAD": commits["head"], "PULL_TARGET": "later"} if event == "pull_request" else {}
     done = run_action(tmp_path, EVENT=event, BASE=commits["start"], PYTHON=str(python), **pull)
     assert done.stdout.strip() == commits[wanted], done.stderr
+
+
+@pytest.mark.parametrize(("workspace", "is_trusted"), [("..", True), ("../..", True), (".", False)])
+def test_the_action_trusts_a_checkout_of_another_user_only_in_its_workspace(
+    repository, tmp_path, monkeypatch, workspace, is_trusted
+):
+    git("init", "-q", "data")
+    monkeypatch.chdir("src")
+    settings, python = tmp_path / "settings", tmp_path / "python"
+    settings.write_text("[user]\nname = kept\n")
+    python.write_text("""#!/bin/sh
+        [ "$1" = -I ] && exit
+        git config user.name
+        for folder in . ../data; do git -C $folder rev-parse --is-inside-work-tree || echo refused; done""")
+    python.chmod(0o755)
+    as_in_a_container = {"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1", "GIT_CONFIG_GLOBAL": str(settings)}
+    done = run_action(tmp_path, PYTHON=str(python), GITHUB_WORKSPACE=workspace, **as_in_a_container)
+    assert done.stdout.split() == ["kept", "true" if is_trusted else "refused", "refused"], done.stderr
+    assert settings.read_text() == "[user]\nname = kept\n"
 
 
 def test_the_actions_own_script_fetches_the_base_and_checks(repository, tmp_path, monkeypatch):

@@ -55,6 +55,8 @@ def _share_of_the_stacks(source: Source, feeding: list[tuple[Source, Source]]) -
 def _place_in_the_fetch(item: Item, old: Source, new: Source, ratio: float) -> None:
     before, now = _line_costs(old.model), _line_costs(new.model)
     growth = {key: share * ratio - before.get(key, (0,))[0] for key, (share, _) in now.items()}
+    if not before:  # any line may have been the whole of the old fetch, so only a much dearer one is named
+        growth = {key: grown for key, grown in growth.items() if grown > (1 + ratio) / 2}
     # A line with new text goes first: the shares of the others move with the luck of sampling.
     fresh = [key for key in growth if key not in before and growth[key] >= max(_NOTICEABLE, (ratio - 1) / 3)]
     key = max(fresh or (growth if ratio > 1 + _NOTICEABLE else ()), key=growth.__getitem__, default=None)
@@ -62,6 +64,11 @@ def _place_in_the_fetch(item: Item, old: Source, new: Source, ratio: float) -> N
     was, built = old.loader.created_at, new.loader.created_at
     if was and built and was.source != built.source:
         item.message += f" The line that builds the loader has changed too: {built}."
+
+
+def lacks_lines(model: Model) -> bool:
+    """Whether its fetches were sampled too seldom to tell their lines apart."""
+    return model.loader.traits.has_batches and not _line_costs(model)
 
 
 def _line_costs(model: Model | None) -> dict[tuple[str, str], tuple[float, Location]]:

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from loaderdoctor import rules
 from loaderdoctor.config.budgets import Budgets
 from loaderdoctor.config.options import Config
-from loaderdoctor.gate import cut_short, preparation, verdict
+from loaderdoctor.gate import blame, cut_short, preparation, verdict
+from loaderdoctor.gate.figures import CPU, FETCH, WAITING
 from loaderdoctor.gate.statistics import FEWEST_RUNS
 from loaderdoctor.job import Job, Progress, Runner
 from loaderdoctor.job.diagnose import diagnose, first_plan
+from loaderdoctor.job.second_look import sample_the_fetches
 from loaderdoctor.measure import clusters, failures
+from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.plan import Plan
 from loaderdoctor.record.checks import Item
 from loaderdoctor.record.result import Failure, Result
@@ -20,6 +23,7 @@ BASELINE_RUNS = 5
 _MOST_RUNS = 100
 # With no --budget, an unclear check ends after this long, or after this many runs if they are slow.
 _USUAL_SECONDS, _USUAL_RUNS = 85, 6
+_SAMPLED_FETCH_SECONDS, _MOST_SAMPLED_SECONDS = 0.8, 10
 
 
 @dataclass
@@ -68,9 +72,39 @@ class Gate:
             is_usual = self.config.given_budget is None and runs >= _USUAL_RUNS
             if number and now + longest - began > (_USUAL_SECONDS if is_usual else self._most_seconds):
                 break
+        self._find_the_lines(began + self._most_seconds)
         if self._is_cut_short and result.check and (loader := result.tuned_loader):
             cut_short.for_a_cluster(result.check, tasks_ran_there=loader.traits.tuned_as == "ray")
         result.seconds, result.finished = self.clock() - began, True
+
+    def _find_the_lines(self, deadline: float) -> None:
+        """A fetch that is a small part of its step gets few stack samples, and is then sampled for longer."""
+        check = self.new.result.check
+        if check is None or self._is_cut_short:
+            return
+        is_dearer = any(
+            item.name.endswith((FETCH, CPU, WAITING)) and item.outcome == "regression" for item in check.items
+        )
+        for side in filter(None, (self.new, self.old)) if is_dearer or self.makes_baseline else ():
+            model = Model.of(side.result)
+            if model and model.fetch_wall and blame.lacks_lines(model) and self.clock() < deadline:
+                seconds = min(_SAMPLED_FETCH_SECONDS * model.period / model.fetch_wall, _MOST_SAMPLED_SECONDS)
+                job = self._job(side, side.result, deadline)
+                sample_the_fetches(job, model, max(seconds, 2 * self.config.window))
+                self._judge()
+
+    def _job(self, side: Side, result: Result, deadline: float) -> Job:
+        left, runner = max(0.01, deadline - self.clock()), side.runner
+        return Job(
+            result,
+            self.config,
+            runner,
+            self.progress,
+            lambda _: None,
+            self.clock,
+            budget=left,
+            pick=self.pick,
+        )
 
     def _add_round(self, number: int, deadline: float) -> bool:
         """In the order BA, AB, BA: drift and the page cache then favour neither."""
@@ -122,17 +156,7 @@ class Gate:
         seen = (
             first if loader is None else Result(kind="profile", verdict="inconclusive", machine=first.machine)
         )
-        left = max(0.01, deadline - self.clock())
-        job = Job(
-            seen,
-            self.config,
-            side.runner,
-            self.progress,
-            lambda _: None,
-            self.clock,
-            budget=left,
-            pick=self.pick,
-        )
+        job = self._job(side, seen, deadline)
         linger = min(job.linger_seconds, self._most_seconds / 6)
         plan = first_plan(job)._replace(
             calibrates=True, sizes_batches=True, looks_anyway=True, linger_seconds=linger

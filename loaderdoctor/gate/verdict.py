@@ -2,9 +2,12 @@
 
 from loaderdoctor.config.budgets import Budgets
 from loaderdoctor.gate import blame, comparison, differences, figures, limits
+from loaderdoctor.gate.preparation import PREPARING
 from loaderdoctor.gate.sources import Source, matched, sources_of
 from loaderdoctor.record.checks import Check, Item, Outcome
 from loaderdoctor.record.result import Result
+
+_OF_THE_LOOP = (figures.WAITING, figures.WAIT_SHARE, PREPARING)
 
 
 def judge(
@@ -55,11 +58,14 @@ def _compared(
     by_source = comparison.compare(
         runs, threshold, is_paired, machines, pairs[0][1].loader.traits.has_batches
     )
+    # A baseline that `profile` wrote is led by the loader that waited most, which need not be the first.
+    numbers = [now.loader.number or 0 for _, now in pairs if now.feeds_steps]
+    is_led_by_a_later_one = numbers != [] and numbers[0] > min(numbers)
     for pair, items in zip(pairs, by_source, strict=True):
         for item in items:
             if item.outcome in ("regression", "inconclusive"):
                 blame.place(item, *pair, pairs)
-            if pair is not pairs[0]:
+            if pair is not pairs[0] or (is_led_by_a_later_one and item.name not in _OF_THE_LOOP):
                 _name_the_source(item, pair[1])
     return [item for items in by_source for item in items]
 

@@ -1,4 +1,4 @@
-"""Runs a short script once more, where it ended before the first run had looked inside its fetches."""
+"""Runs a script once more, where the first run saw too little of the inside of its fetches."""
 
 from loaderdoctor.job import Job
 from loaderdoctor.job.diagnose import first_plan
@@ -15,10 +15,9 @@ _WINDOW_SECONDS = 0.05
 
 def look_again(job: Job, model: Model) -> None:
     """Its timings are not used, so it can begin to look at once."""
-    inside = model.baseline.inside
     is_fetched_here = model.loader.traits.has_dataset and model.settings["executor"] != "thread"
     if (
-        inside.dissection
+        model.baseline.inside.dissection
         or not is_fetched_here
         or not model.waits
         or model.fetch_bound_share < WORTH_A_WARNING
@@ -26,9 +25,14 @@ def look_again(job: Job, model: Model) -> None:
         return
     if job.once_because or job.seconds_left < 2 * (model.baseline.setup_seconds or 0):
         return
+    sample_the_fetches(job, model, _WINDOW_SECONDS)
+    job.save()
+
+
+def sample_the_fetches(job: Job, model: Model, seconds: float) -> None:
     plan = first_plan(job)._replace(
         loop=model.loader.loop_key,
-        window_seconds=_WINDOW_SECONDS,
+        window_seconds=seconds,
         linger_seconds=0,
         is_thorough=False,
         may_cut=False,
@@ -36,7 +40,6 @@ def look_again(job: Job, model: Model) -> None:
     )
     recording = job.run("Looking inside its fetches", plan)
     for loop in ranks_of(read_loops(recording, parts_evaluations=False), model.loader.loop_key)[:1]:
-        look_at_the_code(recording, loop, inside, hot_lines(recording, loop))
+        look_at_the_code(recording, loop, model.baseline.inside, hot_lines(recording, loop))
         model.baseline.stacks = model.baseline.stacks or kept_stacks(recording, loop)
     job.progress.end("done")
-    job.save()

@@ -82,9 +82,9 @@ def _outweighs(plan: Plan, other: Loop, loop: Loop, lingered: bool) -> bool:
     if theirs.has_dataset and other.thread != loop.thread and not ours.has_dataset:
         return other.is_under_way  # this loop only hands on what that loader reads
     if theirs.has_dataset and ours.has_dataset:
-        if plan.calibrates:  # a check must come to the same loop on both sides, whichever waits more
-            return False
         is_zipped = plan.is_thorough and other.is_under_way and other.window.batches > loop.window.batches / 4
+        if plan.calibrates:  # a check must come to the same loop on both sides, whichever window fills first
+            return is_zipped and other.window.began < loop.window.began
         return is_zipped and not lingered and other.waited > loop.waited
     if ours.has_dataset and other.thread != loop.thread:
         return False

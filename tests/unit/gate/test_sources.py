@@ -11,12 +11,18 @@ from loaderdoctor.gate.figures import FETCH, WAITING
 from loaderdoctor.gate.preparation import PREPARING
 from loaderdoctor.gate.rounds import Gate, Side
 from loaderdoctor.measure.heads import heads_of
-from loaderdoctor.measure.recording import Recording
+from loaderdoctor.measure.recording import Frame, Recording, Stack
 from loaderdoctor.measure.sources import read_loops
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol import events
+from loaderdoctor.probe.protocol.marks import READING
+from loaderdoctor.probe.protocol.plan import DIAGNOSE, Plan
+from loaderdoctor.probe.watch.loops import KnownLoader, Loop, Pass
+from loaderdoctor.probe.watch.settling import is_settled
+from loaderdoctor.probe.watch.window import Window
 from loaderdoctor.record.base import Location
 from loaderdoctor.record.checks import Head, Prepared, Run
+from loaderdoctor.record.inside import HotLine
 from tests.unit.gate.test_gate import USUAL, WRONG, measured, outcomes, run_gate
 from tests.unit.simulation import MAIN, Script, Silent, new_result, sweep
 
@@ -199,3 +205,66 @@ def test_a_crash_after_the_loop_fails_a_check_unless_the_shortcut_caused_it():
     assert against(None, CrashesLater(cpu=0.01, by_itself=False)).check.outcome == "pass"
     profiled = sweep(CrashesLater(cpu=0.01), kind="profile", allow_write=["."])
     assert profiled.failure is None and "the script stopped: KeyError" in " ".join(profiled.notes)
+
+
+@dataclass
+class Sampled(Script):
+    """Its stacks are sampled at py-spy's rate, for as long as the plan says."""
+
+    lines: tuple = ()  # the seconds that each line of the fetch takes
+
+    def run(self, plan, allowed, alive, version=None):
+        recording = super().run(plan, allowed, alive, version)
+        samples = 100 * max(1, plan.window_seconds) / (self.blocked + self.step) * plan.looks
+        for line, seconds in enumerate(self.lines, 3):
+            frames = Frame("probe.py", 1, READING), Frame("/project/data.py", line, "read")
+            recording.sampled.append(Stack(MAIN, frames, round(samples * seconds)))
+            recording.source_lines["/project/data.py", line] = f"line_{line}()"
+        return recording
+
+
+@pytest.mark.parametrize("step", [0.05, 0.2])  # too few samples of the old fetch, and of both
+def test_the_new_line_is_named_where_a_short_fetch_gets_few_samples(step):
+    scripts = [
+        Sampled(blocked=sum(lines), lines=lines, step=step, batches=20) for lines in ((0.01,), (0.01, 0.008))
+    ]
+    old, new = (Side("side", script, new_result(script, "profile")) for script in scripts)
+    Gate("it", Config(window=0.3), Budgets(), Silent(), new, old, clock=lambda: scripts[0].now).run()
+    item = new.result.check.items[0]
+    assert (item.name, item.outcome, item.location.line) == (FETCH, "regression", 4)
+
+
+@pytest.mark.parametrize(("shares", "line"), [((0.55, 0.45), 7), ((0.2, 0.8), 4)])
+def test_no_line_is_guessed_against_a_baseline_that_has_none(shares, line):
+    new = measured(cpu=0.004)
+    new.baseline.inside.hot_lines = [
+        HotLine(part="read", share=share, location=Location(file="data.py", line=number, source=f"{number}"))
+        for number, share in enumerate(shares, 3)
+    ]
+    assert verdict.judge("it", measured(), new, Budgets(), 0.1).items[0].location.line == line
+
+
+def test_a_check_settles_on_the_first_of_two_zipped_loaders_whichever_window_fills_first():
+    plan, loops = Plan(DIAGNOSE, {}, is_thorough=True, calibrates=True, linger_seconds=0), []
+    for began in (0, 0.001):
+        loop = Loop(f"loop {began}", KnownLoader("L", None, "Data", 1, "loader"), None, chosen=False)
+        loop.trains, loop.current, loop.window = True, Pass(1, loop, 1000), Window(0.3, 0, 1)
+        loop.window.begin(began)
+        loops.append(loop)
+    first, second = loops
+    for step in range(1, 15):
+        first.window.add_batch(0.023 * step)
+        second.window.add_batch(0.023 * step + 0.02 + 0.002 * (step == 14))
+    assert second.window.is_full() and not first.window.is_full()
+    assert not is_settled(plan, second, loops)
+    first.window.add_batch(0.023 * 15 + 0.002)
+    assert is_settled(plan, first, loops)
+
+
+def test_a_loader_that_leads_the_baseline_is_named_unless_it_is_the_loops_first():
+    old, new = with_loaders(earlier={}), with_loaders(earlier={})
+    for result in (old, new):
+        result.loaders[0].number, result.loaders[1].number = 2, 1
+    for run in new.runs:
+        run.cpu *= 2
+    assert outcomes(new, old) == {f"loader: {FETCH}": "regression"}

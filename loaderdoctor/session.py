@@ -2,7 +2,6 @@
 
 import contextlib
 import datetime
-import os
 from typing import Literal
 
 from loaderdoctor.errors import OwnFault
@@ -60,7 +59,6 @@ def carry_out(job: Job) -> bytes | None:
     return patch if result.recommendation else None
 
 
-def describe_fault(fault: Exception, typed: list[str]) -> str:
+def describe_fault(fault: Exception) -> str:
     cause = str(fault) if isinstance(fault, OwnFault) else f"{type(fault).__name__}: {fault}"
-    masked = secrets.mask_text(cause, secrets.known_secrets(typed, os.environ))
-    return f"A fault in loaderdoctor stopped this run: {masked[:1000]}"
+    return f"A fault in loaderdoctor stopped this run: {secrets.mask_text(cause)[:1000]}"

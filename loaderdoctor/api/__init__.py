@@ -18,9 +18,9 @@ from loaderdoctor.config.options import Config, config_of
 from loaderdoctor.errors import OwnFault, UsageError
 from loaderdoctor.gate.rounds import Gate, Side
 from loaderdoctor.job import Job
-from loaderdoctor.record import secrets
 from loaderdoctor.record.base import Location, locations_in
 from loaderdoctor.record.result import Result
+from loaderdoctor.record.secrets.results import mask_result
 from loaderdoctor.record.store import ResultFolder
 from loaderdoctor.report.progress import ConsoleProgress
 from loaderdoctor.report.terminal import new_console
@@ -65,7 +65,7 @@ def _measure(
                 Job(result, config, runner, progress, lambda _: None, pick=config.loader or _DRIVERS_LOOP)
             )
         except OwnFault as error:
-            result.own_fault = describe_fault(error, [])
+            result.own_fault = describe_fault(error)
             result.notes.append(result.own_fault)
             fault = error
     _forget_the_run(result)
@@ -118,9 +118,7 @@ def _stand_in(
         yield result, ScriptRunner(command, config), progress
     result.command, result.command_digest = [], ""
     file, line = caller.f_code.co_filename, caller.f_lineno
-    here = Location(
-        file=file, line=line, source=secrets.mask_text(linecache.getline(file, line).strip()[:200])
-    )
+    here = Location(file=file, line=line, source=linecache.getline(file, line).strip()[:200])
     for place in locations_in(result):
         if place.file.endswith("loaderdoctor_driver.py"):
             vars(place).update(vars(here))
@@ -128,3 +126,4 @@ def _stand_in(
         for edit in result.recommendation.edits:
             edit.location = None  # where the caller built the loader is not known
     add_excerpts(result, [])
+    mask_result(result)

@@ -11,6 +11,7 @@ from typer.core import TyperGroup
 from loaderdoctor import __version__
 from loaderdoctor.cli.standard_streams import check_delivered, forgiving_streams
 from loaderdoctor.errors import EXIT_INTERRUPTED, EXIT_OWN_FAULT, OwnFault, UsageError
+from loaderdoctor.record.secrets import mask_text
 
 
 class Commands(TyperGroup):
@@ -32,7 +33,7 @@ def exit_code_of(command: Callable[[], object]) -> int:
         except KeyboardInterrupt:
             return EXIT_INTERRUPTED
         except BaseException:  # a panic in compiled code is no Exception
-            traceback.print_exc()
+            print(mask_text(traceback.format_exc()), end="", file=sys.stderr)
             print(
                 f"loaderdoctor: This is a fault in loaderdoctor {__version__}, not in your script. "
                 "Please report it, with the traceback above.",
@@ -50,7 +51,7 @@ def _explained(action: Callable[[], object]) -> int:
     except (UsageError, OwnFault) as error:
         from loaderdoctor.report.text import printable
 
-        print(f"loaderdoctor: {printable(error)}", file=sys.stderr)
+        print(f"loaderdoctor: {mask_text(printable(error))}", file=sys.stderr)
         if isinstance(error, OwnFault):
             print("loaderdoctor: This is loaderdoctor's own fault, not your script's.", file=sys.stderr)
         return error.exit_code

@@ -48,7 +48,7 @@ def check_scripts(words: list[str], flags: dict[str, Any]) -> None:
     except UsageError:
         raise
     except Exception as fault:
-        said = describe_fault(fault, [word for subject in chosen for word in subject.command.typed])
+        said = describe_fault(fault)
         for subject, result in zip(chosen, results, strict=True):
             if not result.finished:
                 item = Item(name=ci.OWN_FAULT, outcome="inconclusive", message=said)

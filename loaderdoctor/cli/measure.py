@@ -19,6 +19,7 @@ from loaderdoctor.job import Job
 from loaderdoctor.record import own_files
 from loaderdoctor.record.own_files import PATCH_FILE, RESULT_AND_REPORTS, RESULT_FILE
 from loaderdoctor.record.result import Result
+from loaderdoctor.record.secrets import are_the_same_command
 from loaderdoctor.record.store import ResultFolder, load_result, result_json, would_replace
 from loaderdoctor.report.files import write_reports
 from loaderdoctor.report.progress import ConsoleProgress
@@ -76,7 +77,7 @@ def _resumed(command: Command, config: Config) -> tuple[ResultFolder, Result]:
 def _latest_result(command: Command) -> Path:
     for file in sorted(DEFAULT_PARENT.glob(f"*/{RESULT_FILE}"), key=lambda file: -file.stat().st_mtime):
         try:
-            if load_result(file).command == command.shown:
+            if are_the_same_command(load_result(file).command, command.typed):
                 return file.parent
         except UsageError:
             continue
@@ -103,7 +104,7 @@ def carry_out(
     except UsageError:
         raise
     except Exception as fault:
-        _keep_what_was_measured(job, describe_fault(fault, command.typed), folder, flags["json"])
+        _keep_what_was_measured(job, describe_fault(fault), folder, flags["json"])
         raise
     folder.save(result)
     folder.write(PATCH_FILE, patch)

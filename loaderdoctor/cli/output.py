@@ -3,10 +3,13 @@
 import shlex
 import sys
 
+from rich.console import Console
+
 from loaderdoctor.config.options import Config
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.own_files import RESULT_FILE
 from loaderdoctor.record.result import Result
+from loaderdoctor.record.secrets import put_back
 from loaderdoctor.record.store import ResultFolder, result_json
 from loaderdoctor.report.files import write_reports
 from loaderdoctor.report.terminal import new_console, say_code, show_result
@@ -29,7 +32,7 @@ def present(
     loader = result.tuned_loader
     if (advice := result.recommendation) and (advice.cured_script is None or advice.cured_script.files):
         words = ["loaderdoctor", "run", "--with", str(folder.path / RESULT_FILE), *shared]
-        say_code(console, f"Or, unedited: {shlex.join(words)}", style="")
+        _offer(console, "Or, unedited", words)
     elif (
         result.kind == "profile"
         and result.verdict == "input-bound"
@@ -38,9 +41,14 @@ def present(
         and (result.others or ((model := Model.of(result)) and model.waits))
     ):
         words = ["loaderdoctor", "sweep", *shared_flags(result, config), *result.command]
-        say_code(console, f"Find and measure a fix: {shlex.join(words)}", style="")
+        _offer(console, "Find and measure a fix", words)
     if as_json:
         sys.stdout.write(result_json(result))
+
+
+def _offer(console: Console, purpose: str, words: list[str]) -> None:
+    command = shlex.join(words)
+    say_code(console, f"{purpose}{put_back(command)}: {command}", style="")
 
 
 def shared_flags(result: Result, config: Config) -> list[str]:

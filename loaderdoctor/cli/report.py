@@ -49,6 +49,7 @@ def report(
 
 def _latest(path: Path) -> "Result":
     """A monitored job's record may have gone on since its result was written."""
+    from loaderdoctor.record.secrets.results import mask_result
     from loaderdoctor.record.store import load_result
 
     saved, folder = load_result(path), path if path.is_dir() else path.parent
@@ -58,6 +59,7 @@ def _latest(path: Path) -> "Result":
 
         if saved.history.is_running and (records := read_records(folder)):
             bring_up_to_date(saved, records, is_running(folder), saved.command)
+    mask_result(saved)  # an earlier release masked less
     return saved
 
 

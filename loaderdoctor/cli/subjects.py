@@ -11,6 +11,7 @@ from loaderdoctor.errors import UsageError
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.own_files import RESULT_FILE
 from loaderdoctor.record.result import Result
+from loaderdoctor.record.secrets.results import mask_result
 from loaderdoctor.record.store import load_result
 from loaderdoctor.rules import check_ids
 from loaderdoctor.system.command import Command, parse_command
@@ -28,6 +29,7 @@ class Subject:
 
 def load_comparable(path: Path) -> Result:
     result = load_result(path)
+    mask_result(result)  # an earlier release masked less
     if result.kind in ("monitor", "attach"):
         raise UsageError(
             f"{path} is from {result.kind}, and holds no figures to compare. Use `profile` or `check`."

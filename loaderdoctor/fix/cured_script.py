@@ -5,21 +5,16 @@ import hashlib
 import os
 from pathlib import Path
 
-from loaderdoctor.record import secrets
 from loaderdoctor.record.cures import CuredFile, CuredScript
 from loaderdoctor.record.version import Version
 
 
-def cured_script(version: Version, keys: dict[str, str], typed: list[str]) -> CuredScript:
-    known = secrets.known_secrets(typed, os.environ)
+def cured_script(version: Version, keys: dict[str, str]) -> CuredScript:
     try:
         files = [_cured_file(Path(file), content or b"") for file, content in version.files.items()]
     except UnicodeDecodeError:
         return CuredScript(files=None)
-    is_fit = all(secrets.mask_text(text, known) == text for file in files for _, _, text in file.edits)
-    return CuredScript(
-        files=files if is_fit else None, keys={old: new for old, new in keys.items() if old != new}
-    )
+    return CuredScript(files=files, keys={old: new for old, new in keys.items() if old != new})
 
 
 def _cured_file(path: Path, content: bytes) -> CuredFile:

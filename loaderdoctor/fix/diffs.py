@@ -6,6 +6,9 @@ from pathlib import Path
 
 from loaderdoctor.fix.refusal import NoSafeEdit
 from loaderdoctor.probe.protocol.marks import is_user_file
+from loaderdoctor.record.secrets import mask_text
+
+_CONTEXTS = (3, 2, 1)  # lines around a change. `git apply` needs one.
 
 
 def diffs(path: Path, original: bytes, edited: bytes, encoding: str = "utf-8-sig") -> tuple[bytes, str]:
@@ -17,13 +20,23 @@ def diffs(path: Path, original: bytes, edited: bytes, encoding: str = "utf-8-sig
         raise NoSafeEdit(f"The name of {name} would not survive a patch.")
     # With no `diff --git` line, git takes paths from the working folder, not the repository's top.
     paths = [side + os.fsencode(name) + b"\t" * (" " in name) for side in (b"a/", b"b/")]
-    lines = difflib.diff_bytes(difflib.unified_diff, before, after, paths[0], paths[1])
-    patch = b"".join(
-        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines
-    )
+    patches = [_patch(before, after, paths, context) for context in _CONTEXTS]
+    patch = next((one for one in patches if not _holds_a_secret(one)), patches[-1])
     return patch, _shown(
         name, *([line.decode(encoding).rstrip() for line in side] for side in (before, after))
     )
+
+
+def _patch(before: list[bytes], after: list[bytes], paths: list[bytes], context: int) -> bytes:
+    lines = difflib.diff_bytes(difflib.unified_diff, before, after, paths[0], paths[1], n=context)
+    return b"".join(
+        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines
+    )
+
+
+def _holds_a_secret(patch: bytes) -> bool:
+    text = patch.decode(errors="replace")
+    return mask_text(text) != text
 
 
 def _lines(text: bytes) -> list[bytes]:

@@ -1,6 +1,5 @@
 """Turns a candidate into a patch, a command, or both."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +19,6 @@ from loaderdoctor.fix.source import Source, Sources
 from loaderdoctor.fix.spelling import ARGUMENTS, FromModule, class_for, is_executor, process_calls
 from loaderdoctor.fix.values import Values
 from loaderdoctor.model.bottleneck import Model
-from loaderdoctor.record import secrets
 from loaderdoctor.record.base import Location
 from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import Loader, Result
@@ -40,8 +38,8 @@ _PACKAGES = ("threadpoolctl", "loaderdoctor")  # that a patch may import, and th
 class Fix:
     version: Version  # what `git apply` and the command give
     patch: bytes | None
-    diff: str | None  # the changed lines, with secrets masked
-    patch_text: str | None  # None if it holds a secret or is not UTF-8
+    diff: str | None  # the changed lines
+    patch_text: str | None  # None if it is not UTF-8
     command: str | None  # with secrets masked. None if it is unchanged.
     caveats: list[str]
 
@@ -61,7 +59,7 @@ def write_fix(
         files = [file for file in edit.files() if file[1] != file[2]]
     except (cst.CSTValidationError, cst.ParserSyntaxError) as reason:
         raise NoSafeEdit(str(reason)) from None
-    changes, known = [diffs(*file) for file in files], secrets.known_secrets(typed, os.environ)
+    changes = [diffs(*file) for file in files]
     patch, invocation = b"".join(patch for patch, _ in changes), edit.invocation
     if not patch and invocation.text() is None:
         raise NoSafeEdit("The script's code already asks for these settings.")
@@ -75,19 +73,18 @@ def write_fix(
     return Fix(
         version=Version({str(path): edited for path, _, edited, _ in files}, words, invocation.variables),
         patch=patch or None,
-        diff=secrets.mask_text("\n".join(text for _, text in changes if text), known) or None,
-        patch_text=_fit_to_publish(patch, known),
+        diff="\n".join(text for _, text in changes if text) or None,
+        patch_text=_as_text(patch),
         command=invocation.text(),
-        caveats=[secrets.mask_text(one, known) for one in dict.fromkeys([*needs, *edit.caveats])],
+        caveats=list(dict.fromkeys([*needs, *edit.caveats])),
     )
 
 
-def _fit_to_publish(patch: bytes, known: set[str]) -> str | None:
+def _as_text(patch: bytes) -> str | None:
     try:
-        text = patch.decode()
+        return patch.decode() or None
     except UnicodeDecodeError:
         return None
-    return text if text and secrets.mask_text(text, known) == text else None
 
 
 def lost_by_going_inline(result: Result, typed: list[str], loader: Loader) -> list[str]:

@@ -1,6 +1,7 @@
 """What differs between the places where two results were measured."""
 
 from loaderdoctor.record.result import Loader, Result
+from loaderdoctor.record.secrets import are_the_same_command
 from loaderdoctor.record.settings import describe
 
 CPU, CPUS, GPUS, PYTHON, TORCH, SYSTEM, VARIABLES = (
@@ -43,6 +44,8 @@ def of_machines(old: Result, new: Result) -> dict[str, str]:
 
 
 def of_commands(old: Result, new: Result) -> dict[str, str]:
+    if are_the_same_command(old.command, new.command):
+        return {}
     return _differing({"Command": " ".join(old.command)}, {"Command": " ".join(new.command)})
 
 

@@ -15,6 +15,7 @@ from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import CacheState, Plan
 from loaderdoctor.record.base import locations_in
 from loaderdoctor.record.result import GuardReport, Result
+from loaderdoctor.record.secrets.results import mask_result
 from loaderdoctor.record.settings import Settings
 from loaderdoctor.record.version import Version
 
@@ -151,4 +152,5 @@ class Job:
         result.findings = rules.find(result)
         for place in locations_in(result):
             place.file = place.file.removeprefix(os.getcwd() + os.sep)
+        mask_result(result)  # so that it compares with a stored one
         self._store(result)

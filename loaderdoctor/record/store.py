@@ -15,6 +15,7 @@ from loaderdoctor.errors import UsageError
 from loaderdoctor.record import input_limits, own_files
 from loaderdoctor.record.own_files import CHECK_FILE, PATCH_FILE, RESULT_AND_REPORTS, RESULT_FILE
 from loaderdoctor.record.result import SCHEMA_VERSION, Result
+from loaderdoctor.record.secrets.results import mask_result
 
 MAX_RESULT_BYTES = 50_000_000
 _UNFINISHED = ".loaderdoctor-partial"
@@ -154,6 +155,8 @@ class ResultFolder:
         return folder
 
     def save(self, result: Result) -> None:
+        """Masks its secrets first, in place, so that the reports that follow hold none either."""
+        mask_result(result)
         # A patch is known by its result, so it must not outlive that.
         if not _describes(result, self.path / PATCH_FILE):
             self.write(PATCH_FILE, None)

@@ -5,6 +5,7 @@ import shlex
 from typing import NamedTuple
 
 from loaderdoctor.record.result import Loader, Recommendation, Result
+from loaderdoctor.record.secrets import put_back
 from loaderdoctor.record.settings import Settings, combine
 from loaderdoctor.record.units import duration, plural
 
@@ -40,7 +41,8 @@ def steps(advice: Recommendation) -> list[Step]:
         found.append(Step(instruction, shlex.join(["git", "apply", advice.patch_file]), "sh"))
     if advice.command:
         opening = "That is only part of the fix. Also start" if found else "Start"
-        found.append(Step(f"{opening} the script like this, every time:", advice.command, "sh"))
+        instruction = f"{opening} the script like this, every time{put_back(advice.command)}:"
+        found.append(Step(instruction, advice.command, "sh"))
     return found
 
 

@@ -3,6 +3,7 @@
 from loaderdoctor.measure.failures import allow_write
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Baseline, Finding, GuardReport, Location, Recommendation, Result
+from loaderdoctor.record.secrets import put_back
 from loaderdoctor.record.settings import combine, describe, describe_workers
 from loaderdoctor.record.traces import Timeline
 from loaderdoctor.record.units import duration, percent, plural, ratio, size
@@ -250,7 +251,8 @@ def no_advice(result: Result) -> tuple[str, list[str], list[Step]] | None:
         f"The budget ran out. The best so far was {describe(combine(loader.settings, best.settings))}: "
         f"{ratio(best.speedup)}x faster, in one trial.{unproved}"
     )
-    resume = [Step("To prove it and get the fix:", best.resume_command, "sh")] if best.resume_command else []
+    command = best.resume_command
+    resume = [Step(f"To prove it and get the fix{put_back(command)}:", command, "sh")] if command else []
     return "Unconfirmed", [said], resume
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loaderdoctor.errors import UsageError
-from loaderdoctor.record.secrets import mask_arguments
+from loaderdoctor.record.secrets import mask_arguments, remember_command
 from loaderdoctor.system import launchers
 
 
@@ -33,6 +33,7 @@ class Command:
 
 
 def parse_command(typed: list[str], python: str | None, for_trials: bool = True) -> Command:
+    remember_command(typed)
     if not typed or typed in (["-m"], ["--"]):
         raise UsageError("Name what to run: script.py, -m package.module, or -- and a launcher command.")
     if typed[0] == "--" and not _is_plain_script(typed[1]):

@@ -1,16 +1,13 @@
 """Follows a trial's event files as they grow."""
 
-import functools
 import json
 import os
-from collections.abc import Callable
 from itertools import starmap
-from typing import Any, get_args, get_type_hints, is_typeddict
+from typing import get_args
 
 from loaderdoctor.probe.protocol.declared import EVENT_TYPES
 from loaderdoctor.probe.protocol.events import Bulk, Event, Rows
 from loaderdoctor.probe.protocol.folder import EVENTS_FOLDER
-from loaderdoctor.probe.protocol.parts import UserText
 from loaderdoctor.probe.protocol.rows import Row
 
 _BULK = tuple(f'["{kind.__name__}"'.encode() for kind in Bulk.__subclasses__())
@@ -61,22 +58,3 @@ def _parse(lines: list[tuple[int, bytes]]) -> list[Event]:
             event.rows = list(starmap(_ROW_TYPES[event.row_type], event.rows))
         found.append(event)
     return sorted(found, key=lambda event: event.time)
-
-
-def mask_user_text(fields: dict[str, Any], shape: type, mask: Callable[[str], str]) -> None:
-    """Changes each field that `shape` declares as UserText, in nested parts too."""
-    for name, types in _declared_types(shape).items():
-        if not (value := fields.get(name)):
-            continue
-        if UserText in types:
-            fields[name] = mask(value)
-        for part in filter(is_typeddict, types):
-            for one in value if isinstance(value, list) else [value]:
-                mask_user_text(one, part, mask)
-
-
-@functools.cache
-def _declared_types(shape: type) -> dict[str, tuple[Any, ...]]:
-    """Each field's type, and those directly inside it, as in `Site | None` and `list[Site]`."""
-    hints = get_type_hints(shape, include_extras=True)
-    return {name: (hint, *get_args(hint)) for name, hint in hints.items()}

@@ -1,7 +1,6 @@
 """Adds to each finding the source lines around its place."""
 
 import linecache
-import os
 import textwrap
 
 from loaderdoctor.record import secrets
@@ -12,12 +11,12 @@ _AROUND, _WIDTH = 2, 200
 
 
 def add_excerpts(result: Result, typed: list[str]) -> None:
-    known = secrets.known_secrets(typed, os.environ)
     for finding in result.findings:
         if place := finding.location:
             first = max(1, place.line - _AROUND)
             text = "".join(linecache.getlines(place.file)[first - 1 : place.line + _AROUND])
-            lines = [line[:_WIDTH] for line in textwrap.dedent(secrets.mask_text(text, known)).split("\n")]
+            lines = [line[:_WIDTH] for line in textwrap.dedent(secrets.mask_text(text)).split("\n")]
             # The file may have been edited meanwhile.
-            if place.source and any(place.source[:40] in line for line in lines[place.line - first :][:1]):
+            opening = secrets.mask_text(place.source)[:40]
+            if opening and any(opening in line for line in lines[place.line - first :][:1]):
                 finding.excerpt = Excerpt(first_line=first, lines=lines[: None if lines[-1] else -1])

@@ -18,7 +18,6 @@ from loaderdoctor.probe.protocol.marks import is_user_file
 from loaderdoctor.probe.protocol.plan import Plan
 from loaderdoctor.probe.protocol.rows import StallRow
 from loaderdoctor.record import secrets
-from loaderdoctor.record.base import locations_in
 from loaderdoctor.record.result import GuardReport
 from loaderdoctor.record.version import Version
 from loaderdoctor.system import scratch
@@ -26,7 +25,6 @@ from loaderdoctor.system.cgroups import Cgroups
 from loaderdoctor.system.checkout import Checkout, copy_into
 from loaderdoctor.system.command import Command, parse_command
 from loaderdoctor.system.environment import compile_probe, complete, trial_environment
-from loaderdoctor.system.event_files import mask_user_text
 from loaderdoctor.system.guard.writable import Guard
 from loaderdoctor.system.launch import Launch
 from loaderdoctor.system.streams import ReplayedInput
@@ -56,7 +54,6 @@ class ScriptRunner:
         self._place_for_copies = scratch.new_path()
         self._cgroups = Cgroups()
         self.guard = Guard(config, command.typed)
-        self._secrets = secrets.known_secrets(command.typed, os.environ)
         self._launch: Launch | None = None
         self._supervisor: Supervisor | None = None
 
@@ -111,7 +108,7 @@ class ScriptRunner:
             self._abandon()
             raise
         self._add_sampled_lines(recording)
-        self._mask_sources(recording)
+        secrets.remember_files(event.file for event in recording.of(events.ConfigRead))
         recording.seconds = time.monotonic() - began
         return recording
 
@@ -180,7 +177,8 @@ class ScriptRunner:
         launch.stop(supervisor.seen)
         recording.events += supervisor.reader.take()
         stdout, stderr = launch.stdout.text(), launch.stderr.text()
-        recording.stdout, recording.stderr = self._mask(stdout), self._mask(stderr)
+        recording.stdout, recording.stderr = stdout, stderr
+        secrets.remember_text(f"{stdout}\n{stderr}")  # only its last lines are kept
         # A wrapper may have sent the script's errors to stdout.
         self._settle_writes(launch, supervisor, recording, stderr if stderr.strip() else stdout)
         if supervisor.trial.outsiders:
@@ -214,9 +212,6 @@ class ScriptRunner:
             launch.close()
             self.guard.allowed.remove_empty_placeholders()
 
-    def _mask(self, text: str) -> str:
-        return secrets.mask_text(text, self._secrets)
-
     def _add_sampled_lines(self, recording: Recording) -> None:
         last_look = max({event.pid: event.time for event in recording.of(events.Look)}.values(), default=0)
         recording.sampled += [
@@ -228,12 +223,4 @@ class ScriptRunner:
         lines = {(frame.file, frame.line) for stack in recording.sampled for frame in stack.frames}
         for file, line in lines | {(row.file, row.line) for _, row in recording.rows(StallRow)}:
             if is_user_file(file):
-                recording.source_lines[file, line] = self._mask(linecache.getline(file, line).strip()[:200])
-
-    def _mask_sources(self, recording: Recording) -> None:
-        for event in recording.events:
-            mask_user_text(vars(event), type(event), self._mask)
-        for place in locations_in([recording.stacks, recording.hang]):
-            place.source = self._mask(place.source)
-        if recording.hang and recording.hang.retries_after:
-            recording.hang.retries_after = self._mask(recording.hang.retries_after)
+                recording.source_lines[file, line] = linecache.getline(file, line).strip()[:200]

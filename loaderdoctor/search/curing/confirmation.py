@@ -21,7 +21,7 @@ _MOST_REHEARSALS = 3
 
 
 def confirm(job: Job, model: Model, prover: Prover, cured: Cured) -> tuple[Recommendation, Proof]:
-    assert cured.proof and cured.proof.fix and job.typed
+    assert cured.proof and cured.proof.fix
     result = job.result
     by_settings = result.recommendation.speedup if result.recommendation else 1
     best, candidate, proof = _tune(job, model, prover, cured)
@@ -50,7 +50,7 @@ def confirm(job: Job, model: Model, prover: Prover, cured: Cured) -> tuple[Recom
         cures=row.cures,
         settings_speedup=by_settings,
         memory_saved=cured.memory_saved or None,
-        cured_script=cured_script(cured.proof.fix.version, cured.proof.keys, job.typed),
+        cured_script=cured_script(cured.proof.fix.version, cured.proof.keys),
     )
     advice.edits += edits_for(model, candidate)
     return advice, proof

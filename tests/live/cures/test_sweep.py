@@ -11,6 +11,7 @@ import pytest
 
 from loaderdoctor.fix.cured_script import cured_script
 from loaderdoctor.record.result import Loader, Recommendation, Result
+from loaderdoctor.record.secrets.results import mask_result
 from loaderdoctor.record.version import Version
 from loaderdoctor.search.curing.choice import cure_the_code
 from tests.live.lab import Lab
@@ -110,9 +111,10 @@ def run_cured(project, script, changes):
     for old, new in changes.items():
         cured = cured.replace(old.encode(), new.encode())
     advice = Recommendation(settings={}, speedup=2, interval=(2, 2), cures=["hoist"])
-    advice.cured_script = cured_script(Version({str(file): cured}), {}, [])
+    advice.cured_script = cured_script(Version({str(file): cured}), {})
     loader = Loader(key="a", tuned=True, dataset="Rows", stream=False, settings={})
     result = Result(verdict="input-bound", loaders=[loader], recommendation=advice)
+    mask_result(result)
     Path("result.json").write_text(result.model_dump_json())
     return project.cli("run", "--with", "result.json", "train.py", "-x")
 

@@ -262,10 +262,13 @@ def test_no_patch_where_no_edit_is_safe(project, text, name, reason):
     assert Path(name).read_text() == text
 
 
-def test_the_shown_diff_masks_what_the_patch_must_keep(project):
-    advice = advise("DataLoader(Data(token='hunter2222'))\n", {"num_workers": 4})
-    assert "hunter2222" not in advice.diff and "hunter2222" in Path("train.py").read_text()
-    assert advice.patch_text is None
+def test_a_patch_keeps_a_secret_only_in_a_line_that_git_needs(project):
+    advise("DataLoader(Data(token='hunter2222'))\n", {"num_workers": 4})
+    assert Path("train.py").read_text() == "DataLoader(Data(token='hunter2222'), num_workers=4)\n"
+    advice = advise(
+        "login(token='hunter2222')\na = 1\nDataLoader(Data())\nb = 2\nc = 3\n", {"num_workers": 4}
+    )
+    assert "hunter2222" not in advice.patch_text and "num_workers=4" in Path("train.py").read_text()
 
 
 TO_INLINE = {"executor": "inline", "num_workers": 0}

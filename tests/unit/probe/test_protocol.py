@@ -12,7 +12,7 @@ from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.folder import EVENTS_FOLDER
 from loaderdoctor.probe.protocol.marks import COLLATING, OWN_WORK, READING, marked
 from loaderdoctor.probe.protocol.rows import FetchRow
-from loaderdoctor.system.event_files import EventReader, mask_user_text
+from loaderdoctor.system.event_files import EventReader
 
 
 @pytest.mark.parametrize("fields", [{"loop": "a", "warmup": 0}, {"loop": "a"}])
@@ -31,17 +31,6 @@ def test_events_and_rows_arrive_as_the_types_that_were_written(tmp_path):
     (steering,) = reader.poll()  # the rows are left for later
     assert (type(steering), steering.loop, steering.warm_up) == (events.Settled, "a", 3)
     assert [row.read_cpu for _, row in Recording(reader.take()).rows(FetchRow)] == [4]
-
-
-def test_the_users_text_is_masked_wherever_it_is_declared():
-    site = {"file": "secret.py", "line": 1, "function": "f", "source": "secret"}
-    watched = events.Stretches(step_count=1, stretches=[{"site": dict(site)}])
-    failed, moved = events.PlayFailed(key="", error="secret"), events.GoesOnAt(loop="secret", site=dict(site))
-    for event in (watched, failed, moved):
-        mask_user_text(vars(event), type(event), str.upper)
-    masked = {**site, "source": "SECRET"}
-    assert (watched.stretches[0]["site"], moved.site) == (masked, masked)
-    assert (failed.error, moved.loop) == ("SECRET", "secret")
 
 
 @pytest.mark.parametrize(("mark", "parts"), [(READING, ["read"]), (COLLATING, ["collate"]), (OWN_WORK, [])])

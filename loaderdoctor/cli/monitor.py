@@ -1,4 +1,3 @@
-import importlib.util
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +6,6 @@ import typer
 
 from loaderdoctor.cli import options
 from loaderdoctor.cli.target import target
-from loaderdoctor.errors import UsageError
 
 
 def monitor(
@@ -43,7 +41,8 @@ def monitor(
     chosen = read_config(context.params)
     command = parse_command(target(context), chosen.python, for_trials=False)
     plan = plan_for(load_result(advice) if advice else None)
-    _check_the_logs(jsonl, tensorboard)
+    logs = Logs(jsonl, tensorboard)
+    logs.prepare()
     if chosen.out:
         folder = claim_beside_other_runs(wanted := Path(chosen.out).expanduser())
         if folder.path != wanted:
@@ -62,30 +61,13 @@ def monitor(
 
     def write(is_running: bool) -> None:
         bring_up_to_date(result, read_records(path), is_running, command.typed)
-        again = ResultFolder.claim(path)
+        result.notes += logs.notes
+        again = ResultFolder.claim(path, waits=True)
         try:
             again.save(result)
             write_reports(result, again)
         finally:
             again.close()
 
-    companion.start_beside(path, Logs(jsonl, tensorboard), write)
+    companion.start_beside(path, logs, write)
     become_script(command, plan, record=str(path / RECORD_FOLDER))
-
-
-def _check_the_logs(jsonl: Path | None, tensorboard: Path | None) -> None:
-    """Before the training begins: later, nothing of ours may disturb it."""
-    if tensorboard and importlib.util.find_spec("tensorboard") is None:
-        raise UsageError("--tensorboard needs that package. Install it: pip install tensorboard")
-    try:
-        if tensorboard:
-            tensorboard.mkdir(parents=True, exist_ok=True)
-        if jsonl:
-            with jsonl.open("a+b") as file:
-                file.seek(0)
-                if file.read(1) not in (b"", b"{"):
-                    raise UsageError(
-                        f"{jsonl} holds something other than JSON Lines. Give --jsonl another file."
-                    )
-    except OSError as error:
-        raise UsageError(f"Cannot write to {error.filename}: {error.strerror}. Give another path.") from None

@@ -41,7 +41,8 @@ def report(
     if place is None:
         folder = ResultFolder.new(Path("reports"), source.stem)
     else:
-        folder = ResultFolder.claim(place, REPORT_FILES if is_in_place else RESULT_AND_REPORTS)
+        names = REPORT_FILES if is_in_place else RESULT_AND_REPORTS
+        folder = ResultFolder.claim(place, names, waits=is_in_place and saved.history is not None)
     if not is_in_place or saved.history:
         folder.save(saved)
     present(saved, folder, json, verbose=verbose, remark=remark)

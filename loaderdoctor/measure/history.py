@@ -9,7 +9,7 @@ from typing import NamedTuple
 from loaderdoctor.measure.inside.lines import charged_lines
 from loaderdoctor.measure.recording import Frame
 from loaderdoctor.probe.protocol import history
-from loaderdoctor.probe.protocol.history import Counts, RankRecord, Stretch
+from loaderdoctor.probe.protocol.history import Counts, RankRecord, Stretch, Training, WatchedLoop
 from loaderdoctor.record.base import Location
 from loaderdoctor.record.history import Period
 from loaderdoctor.record.inside import Descriptors, HotLine, Part
@@ -63,37 +63,51 @@ class RankHistory:
     def __init__(self, record: RankRecord, source_of: SourceOf) -> None:
         self.record, self._source_of, self._stretches = record, source_of, record["stretches"]
         self.counts: dict[str, Counts] = {}
-        self._passes: dict[str, int] = {}
+        passes: dict[str, int] = {}
         for stretch in self._stretches:
             history.add_to(self.counts, stretch["loops"])
-            history.add_to(self._passes, stretch["passes"])
+            history.add_to(passes, stretch["passes"])
         self.training = history.training_loops(record["loops"], self.counts)
         self.figures = history.figures(self.counts, self.training)
+        self._stages = self.training.stages
+        self._passes = sum(passes.get(name, 0) for name in self._stages)
         self._steps = list(accumulate(self._own(one).get("batches", 0) for one in self._stretches))
 
+    @property
+    def main_loop(self) -> WatchedLoop:
+        return self.record["loops"][self._stages[0]]
+
     def _own(self, stretch: Stretch) -> Counts:
-        return stretch["loops"].get(self.training[0], {})
+        return history.summed(stretch["loops"], self._stages)
 
     def _place(self, file: str, line: int) -> Location:
         return Location(file=file, line=line, source=self._source_of(file, line))
 
     def loaders(self) -> list[Loader]:
-        return [
-            Loader(
-                key=name,
-                loop_key=name,
-                number=number,
-                tuned=name == self.training[0],
-                iterated_at=self._place(*loop["iterated_at"]) if loop["iterated_at"] else None,
-                batches_seen=round(self.counts.get(name, {}).get("batches", 0)),
-                wait_share=history.figures(self.counts, [name]).get("wait_share"),
-                **{
-                    field: loop[field]
-                    for field in ("dataset", "samples", "batch_size", "stream", "trains", "settings")
-                },
-            )
-            for number, (name, loop) in enumerate(self.record["loops"].items(), 1)
-        ]
+        """The stages that one line runs, such as epochs of growing length, are one loader."""
+        groups: dict[object, list[str]] = {}
+        for name, loop in self.record["loops"].items():
+            groups.setdefault(history.line_of(name, loop) if name in self._stages else name, []).append(name)
+        return [self._loader(number, names) for number, names in enumerate(groups.values(), 1)]
+
+    def _loader(self, number: int, names: list[str]) -> Loader:
+        is_tuned = self._stages[0] in names
+        loop = self.main_loop if is_tuned else self.record["loops"][names[-1]]
+        return Loader(
+            key=names[0],
+            loop_key=names[0],
+            number=number,
+            tuned=is_tuned,
+            iterated_at=self._place(*loop["iterated_at"]) if loop["iterated_at"] else None,
+            batches_seen=round(history.summed(self.counts, names).get("batches", 0)),
+            wait_share=history.figures(self.counts, Training(names, names)).get("wait_share"),
+            dataset=loop["dataset"],
+            samples=loop["samples"],
+            batch_size=loop["batch_size"],
+            stream=loop["stream"],
+            trains=loop["trains"],
+            settings=loop["settings"],
+        )
 
     def rank(self) -> Rank:
         return Rank(
@@ -114,12 +128,8 @@ class RankHistory:
         return Split(cpu=cpu, queued=queued, blocked=max(0, wall - cpu - queued))
 
     def baseline(self) -> Baseline:
-        own, figures, loop = (
-            self.counts[self.training[0]],
-            self.figures,
-            self.record["loops"][self.training[0]],
-        )
-        batches, passes = round(own["batches"]), max(1, self._passes.get(self.training[0], 1))
+        own, figures, loop = history.summed(self.counts, self._stages), self.figures, self.main_loop
+        batches, passes = round(own["batches"]), max(1, self._passes)
         seconds, fetch = figures["seconds_per_batch"] * batches, self._fetch()
         # The wait for a new worker's first batch holds a fetch, which workers that persist would need too.
         first_fetch = own["first_wall"] / own["first_fetches"] if own["first_fetches"] else fetch.wall
@@ -163,7 +173,7 @@ class RankHistory:
         def stacks() -> Iterator[tuple[Part, list[Frame], int]]:
             for key, seconds in (pair for one in stretches for pair in one["stacks"].items()):
                 loop, _, number = key.rpartition(" ")
-                if loop == self.training[0]:
+                if loop in self._stages:
                     frames = [Frame(*one) for one in self.record["stacks"][number]]
                     yield (
                         "collate" if any("collate" in one.function for one in frames) else "read",
@@ -178,7 +188,7 @@ class RankHistory:
         own = self._own(stretch)
         if part == "fetch":
             return own["queued"]
-        waits_idly = self.record["loops"][self.training[0]]["settings"]["num_workers"] > 0
+        waits_idly = self.main_loop["settings"]["num_workers"] > 0
         return stretch["queued"] * own["step"] / (stretch["seconds"] - own["wait"] * waits_idly or 1)
 
     def _slowdown(self, part: str, seconds: str, count: str) -> Slowdown | None:
@@ -251,10 +261,12 @@ class RankHistory:
         for stretch in self._stretches:
             own, figures = self._own(stretch), history.figures(stretch["loops"], self.training)
             others = (
-                counts["batches"] for name, counts in stretch["loops"].items() if name not in self.training
+                counts["batches"]
+                for name, counts in stretch["loops"].items()
+                if name not in self.training.loops
             )
             marks = {
-                "epoch": stretch["passes"].get(self.training[0]),
+                "epoch": any(name in stretch["passes"] for name in self._stages),
                 "evaluation": any(others),
                 "checkpoint": stretch["saving"],
             }

@@ -65,7 +65,7 @@ def _accompany(job: psutil.Process, folder: Path, logs: Logs, write_reports: Cal
     seen: dict[Path, int] = {}
     while _is_alive(job):
         time.sleep(_POLL_SECONDS)
-        with contextlib.suppress(OSError, UsageError):  # as when `report` holds the folder just now
+        with contextlib.suppress(OSError, UsageError):  # the folder may be full, or gone
             now = {
                 file: file.stat().st_mtime_ns for file in (folder / RECORD_FOLDER).glob(f"*{RECORD_SUFFIX}")
             }

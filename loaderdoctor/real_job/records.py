@@ -77,7 +77,7 @@ def bring_up_to_date(result: Result, records: list[RankRecord], is_running: bool
     baseline.ranks, result.seconds = len(ranks), sum(one.seconds for one in result.history.periods)
     baseline.per_rank = [ranks[number].rank() for number in sorted(ranks)] if baseline.world_size > 1 else []
     result.verdict = Model(result.machine, next(one for one in result.loaders if one.tuned), baseline).verdict
-    if slowest.record["loops"][slowest.training[0]]["is_wait_hidden"]:
+    if slowest.main_loop["is_wait_hidden"]:
         result.verdict, result.history.is_wait_hidden = "inconclusive", True
     if not is_running and not slowest.record["has_ended"]:
         result.notes.append("The job was killed or crashed hard, so its last seconds are not in the record.")

@@ -121,9 +121,9 @@ class FolderInUse(UsageError):
 class ResultFolder:
     """A folder that this process alone writes results to, for as long as it lives."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, waits: bool = False) -> None:
         self.path = path
-        self._lock = _lock(path)
+        self._lock = _lock(path, waits)
 
     @classmethod
     def new(cls, parent: Path, name: str) -> "ResultFolder":
@@ -141,10 +141,15 @@ class ResultFolder:
         raise AssertionError
 
     @classmethod
-    def claim(cls, path: Path, names: Iterable[str] = RESULT_AND_REPORTS) -> "ResultFolder":
-        """`names` are the files that may be written, so that a refusal comes before anything runs."""
+    def claim(
+        cls, path: Path, names: Iterable[str] = RESULT_AND_REPORTS, waits: bool = False
+    ) -> "ResultFolder":
+        """`names` are the files that may be written, so that a refusal comes before anything runs.
+
+        A monitor's folder is only ever held for a moment, so its writers wait for each other.
+        """
         _make(path)
-        folder = cls(path)
+        folder = cls(path, waits)
         try:
             _check_is_for_results(path)
             if foreign := foreign_files(path, names):
@@ -210,7 +215,7 @@ def _make(path: Path) -> None:
         raise _unwritable(path, error) from None
 
 
-def _lock(path: Path) -> int | None:
+def _lock(path: Path, waits: bool) -> int | None:
     if sys.platform == "win32":
         return None
     import fcntl
@@ -220,7 +225,7 @@ def _lock(path: Path) -> int | None:
     except OSError as error:
         raise _unwritable(path, error) from None
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, fcntl.LOCK_EX if waits else fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         os.close(descriptor)
         raise FolderInUse(

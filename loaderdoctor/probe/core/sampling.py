@@ -11,9 +11,17 @@ from types import FrameType
 from typing import Callable
 
 
+def may_read_other_threads() -> bool:
+    """In a free-threaded Python, reading the frames of a running thread can crash the process."""
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
+
+
 @contextlib.contextmanager
 def sampled(every: float, look: Callable[[FrameType], object]) -> Iterator[None]:
     """The sampling thread has ended before the block does, so no later fork meets it."""
+    if not may_read_other_threads():
+        yield
+        return
     working, sampling, worker = _thread.allocate_lock(), _thread.allocate_lock(), _thread.get_ident()
 
     def sample() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import functools
+import io
 import os
 from _thread import get_ident
 from time import perf_counter
@@ -14,9 +15,10 @@ from ..core.imports import ImportWatch
 from ..core.recorder import Fuse, on_exit, on_fork
 from ..core.sharding import worker_info
 from .diary import Diary
-from .fetches import Fetches, name_of
+from .fetches import Fetches
 
 _LOOP, _IS_STARTING = "_loaderdoctor_loop", "_loaderdoctor_is_starting"
+_HOLDS_BACKWARD = "_loaderdoctor_holds_backward"
 _monitor: Monitor | None = None
 
 
@@ -42,6 +44,7 @@ class Monitor:
         self.diary: Diary | None = None  # only in a process that iterates a loader
         self._fetches = Fetches(self._folder)
         self._depth = 0
+        self._ran_backward = False  # since the capture of a CUDA graph began
         self._in_a_loader: set[int] = set()  # threads
 
     def patch(self, owner: Any, name: str, hook: Function) -> None:
@@ -69,9 +72,9 @@ class Monitor:
         began = diary.before_call()
         iterator = self._call_the_loader(original, loader)
         is_starting = _LOOP not in vars(iterator) and bool(getattr(iterator, "_workers", None))
-        loop = diary.begin_pass(name_of(loader.dataset), loader, iterator, began)
+        loop = diary.begin_pass(loader, iterator, began)
         vars(iterator).update({_LOOP: loop, _IS_STARTING: is_starting})
-        if loop is not None and is_starting:
+        if is_starting:
             diary.note_workers_started(loop)
         return iterator
 
@@ -119,13 +122,33 @@ class Monitor:
             self._depth -= 1
 
     def backward(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        self._ran_backward = True
         if self.diary is not None:
             self.diary.note_backward()
         return original(*args, **kwargs)
 
+    def begin_capture(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        self._ran_backward = False
+        return original(*args, **kwargs)
+
+    def end_capture(self, original: Any, graph: Any) -> Any:
+        vars(graph)[_HOLDS_BACKWARD] = self._ran_backward
+        return original(graph)
+
+    def replay(self, original: Any, graph: Any) -> Any:
+        """Such a loop calls `backward` only while it warms up, and does so on another stream."""
+        if self.diary is not None and vars(graph).get(_HOLDS_BACKWARD):
+            self.diary.note_backward()
+        elif self.diary is not None:
+            self.diary.note_compute()
+        return original(graph)
+
     def save(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         began, result = perf_counter(), original(*args, **kwargs)
-        if self.diary is not None and args[1:] and not hasattr(args[1], "getvalue"):  # pickling uses it too
+        # Pickling a tensor saves it into a buffer in the old format. A fetch may save to a cache.
+        is_buffered = any(isinstance(argument, io.BytesIO) for argument in args)
+        is_pickling = is_buffered and kwargs.get("_use_new_zipfile_serialization") is False
+        if self.diary is not None and not is_pickling and get_ident() not in self._in_a_loader:
             self.diary.note_saving(perf_counter() - began)
         return result
 
@@ -144,7 +167,14 @@ def install(folder: str, imports: ImportWatch) -> None:
         monitor.patch(torch.serialization, "save", monitor.save)
         torch.save = torch.serialization.save  # one object under both names, or it could not be pickled
 
+    def watch_graphs(graphs: Any) -> None:
+        monitor.patch(graphs.CUDAGraph, "capture_begin", monitor.begin_capture)
+        monitor.patch(graphs.CUDAGraph, "capture_end", monitor.end_capture)
+        monitor.patch(graphs.CUDAGraph, "replay", monitor.replay)
+
     imports.after("torch", watch)
+    imports.after("torch.cuda.graphs", watch_graphs)
+    imports.after("safetensors.torch", lambda own: monitor.patch(own, "save_file", monitor.save))
     imports.after("queue", lambda own: monitor.patch(own.Queue, "get", monitor.take))
     imports.after("concurrent.futures._base", lambda own: monitor.patch(own.Future, "result", monitor.take))
     imports.after(

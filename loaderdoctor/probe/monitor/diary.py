@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import mmap
 import os
 import resource
@@ -14,15 +15,13 @@ from time import perf_counter, process_time
 from typing import Any, NamedTuple
 
 from ..core import clocks
-from ..core.sites import user_site
-from ..inspect import loaders
 from ..protocol import history
-from ..protocol.history import NO_GRAD, RECORD_SUFFIX, REPORTED, Counts, RankRecord, Stretch, WatchedLoop
+from ..protocol.history import RECORD_SUFFIX, REPORTED, Counts, RankRecord, Stretch
 from .device import Call, DeviceWaits
 from .inbox import Letter, collect
+from .loops import Loops, describe, name_of
 from .stretches import Stretches, new_stretch
 
-_MOST_LOOPS = 16
 _LONGEST_GAP_SECONDS = 10
 _OF_THE_TIME = 1000  # a write may take one part in this many, on a slow file system too
 _PATIENCE_SECONDS = 5
@@ -33,24 +32,14 @@ class Began(NamedTuple):
     time: float
 
 
-def _settings(loader: Any, iterator: Any) -> dict[str, Any]:
-    """`--with` leaves the script's loader as it is, so only the iterator shows what runs."""
-    settings = loaders.loader_settings(loader)
-    with contextlib.suppress(AttributeError):  # a subclass may have an iterator of its own
-        settings.update(loaders.iterator_settings(iterator))
-    return settings
-
-
 class Diary:
     def __init__(self, folder: str, faults: list[str]) -> None:
         self._folder, self._faults = folder, faults
-        self._loops: dict[str, WatchedLoop] = {}
+        self._loops = Loops()
         self._stretches, self._piece = Stretches(), new_stretch(0)
         self._began = self._returned = perf_counter()
         self._due, self._write_due, self._cpu = self._began + self._stretches.length, 0.0, process_time()
         self._stepping: str | None = None  # the loop whose batch the script is working on
-        self._unused: dict[str, int] = {}  # backward passes, by the loops that gave a batch since the last
-        self._fed: set[str] = set()
         self._unasked: dict[str, Counts] = {}
         self._thread, self._lock, self._is_closed = get_ident(), allocate_lock(), False
         self._queued = {self._thread: clocks.stamp().queued}
@@ -62,25 +51,13 @@ class Diary:
     def before_call(self) -> Began:
         return Began(self._device.mark() if get_ident() == self._thread else None, perf_counter())
 
-    def begin_pass(self, name: str, loader: Any, iterator: Any, began: Began) -> str | None:
-        """Returns the loop's name, if it is followed."""
-        if name not in self._loops and len(self._loops) >= _MOST_LOOPS:
-            return None
-        if name not in self._loops:
-            site, size = user_site(), getattr(loader.batch_sampler, "batch_size", loader.batch_size)
-            self._loops[name] = WatchedLoop(
-                dataset=loaders.dataset_name(loader.dataset),
-                samples=None if loaders.is_stream(loader) else loaders.length(loader.dataset),
-                batch_size=size if isinstance(size, int) else None,
-                length=None if loaders.is_stream(loader) else loaders.length(loader._index_sampler),
-                stream=loaders.is_stream(loader),
-                trains=False,
-                is_wait_hidden=False,
-                settings=_settings(loader, iterator),
-                iterated_at=site and (os.path.abspath(site["file"]), site["line"]),
-            )
+    def begin_pass(self, loader: Any, iterator: Any, began: Began) -> str:
+        """Returns the loop's name."""
+        name = name_of(loader.dataset)
+        if name not in self._loops.all:
+            name = self._loops.add(name, describe(loader, iterator))
         history.add_to(self._piece["passes"], {name: 1})
-        self._unused.pop(name, None)
+        self._loops.note_pass(name)
         self.after_call(name, "startup", began, 0)
         self._stepping = name
         return name
@@ -100,11 +77,11 @@ class Diary:
     def after_call(self, name: str, part: str, began: Began, batches: int) -> None:
         self._counts(name)["batches"] += batches
         if batches:
-            self._fed.add(name)
+            self._loops.note_batch(name)
         else:
-            self._fed.discard(name)
+            self._loops.note_no_batch(name)
         is_ahead = get_ident() != self._thread
-        self._loops[name]["is_wait_hidden"] = is_ahead and not self._sees_hand_overs
+        self._loops.all[name]["is_wait_hidden"] = is_ahead and not self._sees_hand_overs
         if is_ahead:
             self._fetched_ahead = name
             if self._sees_hand_overs:
@@ -116,7 +93,7 @@ class Diary:
         return self._fetched_ahead if get_ident() == self._thread else None
 
     def after_hand_over(self, name: str, began: Began) -> None:
-        self._sees_hand_overs, self._loops[name]["is_wait_hidden"] = True, False
+        self._sees_hand_overs, self._loops.all[name]["is_wait_hidden"] = True, False
         self._pass_time(name, "wait", began, goes_on=True)
 
     def _pass_time(self, name: str, part: str, began: Began, goes_on: bool) -> None:
@@ -136,22 +113,18 @@ class Diary:
                 self._lock.release()
 
     def note_backward(self) -> None:
-        """One may follow any evaluation, so it takes two in a pass."""
         self._thread = get_ident()
+        self.note_compute()
+        self._loops.note_backward()
+
+    def note_compute(self) -> None:
         self._device.note_compute()
-        while self._fed:
-            name = self._fed.pop()
-            self._unused[name] = self._unused.get(name, 0) + 1
-            self._loops[name]["trains"] |= self._unused[name] > 1
 
     def note_saving(self, seconds: float) -> None:
         self._piece["saving"] += seconds
 
     def add_fetches(self, letter: Letter) -> None:
-        """A spawned worker does not inherit whether gradients are on."""
-        plain = letter["loop"].removesuffix(NO_GRAD)
-        name = next((one for one in (letter["loop"], plain, plain + NO_GRAD) if one in self._loops), None)
-        if name is not None:
+        if (name := self._loops.served_by(letter["loop"])) is not None:
             history.add_to(self._counts(name), letter["counts"])
             for frames, seconds in letter["stacks"]:
                 history.add_to(
@@ -162,7 +135,11 @@ class Diary:
         counts: dict[str, Counts] = self._unasked
         history.add_to(counts, self._piece["loops"])
         self._unasked = history.negated(self._piece["loops"])
-        return history.figures(counts, history.training_loops(self._loops, counts))
+        training = history.training_loops(self._loops.all, counts)
+        figures = history.figures(counts, training)
+        if figures and self._loops.all[training.stages[0]]["is_wait_hidden"]:
+            figures.update(dict.fromkeys(history.OF_THE_WAIT, math.nan))  # a missing key could end the run
+        return figures
 
     def _turn_the_page(self, now: float) -> None:
         for letter in collect(self._folder):
@@ -203,7 +180,7 @@ class Diary:
             is_on_cuda=self._device.has_timed,
             open_files_limit=resource.getrlimit(resource.RLIMIT_NOFILE)[0],
             faults=self._faults,
-            loops=self._loops,
+            loops=self._loops.all,
             stacks=self._stretches.stacks,
             stretches=self._stretches.all,
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 from collections.abc import Iterator
 from time import perf_counter
 from typing import Any
@@ -11,23 +10,16 @@ from typing import Any
 from ..core import clocks
 from ..core.recorder import on_exit
 from ..core.sampling import sampled
-from ..inspect import loaders
-from ..protocol.history import NO_GRAD, Frames
+from ..protocol.history import Frames
 from ..protocol.marks import PROBE_FOLDER, is_user_file
 from .diary import Diary
 from .inbox import Letter, send
+from .loops import name_of
 
 _TIME_EVERY, _SAMPLE_EVERY, _SEND_EVERY = 0.2, 0.01, 0.5
 _WORTH_A_LINE = 0.05  # of the time
 _Stacks = dict[tuple[tuple[str, int, str], ...], float]
 _FETCHER = "torch/utils/data/_utils/fetch.py"
-
-
-def name_of(dataset: Any) -> str:
-    """A worker can tell it too, from its own copy. Evaluation often reads a dataset of the same class."""
-    torch = sys.modules["torch"]
-    length = "" if isinstance(dataset, torch.utils.data.IterableDataset) else loaders.length(dataset)
-    return f"{loaders.dataset_name(dataset)}:{length}" + NO_GRAD * (not torch.is_grad_enabled())
 
 
 class Fetches:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 RECORD_FOLDER, RECORD_SUFFIX = "record", ".json"
 REPORTED = "reported"  # touched there, once the reports hold all the records
@@ -14,6 +14,7 @@ COUNTS = (
     *("fetches", "wall", "cpu", "queued"),  # that were timed, and their time
     *("first_fetches", "first_wall"),  # of new workers, which may open files and fill buffers
 )
+OF_THE_WAIT = ("wait_share", "wait_seconds")  # among the figures
 Counts = dict[str, float]
 
 
@@ -37,6 +38,7 @@ class WatchedLoop(TypedDict):
     length: int | None
     stream: bool
     trains: bool
+    is_beside: bool  # it gave batches between two of another loop's, as the second of two zipped ones does
     is_wait_hidden: bool  # another thread takes its batches, and hands them over in a way that is not timed
     settings: dict[str, Any]
     iterated_at: tuple[str, int] | None
@@ -68,19 +70,47 @@ def negated(counts: dict[str, Counts]) -> dict[str, Counts]:
     return {name: {key: -value for key, value in own.items()} for name, own in counts.items()}
 
 
-def training_loops(loops: dict[str, WatchedLoop], counts: dict[str, Counts]) -> list[str]:
-    """The one with the most batches comes first. With no backward pass in sight, that one stands alone."""
-    by_batches = sorted(loops, key=lambda name: -counts.get(name, {}).get("batches", 0))
-    return [name for name in by_batches if loops[name]["trains"]] or by_batches[:1]
+def line_of(name: str, loop: WatchedLoop) -> tuple[object, ...]:
+    """What stays the same where a line reads datasets of changing length."""
+    return loop["dataset"], name.endswith(NO_GRAD), *(loop["iterated_at"] or ())
 
 
-def figures(counts: dict[str, Counts], names: list[str]) -> dict[str, float]:
-    """Of those loops together. These are the names that loggers get."""
+def summed(counts: dict[str, Counts], names: list[str]) -> Counts:
     total: Counts = {}
     for name in names:
         add_to(total, counts.get(name, {}))
-    batches = counts.get(names[0], {}).get("batches", 0) if names else 0
-    wait = sum(total.get(part, 0) for part in ("startup", "wait", "shutdown"))
+    return total
+
+
+def _wait(counts: Counts) -> float:
+    return sum(counts.get(part, 0) for part in ("startup", "wait", "shutdown"))
+
+
+class Training(NamedTuple):
+    loops: list[str]
+    stages: list[str]  # those whose batches are the steps. They follow each other; the first waited longest
+
+
+def training_loops(loops: dict[str, WatchedLoop], counts: dict[str, Counts]) -> Training:
+    """With no backward pass in sight, the line with the most batches is taken to train."""
+
+    def batches(names: list[str]) -> float:
+        return summed(counts, names).get("batches", 0)
+
+    lines: dict[object, list[str]] = {}
+    for name, loop in loops.items():
+        lines.setdefault(line_of(name, loop), []).append(name)
+    busiest: list[str] = max(lines.values(), key=batches, default=[])
+    training = [name for name in loops if loops[name]["trains"]] or busiest
+    in_turn = [name for name in training if not loops[name].get("is_beside", True)]  # absent in old records
+    stages = max([*([name] for name in training), in_turn], key=batches)
+    return Training(training, sorted(stages, key=lambda name: -_wait(counts.get(name, {}))))
+
+
+def figures(counts: dict[str, Counts], training: Training) -> dict[str, float]:
+    """Of those loops together. These are the names that loggers get."""
+    total, batches = summed(counts, training.loops), summed(counts, training.stages).get("batches", 0)
+    wait = _wait(total)
     seconds = wait + total.get("step", 0)
     if not batches or seconds <= 0:
         return {}

@@ -11,6 +11,7 @@ from typing import Any, Callable
 
 from ..core.liveness import shared_number
 from ..core.recorder import observer, on_fork, recorder
+from ..core.sampling import may_read_other_threads
 from ..protocol import events
 from ..protocol.folder import LOOKED, LOOKING, LOOKING_IN_PROCESS, PHASE_FILE, TIMING
 from ..protocol.plan import Plan
@@ -38,7 +39,7 @@ def is_looking() -> bool:
     """Also starts this process's own sampler, if the command line has asked for that."""
     global _sampling
     now = phase()[0]
-    if now == LOOKING_IN_PROCESS and not _sampling:
+    if now == LOOKING_IN_PROCESS and not _sampling and may_read_other_threads():
         _sampling = True
         _thread.start_new_thread(_sample, ())
     return now in (LOOKING, LOOKING_IN_PROCESS)

@@ -106,16 +106,20 @@ def test_preparing_counts_only_where_the_device_stands_idle_for_it(device, optio
 
 
 @pytest.mark.preload(None)
-def test_monitor_counts_only_the_loading_that_the_device_stands_idle_for(device):
+@pytest.mark.parametrize(
+    ("what", "form"), [("Under `monitor`", []), ("A graph under `monitor`", ["--graph"])]
+)
+def test_monitor_counts_only_the_loading_that_the_device_stands_idle_for(device, what, form):
     # The host waits for its loader all the time. The GPU hides half of that.
-    options = ["--load", "0.08", "--step", "0.04", "--batches", "40", "--pin"]
+    options = ["--load", "0.08", "--step", "0.04", "--batches", "40", "--pin", *form]
     device.command = ["train.py", *options]
     own = [] if device.is_real else ["--simulated", "--account", str(device.account)]
     done = device.project.cli("monitor", "--out", "../out", *device.command, *own)
     assert done.returncode == 0, done.stderr
-    baseline = json.loads(device.project.cli("report", "--json", "../out").stdout)["baseline"]
-    (idle,) = device.idle_shares()
-    device.record("Under `monitor`", f"{baseline['wait_share']:.1%}", f"{idle:.1%}")
+    result = json.loads(device.project.cli("report", "--json", "../out").stdout)
+    baseline, (idle,) = result["baseline"], device.idle_shares()
+    assert result["loaders"][0]["trains"]
+    device.record(what, f"{baseline['wait_share']:.1%}", f"{idle:.1%}")
     assert baseline["clock"] == "cuda"
     # Its figure holds the first steps too, which the device's account leaves out.
     assert baseline["wait_share"] == pytest.approx(idle, abs=3 * TOLERANCE)

@@ -140,7 +140,7 @@ def test_the_compiler_leaves_the_hooks_alone(project):
 @pytest.mark.parametrize(("kind", "verdict"), [("Queue", "input-bound"), ("SimpleQueue", "inconclusive")])
 def test_a_loop_that_starves_behind_its_own_thread_is_never_called_healthy(project, kind, verdict):
     project.write(f"""
-        import queue, threading
+        import queue, threading, loaderdoctor
         class Rows(Dataset):
             def __len__(self): return 20
             def __getitem__(self, index):
@@ -152,7 +152,45 @@ def test_a_loop_that_starves_behind_its_own_thread_is_never_called_healthy(proje
             ready.put(None)
         threading.Thread(target=fill).start()
         while (batch := ready.get()) is not None: (weight * batch).sum().backward()
+        print(loaderdoctor.loading_figures()["wait_share"])
     """)
-    assert project.cli("monitor", "--out", "../out", "train.py").returncode == 0
+    done = project.cli("monitor", "--out", "../out", "--jsonl", "../wait.jsonl", "train.py")
+    assert done.returncode == 0
     result = json.loads(project.cli("report", "--json", "../out").stdout)
     assert (result["verdict"], result["baseline"]["batches_seen"]) == (verdict, 20)
+    last = json.loads(Path("../wait.jsonl").read_text().splitlines()[-1])
+    assert ("wait_share" in last, done.stdout == "nan\n") == (kind == "Queue", kind != "Queue")
+
+
+def test_every_stage_of_a_run_is_followed_and_only_checkpoints_are_marked(project):
+    project.write("""
+        import io, pickle, loaderdoctor
+        weight, saved = torch.ones(1, requires_grad=True), []
+        monitor = sys.modules["_loaderdoctor_probe.monitor"]._monitor
+        def run(count, trains):
+            for batch in DataLoader(range(count)):
+                if trains: (weight * batch).sum().backward()
+        for epoch in range(40):
+            run(10 + epoch, True)
+            run(500, False)
+        print(loaderdoctor.loading_figures()["batches"])
+        for first, second in zip(DataLoader(torch.ones(7)), DataLoader(torch.ones(8))):
+            (weight * first * second).sum().backward()
+        print(loaderdoctor.loading_figures()["batches"])
+        monitor.diary.note_saving = saved.append
+        pickle.dumps(weight); print(len(saved))
+        torch.save(weight, io.BytesIO()); torch.save(weight, f="weight.pt"); print(len(saved))
+    """)
+    done = project.cli("monitor", "--out", "../out", "--jsonl", "../wait.jsonl", "train.py")
+    steps = sum(range(10, 50))
+    assert list(map(float, done.stdout.split())) == [steps, 7, 0, 2]
+    result = json.loads(project.cli("report", "--json", "../out").stdout)
+    assert [(one["trains"], one["batches_seen"]) for one in result["loaders"]] == [
+        (True, steps),
+        (False, 40 * 500),
+        (True, 7),
+        (True, 7),
+    ]
+    logged = json.loads(Path("../wait.jsonl").read_text().splitlines()[-1])
+    assert result["baseline"]["batches_seen"] == logged["step"] == steps + 7
+    assert len(json.loads(next(Path("../out/record").glob("*.json")).read_text())["loops"]) == 16 + 2

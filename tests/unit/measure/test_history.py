@@ -178,3 +178,22 @@ def test_memory_that_would_run_out_within_a_day_is_a_warning():
 def test_a_leak_is_not_given_as_the_reason_for_a_wait():
     result = result_of(record(lambda _: 0.05, memory=lambda second: 10**8 + second * 10**7))
     assert "Beware: Memory grows" in pages.markdown_report(result)
+
+
+@pytest.mark.parametrize("trains", [True, False], ids=["with backward passes", "with none in sight"])
+def test_a_slowdown_is_found_across_epochs_of_changing_length(trains):
+    def rename(second, stretch, counts):
+        name = f"Rows:{second // 10}"
+        stretch["loops"], stretch["passes"] = {name: counts}, {name: 1} if second % 10 == 0 else {}
+        stretch["stacks"] = {key.replace("train", name): time for key, time in stretch["stacks"].items()}
+
+    def fetch(second):
+        return 0.05 if second >= 30 else 0.001
+
+    growing, steady = changed(rename, fetch=fetch), result_of(record(fetch))
+    loop = {**growing["loops"]["train"], "trains": trains, "is_beside": False}
+    growing["loops"] = {f"Rows:{epoch}": loop for epoch in range(6)}
+    result = result_of(growing)
+    assert result.baseline.wait_share == pytest.approx(steady.baseline.wait_share)
+    assert [one.batches_seen for one in result.loaders] == [steady.baseline.batches_seen]
+    assert (result.findings[0].id, result.findings[0].location.line) == ("slows-over-time", 9)

@@ -30,6 +30,7 @@ _LARGE_ARRAY = 400e6
 _CONTAINERS = (dict, list, tuple, deque, set)
 _OPAQUE = (str, bytes, int, float, range, type(None), types.BuiltinFunctionType, types.MethodType)
 _MODULE_TABLES = ("_modules", "_buffers")
+Identity = tuple[str, str, str, int]  # path, file, function, and a number among those alike
 
 
 class Name(NamedTuple):
@@ -39,6 +40,7 @@ class Name(NamedTuple):
     is_attribute: bool
     file: str  # of the frame or the class that owns it, if that is the user's
     line: int = 0  # where that frame is, for a function's own variable
+    function: str = ""  # whose own variable it is
 
 
 class Held(NamedTuple):
@@ -110,13 +112,24 @@ def census() -> list[Held]:
     return found
 
 
+def by_identity(found: list[Held]) -> dict[Identity, Held]:
+    """Gives each a key that is the same in the next census. Two scopes may use one name."""
+    keyed: dict[Identity, Held] = {}
+    namesakes: Counter[tuple[str, str, str]] = Counter()
+    for held in found:
+        name = held.path, held.names[0].file, held.names[0].function
+        keyed[(*name, namesakes[name])] = held
+        namesakes[name] += 1
+    return keyed
+
+
 def _roots() -> Iterator[_Node]:
     frames = user_frames()[::-1]
     for frame in frames:
         if frame.f_locals is not frame.f_globals:
             variables = dict(frame.f_locals)
             release_locals(frame)
-            yield from _variables(variables, frame.f_code.co_filename, frame.f_lineno)
+            yield from _variables(variables, frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
     for file, variables in {frame.f_code.co_filename: frame.f_globals for frame in frames}.items():
         yield from _variables(dict(variables), file, 0)
     yield from _handed_to_a_library()
@@ -133,10 +146,10 @@ def _handed_to_a_library() -> Iterator[_Node]:
                 yield _Node(type(value).__name__, (Name(type(value).__name__, False, ""),), value)
 
 
-def _variables(variables: dict[str, Any], file: str, line: int) -> Iterator[_Node]:
+def _variables(variables: dict[str, Any], file: str, line: int, function: str = "") -> Iterator[_Node]:
     for word, value in variables.items():
         if not word.startswith("__"):
-            yield _Node(word, (Name(word, False, file, line),), value)
+            yield _Node(word, (Name(word, False, file, line, function),), value)
 
 
 def _file_of(kind: type) -> str:

@@ -48,8 +48,8 @@ class _Track:
         self.used = 0  # bytes, at the last count
         self.least_on_device = 0
         self.counted_at: list[int] = []
-        self.counts: dict[str, list[Count]] = {}
-        self.lines: dict[str, tuple[Site | None, Bound]] = {}
+        self.counts: dict[holders.Identity, list[Count]] = {}
+        self.lines: dict[holders.Identity, tuple[Site | None, Bound]] = {}
 
     def batches(self, current: Pass) -> int:
         if current is not self.current:
@@ -106,15 +106,16 @@ class Piling:
             return
         track.counted_at.append(batches)
         grown = []
-        for held in holders.census():
+        census = holders.by_identity(holders.census())
+        for key, held in census.items():
             if held.wide_type:
                 recorder.emit(_wide_store(held))
-            counts = track.counts.setdefault(held.path, [])
+            counts = track.counts.setdefault(key, [])
             counts.append(Count(batches=batches, entries=held.entries, size=held.size))
             if held.entries >= min(one["entries"] for one in counts) + _FEWEST_BETWEEN // 2:
-                grown.append(held)
-        grown.sort(key=lambda held: (held.kind == "graph" or held.in_graphs, held.size), reverse=True)
-        found = [_described(held, track) for held in grown[:_REPORTED]]
+                grown.append(key)
+        grown.sort(key=lambda key: _weight(census[key]), reverse=True)
+        found = [_described(key, census[key], track) for key in grown[:_REPORTED]]
         if found:
             recorder.emit(events.Grown(loop=current.loop.key, batches=batches, holders=found))
         self._spent += perf_counter_ns() - began
@@ -131,15 +132,19 @@ def _wide_store(held: holders.Held) -> events.WideStore:
     )
 
 
-def _described(held: holders.Held, track: _Track) -> Holder:
-    if held.path not in track.lines:
-        track.lines[held.path] = filling_line(held)
-    site, bound = track.lines[held.path]
+def _weight(held: holders.Held) -> tuple[bool, int]:
+    return held.kind == "graph" or held.in_graphs, held.size
+
+
+def _described(key: holders.Identity, held: holders.Held, track: _Track) -> Holder:
+    if key not in track.lines:
+        track.lines[key] = filling_line(held)
+    site, bound = track.lines[key]
     return Holder(
         path=held.path,
         name=held.names[-1].word,
         kind="graphs" if held.in_graphs else held.kind,
-        counts=track.counts[held.path],
+        counts=track.counts[key],
         is_beyond_counting=held.kind == "graph" and held.entries >= holders.MOST_NODES,
         viewed_share=held.viewed / max(1, held.size),
         is_shared=held.is_shared,

@@ -101,3 +101,16 @@ def test_counting_runs_no_code_of_the_scripts_and_keeps_nothing():
         assert (entries, alive() is None) == ([8], True)
     finally:
         gc.enable()
+
+
+def test_two_objects_with_one_name_are_counted_apart(tmp_path):
+    script, found = tmp_path / "train.py", []
+    script.write_text("names = [0] * 80\ndef train():\n    names = [1, 2]\n    look()\ntrain()\nlook()")
+
+    def look():
+        census = holders.by_identity(holders.census())
+        found.append({one.entries: key for key, one in census.items() if one.path == "names"})
+
+    runpy.run_path(str(script), {"look": look})
+    inside, outside = found
+    assert inside[2] != inside[80] == outside[80]

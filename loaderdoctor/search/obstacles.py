@@ -15,7 +15,8 @@ _SPAWNED_WORKER = 250e6  # its own Python and torch
 
 def obstacle(model: Model, candidate: Candidate) -> str | None:
     loader, settings, changes = model.loader, candidate.settings, candidate.changes
-    if reason := next(filter(None, map(loader.fixed.get, [*changes, settings["executor"]])), None):
+    asked_for = [*changes, settings["executor"], changes.get("start_method", "")]
+    if reason := next(filter(None, map(loader.fixed.get, asked_for)), None):
         return reason
     if loader.traits.tuned_as == "ray":
         allowed = settings["executor"] == "inline" or changes.keys() <= {"send_once"}

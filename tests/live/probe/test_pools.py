@@ -348,3 +348,11 @@ def test_a_first_task_sent_ahead_of_the_loop_by_the_same_words_is_part_of_it(pro
     found = Lab(project, window=0.6)
     assert found.loader.iterated_at.line == project.line_of("while coming") + 1
     assert found.baseline.epoch.startup <= found.baseline.observed.total  # paid once, and not for each task
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="max_tasks_per_child came with Python 3.11")
+def test_a_pool_that_replaces_its_processes_starts_by_spawn_and_is_never_forked(project):
+    found = lab(project, "ProcessPoolExecutor(1, max_tasks_per_child=10**6)", looks=False)
+    assert found.loader.settings["start_method"] == "spawn"
+    row = found.trial(start_method="fork")
+    assert row.status == "skipped" and "max_tasks_per_child" in row.reason

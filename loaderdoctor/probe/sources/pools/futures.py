@@ -74,7 +74,10 @@ def _initialise(
             else:
                 with as_class(instance, _watch_executor(callers, _class_of(recipe.executor))):
                     our_own_instead(original, type(instance).__init__)(instance, **options)
+        recipe = recipe._replace(context=getattr(instance, "_mp_context", None))  # as the pool chose it
         note_live(pool, recipe, 0 if recipe.executor == "inline" else instance._max_workers, can_swap)
+        if getattr(instance, "_max_tasks_per_child", None):
+            pool.known.fixed["fork"] = "Python refuses fork for a pool with max_tasks_per_child."
 
     callers.build(instance, construct)
 

@@ -71,7 +71,7 @@ class Project:
         done = self.cli(command, "--json", "--window", "0.3", "--out", "../out", *words, stdin=stdin)
         assert done.returncode == status, done.stderr
         result = json.loads(done.stdout)
-        assert not [note for note in result["notes"] if "probe" in note]
+        assert not [note for note in result["notes"] if "probe" in note or "fault in loaderdoctor" in note]
         return result
 
     def runner(self, *words, **config):

@@ -149,7 +149,7 @@ class Job:
         result = self._whole.result
         result.seconds = self._earlier_seconds + self._clock() - self._began
         result.guard = self.runner.guard_report()
-        result.findings = rules.find(result)
+        rules.add_findings(result)
         for place in locations_in(result):
             place.file = place.file.removeprefix(os.getcwd() + os.sep)
         mask_result(result)  # so that it compares with a stored one

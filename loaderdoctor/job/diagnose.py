@@ -6,6 +6,7 @@ from loaderdoctor.job.whole_run import add_the_run
 from loaderdoctor.measure import failures
 from loaderdoctor.measure.conditions import busy_note, is_busy_machine
 from loaderdoctor.measure.diagnosis import choose_loader, list_loaders, measure_baseline
+from loaderdoctor.measure.faults import contained
 from loaderdoctor.measure.inside.over_time import growth_before_a_failure
 from loaderdoctor.measure.recording import Recording
 from loaderdoctor.measure.runs import other_sources, run_of, run_of_all
@@ -106,7 +107,8 @@ def diagnose(job: Job, what: str = "Watching the script as it is", plan: Plan | 
         result.failure = failures.skipped_too_many(plan.skip_steps, recording)
     if result.failure is not None or loader is None:
         result.failure = result.failure or failures.nothing_to_measure(recording, result.loaders, job.pick)
-        result.failure.growth = growth_before_a_failure(recording)
+        with contained(result.notes, "the growth of memory before the failure"):
+            result.failure.growth = growth_before_a_failure(recording)
         result.verdict = "failed"
         job.progress.end("failed")
         return False
@@ -125,7 +127,8 @@ def diagnose(job: Job, what: str = "Watching the script as it is", plan: Plan | 
     result.trials = [timed_trial(model.candidate(), baseline.epoch, baseline.horizon)]
     result.trials[0].baseline = True
     if plan.is_thorough:
-        add_the_run(job, recording, loops, model)
+        with contained(baseline.inside.faults, "the whole run and the other loaders"):
+            add_the_run(job, recording, loops, model)
     _add_figures(job, plan, recording, loops, model)
     if loader.in_background:
         job.note("Another thread reads this loader, so only what the loop itself waits for it counts.")

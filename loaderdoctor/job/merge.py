@@ -31,7 +31,7 @@ def merge(results: dict[str, Result]) -> Result:
     merged.baseline.inside.over_time.memory = max(
         filter(None, growths), key=lambda one: one.per_step, default=None
     )
-    merged.findings = rules.find(merged)
+    rules.add_findings(merged)
     for result in results.values():  # wrong data on any machine is wrong for all
         known = {finding.id for finding in merged.findings}
         merged.findings[:0] = [f for f in result.findings if f.severity == "error" and f.id not in known]

@@ -6,7 +6,8 @@ from collections import defaultdict
 from loaderdoctor.measure import one_offs, processes, step_parts, timing
 from loaderdoctor.measure.configuration import config_files_for, options_for
 from loaderdoctor.measure.duplicates import Sample, find_duplicates
-from loaderdoctor.measure.inside import look_inside
+from loaderdoctor.measure.faults import contained
+from loaderdoctor.measure.inside import DATA_CHECKS, look_inside
 from loaderdoctor.measure.inside.flames import kept_stacks
 from loaderdoctor.measure.lanes import lay_out
 from loaderdoctor.measure.ranks import describe_ranks, rank_of, samples_of_first_pass
@@ -215,10 +216,12 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
     read, collate = timing.fetch_splits(loop)
     first_batch = first(recording.of(events.FirstBatch, loop=loop.key))
     trains = first(recording.of(events.Trains, loop=loop.key))
-    is_looked_at = bool(recording.of(events.Settled, loop=loop.key))
-    preparation = step_parts.preparation(recording, whole, epoch) if is_looked_at else []
+    inside, preparation = look_inside(recording, loader, whole, loop, horizon), []
+    if recording.of(events.Settled, loop=loop.key):
+        with contained(inside.faults, "the share of data that the loop prepares itself"):
+            preparation = step_parts.preparation(recording, whole, epoch)
     skipped = first(recording.of(events.Skipped))
-    return Baseline(
+    baseline = Baseline(
         wait_share=epoch.wait_share,
         wait_interval=timing.wait_interval(loop, epoch.wait_share),
         data_share=min(1, epoch.wait_share + sum(one.share for one in preparation)),
@@ -227,7 +230,6 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         cycle=loop.cycle,
         skipped_seconds=(skipped.time - recording.of(events.PassBegan)[0].time) / 1e9 if skipped else 0,
         preparation=preparation,
-        stalls=step_parts.stalls(recording, loop, epoch),
         seconds_per_batch=max(epoch.total / horizon.batches, 1e-9),
         clock=loop.clock,
         batches_seen=whole.batches,
@@ -255,11 +257,15 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         batch_bytes=first_batch.size if first_batch else 0,
         batch_devices=first_batch.devices if first_batch else [],
         step_devices=trains.devices if trains else [],
-        duplicates=_duplicates(recording, whole) if loader.stream else None,
-        inside=look_inside(recording, loader, whole, loop, horizon),
-        timeline=lay_out(whole),
-        stacks=kept_stacks(recording, whole),
+        inside=inside,
     )
+    with contained(inside.faults, "the stalls"):
+        baseline.stalls = step_parts.stalls(recording, loop, epoch)
+    with contained(inside.faults, DATA_CHECKS):
+        baseline.duplicates = _duplicates(recording, whole) if loader.stream else None
+    with contained(inside.faults, "the charts"):
+        baseline.timeline, baseline.stacks = lay_out(whole), kept_stacks(recording, whole)
+    return baseline
 
 
 def _uneven(recording: Recording) -> UnevenRanks | None:

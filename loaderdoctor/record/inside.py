@@ -147,6 +147,7 @@ class Inside(Record):
     order: Order = Order()
     descriptors: Descriptors | None = None
     over_time: OverTime = OverTime()
+    faults: list[str] = []  # notes on analyses that failed, by a fault in loaderdoctor
 
     def hottest(self, part: Part) -> HotLine | None:
         return next((line for line in self.hot_lines if line.part == part), None)

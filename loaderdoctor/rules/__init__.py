@@ -1,10 +1,12 @@
 """Findings. Each file holds one: its explanation, its check and its fix."""
 
-from collections.abc import Collection
+import contextlib
+from collections.abc import Callable, Collection, Iterator
 from pkgutil import resolve_name
 
 from loaderdoctor.config.budgets import nearest
-from loaderdoctor.errors import UsageError
+from loaderdoctor.errors import OwnFault, UsageError
+from loaderdoctor.measure.faults import contained
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Finding, OtherLoop, Result, Trial
 from loaderdoctor.record.settings import Settings
@@ -93,6 +95,7 @@ _BEFORE_SPEED = (
 )
 _OF_THE_CPUS = ("affinity-cap", "cpu-quota", "thread-oversubscription")
 _SEVERITIES = ("error", "warning", "note")
+Guard = Callable[[Rule | FailureRule | ResultRule], contextlib.AbstractContextManager[None]]
 
 
 def check_ids(ids: list[str]) -> None:
@@ -105,21 +108,54 @@ def check_ids(ids: list[str]) -> None:
 
 
 def find(result: Result, always: Collection[str] = ()) -> list[Finding]:
-    """Those in `always` are kept even where the step hides their cost."""
+    """Gives every finding, or raises: a gate must not pass what a broken rule did not see.
+
+    Those in `always` are kept even where the step hides their cost.
+    """
+    if faults := _failed_analyses(result):
+        raise OwnFault(faults[0])
+    return _find(result, always, lambda _: contextlib.nullcontext())
+
+
+def add_findings(result: Result) -> list[Rule | FailureRule | ResultRule]:
+    """Fills in the findings of an answer. A rule that fails becomes a note, and is returned."""
+    failed = []
+
+    @contextlib.contextmanager
+    def guard(rule: Rule | FailureRule | ResultRule) -> Iterator[None]:
+        with contained(result.notes, f"the check for {rule.id}"):
+            try:
+                yield
+            except Exception:
+                failed.append(rule)
+                raise
+
+    result.findings = _find(result, (), guard)
+    result.notes += [note for note in _failed_analyses(result) if note not in result.notes]
+    return failed
+
+
+def _failed_analyses(result: Result) -> list[str]:
+    baselines = filter(None, [result.baseline, *(other.baseline for other in result.others)])
+    return list(dict.fromkeys(note for baseline in baselines for note in baseline.inside.faults))
+
+
+def _find(result: Result, always: Collection[str], guard: Guard) -> list[Finding]:
     findings, failure = [], result.failure
     for rule in RULES:
-        if isinstance(rule, FailureRule) and failure and (finding := rule.check(failure, result)):
-            findings.append((finding, 1.0))
-        if isinstance(rule, ResultRule) and (finding := rule.check(result)):
-            findings.append((finding, 1.0))
+        with guard(rule):
+            if isinstance(rule, FailureRule) and failure and (finding := rule.check(failure, result)):
+                findings.append((finding, 1.0))
+            if isinstance(rule, ResultRule) and (finding := rule.check(result)):
+                findings.append((finding, 1.0))
     if model := Model.of(result):
         answer = _answer(result, result.recommendation.settings if result.recommendation else {})
-        found = _of_loop(model, [row for row in result.trials if not row.cures], always, answer)
+        found = _of_loop(model, [row for row in result.trials if not row.cures], always, answer, guard)
         agree_with_cures(found, result)
         findings += [(one, model.loader.run_share or 1) for one in found]
     for model, other in Model.of_others(result):
         changes = result.recommendation.loaders.get(model.loader.key, {}) if result.recommendation else {}
-        for finding in _of_loop(model, other.trials, (), _answer(other, changes)):
+        for finding in _of_loop(model, other.trials, (), _answer(other, changes), guard):
             if finding.severity != "note" and finding.id not in _OF_THE_STEP:
                 finding.loop_key = other.loop_key
                 finding.summary = f"{model.loader.name}: {finding.summary[0].lower()}{finding.summary[1:]}"
@@ -144,16 +180,16 @@ def _answer(sweep: Result | OtherLoop, changes: Settings) -> Answer | None:
 
 
 def _of_loop(
-    model: Model, trials: list[Trial], always: Collection[str], answer: Answer | None
+    model: Model, trials: list[Trial], always: Collection[str], answer: Answer | None, guard: Guard
 ) -> list[Finding]:
     found: list[tuple[Finding, tuple[str, ...]]] = []
     holds_up = model.waits and model.verdict == "input-bound"
     for rule in RULES:
-        if (
-            isinstance(rule, Rule)
-            and model.loader.kind in rule.kinds
-            and (finding := rule.check(model, trials))
-        ):
+        if not isinstance(rule, Rule) or model.loader.kind not in rule.kinds:
+            continue
+        with guard(rule):
+            if (finding := rule.check(model, trials)) is None:
+                continue
             if finding.severity == "warning" and rule.about_speed and not holds_up and rule.id not in always:
                 continue
             if answer is not None:

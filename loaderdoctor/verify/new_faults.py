@@ -2,11 +2,13 @@
 
 from loaderdoctor import rules
 from loaderdoctor.measure.diagnosis import list_loaders, measure_baseline
+from loaderdoctor.measure.inside import DATA_CHECKS
 from loaderdoctor.measure.recording import Recording
 from loaderdoctor.measure.sources import read_loops
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import Finding, Reason, Result
+from loaderdoctor.rules.rule import Rule
 from loaderdoctor.verify.hazard import Hazard, of_this_kind
 
 _THREATENED_LIMITS = ("fd-exhaustion", "shm-exhaustion")
@@ -39,15 +41,26 @@ def model_of(recording: Recording, model: Model, patched: Candidate) -> Model | 
     return Model(model.machine, loader, baseline)
 
 
+def _unchecked(patched: Candidate, what: str) -> Hazard:
+    reason = f"A fault in loaderdoctor, and not in your script, kept it from running {what} on the fix."
+    return of_this_kind(patched.settings, reason, Reason.UNCHECKED)
+
+
 def watch_the_rules(recording: Recording, model: Model, patched: Candidate) -> Hazard | None:
     if (fixed := model_of(recording, model, patched)) is None:
         return None
     own = model.loader.model_copy(update={"tuned": True})
     before, after = (
-        rules.find(Result(verdict=model.verdict, machine=model.machine, loaders=[one], baseline=figures))
+        Result(verdict=model.verdict, machine=model.machine, loaders=[one], baseline=figures)
         for one, figures in ((own, model.baseline), (fixed.loader, fixed.baseline))
     )
-    if (finding := new_trouble(before, after)) is None:
+    rules.add_findings(before)
+    for rule in rules.add_findings(after):
+        if not (isinstance(rule, Rule) and rule.about_speed):
+            return _unchecked(patched, f"the check for {rule.id}")
+    if any(DATA_CHECKS in note for note in after.notes):
+        return _unchecked(patched, DATA_CHECKS)
+    if (finding := new_trouble(before.findings, after.findings)) is None:
         return None
     because = Reason.CHANGES_DATA if finding.severity == "error" else Reason.BREAKS_THE_RUN
     place = f" ({finding.location})" if finding.location else ""

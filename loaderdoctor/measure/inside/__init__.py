@@ -1,5 +1,8 @@
 """From the first run's events to what happened inside the tuned loop."""
 
+import functools
+
+from loaderdoctor.measure.faults import contained
 from loaderdoctor.measure.inside import delays, device, dissection, growth, lines, repeats
 from loaderdoctor.measure.inside.over_time import over_time
 from loaderdoctor.measure.recording import Recording, first, location
@@ -8,14 +11,22 @@ from loaderdoctor.probe.protocol import events
 from loaderdoctor.record.inside import HotLine, Inside, Order
 from loaderdoctor.record.result import Horizon, Loader
 
+DATA_CHECKS = "the checks for repeated data"
+
 
 def look_inside(recording: Recording, loader: Loader, whole: Loop, scored: Loop, horizon: Horizon) -> Inside:
     """Times come from the `scored` part of the loop, and all else from the `whole` of it."""
-    hot_lines = lines.hot_lines(recording, whole)
-    inside = Inside(hot_lines=hot_lines, descriptors=growth.descriptors(recording, whole))
-    inside.device_waits, inside.pageable_copies = device.device_lines(recording, whole)
-    inside.over_time = over_time(recording, loader, scored, horizon, hot_lines)
-    if hot_lines:
+    inside = Inside()
+    attempt = functools.partial(contained, inside.faults)
+    with attempt("the slow lines"):
+        inside.hot_lines = lines.hot_lines(recording, whole)
+    with attempt("the count of open files"):
+        inside.descriptors = growth.descriptors(recording, whole)
+    with attempt("the lines that wait for the GPU"):
+        inside.device_waits, inside.pageable_copies = device.device_lines(recording, whole)
+    with attempt("what grows or slows down over time"):
+        inside.over_time = over_time(recording, loader, scored, horizon, inside.hot_lines)
+    if inside.hot_lines:
         inside.sampled_by = "in-process" if recording.tracing_refused else "py-spy"
     if not loader.traits.has_dataset:
         return inside
@@ -26,22 +37,27 @@ def look_inside(recording: Recording, loader: Loader, whole: Loop, scored: Loop,
         inside.collate, inside.collated_at = graph.collate, location(graph.collate_site)
         inside.sampler, inside.sampled_at = order["sampler"], location(order["sampler_site"])
         inside.order = Order(shuffled_by=order["shuffled_by"], has_set_epoch=order["has_set_epoch"])
-        inside.copied = growth.copied(recording, loader, graph.heaps)
     if batch := first(recording.of(events.FirstBatch, pid=whole.pid, loop=whole.key)):
         inside.batch_tensors, inside.batch_pickle = batch.tensors, batch.pickled
-    look_at_the_code(recording, whole, inside, hot_lines)
-    inside.set_up_at = dissection.set_up_lines(recording, loader.key)
-    inside.sampler_seconds = delays.sampler_seconds(recording, whole, horizon)
-    inside.hand_over_seconds = delays.hand_over_seconds(whole)
-    inside.batches_per_worker = delays.batches_per_worker(whole)
-    inside.first_batch = delays.first_batch(recording, whole)
-    inside.stragglers = delays.stragglers(recording, scored)
-    inside.pauses = delays.pauses(recording, scored, graph.tracked_objects if graph else 0)
-    inside.worker_load = growth.worker_load(recording, whole)
-    inside.filled = growth.filled(recording, whole)
-    inside.iterators = repeats.iterators(recording, whole)
-    inside.generators = repeats.generators(recording, whole, loader.stream, not graph or graph.may_reseed)
-    inside.order.repeated = repeats.repeated_opening(recording, whole)
+    with attempt("the traced samples"):
+        look_at_the_code(recording, whole, inside, inside.hot_lines)
+        inside.set_up_at = dissection.set_up_lines(recording, loader.key)
+    with attempt("the delays of single batches"):
+        inside.sampler_seconds = delays.sampler_seconds(recording, whole, horizon)
+        inside.hand_over_seconds = delays.hand_over_seconds(whole)
+        inside.batches_per_worker = delays.batches_per_worker(whole)
+        inside.first_batch = delays.first_batch(recording, whole)
+        inside.stragglers = delays.stragglers(recording, scored)
+        inside.pauses = delays.pauses(recording, scored, graph.tracked_objects if graph else 0)
+    with attempt("the workers' memory"):
+        inside.copied = growth.copied(recording, loader, graph.heaps) if graph else []
+        inside.worker_load = growth.worker_load(recording, whole)
+    with attempt(DATA_CHECKS):
+        inside.filled = growth.filled(recording, whole)
+        inside.iterators = repeats.iterators(recording, whole)
+        may_reseed = not graph or graph.may_reseed
+        inside.generators = repeats.generators(recording, whole, loader.stream, may_reseed)
+        inside.order.repeated = repeats.repeated_opening(recording, whole)
     return inside
 
 

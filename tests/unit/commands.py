@@ -34,7 +34,7 @@ def simulate_commands(folder, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(sys, "excepthook", sys.excepthook)  # typer replaces it
     # A command leaves its lock and its signal handlers to the end of its process.
-    monkeypatch.setattr("loaderdoctor.record.store._lock", lambda path: None)
+    monkeypatch.setattr("loaderdoctor.record.store._lock", lambda path, waits: None)
     for module in (gate, measure):
         monkeypatch.setattr(module, "interruptible", contextlib.nullcontext)
         monkeypatch.setattr(module, "ReplayedInput", lambda descriptor: None)

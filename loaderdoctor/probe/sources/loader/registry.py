@@ -55,12 +55,12 @@ class LoaderRegistry:
         family = f"{site_key(origin.site)}:{dataset}"
         siblings = self._siblings.setdefault(family, [])
         # One line may build a training and a validation loader, or the same loader anew each epoch.
-        # Streams have no length to tell them apart, so there the lines that led here must match.
-        path = (
-            [(f.f_code, f.f_lineno) for f in stack() if is_user_file(f.f_code.co_filename)]
-            if samples is None
-            else []
-        )
+        # It is the same only if a patch would go to the same line. Streams have no length to tell them
+        # apart, so there all the lines that led here must match.
+        created = worker_count.outside_subclass(loader) or origin.site
+        path: list[Any] = [created, *worker_count.deciding_lines(loader)]
+        if samples is None:
+            path += [(f.f_code, f.f_lineno) for f in stack() if is_user_file(f.f_code.co_filename)]
         for sibling in siblings:
             if sibling.iterated and sibling.samples == samples and self._paths[sibling.key] == path:
                 sibling.iterated = False
@@ -69,7 +69,6 @@ class LoaderRegistry:
         is_one_of_many = len(siblings) >= _KEPT_APART and not self._is_asked_for(family)
         if is_one_of_many and family in self._many:
             return self._many[family]
-        created = worker_count.outside_subclass(loader) or origin.site
         known = KnownLoader(family + MANY if is_one_of_many else key, created, dataset, samples, "loader")
         known.call, known.fixed, known.verify = origin.call, origin.fixed, origin.verify
         if origin.called_from is not None:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import ast
-from types import FrameType
+import functools
+import inspect
+import itertools
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from ...core.sites import release_locals, site_at, site_of, stack
@@ -32,6 +35,30 @@ def outside_subclass(loader: Any) -> Site | None:
     return site_of(frames[0]) if frames and len(frames) < len(innermost) else None
 
 
+def deciding_lines(loader: Any) -> list[tuple[str, int]]:
+    """The calls that lead to the building line, for as long as each may pass the number of workers on."""
+    frames = _frames_outside(loader)
+    given = itertools.takewhile(lambda frame: _takes_the_count(frame.f_code, frame.f_lineno), frames)
+    return [(caller.f_code.co_filename, caller.f_lineno) for _, caller in zip(given, frames[1:])]
+
+
+@functools.lru_cache(maxsize=256)
+def _takes_the_count(code: CodeType, line: int) -> bool:
+    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    passed = {
+        getattr(keyword.value, "id", None)
+        for keyword in _keywords_at(code.co_filename, line)
+        if "worker" in (keyword.arg or "")
+    }
+    has_keywords = bool(code.co_flags & inspect.CO_VARKEYWORDS)
+    return has_keywords or any("worker" in name.lower() or name in passed for name in parameters)
+
+
+def _keywords_at(file: str, line: int) -> list[ast.keyword]:
+    calls = (node for node in ast.walk(script_text.tree(file)) if isinstance(node, ast.Call))
+    return [one for call in calls if call.lineno <= line <= (call.end_lineno or 0) for one in call.keywords]
+
+
 def handed_down(loader: Any) -> HandedDown | None:
     """By the outermost call that passes the number as a keyword."""
     found, frames = None, _frames_outside(loader)
@@ -51,13 +78,7 @@ def handed_down(loader: Any) -> HandedDown | None:
 
 def _line_of_keyword(frame: FrameType, name: str) -> int | None:
     nodes = list(ast.walk(script_text.tree(frame.f_code.co_filename)))
-    calls = (node for node in nodes if isinstance(node, ast.Call))
-    passed = [
-        keyword
-        for call in calls
-        if call.lineno <= frame.f_lineno <= (call.end_lineno or 0)
-        for keyword in call.keywords
-    ]
+    passed = _keywords_at(frame.f_code.co_filename, frame.f_lineno)
     unpacked = {one.value.id for one in passed if one.arg is None and isinstance(one.value, ast.Name)}
     for node in nodes:
         if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call):

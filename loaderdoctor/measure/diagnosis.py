@@ -19,6 +19,7 @@ from loaderdoctor.measure.uneven import uneven_ranks
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.events import REBUILT
 from loaderdoctor.probe.protocol.kinds import KINDS, Kind
+from loaderdoctor.probe.protocol.pacing import COSTLY_WAIT
 from loaderdoctor.probe.protocol.parts import Site
 from loaderdoctor.probe.protocol.plan import is_picked
 from loaderdoctor.record.hangs import UnevenRanks
@@ -140,9 +141,12 @@ def choose_loader(
         has_taken_over = not one.traits.has_batches and (is_settled or one.batches_seen > 10 * most_fed)
         return has_taken_over, is_settled, one.trains, one.traits.has_dataset, not one.traits.is_last_resort
 
-    def weight(one: Loader) -> tuple[int, float]:  # zipped loaders give as many batches as each other
-        is_zipped = weighs_waits and one.trains and one.batches_seen >= most_fed - 1
-        return (most_fed, one.wait_share or 0) if is_zipped else (one.batches_seen, 0)
+    def weight(one: Loader) -> tuple[int, float, bool, float]:
+        if not (weighs_waits and one.trains and one.batches_seen >= most_fed - 1):
+            return one.batches_seen, 0, False, 0
+        # Zipped loaders give as many batches as each other.
+        wait, is_cycled = one.wait_share or 0, len(recording.of(events.Again, loop=one.loop_key)) > 1
+        return most_fed, wait * (wait >= COSTLY_WAIT), not is_cycled, wait
 
     return max(running, key=lambda one: (claim(one), weight(one)), default=None)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+COSTLY_WAIT = 0.1  # of the time. From there on, the loader that is waited for most is the tuned one.
 SLOW_WINDOWS = 15  # after which a trial of very slow batches settles for fewer of them
 SHORTEST_PAUSE_SECONDS = 0.15
 MOST_PAUSES = 3  # that can each be a one-off

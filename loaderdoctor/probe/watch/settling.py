@@ -8,6 +8,7 @@ from collections.abc import Collection
 from ..core.recorder import is_touched
 from ..inspect import script_text
 from ..protocol.folder import LOADING_FILE
+from ..protocol.pacing import COSTLY_WAIT
 from ..protocol.plan import TIME, Plan
 from .loops import Loop
 from .window import Window
@@ -72,6 +73,18 @@ def _steps_stand_alone(plan: Plan, window: Window, loops: Collection[Loop]) -> b
     return window.now - window.began >= patience
 
 
+def _costs_much(loop: Loop) -> bool:
+    return loop.window is not None and loop.waited / 1e9 >= COSTLY_WAIT * (
+        loop.window.now - loop.window.began
+    )
+
+
+def _claim(loop: Loop) -> tuple[int, bool, int]:
+    """Where no wait costs much, a short loader that is cycled on the side yields to the main one."""
+    is_cycled = loop.window is not None and loop.window.passes_ended > 1
+    return loop.waited * _costs_much(loop), not is_cycled, loop.waited
+
+
 def _outweighs(plan: Plan, other: Loop, loop: Loop, lingered: bool) -> bool:
     """A loader may only name the files that a pool decodes, or a pool only write the logs."""
     if other is loop or other.window is None or loop.window is None:
@@ -85,7 +98,8 @@ def _outweighs(plan: Plan, other: Loop, loop: Loop, lingered: bool) -> bool:
         is_zipped = plan.is_thorough and other.is_under_way and other.window.batches > loop.window.batches / 4
         if plan.calibrates:  # a check must come to the same loop on both sides, whichever window fills first
             return is_zipped and other.window.began < loop.window.began
-        return is_zipped and not lingered and other.waited > loop.waited
+        is_beside = plan.is_thorough and other.is_under_way and other.trains and _costs_much(other)
+        return (is_zipped or is_beside) and not lingered and _claim(other) > _claim(loop)
     if ours.has_dataset and other.thread != loop.thread:
         return False
 

@@ -18,6 +18,7 @@ from ...watch import ranks
 from . import for_cures, frameworks, inspection, stand_in_step
 from .fetches import FetchTimer
 from .loader_watch import LoaderWatch
+from .new_iterators import steer_new_iterators
 from .registry import LoaderRegistry
 from .sample_watch import SampleWatch, record_shape_needs
 
@@ -55,7 +56,7 @@ def install(probe: Probe, module: Any) -> None:
     if plan.live:
         from .live import Session
 
-        steer(module.DataLoader, "__iter__", Session(plan, watch).iterate)
+        steer_new_iterators(module.DataLoader, Session(plan, watch).iterate)
     route, fetch = (steer, rounds.audit.fetch) if rounds else (around, FetchTimer(plan, probe.masks).fetch)
     if plan.mode == DIAGNOSE:
         fetch = SampleWatch(fetch).fetch
@@ -63,7 +64,8 @@ def install(probe: Probe, module: Any) -> None:
     route(module._utils.fetch._MapDatasetFetcher, "fetch", fetch)
     route(module._utils.fetch._IterableDatasetFetcher, "fetch", fetch)
     if plan.step:
-        stand_in_step.install(plan, module, registry)
+        stand_in_step.install(plan, module.DataLoader, registry)
+        imports.after(_STATEFUL, lambda own: stand_in_step.install(plan, own.StatefulDataLoader, registry))
     for_cures.install(probe, module, registry)
 
 
@@ -141,7 +143,7 @@ def _override(module: Any, probe: Probe, registry: LoaderRegistry, rounds: Round
             return our_own_instead(original, ThreadedIterator)(loader)
         return original(loader)
 
-    steer(module.DataLoader, "__iter__", iterate)
+    steer_new_iterators(module.DataLoader, iterate)
     probe.imports.after(_STATEFUL, override_stateful)
     if any(one.settings.get("executor") == "thread" for one in plans.values()):
         steer(module.DataLoader, "_get_iterator", get_iterator)
@@ -189,6 +191,8 @@ def _watch_loader(loader_class: Any, multiprocess_iterator: Any, watch: LoaderWa
             watch.watcher.leave()
 
     around(loader_class, "__iter__", iterate)
+    if not hasattr(loader_class, "state_dict"):  # whose iterator may be made long before its pass
+        around(loader_class, "_get_iterator", iterate)
     around(multiprocess_iterator, "_shutdown_workers", watch.shutdown)
     if hasattr(loader_class, "state_dict"):
         around(loader_class, "state_dict", state_dict)

@@ -5,14 +5,15 @@ from __future__ import annotations
 import time
 from typing import Any, Callable
 
-from ...core.hooks import for_later, instead, steer
+from ...core.hooks import for_later, instead
 from ...core.sharding import worker_info
 from ...core.sites import site_key, user_site
 from ...protocol.plan import Plan
+from .new_iterators import steer_new_iterators
 from .registry import LoaderRegistry
 
 
-def install(plan: Plan, module: Any, registry: LoaderRegistry) -> None:
+def install(plan: Plan, loader_class: Any, registry: LoaderRegistry) -> None:
     def take_all(begin_pass: Callable[[Any], Any], loader: Any) -> Any:
         """Until the trial is ended: a script that gets no batch could not end its epoch."""
         has_batches = True
@@ -29,4 +30,4 @@ def install(plan: Plan, module: Any, registry: LoaderRegistry) -> None:
             return original(loader)
         return instead(original, take_all)(for_later(original), loader)
 
-    steer(module.DataLoader, "__iter__", iterate)
+    steer_new_iterators(loader_class, iterate)

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from loaderdoctor.probe.protocol.folder import STACKS_FOLDER
-from loaderdoctor.probe.protocol.marks import BOOT_FOLDER
+from loaderdoctor.probe.protocol.marks import BOOT_FOLDER, is_user_file
 from loaderdoctor.probe.protocol.plan import PLAN_VARIABLE
 from loaderdoctor.system import stacks
 from loaderdoctor.system.tree import Tree
@@ -17,6 +17,7 @@ from loaderdoctor.system.tree import Tree
 _LOOK_EVERY_SECONDS = 1
 _PATIENCE_SECONDS = 2  # for a small helper to end
 _IGNORES_THE_PATH = re.compile(r"-[A-Za-z]*[IES][A-Za-z]*")
+_TRAINING = re.compile(rb"(\.backward|\.fit|train|Loader)\(")
 
 
 class UnwatchedPythons:
@@ -45,7 +46,34 @@ class UnwatchedPythons:
         is_the_first = not os.listdir(os.path.join(self._folder, STACKS_FOLDER))
         if is_the_first and process.name().startswith("python") and _has_lost_the_path(process.environ()):
             return any(word.endswith(".py") or word == "-m" for word in process.cmdline())
-        return b"libtorch_python" in Path(f"/proc/{process.pid}/maps").read_bytes()
+        return _has_torch(process) and not self._is_a_helper(process)
+
+    def _is_a_helper(self, process: psutil.Process) -> bool:
+        """Whether it works for a watched Python that has torch, as the compiler's workers do.
+
+        A launcher may import torch too, so the other Python must run a library's own file, or else
+        a script that does not train on behalf of one that does.
+        """
+        owner = next((one for one in process.parents() if stacks.is_probed(one.pid, self._folder)), None)
+        if owner is None or not _has_torch(owner):
+            return False
+        script = _script_of(process)
+        if script is None:
+            return False
+        return not is_user_file(str(script)) or (_trains(_script_of(owner)) and not _trains(script))
+
+
+def _has_torch(process: psutil.Process) -> bool:
+    return b"libtorch_python" in Path(f"/proc/{process.pid}/maps").read_bytes()
+
+
+def _script_of(process: psutil.Process) -> Path | None:
+    word = next((word for word in process.cmdline()[1:] if not word.startswith("-")), "")
+    return Path(process.cwd(), word) if word.endswith(".py") else None
+
+
+def _trains(script: Path | None) -> bool:
+    return script is not None and script.is_file() and bool(_TRAINING.search(script.read_bytes()))
 
 
 def _has_lost_the_path(environment: dict[str, str]) -> bool:

@@ -21,11 +21,13 @@ _WIDENS = re.compile(
     r"float|double|\.long\(|int64|astype|\b255\b|127\.5|one_?hot|\beye\b|zeros|to_?tensor|ToDtype|normali[sz]e",
     re.IGNORECASE,
 )
+LOOK_UP = "table[torch.arange(len(table))[:, None, None], x.to(device).long()]"
 _HOLDS = {
     "pixels": (
         "the values read from it lie on at most 256 levels",
-        "Return it as uint8. Convert and normalise the whole batch in the loop, after it is on the device: "
-        "x.to(device).float() / 255.",
+        "Return it as uint8. Run your present conversion once, on the CPU, over the values 0 to 255 of each "
+        f"channel, and look each batch up in that table on the device: {LOOK_UP}. "
+        "That keeps every bit, where dividing by 255 on a GPU rounds differently.",
     ),
     "small integers": (
         "the values read from it are whole numbers that fit in a byte",

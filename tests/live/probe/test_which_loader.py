@@ -23,7 +23,8 @@ def learn(*batches):
 @pytest.mark.parametrize(
     "make",
     [
-        "class Make(DataLoader):\n    def __init__(self, data, n):\n        super().__init__(data, num_workers=n)",
+        "class Make(DataLoader):\n    def __init__(self, data, n):\n"
+        "        super().__init__(data, num_workers=n)",
         "def Make(data, n): return DataLoader(data, num_workers=n)",
     ],
 )

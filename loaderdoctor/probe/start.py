@@ -73,13 +73,15 @@ def _begin_trial(probe: Probe) -> None:
 
         configuration.install(imports)  # after the guard, whose `open` does not always call the one before
     if plan.live or plan.mode in (DIAGNOSE, AUDIT):
+        from .audit import shares
         from .core import sharding
 
-        imports.after("torch.utils.data._utils.worker", sharding.install)
+        shown = shares.as_shown if plan.mode == AUDIT else lambda info: info
+        imports.after("torch.utils.data._utils.worker", lambda module: sharding.install(module, shown))
     if plan.live or plan.seed or plan.mode == AUDIT:
         from .inspect import randomness
 
-        randomness.seed_on_import(imports, plan.seed)
+        randomness.seed_on_import(imports, plan)
     if plan.calls_tasks:
         from .audit.plain_calls import PlainCalls
 

@@ -8,7 +8,7 @@ import tempfile
 
 from loaderdoctor.probe.protocol.folder import BARRIERS_FOLDER, TEMPORARY_FOLDER, door_to
 from loaderdoctor.probe.protocol.marks import BOOT_FOLDER, PROBE_FOLDER
-from loaderdoctor.probe.protocol.plan import PLAN_VARIABLE, Plan
+from loaderdoctor.probe.protocol.plan import AUDIT, FIRST_SEED, PLAN_VARIABLE, Plan
 from loaderdoctor.system import launchers
 from loaderdoctor.system.guard import staged
 from loaderdoctor.system.guard.writable import Guard, inductor_cache
@@ -65,6 +65,8 @@ def trial_environment(plan: Plan, guard: Guard) -> dict[str, str]:
     environment.pop("MLFLOW_RUN_ID", None)
     environment["RAY_TMPDIR"] = folder  # in the usual one, Ray would find and join a running cluster
     environment.setdefault("TORCHINDUCTOR_CACHE_DIR", inductor_cache())  # or it would follow TMPDIR
+    if plan.mode == AUDIT or plan.seed:  # or a set of strings would have another order in each run
+        environment.setdefault("PYTHONHASHSEED", str(FIRST_SEED))
     environment["GIT_OPTIONAL_LOCKS"] = "0"  # a script's `git status` would rewrite the index
     environment["PYTHONDONTWRITEBYTECODE"] = "1"  # no __pycache__ beside the user's modules
     return environment

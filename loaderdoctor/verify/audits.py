@@ -9,7 +9,7 @@ from itertools import pairwise, permutations
 
 from loaderdoctor.measure.recording import Recording
 from loaderdoctor.probe.protocol import events
-from loaderdoctor.probe.protocol.parts import Field, OutsideUse, Section, Summary
+from loaderdoctor.probe.protocol.parts import Field, OutsideUse, Section, ShareStep, Summary
 from loaderdoctor.probe.protocol.rows import IN_WORKER
 from loaderdoctor.record.settings import Settings
 
@@ -25,6 +25,8 @@ class Epoch:
     ended: events.AuditedEnd | None = None
     workers: list[int] = field(default_factory=list)
     batches: list[events.Delivered] = field(default_factory=list)
+    last: events.Delivered | None = None  # taken ahead of its turn
+    was_handed_last: bool = False
     by_worker: dict[int, list[list[Field]]] = field(default_factory=lambda: defaultdict(list))  # of a stream
     collated: list[tuple[list[Field], list[Field]]] = field(
         default_factory=list
@@ -59,11 +61,21 @@ class Audit:
     changed_in_first_run: list[str] = field(default_factory=list)  # which went further into its epochs
     changed_in_trials: list[str] = field(default_factory=list)  # by the loop, within an epoch
     kept: list[events.Kept] = field(default_factory=list)
+    share_steps: set[ShareStep] = field(default_factory=set)
+    trains: bool = False
+    losses: list[float] = field(default_factory=list)  # of its process
     error: str | None = None  # in batches that the script had not asked for yet
 
     @property
     def is_stream(self) -> bool:
         return self.epochs[0].began.is_stream
+
+    @property
+    def rows(self) -> list[list[Field]]:
+        """The fields of each batch, and of each sample of a stream."""
+        return [
+            row for one in self.epochs for row in (*(batch.fields for batch in one.batches), *one.samples)
+        ]
 
     @property
     def kept_files(self) -> set[str]:
@@ -129,14 +141,19 @@ def _values_changed(pairs: Iterable[tuple[events.FetchState, ...]]) -> set[str]:
     return {path for one, other in pairs for path in changed(one.summary, other.summary, "values")}
 
 
-def read_audits(recording: Recording) -> list[Audit]:
-    """In the order of their first passes. Of several ranks, the lowest."""
+def read_audits(recording: Recording) -> dict[int, list[Audit]]:
+    """Returns those of each rank, in the order of their first passes. The lowest rank comes first."""
     ranks = {event.pid: event.rank for event in recording.of(events.Rank)}
-    pids = [event.pid for event in recording.of(events.AuditedPass)]
-    if not pids:
-        return []
-    pid = min(pids, key=lambda one: ranks.get(one, 0))
+    pids = {ranks.get(event.pid, 0): event.pid for event in reversed(recording.of(events.AuditedPass))}
+    return {rank: _read_process(recording, pids[rank]) for rank in sorted(pids)}
+
+
+def _read_process(recording: Recording, pid: int) -> list[Audit]:
     audits, passes = _read_passes(recording, pid)
+    training = {event.loop for event in recording.of(events.Trains, pid=pid)}
+    for audit in audits.values():
+        audit.trains = not training.isdisjoint(audit.loops)
+        audit.losses = [event.value for event in recording.of(events.Loss, pid=pid)]
     for event in recording.events:
         if found := _pass_of(event, pid, passes):
             _add(event, *found)
@@ -180,6 +197,12 @@ def _pass_of(
 
 def _add(event: events.Event, audit: Audit, epoch: Epoch) -> None:
     match event:
+        case events.Delivered(is_last=True):
+            epoch.last = event
+        case events.HandedLast():
+            epoch.was_handed_last = True
+        case events.SharedOut():
+            audit.share_steps.add(event.step)
         case events.Delivered():
             epoch.batches.append(event)
         case events.AuditedEnd():

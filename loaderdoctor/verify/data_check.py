@@ -4,17 +4,25 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from loaderdoctor.measure.duplicates import find_duplicates
 from loaderdoctor.record.proof import FirstDifference
-from loaderdoctor.record.result import DataVerdict, Duplicates, Horizon, Machine
+from loaderdoctor.record.result import Duplicates, Horizon, Machine, Reason
 from loaderdoctor.record.settings import Settings, uses_processes
-from loaderdoctor.verify import beyond_reach
+from loaderdoctor.verify import beyond_reach, random_fields
 from loaderdoctor.verify.audits import Audit
 from loaderdoctor.verify.hazard import DataCheck, Hazard, freezes, names_of, of_this_kind, restarts
-from loaderdoctor.verify.sameness import Difference, compare, in_words, parts_of, splits
+from loaderdoctor.verify.sameness import Difference, compare, how_it_differs, in_words, parts_of, splits
 
 _COUNT_NOISE = 3  # times the difference between two baselines
+_LONG_STREAM = "It is shared out in another way, and too long to read to its end."
+_NO_CONTROL = DataCheck(
+    None,
+    Hazard(
+        "A further run, to tell random values from changed ones, failed.", lambda _: True, Reason.UNCHECKED
+    ),
+)
 _PERSIST = {"persistent_workers": True}
 
 
@@ -26,17 +34,18 @@ def _uses_threads(settings: Settings) -> bool:
     return bool(settings["executor"] == "thread")
 
 
-def check_data(
-    baseline: Audit,
-    candidate: Audit,
-    run_control: Callable[[bool], Audit | None],
-    machine: Machine,
-    horizon: Horizon,
-) -> DataCheck:
-    """`run_control` gives a second audit of the baseline. It is called only if the two differ.
+class Controls(NamedTuple):
+    """Further runs, which are made only if the two sides differ."""
 
-    It is told whether to draw other random numbers, as the fetches do once they run elsewhere.
-    """
+    # The unchanged script. It is told whether to draw other numbers, as fetches do once they run elsewhere.
+    again: Callable[[bool], Audit | None]
+    unmoved: Callable[[], Audit | None]  # the changed code, with the workers of the unchanged script
+    ignored_fields: frozenset[str] = frozenset()  # as the training's own loaders have shown
+
+
+def check_data(
+    baseline: Audit, candidate: Audit, controls: Controls, machine: Machine, horizon: Horizon
+) -> DataCheck:
     difference, noise = compare(baseline, candidate), Difference()
     in_the_source = (
         one for one in beyond_reach.in_the_source(baseline, candidate) if one.applies(candidate.settings)
@@ -53,9 +62,12 @@ def check_data(
         or _copied_generator(baseline, candidate, horizon)
         or _seeded_alike(baseline, candidate)
     )
-    if hazard is None and difference:
-        control = run_control(_moves_the_fetch(baseline.settings, candidate.settings))
-        noise = compare(baseline, control) if control else noise
+    control, shares_no_sample = None, difference.is_partial and not difference.compared
+    if hazard is None and (difference or shares_no_sample):
+        control = controls.again(moves_the_fetch(baseline.settings, candidate.settings))
+        if control is None:
+            return _NO_CONTROL
+        noise = compare(baseline, control)
         hazard = _unexplained(baseline, candidate, difference, noise)
     unit = "sample" if difference.is_reordered else "batch"
     check = DataCheck("different", hazard, compared=difference.compared, unit=unit, passes=difference.passes)
@@ -63,20 +75,86 @@ def check_data(
         return replace(check, difference=next(iter(difference.beyond(noise)), None))
     if hazard := beyond_reach.kept_batches(baseline, candidate, machine, horizon):
         return replace(check, verdict=None, hazard=hazard)
-    verify, random = _unchecked(baseline, candidate, horizon), noise.random_fields
-    if random and difference.all_fields <= random:
-        check = replace(check, compared=0)
-        verify.append("Two runs of the script as it is share no sample, so contents could not be compared.")
-    elif random:
-        verify.append(
-            f"{names_of(random)} differs between any two runs, so its values could not be compared."
-        )
     differs = difference or difference.is_reordered or _draws_differ(baseline, candidate)
-    verdict: DataVerdict = "same-samples" if differs else "identical"
-    return replace(check, verdict=verdict, verify=verify, is_partial=difference.is_partial)
+    check = replace(
+        check,
+        verdict="same-samples" if differs else "identical",
+        verify=_unchecked(baseline, candidate, horizon),
+        doubt=_LONG_STREAM if difference.is_partial else None,
+    )
+    random = noise.random_fields if shares_no_sample else difference.random_fields
+    if shares_no_sample and random:
+        check = replace(check, compared=min(len(one.epochs[0].samples) for one in (baseline, candidate)))
+    if random or difference.unseen:
+        check = _with_random_fields(check, baseline, candidate, control, random, controls)
+    if check.hazard is None and (
+        hazard := _uncounted(baseline, candidate) or _nothing_compared(check, candidate)
+    ):
+        return replace(check, verdict=None, hazard=hazard)
+    return check
 
 
-def _moves_the_fetch(old: Settings, new: Settings) -> bool:
+def _with_random_fields(
+    check: DataCheck,
+    baseline: Audit,
+    candidate: Audit,
+    control: Audit | None,
+    random: set[str],
+    controls: Controls,
+) -> DataCheck:
+    """Other workers draw other numbers. With its old workers, the changed code must give the same values."""
+    is_moved = random and moves_the_fetch(baseline.settings, candidate.settings)
+    if (twin := controls.unmoved() if is_moved else candidate) is None:
+        return _NO_CONTROL
+    left = compare(baseline, twin)
+    if is_moved and left and (again := controls.again(False)):
+        for changed in left.beyond(compare(baseline, again))[:1]:
+            hazard = of_this_kind(candidate.settings, in_words(changed))
+            return replace(check, verdict="different", hazard=hazard, difference=changed)
+    ignored = set(controls.ignored_fields)
+    if baseline.trains:
+        ignored |= random_fields.ignored_by_the_model(left, baseline.losses, twin.losses)
+    unchanged = [random_fields.columns_of(one.rows) for one in (baseline, control) if one]
+    by_range = set() if check.doubt else random - ignored  # the heads of two shares may differ in range
+    if first := random_fields.out_of_line(
+        unchanged, random_fields.columns_of(candidate.rows), random, by_range
+    ):
+        hazard = of_this_kind(candidate.settings, how_it_differs(first))
+        return replace(check, verdict="different", hazard=hazard, difference=first)
+    unfixed = (random if left.is_partial else left.random_fields) - ignored
+    if unknown := random_fields.not_comparable(unfixed, left.unseen - ignored):
+        return replace(check, verdict=None, hazard=unknown, compared=0)
+    said = []
+    if drawn := random - ignored:
+        said.append(f"{names_of(drawn)} holds other random draws. Its type, shape and range are as before.")
+    if unused := (random | left.unseen) & ignored:
+        said.append(f"{names_of(unused)} could not be compared, and has no effect on the training's loss.")
+    return replace(check, verify=check.verify + said, ignored_fields=ignored)
+
+
+def _nothing_compared(check: DataCheck, candidate: Audit) -> Hazard | None:
+    reason = "Nothing that it gave could be compared."
+    return None if check.compared else of_this_kind(candidate.settings, reason, Reason.UNCHECKED)
+
+
+def _uncounted(baseline: Audit, candidate: Audit) -> Hazard | None:
+    """A stream that could not be counted must at least be seen to work out shares that leave nothing over."""
+    now, sides = splits(baseline), (baseline, candidate)
+    if not baseline.is_stream or splits(candidate) == now or all(one.epochs[0].is_whole for one in sides):
+        return None
+    for steps in (one.share_steps for one in sides if splits(one) > 1):
+        if "read the count" not in steps:
+            why = "It never asks how many workers there are, so each may deliver a whole epoch."
+        elif "rounded down" in steps and "took the remainder" not in steps:
+            why = "It rounds each worker's share down, so the rest may be lost."
+        else:
+            continue
+        reason = f"The stream is too long to count. {why}"
+        return Hazard(reason, lambda settings: _split_count(settings) != now, Reason.UNCHECKED)
+    return None
+
+
+def moves_the_fetch(old: Settings, new: Settings) -> bool:
     return any(old[name] != new[name] for name in ("executor", "num_workers")) or freezes(old) != freezes(new)
 
 
@@ -200,12 +278,28 @@ def _generator_copies(audit: Audit, horizon: Horizon) -> Counter[str]:
     return copies
 
 
+def _drawn_in_step(audit: Audit) -> set[str]:
+    """Returns the generators that go through the same states in two workers, whatever the data shows."""
+    workers = [
+        [look.summary["generators"] for look in looks[1:3]] for looks in audit.epochs[0].looks.values()
+    ]
+    if len(workers) < 2 or min(map(len, workers[:2])) < 2:
+        return set()
+    (first, later), (other_first, other_later) = workers[:2]
+    return {
+        path
+        for path in first
+        if other_first.get(path) == first[path] != later.get(path) == other_later.get(path)
+    }
+
+
 def _copied_generator(baseline: Audit, candidate: Audit, horizon: Horizon) -> Hazard | None:
     before, after = _generator_copies(baseline, horizon), _generator_copies(candidate, horizon)
     worse = {path for path, count in after.items() if count > max(1, before[path])}
     # A generator that is seeded for each sample repeats nothing, and then the data is the same.
     is_same = (difference := compare(baseline, candidate)).compared and not difference
-    if not worse or (is_same and not worse & candidate.draws):
+    is_same = is_same and (difference.passes > 1 or splits(candidate) > 1)
+    if not worse or (is_same and not worse & (candidate.draws | _drawn_in_step(candidate))):
         return None
     reason = f"Each worker would get a copy of the random generator {names_of(worse)}, and repeat its draws."
     return replace(

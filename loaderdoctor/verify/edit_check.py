@@ -1,6 +1,7 @@
 """Rehearses and times the user's own edit."""
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 from statistics import geometric_mean
 
@@ -55,37 +56,45 @@ def _compare_data(job: Job, model: Model, found: Verification, old: Version, new
         own = rehearsal.of_versions(old, new, replace(model, loader=loader), calls_tasks=bool(loader.tasks))
         outcome.pairs += own.pairs
         outcome.gone += own.gone
-        outcome.unreached += [] if loader.tasks else own.unreached
+        outcome.added += own.added
+        outcome.unreached += own.unreached
+        outcome.unbuilt += own.unbuilt
         outcome.problem, outcome.no_baseline = (
             outcome.problem or own.problem,
             outcome.no_baseline or own.no_baseline,
         )
         outcome.ended_early = outcome.ended_early or own.ended_early
-    outcome.unreached += [loader.dataset for loader in subjects[_MOST_SUBJECTS:]]
+    outcome.unreached += subjects[_MOST_SUBJECTS:]
     found.compared, found.caveats = outcome.compared, outcome.caveats
-    _judge(outcome, found)
+    judge(outcome, found)
     job.save()
 
 
-def _judge(outcome: Outcome, found: Verification) -> None:
+def judge(outcome: Outcome, found: Verification) -> None:
     failed = outcome.no_baseline or outcome.problem
-    if outcome.harmed:
-        pair, hazard = outcome.harmed[0]
+    harmed = [(pair, hazard) for pair, hazard in outcome.harmed if hazard.because is not Reason.UNCHECKED]
+    if harmed:
+        pair, hazard = harmed[0]
         found.reason = f"{pair.name}: {hazard.reason}"
         found.breaks_the_script = hazard.because is Reason.BREAKS_THE_RUN
         found.data = "unchecked" if found.breaks_the_script else "different"
-        found.difference = next(filter(None, (outcome.difference_of(one) for one, _ in outcome.harmed)), None)
+        found.difference = next(filter(None, (outcome.difference_of(one) for one, _ in harmed)), None)
     elif failed:
         found.reason = failed.text
         found.breaks_the_script = failed is outcome.problem and failed.code is Reason.SCRIPT_FAILED
-    elif outcome.gone:
-        found.reason = f"With the edit, no loader or pool was seen in the place of {outcome.gone[0]}."
-    elif unseen := [one.name for one in outcome.compared if not one.count]:
-        found.reason = f"Nothing that {unseen[0]} gave could be compared."
-    elif partial := [pair.name for pair in outcome.pairs if pair.check.is_partial]:
-        found.reason = f"{partial[0]} is shared out in another way, and too long to read to its end."
+    elif unseen := next(_what_was_not_seen(outcome), None):
+        found.reason, found.caveats = unseen, [line for line in found.caveats if line not in unseen]
     else:
         found.data = outcome.verdict
+
+
+def _what_was_not_seen(outcome: Outcome) -> Iterator[str]:
+    yield from (f"With the edit, no loader or pool was seen in the place of {name}." for name in outcome.gone)
+    yield from (f"The edit adds a loader of {name}, with nothing to compare it to." for name in outcome.added)
+    yield from (f"{pair.name}: {hazard.reason}" for pair, hazard in outcome.harmed)
+    yield from (f"{pair.name}: {pair.check.doubt}" for pair in outcome.pairs if pair.check.doubt)
+    if outcome.missed or outcome.ended_early:
+        yield outcome.caveats[-1]
 
 
 def _time(job: Job, model: Model, found: Verification, old: Version, new: Version) -> None:

@@ -31,7 +31,8 @@ class DataCheck:
     compared: int = 0
     unit: str = "batch"
     passes: int = 1
-    is_partial: bool = False  # a difference need not have shown
+    doubt: str | None = None  # what was not seen, which matters only if the code has changed
+    ignored_fields: set[str] = field(default_factory=set)  # by the model
     difference: FirstDifference | None = None
 
 

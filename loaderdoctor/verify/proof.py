@@ -8,10 +8,10 @@ from loaderdoctor.job import Job
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.proof import Compared
-from loaderdoctor.record.result import DataVerdict, Loader, Reason
+from loaderdoctor.record.result import DataVerdict, Loader, Reason, Result
 from loaderdoctor.record.settings import Settings, changes_from, combine
 from loaderdoctor.record.version import Version
-from loaderdoctor.verify.hazard import Hazard, of_this_kind
+from loaderdoctor.verify.hazard import DataCheck, Hazard, of_this_kind
 from loaderdoctor.verify.rehearsal import Outcome, Pair, Rehearsal
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ class Proof:
     verdict: DataVerdict | None = None
     caveats: list[str] = field(default_factory=list)
     compared: list[Compared] = field(default_factory=list)
+    doubt: str | None = None  # what was not seen, though settings alone cannot change it
     fix: "Fix | None" = None
     no_patch_because: str | None = None
     reached: dict[str, Settings] = field(default_factory=dict)  # what the fix changes, by loader
@@ -51,9 +52,9 @@ class Prover:
         proof = self._of_the_patch(model, model.candidate(), cures, self._exact)
         if isinstance(proof, str):
             return _unproved(model.settings, proof)
-        if proof.hazard is None and (
-            proof.verdict != "identical" or not all(one.count for one in proof.compared)
-        ):
+        if proof.hazard is None and proof.doubt:
+            return _unproved(model.settings, proof.doubt)
+        if proof.hazard is None and proof.verdict != "identical":
             return _unproved(
                 model.settings,
                 "Two runs of the script as it is differ, so the cure cannot be proved bit for bit.",
@@ -72,6 +73,8 @@ class Prover:
             if loader.key in earlier and loader.key not in candidate.loaders:
                 candidate = candidate.changed(earlier[loader.key], loader)
         proof = self._of_the_patch(model, candidate, cures, self._rehearsal)
+        if isinstance(proof, Proof) and cures and not (proof.hazard or proof.patched):
+            return _unproved(candidate.settings, "The cured loop was not found again, so it cannot be timed.")
         if isinstance(proof, Proof):
             return proof
         if cures:  # overrides would leave them out
@@ -95,6 +98,7 @@ class Prover:
 
         job, harmful = self._job, None
         caps: dict[str, int] = {}
+        result = job.whole_result
         if job.typed is None:
             return ""
         calls_tasks = bool(model.loader.tasks) and candidate.settings["executor"] == "inline"
@@ -102,9 +106,7 @@ class Prover:
             return "The task is a library's function, so a patch that calls it could not be rehearsed."
         while True:
             try:
-                fix = write_fix(
-                    job.whole_result, job.typed, job.config.python or "python", candidate, caps, cures
-                )
+                fix = write_fix(result, job.typed, job.config.python or "python", candidate, caps, cures)
             except NoSafeEdit as reason:
                 return harmful or str(reason)
             unchanged = fix.version.undone() if fix.version.files else None
@@ -113,7 +115,12 @@ class Prover:
                 return f"The script does not run in a copy of its folder. {outcome.no_baseline.text}"
             proof = self._judge(outcome, model, candidate)
             if proof.hazard is None:
-                return self._with_fix(proof, fix, outcome, model, candidate)
+                unseen = _unseen_sharers(outcome, result, job.typed, candidate)
+                if not (held := [one for one in unseen if one.key not in caps]):
+                    return self._with_fix(proof, fix, outcome, model, candidate)
+                caps |= {one.key: one.settings["num_workers"] for one in held}
+                result = result.model_copy(update={"loaders": [*result.loaders, *held]})
+                continue
             lower = {
                 key: cap for key, cap in _caps_for(outcome, candidate).items() if cap < caps.get(key, cap + 1)
             }
@@ -146,7 +153,11 @@ class Prover:
         if outcome.no_baseline:
             reason = f"Its data could not be checked. {outcome.no_baseline.text}"
             return Proof(Hazard(reason, lambda _: True, Reason.UNCHECKED))
-        if outcome.harmed:
+        for pair, hazard in outcome.harmed:
+            is_beside = pair.is_left_as_it_is and pair.before.key not in candidate.loaders
+            if hazard.because is Reason.UNCHECKED and is_beside and not model.loader.tasks:
+                pair.check = DataCheck("same-samples", verify=[hazard.reason], doubt=hazard.reason)
+        if outcome.harmed and not (outcome.problem and outcome.harmed[0][1].because is Reason.UNCHECKED):
             return Proof(_for_the_swept_loader(*outcome.harmed[0], model, settings))
         if outcome.problem and outcome.problem.code is Reason.SCRIPT_FAILED:
             reason = f"With this change, the rehearsal failed. {outcome.problem.text}"
@@ -155,13 +166,16 @@ class Prover:
         if outcome.problem or not is_there:
             why = outcome.problem.text if outcome.problem else "The rehearsal did not reach the tuned loop."
             return Proof(of_this_kind(settings, f"Its data could not be checked. {why}", Reason.UNCHECKED))
-        outcome.unreached += outcome.gone
+        if outcome.gone:
+            why = f"With this change, {outcome.gone[0]} was not seen, so its data could not be checked."
+            return _unproved(settings, why)
         reached = {
             pair.before.key: changes
             for pair in outcome.pairs
             if not model.loader.tasks and (changes := _changes(pair))
         }
-        return Proof(None, outcome.verdict, outcome.caveats, outcome.compared, reached=reached)
+        doubt = next((f"{one.name}: {one.check.doubt}" for one in outcome.pairs if one.check.doubt), None)
+        return Proof(None, outcome.verdict, outcome.caveats, outcome.compared, doubt, reached=reached)
 
 
 def _unproved(settings: Settings, reason: str) -> Proof:
@@ -183,6 +197,21 @@ def _caps_for(outcome: Outcome, candidate: Candidate) -> dict[str, int]:
         is_one_safe = not now and then > 1 and not hazard.applies({**pair.after.settings, "num_workers": 1})
         caps[pair.before.key] = 1 if is_one_safe else now
     return caps
+
+
+def _unseen_sharers(outcome: Outcome, result: Result, typed: list[str], candidate: Candidate) -> list[Loader]:
+    """Returns the loaders that would get more workers from a shared setting, and that were not rehearsed."""
+    from loaderdoctor.fix.origins import Origins
+
+    tuned = candidate.tuned
+    if tuned.tasks or candidate.settings["num_workers"] <= tuned.settings["num_workers"]:
+        return []
+    bare: dict[str, object] = {"number": None, "asked_for_at": None, "called_from": [], "dataset": "a loader"}
+    later = [tuned.model_copy(update={**bare, "key": str(at), "created_at": at}) for at in outcome.unbuilt]
+    seen = {str(pair.loader.created_at) for pair in outcome.pairs if pair.loader}
+    unseen = [one for one in (*outcome.unreached, *later) if str(one.created_at) not in seen]
+    origins = Origins([*result.loaders, *later], typed)
+    return [one for one in unseen if origins.of(one, "num_workers") == origins.of(tuned, "num_workers")]
 
 
 def _for_the_swept_loader(pair: Pair, hazard: Hazard, model: Model, settings: Settings) -> Hazard:

@@ -3,40 +3,59 @@
 import functools
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from loaderdoctor.job import Job
 from loaderdoctor.job.diagnose import WAVES
-from loaderdoctor.measure.recording import Recording
+from loaderdoctor.measure.recording import Recording, location
 from loaderdoctor.measure.tracebacks import last_error
 from loaderdoctor.measure.trials import Why, why_it_failed
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import AUDIT, AUDITED_BATCHES, Plan
+from loaderdoctor.record.base import Location
 from loaderdoctor.record.proof import Compared, FirstDifference
 from loaderdoctor.record.result import DataVerdict, Loader, Reason
 from loaderdoctor.record.settings import Settings
 from loaderdoctor.record.version import Version
 from loaderdoctor.verify.audits import Audit, read_audits
-from loaderdoctor.verify.data_check import check_data
+from loaderdoctor.verify.data_check import Controls, check_data, moves_the_fetch
 from loaderdoctor.verify.hazard import DataCheck, Hazard
 from loaderdoctor.verify.task_check import TaskAudit, check_tasks, read_task_audit
 
 _OTHER_SEED = 1000
 _FEWEST_BATCHES = 10
 _PASS_WINDOWS = 0.4
+_OUT_OF_BUDGET = Why(Reason.BUDGET, "The budget ran out.")
+_ON_THE_LAST_BATCH = "That was on an epoch's last batch, which loaderdoctor had handed it early."
+_LAST_UNSEEN = "The loop could not be led to its last batch, which may be shorter than the others."
 
 
 @dataclass
 class Take:
     """One run."""
 
-    audits: list[Audit] = field(default_factory=list)
+    ranks: dict[int, list[Audit]] = field(default_factory=dict)
     tasks: TaskAudit | None = None
     problem: Why | None = None
     is_complete: bool = True  # it ended by itself, or after all its rounds
-    unbuilt: list[str] = field(default_factory=list)  # loaders that would have come later
+    unbuilt: list[Location] = field(default_factory=list)  # loaders that would have come later
+    was_cut: bool = False
+
+    @property
+    def audits(self) -> list[Audit]:
+        """Those of the lowest rank."""
+        return next(iter(self.ranks.values()), [])
+
+    @property
+    def failed(self) -> bool:
+        return self.problem is not None and self.problem.code is Reason.SCRIPT_FAILED
+
+    @property
+    def ended_on_a_last_batch(self) -> bool:
+        epochs = (audit.epochs[-1] for audits in self.ranks.values() for audit in audits)
+        return any(epoch.was_handed_last and not epoch.ended for epoch in epochs)
 
 
 @dataclass
@@ -49,6 +68,10 @@ class Pair:
     after: Audit | TaskAudit
     check: DataCheck
 
+    @property
+    def is_left_as_it_is(self) -> bool:
+        return self.before.settings == self.after.settings
+
 
 @dataclass
 class Outcome:
@@ -56,14 +79,21 @@ class Outcome:
     problem: Why | None = None  # of the changed script
     no_baseline: Why | None = None
     gone: list[str] = field(default_factory=list)  # loaders that only the unchanged script ran
-    unreached: list[str] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)  # and that only the changed one ran
+    unreached: list[Loader] = field(default_factory=list)
+    unbuilt: list[Location] = field(default_factory=list)  # as the unchanged script has them
     ended_early: str | None = None  # on both sides alike
 
     @property
     def harmed(self) -> list[tuple[Pair, Hazard]]:
         """Causes first: what a change does to one loader may show in another's data."""
         found = [(pair, pair.check.hazard) for pair in self.pairs if pair.check.hazard]
-        return sorted(found, key=lambda one: one[0].before.settings == one[0].after.settings)
+        return sorted(found, key=lambda one: (one[1].because is Reason.UNCHECKED, one[0].is_left_as_it_is))
+
+    @property
+    def missed(self) -> list[str]:
+        later = (f"the loader at {os.path.basename(place.file)}:{place.line}" for place in self.unbuilt)
+        return list(dict.fromkeys([*later, *(one.name for one in self.unreached), *self.gone]))
 
     @property
     def verdict(self) -> DataVerdict:
@@ -84,7 +114,7 @@ class Outcome:
     def caveats(self) -> list[str]:
         several = len(self.pairs) > 1
         said = [f"{pair.name}: " * several + line for pair in self.pairs for line in pair.check.verify]
-        missed = [f"The rehearsal did not reach {name}. Verify its data." for name in self.unreached[:3]]
+        missed = [f"The rehearsal did not reach {name}. Verify its data." for name in self.missed[:3]]
         ended = [f"The rehearsal ended early, with and without the change. {self.ended_early}"]
         return list(dict.fromkeys(said + missed + ended * bool(self.ended_early)))
 
@@ -102,7 +132,8 @@ class Rehearsal:
         self._job = job
         self._is_exact = is_exact
         self._model = model
-        self._may_cut = job.may_cut_passes
+        self._may_cut, self._hands_last = job.may_cut_passes, True
+        self._is_an_edit = job.whole_result.kind == "verify"
         self._baselines: dict[tuple[object, ...], Take] = {}
 
     def of_versions(self, old: Version | None, new: Version, model: Model, calls_tasks: bool) -> Outcome:
@@ -120,9 +151,11 @@ class Rehearsal:
         if key not in self._baselines:
             what = "Rehearsing the script as it is" + ("" if control is None else " again, as a control")
             plan = self._plan(model)._replace(stream_seed=control or 0, serial_threads=True)
-            take, was_cut = self._take(what, plan, model, unchanged)
-            if was_cut and take.problem and take.problem.code is Reason.SCRIPT_FAILED and control is None:
-                self._may_cut = False  # it may count on whole epochs, which is no fault of its own
+            take = self._take(what, plan, model, unchanged)
+            if take.failed and control is None and (take.ended_on_a_last_batch or take.was_cut):
+                # It may count on whole epochs in their order, which is no fault of its own.
+                self._hands_last &= not take.ended_on_a_last_batch
+                self._may_cut &= take.ended_on_a_last_batch
                 return self._baseline(model, unchanged)
             self._baselines[key] = take
         return self._baselines[key]
@@ -141,48 +174,116 @@ class Rehearsal:
         elif not any(audit.is_stream and audit.epochs[0].is_whole for audit in before.audits):
             plan = plan._replace(stream_seconds=self._job.config.window)
         what = "Rehearsing the change" if version else "Rehearsing the settings"
-        after, _ = self._take(what, plan._replace(**changes), model, version)
-        outcome = Outcome(problem=after.problem, unreached=list(after.unbuilt))
+        plan = plan._replace(**changes)
+        after = self._take(what, plan, model, version)
+        outcome = Outcome(problem=after.problem, unbuilt=before.unbuilt if after.unbuilt else [])
         if before.problem and after.problem == before.problem:
             outcome.problem, outcome.ended_early = None, before.problem.text
         elif not (after.problem or after.is_complete) and before.is_complete:
             outcome.problem = Why(Reason.UNCHECKED, "The changed script did not get through its rounds.")
+        elif after.problem and after.ended_on_a_last_batch:
+            outcome.problem = after.problem._replace(text=f"{after.problem.text} {_ON_THE_LAST_BATCH}")
         if before.tasks and after.tasks:
             check = check_tasks(before.tasks, after.tasks, lambda: self._baseline(model, unchanged, 0).tasks)
             outcome.pairs = [Pair(model.loader, model.loader.dataset, before.tasks, after.tasks, check)]
         elif before.tasks:
             outcome.gone = [model.loader.dataset]
         else:
-            self._compare_loaders(before, after, outcome, functools.partial(self._baseline, model, unchanged))
+            control = functools.partial(self._baseline, model, unchanged)
+            unmoved = functools.cache(lambda: self._unmoved(before, after, plan, model, version))
+            self._compare_ranks(before, after, outcome, control, unmoved if self._is_an_edit else None)
+            if self._is_an_edit and not (outcome.problem or outcome.harmed):
+                outcome.problem = self._on_a_short_batch(after, plan, model, unchanged, version)
+        if self._job.seconds_left <= 0 and any(one.because is Reason.UNCHECKED for _, one in outcome.harmed):
+            outcome.problem = _OUT_OF_BUDGET
         reached = {audit.key for audit in before.audits}
         loaders = (one for one in self._job.whole_result.loaders if one.traits.has_dataset)
-        outcome.unreached += dict.fromkeys(one.name for one in loaders if one.key not in reached)
+        outcome.unreached = [one for one in loaders if one.key not in reached and not before.tasks]
         return outcome
 
-    def _compare_loaders(
-        self, before: Take, after: Take, outcome: Outcome, control: Callable[[int], Take]
+    def _compare_ranks(
+        self,
+        before: Take,
+        after: Take,
+        outcome: Outcome,
+        control: Callable[[int], Take],
+        unmoved: Callable[[], Take] | None,
     ) -> None:
+        """Without `unmoved`, only settings have changed, and the unchanged script stands for it."""
         result = self._job.whole_result
         known = {loader.key: loader for loader in reversed(result.loaders)}
-        for audit, twin in match_loaders(before.audits, after.audits):
-            loader = known.get(audit.key)
-            name = loader.name if loader else audit.key.split(":")[3]
-            audit.changed_in_first_run = loader.changes_between_epochs if loader else []
-            audit.changed_in_trials = loader.changes_in_an_epoch if loader else []
-            if twin is None:
-                outcome.gone.append(name)
-                continue
-            if twin.error and not audit.error:
-                text = f"{name} raised an error. {last_error(twin.error)}"
-                outcome.problem = outcome.problem or Why(Reason.SCRIPT_FAILED, text)
 
-            def again(other_draws: bool, key: str = audit.key) -> Audit | None:
-                return next(
-                    (one for one in control(_OTHER_SEED * other_draws).audits if one.key == key), None
-                )
+        def find(take: Take, rank: int, key: str) -> Audit | None:
+            audits = take.ranks.get(rank, []) if take.problem in (None, before.problem) else []
+            return next((one for one in audits if one.key == key), None)
 
-            check = check_data(audit, twin, again, result.machine, self._model.baseline.horizon)
-            outcome.pairs.append(Pair(loader, name, audit, twin, check))
+        def controls(rank: int, audit: Audit, twin: Audit) -> Controls:
+            return Controls(
+                lambda other_draws: find(control(_OTHER_SEED * other_draws), rank, audit.key),
+                lambda: find(unmoved(), rank, twin.key) if unmoved else find(control(0), rank, audit.key),
+                frozenset(path for pair in outcome.pairs for path in pair.check.ignored_fields),
+            )
+
+        for rank, audits in before.ranks.items():
+            is_lowest, theirs = audits is before.audits, after.ranks.get(rank, [])
+            matches, where = match_loaders(audits, theirs), "" if is_lowest else f" on rank {rank}"
+            unmatched = (one for one in theirs if all(one is not twin for _, twin in matches))
+            outcome.added += [one.key.split(":")[3] + where for one in unmatched]
+            for audit, twin in sorted(matches, key=lambda match: not match[0].trains):
+                loader = known.get(audit.key)
+                name = (loader.name if loader else audit.key.split(":")[3]) + where
+                audit.changed_in_first_run = loader.changes_between_epochs if loader else []
+                audit.changed_in_trials = loader.changes_in_an_epoch if loader else []
+                if twin is None:
+                    outcome.gone.append(name)
+                    continue
+                if twin.error and not audit.error:
+                    text = f"{name} raised an error later in its epoch. {last_error(twin.error)}"
+                    outcome.problem = outcome.problem or Why(Reason.SCRIPT_FAILED, text)
+                horizon = self._model.baseline.horizon
+                check = check_data(audit, twin, controls(rank, audit, twin), result.machine, horizon)
+                if not (check.doubt or self._saw_the_last_batch(twin)):
+                    check = replace(check, doubt=_LAST_UNSEEN)
+                if is_lowest or check.hazard or check.doubt or check.verdict != "identical":
+                    outcome.pairs.append(Pair(loader, name, audit, twin, check))
+
+    def _saw_the_last_batch(self, audit: Audit) -> bool:
+        """Only an edit can have changed the step. For anything else, it is enough to compare that batch."""
+        if any(one.was_handed_last or (one.is_whole and not one.last) for one in audit.epochs):
+            return True
+        is_held_back = any(one.last and not (one.began.is_played or one.is_whole) for one in audit.epochs)
+        return not (any(one.began.misses_last for one in audit.epochs) or (is_held_back and self._is_an_edit))
+
+    def _unmoved(self, before: Take, after: Take, plan: Plan, model: Model, version: Version | None) -> Take:
+        others = {
+            twin.key: {
+                name: audit.settings[name] for name in ("executor", "num_workers", "persistent_workers")
+            }
+            for audit, twin in match_loaders(before.audits, after.audits)
+            if twin and moves_the_fetch(audit.settings, twin.settings)
+        }
+        what = "Rehearsing the change with the old workers"
+        return self._take(what, plan._replace(others=others, serial_threads=True), model, version)
+
+    def _on_a_short_batch(
+        self, after: Take, plan: Plan, model: Model, old: Version | None, new: Version | None
+    ) -> Why | None:
+        """A stream whose end is out of reach may end on a short batch, so one is made."""
+        if all(not one.is_stream or one.epochs[0].is_whole for one in after.audits):
+            return None
+
+        def error_in(version: Version | None, side: str) -> Why | None:
+            short = plan._replace(shortens=True, stream_seconds=0)
+            take = self._take(f"Rehearsing a short batch {side} the change", short, model, version)
+            errors = (Why(Reason.SCRIPT_FAILED, last_error(one.error)) for one in take.audits if one.error)
+            return take.problem or next(errors, None)
+
+        if (error := error_in(new, "with")) is None or error.code is not Reason.SCRIPT_FAILED:
+            return error
+        if (old_error := error_in(old, "without")) and old_error.code is Reason.SCRIPT_FAILED:
+            return None
+        text = f"It fails on a short batch, and its stream is too long to see if it ends on one. {error.text}"
+        return Why(Reason.UNCHECKED, text)
 
     def _plan(self, model: Model) -> Plan:
         job, tuned = self._job, self._model
@@ -200,15 +301,16 @@ class Rehearsal:
             batches=max(count, _FEWEST_BATCHES, min(AUDITED_BATCHES, 2 * tuned.baseline.cycle + 2)),
             may_cut=self._may_cut,
             repeats=self._is_exact,
-            collates_alone=job.whole_result.kind == "verify",
+            collates_alone=self._is_an_edit,
+            hands_last=self._hands_last,
             stream_seconds=linger,
             awaited=[one.dataset for one in seen],
         )
 
-    def _take(self, what: str, plan: Plan, model: Model, version: Version | None) -> tuple[Take, bool]:
+    def _take(self, what: str, plan: Plan, model: Model, version: Version | None) -> Take:
         job, baseline = self._job, self._model.baseline
         if job.seconds_left <= 0:
-            return Take(problem=Why(Reason.BUDGET, "The budget ran out.")), False
+            return Take(problem=_OUT_OF_BUDGET)
         steps = 8 * plan.batches * (self._model.period + (baseline.own_step or 0))
         patience = (
             3 * (baseline.setup_seconds or 0) + steps + 6 * plan.linger_seconds + job.config.hang_timeout
@@ -216,25 +318,23 @@ class Rehearsal:
         recording = job.run(what, plan, patience, version)
         take = _read(recording, model, plan)
         if recording.ending == "budget" and job.seconds_left <= 0:
-            take.problem = Why(Reason.BUDGET, "The budget ran out.")
+            take.problem = _OUT_OF_BUDGET
         job.progress.end("failed" if take.problem else "done")
-        return take, bool(recording.of(events.PassCut))
+        return take
 
 
 def _read(recording: Recording, model: Model, plan: Plan) -> Take:
-    take = Take(problem=why_it_failed(recording))
+    take = Take(problem=why_it_failed(recording), was_cut=bool(recording.of(events.PassCut)))
     take.is_complete = recording.ending == "exited" or bool(recording.of(events.Done))
-    for later in recording.of(events.LaterLoaders)[-1:]:
-        take.unbuilt = [
-            f"the loader at {os.path.basename(site['file'])}:{site['line']}" for site in later.sites
-        ]
+    for later in recording.of(events.LaterLoaders)[-1:] if recording.ending != "exited" else ():
+        take.unbuilt = list(filter(None, map(location, later.sites)))
     if plan.tasks:
         take.tasks = read_task_audit(recording, model.loader, plan.settings)
     else:
-        take.audits = read_audits(recording)
+        take.ranks = read_audits(recording)
     if plan.repeats:  # without its sketch, a field is compared by its bytes alone
         for batch in recording.of(events.Delivered):
-            batch.fields = [(*field[:4], None) for field in batch.fields]
+            batch.fields = [(*field[:4], None, field[5]) for field in batch.fields]
     return take
 
 

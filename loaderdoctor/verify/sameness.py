@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from loaderdoctor.probe.protocol.parts import Field
+from loaderdoctor.probe.protocol import events
+from loaderdoctor.probe.protocol.parts import UNSEEN, Field
 from loaderdoctor.record.proof import FirstDifference, How
 from loaderdoctor.verify.audits import Audit, Epoch
 
@@ -19,6 +20,7 @@ class Part(NamedTuple):
     shape: list[int]
     checksum: int
     sketch: list[float] | None
+    span: list[float] | None = None
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -35,6 +37,7 @@ class Difference:
     passes: int = 0
     found: dict[tuple[str, How], FirstDifference] = field(default_factory=dict)  # in the order of the run
     all_fields: set[str] = field(default_factory=set)
+    unseen: set[str] = field(default_factory=set)  # fields that could not be looked into
     counts: tuple[int, int] | None = None  # of an epoch's samples, if they differ
     is_reordered: bool = False  # a stream, which workers share out
     is_partial: bool = False  # and only the samples that both runs happened to reach were matched
@@ -50,6 +53,10 @@ class Difference:
         )
         self.found.setdefault((path, how), first)
 
+    def note(self, fields: list[Field]) -> None:
+        self.all_fields.update(one[0] for one in fields)
+        self.unseen.update(one[0] for one in fields if one[1] == UNSEEN)
+
     def beyond(self, noise: "Difference") -> list[FirstDifference]:
         """What two runs of the unchanged script do not differ in."""
 
@@ -63,8 +70,9 @@ class Difference:
 
     @property
     def random_fields(self) -> set[str]:
-        """Of a control run."""
-        return self.all_fields if ("", "order") in self.found else {path for path, _ in self.found if path}
+        """Those that differ. With another order or count, that may be any."""
+        paths = {path for path, _ in self.found}
+        return self.all_fields if "" in paths else paths
 
 
 def splits(audit: Audit) -> int:
@@ -96,12 +104,19 @@ def _compare_lengths(ours: Epoch, theirs: Epoch, number: int, difference: Differ
             difference.add(
                 "", "count", number, None, f"{ours.length:,} batches", f"{theirs.length:,} batches"
             )
+    elif not (ours.length and theirs.length) and ours.is_whole and theirs.is_whole:
+        counts = [one.ended.batches for one in (ours, theirs) if one.ended]
+        if counts[0] != counts[1]:
+            difference.add("", "count", number, None, *(f"{count:,} batches" for count in counts))
 
 
 def _compare_batches(ours: Epoch, theirs: Epoch, number: int, difference: Difference) -> None:
-    for place, (one, other) in enumerate(zip(ours.batches, theirs.batches, strict=False), 1):
+    pairs: list[tuple[int | None, tuple[events.Delivered, events.Delivered]]]
+    pairs = list(enumerate(zip(ours.batches, theirs.batches, strict=False), 1))
+    pairs += [(ours.length, (ours.last, theirs.last))] if ours.last and theirs.last else []
+    for place, (one, other) in pairs:
         difference.compared += 1
-        difference.all_fields.update(parts_of(one.fields))
+        difference.note(one.fields)
         found = list(differences(one.fields, other.fields))
         has_indices = one.indices is not None and other.indices is not None
         if found and has_indices and one.indices != other.indices and ours.length == theirs.length:
@@ -148,6 +163,8 @@ def _compare_streams(
         _compare_batches(ours, theirs, number, difference)
         return
     difference.is_reordered = True
+    for sample in ours.samples:
+        difference.note(sample)
     for one, other in zip(ours.batches[:1], theirs.batches[:1], strict=False):
         for path, how, before, after in differences(one.fields, other.fields):
             if how == "dtype":
@@ -177,7 +194,6 @@ def _compare_as_multisets(
 ) -> None:
     sides = [list(map(parts_of, side)) for side in (ours, theirs)]
     paths = dict.fromkeys(path for side in sides for sample in side for path in sample)
-    difference.all_fields.update(paths)
     if len(ours) != len(theirs) or _counted(ours) == _counted(theirs):
         return
     columns = {

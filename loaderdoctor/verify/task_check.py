@@ -9,10 +9,14 @@ from loaderdoctor.measure.sources import read_loops
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.parts import Section
+from loaderdoctor.record.proof import FirstDifference
 from loaderdoctor.record.result import Loader
 from loaderdoctor.record.settings import Settings, combine, uses_processes
+from loaderdoctor.verify import random_fields
 from loaderdoctor.verify.hazard import DataCheck, Hazard, names_of, of_this_kind
 from loaderdoctor.verify.sameness import Difference, differences, how_it_differs
+
+_OTHER_DRAWS = "The tasks had other arguments or draws in each run, so only types and shapes were compared."
 
 
 @dataclass
@@ -25,6 +29,7 @@ class TaskAudit:
     changing_arguments: set[str]
     initializers: list[events.AuditedInitializer]
     lent: list[events.LentResult]
+    losses: list[float]
 
     @property
     def names(self) -> list[str]:
@@ -68,6 +73,7 @@ def read_task_audit(recording: Recording, tuned: Loader, overrides: Settings) ->
         changing_arguments={argument["name"] for argument in resent if argument["changes"]},
         initializers=recording.of(events.AuditedInitializer),
         lent=recording.of(events.LentResult, pid=pid),
+        losses=[event.value for event in recording.of(events.Loss, pid=pid)],
     )
     return audit if audit.tasks else None
 
@@ -96,10 +102,12 @@ def check_tasks(
         or _other_effects(baseline, candidate)
         or _repeated_draws(baseline, candidate)
     )
-    difference, noise = _compare(baseline, candidate), Difference()
+    difference, noise, control = _compare(baseline, candidate), Difference(), None
     if hazard is None and difference and (control := run_control()):
         noise = _compare(baseline, control)
+    ignored = random_fields.ignored_by_the_model(difference, baseline.losses, candidate.losses)
     first = next(iter(difference.beyond(noise)), None)
+    first = first or _out_of_line(baseline, candidate, control, difference, ignored)
     if hazard is None and first:
         said = how_it_differs(first)
         hazard = of_this_kind(
@@ -107,8 +115,13 @@ def check_tasks(
         )
     if hazard is not None:
         return DataCheck("different", hazard, difference=first, unit="task")
-    compared = 0 if difference.all_fields <= noise.random_fields else difference.compared
-    verify = [] if compared else ["The tasks' results could not be compared between runs. Verify a few."]
+    if unknown := random_fields.not_comparable(
+        difference.random_fields - ignored, difference.unseen - ignored
+    ):
+        return DataCheck(None, unknown, unit="task")
+    compared = difference.compared or min(len(baseline.tasks), len(candidate.tasks))
+    doubt = None if difference.compared else _OTHER_DRAWS
+    verify = [doubt] if doubt else []
     if candidate.lent and not baseline.lent:
         verify.append(
             f"A result is now a part of {candidate.lent[0].path}, and no copy. "
@@ -123,8 +136,29 @@ def check_tasks(
     ):
         checked = ", ".join(candidate.names)
         verify.append(f"The tasks checked were {checked}. Verify any others that this pool is sent later.")
-    draws = difference or baseline.generators_drawn() or candidate.generators_drawn()
-    return DataCheck("same-samples" if draws else "identical", None, verify, compared, "task")
+    draws = doubt or difference or baseline.generators_drawn() or candidate.generators_drawn()
+    return DataCheck("same-samples" if draws else "identical", None, verify, compared, "task", doubt=doubt)
+
+
+def _out_of_line(
+    baseline: TaskAudit,
+    candidate: TaskAudit,
+    control: TaskAudit | None,
+    difference: Difference,
+    ignored: set[str],
+) -> FirstDifference | None:
+    """Compares the results of each function where their values do not tell."""
+
+    def columns(audit: TaskAudit, name: str) -> random_fields.Columns:
+        return random_fields.columns_of(task.result for task in audit.tasks if task.name == name)
+
+    for name in baseline.names:
+        unchanged = [columns(one, name) for one in (baseline, control) if one]
+        paths = difference.random_fields if difference.compared else set(unchanged[0])
+        by_range = difference.random_fields - ignored  # tasks with other arguments may differ in range
+        if first := random_fields.out_of_line(unchanged, columns(candidate, name), paths, by_range):
+            return first
+    return None
 
 
 def _changed_in_place(baseline: TaskAudit, candidate: TaskAudit) -> Hazard | None:
@@ -243,7 +277,7 @@ def _compare(one: TaskAudit, other: TaskAudit) -> Difference:
     for number, key in enumerate(dict.fromkeys(task.key for task in one.tasks), 1):
         if key in theirs:
             difference.compared += 1
-            difference.all_fields.update(field[0] for field in ours[key])
+            difference.note(ours[key])
             for path, how, before, after in differences(ours[key], theirs[key]):
                 difference.add(path, how, 1, number, before, after)
     return difference

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import itertools
 import sys
 import threading
 import zlib
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable
 
-from ..core.recorder import observer, on_fork, recorder
+from ..core.recorder import Fuse, on_fork, recorder
 from ..core.sharding import worker_info
 from ..inspect import graph, keeping, outside_uses, randomness, scopes, state
 from ..inspect.fetch_reach import FetchReach
-from ..inspect.fingerprint import fields_of, fingerprint
+from ..inspect.fields import fields_of
+from ..inspect.fingerprint import fingerprint
 from ..inspect.handles import HandleWatch
 from ..inspect.loaders import is_stream, length
 from ..protocol import events
@@ -25,9 +24,12 @@ from ..protocol.plan import Plan
 from ..protocol.rows import IN_WORKER
 from ..watch.loops import PASS_ATTRIBUTE, Pass
 from .kept import KeptBatches
+from .order import Again, PinnedOrder
 
 _STATE_LOOKS = (1, 2, 4, 8, 16, 32)
 _COLLATED = 2  # samples of each of a worker's first batches
+_PASSES_FOR_THE_LAST = 4  # a script may leave its first ones early
+_AUDITING = Fuse(voids_trial=True)  # what a faulty hook did not record must not pass for the same
 _PINNED_BATCHES = 256  # of a pass: more than are compared, since workers fetch ahead
 
 
@@ -35,55 +37,18 @@ def _key_of(indices: Any) -> int:
     return zlib.crc32(repr(fingerprint(indices)).encode())
 
 
-class _Again(NamedTuple):
-    """Indices that come in each pass. They must get other draws each time, or frozen ones would not show."""
-
-    indices: Any
-    turn: int
-
-
-class _PinnedOrder:
-    """Draws the head of each pass from a fixed seed, whatever the iterator itself draws."""
-
-    def __init__(self) -> None:
-        self.turn = 0  # if set, the head is that of the first pass
-        self.sampler: Any = None
-        self.head: list[Any] = []
-        self.is_random = False
-        self._rest: Iterator[Any] = iter(())
-
-    def draw(self, sampler: Any, number: int, count: int) -> None:
-        with randomness.pinned(number):
-            before = randomness.global_states(), state.summarise_all({"": sampler})["generators"]
-            self.sampler, self._rest = sampler, iter(sampler)
-            head = list(itertools.islice(self._rest, count))
-            is_kept = (
-                self.turn > 1 and len(head) == len(self.head) == count
-            )  # a short pass has them all anyway
-            self.head = self.head if is_kept else head
-            now = randomness.global_states(), state.summarise_all({"": sampler})["generators"]
-        self.is_random = now != before
-
-    def __iter__(self) -> Iterator[Any]:
-        head = [_Again(one, self.turn) for one in self.head] if self.turn else self.head
-        return itertools.chain(head, self._rest)
-
-    def __len__(self) -> int:
-        return len(self.sampler)
-
-
 class _Audited:
     """One loader, in the loop's process."""
 
     def __init__(self) -> None:
-        self.order = _PinnedOrder()
+        self.order = PinnedOrder()
         self.passes = self.reseeds = 0
         self.seeded: int | None = None
         self.first_step = 0
         self.roots: dict[str, Any] = {}
         self.inherited: HandleWatch | None = None
         self.kept = KeptBatches()
-        self.is_searched = False
+        self.is_searched = self.gave_last = False
 
 
 class Audit:
@@ -113,13 +78,15 @@ class Audit:
             return
         order, sampler = audited.order, shadow._index_sampler
         order.turn = audited.passes * self.plan.repeats
-        order.draw(order.sampler if sampler is order else sampler, audited.passes, self.most_batches)
+        wants_last = not audited.gave_last and audited.passes <= _PASSES_FOR_THE_LAST
+        own, seconds = order.sampler if sampler is order else sampler, self.plan.linger_seconds * wants_last
+        order.draw(own, audited.passes, self.most_batches, seconds)
         # A private generator: each new iterator draws from the loader's, which the sampler shares.
         generator = sys.modules["torch"].Generator().manual_seed(audited.passes + self.plan.stream_seed)
         name = "batch_sampler" if shadow._auto_collation else "sampler"
         vars(shadow).update({name: order, "generator": generator})
 
-    @observer
+    @_AUDITING.observer
     def begin_pass(self, current: Pass, loader: Any) -> None:
         audited = self._loaders.setdefault(current.loop.loader.key, _Audited())
         audited.roots = graph.roots_of(loader.dataset, loader.collate_fn)
@@ -133,10 +100,11 @@ class Audit:
                 shuffles=audited.order.is_random,
                 seeded=audited.seeded,
                 is_played=self.is_playing,
+                misses_last=audited.order.misses_last,
             )
         )
 
-    @observer
+    @_AUDITING.observer
     def after_batch(self, current: Pass, batch: Any, steps: int) -> None:
         audited, number = self._loaders[current.loop.loader.key], current.batches - 1
         if number >= self.most_batches:
@@ -149,7 +117,19 @@ class Audit:
         if not self.is_playing:
             self._watch_the_loop(audited, current, batch, steps)
 
-    @observer
+    def is_last_next(self, current: Pass) -> bool:
+        """Whether the iterator's next batch is the last one of the pass, ahead of its turn."""
+        return current.batches == self.plan.batches and bool(
+            self._loaders[current.loop.loader.key].order.last
+        )
+
+    @_AUDITING.observer
+    def note_last(self, current: Pass, batch: Any) -> None:
+        audited = self._loaders[current.loop.loader.key]
+        audited.gave_last, indices = True, next(map(_key_of, audited.order.last), None)
+        recorder.emit(events.Delivered(id=current.id, indices=indices, fields=fields_of(batch), is_last=True))
+
+    @_AUDITING.observer
     def _watch_the_loop(self, audited: _Audited, current: Pass, batch: Any, steps: int) -> None:
         audited.first_step = steps if current.batches == 1 else audited.first_step
         if not audited.is_searched:
@@ -167,16 +147,22 @@ class Audit:
                 recorder.emit(kept)
         audited.kept.add(current.id, batch)
 
-    @observer
+    @_AUDITING.observer
     def end_pass(self, current: Pass, is_whole: bool) -> None:
         summary = state.summarise_all(self._loaders[current.loop.loader.key].roots)
         recorder.emit(
-            events.AuditedEnd(id=current.id, summary=summary, is_whole=is_whole, is_cut=current.is_cut)
+            events.AuditedEnd(
+                id=current.id,
+                summary=summary,
+                is_whole=is_whole,
+                batches=current.batches,
+                is_cut=current.is_cut,
+            )
         )
 
     def fetch(self, original: Callable[[Any, Any], Any], fetcher: Any, indices: Any) -> Any:
         pass_id = getattr(fetcher, PASS_ATTRIBUTE, IN_WORKER if worker_info() else None)
-        indices, turn = indices if type(indices) is _Again else (indices, 0)
+        indices, turn = indices if type(indices) is Again else (indices, 0)
         if pass_id is None:
             return original(fetcher, indices)
         stream = hasattr(fetcher, "dataset_iter")
@@ -187,10 +173,12 @@ class Audit:
                 self._look(fetcher, pass_id, 0)
         if not stream and number > _PINNED_BATCHES:
             return original(fetcher, indices)
+        if stream and self.plan.shortens and number == 2 and fetcher.auto_collation and not fetcher.drop_last:
+            indices = indices[1:] or indices
         is_serial = self.plan.serial_threads and threading.current_thread() is not threading.main_thread()
         with self._lock if is_serial else contextlib.nullcontext():
-            seeds: Any = contextlib.nullcontext() if stream else randomness.pinned(_key_of(indices) + turn)
-            with seeds:
+            shift = self.plan.stream_seed
+            with contextlib.nullcontext() if stream else randomness.pinned(_key_of(indices) + turn, shift):
                 batch = self._watched_fetch(original, fetcher, indices, pass_id, number)
         if number in _STATE_LOOKS:
             with self._lock:
@@ -231,7 +219,7 @@ class Audit:
         )
         return batch
 
-    @observer
+    @_AUDITING.observer
     def _look(self, fetcher: Any, pass_id: int, fetches: int) -> None:
         summary = state.summarise(fetcher.dataset, fetcher.collate_fn)
         unpinned = {} if fetches else randomness.global_states()
@@ -242,7 +230,7 @@ class Audit:
             recorder.emit(events.Handles(pass_id=pass_id, inherited=False, files=files))
 
 
-@observer
+@_AUDITING.observer
 def _advance_generators(roots: dict[str, Any]) -> None:
     """So that a control run shows which fields depend on the dataset's own generators."""
     for _, value in graph.walk(roots):
@@ -260,6 +248,6 @@ def _collated_alone(collate: Callable[[Any], Any], samples: Any) -> list[list[Fi
         return []  # it may need whole batches
 
 
-@observer
+@_AUDITING.observer
 def _add_fields(found: list[list[Field]], samples: Any) -> None:
     found += [fields_of(sample, "sample") for sample in samples]

@@ -5,14 +5,16 @@ Passes end after a fixed number of batches, so that two runs, and all their rank
 
 from __future__ import annotations
 
+import math
 import time
 import traceback
 import weakref
-from collections import Counter
+from collections import Counter, deque
 from typing import Any, Callable
 
 from ..core.recorder import is_touched, observer, recorder
 from ..inspect import later_loaders, scopes
+from ..inspect.fingerprint import byte_size
 from ..protocol import events
 from ..protocol.folder import RANKS_FILE
 from ..protocol.parts import Site
@@ -37,6 +39,8 @@ class Rounds:
         self._awaited = set(self._plan.awaited or ())
         self._endless: set[str] = set()  # streams whose end was not in reach
         self._only_passes: set[int] = set()
+        self._last: dict[int, Any] = {}  # the last batch of a pass, until the loop is handed it
+        self._stops_at: dict[int, int] = {}  # by pass: the batch after which the run ends
         self._played = 0
         self._owes_a_round = False
         self._began = self._hurries_until = 0.0
@@ -91,26 +95,43 @@ class Rounds:
         is_behind = any(loop.is_under_way and self._passes[loop.loader.key] <= _ROUNDS for loop in others)
         return not is_behind and (len(others) < len(training) or not training)
 
-    def after_batch(self, current: Pass, iterator: Any, batch: Any, take: Callable[[Any], object]) -> None:
-        """`take` gets a batch from the iterator that the script is not to see."""
+    def after_batch(self, current: Pass, iterator: Any, batch: Any, take: Callable[[Any], object]) -> Any:
+        """Returns the batch for the loop. `take` gets one from the iterator without the script's asking."""
         self.audit.after_batch(current, batch, self._watcher.steps)
         key, plan = current.loop.loader.key, self._plan
         self._batches[key] += 1
+        if self.audit.is_last_next(current):
+            self._take_last(current, lambda: take(iterator))
         if current.batches == 1 and not self._hurries_until:
             self._look_around(current)
         if self._hurries_until and self._passes[key] > _ROUNDS and (current.length or iterator._dataset_kind):
             self._watcher.cut(current)
-            return
+            return batch
         if current.batches < plan.batches or (current.length or 1e9) <= self.audit.most_batches:
-            return
+            return batch
         is_stream = bool(iterator._dataset_kind)
         can_end = (is_stream or current.length is not None) and self._watcher.tour.may_cut()
         if can_end or self.audit.is_playing:
-            current.is_drained = is_stream and self._drain(current, lambda: take(iterator))
+            current.is_drained = is_stream and self._drain(current, iterator, take)
             self._watcher.cut(current)
-        elif not self._ends_in_time(current):
+            return self._last_or(batch, current)
+        if current.id not in self._stops_at and not self._ends_in_time(current):
+            # A loop that reads ahead steps on the last batch only after it has taken some more.
+            self._stops_at[current.id] = current.batches + (current.id in self._last) * plan.batches // 2
+            batch = self._last_or(batch, current)
+        if current.batches >= self._stops_at.get(current.id, math.inf):
             self._play_the_rest(current)
             self._watcher.stop(current, iterator)
+        return batch
+
+    def _last_or(self, batch: Any, current: Pass) -> Any:
+        """The last batch is often shorter, and the loop's own step must be seen to bear that."""
+        last = self._last.pop(current.id, None)
+        if last is None or self.audit.is_playing:
+            return batch
+        recorder.emit(events.HandedLast(id=current.id))
+        recorder.flush()
+        return last
 
     @observer
     def _look_around(self, current: Pass) -> None:
@@ -120,15 +141,31 @@ class Rounds:
         if self._later is None:
             self._note_later(later_loaders.find(places))
 
-    def _drain(self, current: Pass, take: Callable[[], object]) -> bool:
+    def _take_last(self, current: Pass, take: Callable[[], object]) -> None:
+        try:
+            last = take()
+        except Exception:  # the script's own error, which it would have met later
+            recorder.emit(events.PlayFailed(key=current.loop.loader.key, error=traceback.format_exc()))
+        else:
+            self._hold(current, last)
+
+    def _hold(self, current: Pass, last: Any) -> None:
+        self.audit.note_last(current, last)
+        if self._plan.hands_last:
+            self._last[current.id] = last
+
+    def _drain(self, current: Pass, iterator: Any, take: Callable[[Any], object]) -> bool:
         """Workers share a stream out in another order, so only its whole can be compared."""
         key, deadline = current.loop.loader.key, time.monotonic() + self._plan.stream_seconds
+        latest: deque[object] = deque(maxlen=max(1, iterator._num_workers))  # each worker has its own last
         try:
             while key not in self._endless and time.monotonic() < deadline:
-                take()
+                latest.append(take(iterator))
         except StopIteration:
+            if latest:
+                self._hold(current, min(reversed(latest), key=byte_size))
             return True
-        except Exception:  # the script's own error, which it would have met later
+        except Exception:
             recorder.emit(events.PlayFailed(key=key, error=traceback.format_exc()))
         self._endless.add(key)
         return False
@@ -142,6 +179,7 @@ class Rounds:
         return to_go < (plan.window_seconds if is_last else plan.linger_seconds)
 
     def after_pass(self, current: Pass) -> None:
+        self._last.pop(current.id, None)
         self.audit.end_pass(current, is_whole=current.is_drained or not current.is_cut)
         is_last = self._passes[current.loop.loader.key] == _ROUNDS or current.id in self._only_passes
         if is_last and current.loop.trains and current.is_cut and not self.audit.is_playing:

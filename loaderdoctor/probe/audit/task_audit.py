@@ -14,7 +14,8 @@ from ..core.affinity import current_mask
 from ..core.hooks import routed
 from ..core.recorder import Fuse, recorder
 from ..inspect import randomness, signatures, state
-from ..inspect.fingerprint import fields_of, fingerprint
+from ..inspect.fields import fields_of
+from ..inspect.fingerprint import fingerprint
 from ..protocol import events
 from ..protocol.parts import Changes, Summary, Tag
 from ..protocol.plan import AUDITED_BATCHES
@@ -22,7 +23,7 @@ from .lent import LentResults
 
 _counts: dict[tuple[int, str], int] = {}  # by pid and function
 _THOROUGH_TASKS = 3
-_RECORDING = Fuse()
+_RECORDING = Fuse(voids_trial=True)
 _lent = LentResults()
 
 

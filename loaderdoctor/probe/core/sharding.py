@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from typing import Any
+from typing import Any, Callable
 
 from ..protocol import events
 from .recorder import observer, recorder
 
 
-def install(worker_module: Any) -> None:
+def install(worker_module: Any, shown: Callable[[Any], Any]) -> None:
+    """`shown` gives what the script gets in place of a worker's info."""
     original = worker_module.get_worker_info
     told_by = 0
 
@@ -28,7 +29,7 @@ def install(worker_module: Any) -> None:
         info = original()
         if info is not None and told_by != os.getpid():
             note_caller()
-        return info
+        return shown(info)
 
     worker_module.get_worker_info = get_worker_info
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from ..core.imports import ImportWatch
 from ..core.stand_ins import stand_in
+from ..protocol.plan import FIRST_SEED, Plan
+from . import entropy
 
-_SEED = 20_250_101
 _PARENT_SEED = "LOADERDOCTOR_SEED"
 _SEEDERS = {
     "random": ("seed", "setstate"),
@@ -22,11 +23,18 @@ _SEEDERS = {
 reseeds = 0  # how often the script itself has set a global generator
 
 
-def seed_on_import(imports: ImportWatch, offset: int = 0) -> None:
+def seed_on_import(imports: ImportWatch, plan: Plan) -> None:
     """Makes an unseeded script build the same dataset and split in each audit."""
     # A spawned child runs the script's top level again, and must draw other values there, as in a real run.
-    seed = int(os.environ.get(_PARENT_SEED, _SEED + 1000 * offset)) + 1
+    parent = os.environ.get(_PARENT_SEED)
+    seed = int(parent or FIRST_SEED + 1000 * plan.seed) + 1
     os.environ[_PARENT_SEED] = str(seed)
+    if os.environ.get("PYTHONHASHSEED") == (parent or str(FIRST_SEED)):
+        os.environ["PYTHONHASHSEED"] = str(seed)
+    if not plan.live:
+        entropy.install(imports)
+    if not (parent and plan.tasks):  # Ray's workers have nothing to tell them apart by
+        entropy.restart(seed)
     imports.after("random", lambda module: module.seed(seed))
     imports.after("numpy.random", lambda module: module.seed(seed))
     imports.after("torch", lambda module: module.default_generator.manual_seed(seed))
@@ -57,20 +65,30 @@ def _global_generators() -> dict[str, Any]:
 
 
 def seed_globals(seed: int) -> None:
+    entropy.restart(seed)
+    _seed_each(seed)
+
+
+def _seed_each(seed: int) -> None:
     for name, generator in _global_generators().items():
         (generator.manual_seed if name == "torch" else generator.seed)(seed % 2**32)
 
 
 @contextlib.contextmanager
-def pinned(seed: int) -> Iterator[None]:
-    """Seeds the global generators, and afterwards puts them back as they were."""
+def pinned(seed: int, shift: int = 0) -> Iterator[None]:
+    """Seeds the global generators, and afterwards puts them back as they were.
+
+    Generators that are made meanwhile get their seeds from it too. `shift` gives those other ones.
+    """
+    getattr(sys.modules.get("numpy"), "random", None)  # NumPy would import it at the first draw, unpinned
     generators = _global_generators()
     saved = {
         name: (one.getstate if name == "random" else one.get_state)() for name, one in generators.items()
     }
-    seed_globals(seed)
+    _seed_each(seed)
     try:
-        yield
+        with entropy.pinned(seed + shift):
+            yield
     finally:
         for name, one in generators.items():
             (one.setstate if name == "random" else one.set_state)(saved[name])

@@ -24,6 +24,7 @@ from .parts import (
     Recurring,
     ResentArgument,
     SampledStack,
+    ShareStep,
     Site,
     StoreSeen,
     Stretch,
@@ -571,12 +572,14 @@ class AuditedPass(Bulk):
     shuffles: bool
     seeded: int | None = None  # the state of torch's generator, if the script has just set it
     is_played: bool  # by the probe, since the script did not get that far
+    misses_last: bool = False  # the sampler's last batch is out of reach
 
 
 class AuditedEnd(Bulk):
     id: int
     summary: Summary
     is_whole: bool
+    batches: int = 0
     is_cut: bool = False  # for the script, even if the probe read on to the end
 
 
@@ -586,6 +589,23 @@ class Delivered(Bulk):
     id: int
     indices: int | None  # their checksum, and None in a stream
     fields: list[Field]
+    is_last: bool = False  # the pass's last batch, which the probe took ahead of its turn
+
+
+class HandedLast(Event):
+    """The loop was given its pass's last batch in place of another."""
+
+    id: int
+
+
+class Loss(Bulk):
+    value: float
+
+
+class SharedOut(Event):
+    """What a stream did with the number of workers."""
+
+    step: ShareStep
 
 
 class AuditedFetch(Bulk):

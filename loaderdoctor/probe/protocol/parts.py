@@ -7,8 +7,11 @@ from typing import Annotated, Literal, Optional, TypedDict, Union
 CONFIG_FILES = (".yaml", ".yml", ".json", ".toml")
 UserText = Annotated[str, "may hold a secret, so it is masked"]
 Checksums = list[int]  # of one sample, one for each of its fields
-# One part of a batch or a sample: path, type, shape, checksum, and for floats a projection and the norm.
-Field = tuple[str, str, list[int], int, Optional[list[float]]]
+# One part of a batch or a sample: path, type, shape, checksum, for floats a projection and the norm,
+# and for numbers the least, mean and greatest.
+Field = tuple[str, str, list[int], int, Optional[list[float]], Optional[list[float]]]
+UNSEEN = "unseen"  # the type of a field that could not be looked into
+ShareStep = Literal["read the count", "rounded down", "took the remainder"]
 Use = Literal["writes in a pass", "writes between passes", "reads"]
 # Names a line that sends tasks: its process and pass. A Ray worker knows neither, and gives 0 and a name.
 Tag = tuple[int, Union[int, str]]

@@ -16,6 +16,7 @@ TIME = "time"  # time one loop under the plan's settings
 AUDIT = "audit"  # one side of a rehearsal: fingerprint the data of every loader; never timed
 APPLY = "apply"  # a real run: settings only
 AUDITED_BATCHES = 48  # at most, of each pass, or tasks of each process
+FIRST_SEED = 20_250_101  # of a pinned run's generators and string hashes
 STEADY_ONLY = float("inf")  # as a plan's rival: the trial ends early only if its pace is steady
 AFFINITY_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 THREAD_VARIABLES = (
@@ -55,6 +56,8 @@ class Plan(NamedTuple):
     stream_seed: int = 0  # audit: a control run draws differently where fetches are not pinned
     stream_seconds: float = 0  # audit: how long to read on in a stream, for its end
     collates_alone: bool = False  # audit: some samples of a stream, one by one
+    hands_last: bool = False  # audit: a pass that is not run to its end still steps on its last batch
+    shortens: bool = False  # audit: a stream's second batch lacks a sample
     awaited: list[str] | None = None  # audit: datasets that must have had a pass
     repeats: bool = False  # audit: two passes at least, over the same indices and with other draws
     tasks: list[str] | None = None  # audit: the functions that the tuned pool runs, the tuned one first

@@ -7,6 +7,7 @@ import sys
 from _thread import get_ident
 from typing import TYPE_CHECKING, Any, Callable
 
+from ..audit import losses
 from ..core.hooks import around
 from ..core.recorder import observer, on_fork, recorder
 from ..core.sharding import worker_info
@@ -87,6 +88,8 @@ class Steps:
             watcher.cuda.note_compute()
         if watcher.look.flow is not None:
             watcher.look.flow.note_model()
+        if watcher.plan.mode == AUDIT:
+            losses.record(tensors)
         if not watcher.steps:
             watcher.training_thread, self._devices = get_ident(), devices(tensors)
         while watcher.awaiting:

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from ..inspect import graph, outside_uses, randomness, scopes
-from ..inspect.fingerprint import fields_of
+from ..inspect.fields import fields_of
 from ..protocol import events
 from . import pipeline, timing
 from .doubts import Doubts

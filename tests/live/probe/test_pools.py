@@ -236,7 +236,7 @@ def test_random_tasks_may_run_inline(project, draw):
         top="rng = np.random.default_rng(np.random.randint(9))",
         task=f"return n, {draw}",
     )
-    assert found.check(**INLINE).verdict == "same-samples"
+    assert found.check(**INLINE).verdict == ("identical" if "default_rng" in draw else "same-samples")
 
 
 BIG = """

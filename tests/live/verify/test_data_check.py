@@ -92,6 +92,21 @@ def test_random_augmentation_is_the_same_samples_with_other_draws(auditor):
     assert check(TWO).verdict == "same-samples"
 
 
+def test_generators_that_are_made_with_no_seed_are_pinned_and_a_secret_one_is_not(auditor):
+    makers = "np.random.default_rng(), np.random.RandomState(), random.Random()"
+    check = auditor(
+        f"return [one.random() for one in ({makers})], self.salt", init="self.salt = torch.seed() % 99"
+    )
+    assert check(TWO).verdict == "identical"
+    hazard = auditor("return i, random.SystemRandom().random()")(TWO).hazard
+    assert hazard.because is Reason.UNCHECKED and "batch[1] differs between any two runs" in hazard.reason
+
+
+def test_a_copied_generator_is_found_though_its_draws_seldom_show(auditor):
+    check = auditor("return i * (self.rng.random() > 1e-9)", init="self.rng = random.Random()")
+    assert "copy of the random generator Data.rng" in reason(check(TWO))
+
+
 def test_data_that_depends_on_the_worker_is_different_despite_random_fields(auditor):
     check = auditor("return i + 100 * bool(get_worker_info()), np.random.default_rng().random()")
     assert "batch[0] differs in its values" in reason(check(TWO))
@@ -117,6 +132,19 @@ def test_a_stream_that_workers_cut_short(auditor):
 def test_an_endless_stream_says_what_to_verify(auditor):
     check = auditor(stream=SHARD + "yield from range(me, 10**12, n)", step=0.002)(TWO)
     assert check.hazard is None and "same number of samples" in " ".join(check.caveats)
+
+
+@pytest.mark.parametrize(
+    ("share", "why"),
+    [
+        ("range(me * (10**9 // n), (me + 1) * (10**9 // n))", "rounds each worker's share down"),
+        ("range(10**9 * (info.id if info else 0), 10**12)", "never asks how many workers"),
+    ],
+)
+def test_a_stream_that_is_too_long_to_count_and_may_not_be_shared_out_whole(auditor, share, why):
+    start = SHARD if "me" in share else "info = get_worker_info(); "
+    hazard = auditor(stream=f"{start}yield from {share}", step=0.002)({"num_workers": 3}).hazard
+    assert hazard.because is Reason.UNCHECKED and why in hazard.reason
 
 
 def test_a_file_opened_before_the_fork_or_shared_by_threads(auditor):
@@ -214,6 +242,18 @@ def test_a_shared_flag_is_held_back_from_the_loader_that_it_would_harm(project):
     assert proof.fix.command.endswith("--workers 3") and "min(args.workers, 1)" in proof.fix.diff
     assert list(proof.reached.values()) == [{"num_workers": 3}, {"num_workers": 1}]
     assert project.snapshot() == before
+
+
+def test_a_shared_flag_is_held_back_from_a_loader_that_the_rehearsal_cannot_reach(project):
+    project.write("""
+        WORKERS, weight = 0, torch.ones((), requires_grad=True)
+        train = DataLoader(torch.zeros(40_000), num_workers=WORKERS)
+        for epoch in range(10**6):
+            for batch in train: (batch * weight).sum().backward(); time.sleep(0.005)
+        test = DataLoader(torch.zeros(9), num_workers=WORKERS)
+    """)
+    diff = Lab(project, looks=False, window=0.1).check(num_workers=2).fix.diff
+    assert "WORKERS, weight = 2" in diff and "test = DataLoader(torch.zeros(9), num_workers=0)" in diff
 
 
 EDITED = """

@@ -6,6 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from loaderdoctor.record.proof import Verification
+from loaderdoctor.record.version import Version
+from loaderdoctor.verify.edit_check import judge
+from loaderdoctor.verify.rehearsal import Rehearsal
+from tests.live.lab import Lab
+
 pytestmark = pytest.mark.preload("torch")
 
 DATA = """
@@ -75,3 +81,38 @@ def test_a_patch_that_does_not_apply(project, edit):
     edit("0.02", "0.03")
     done = project.cli("verify", "--patch", "../edit.patch", "train.py")
     assert done.returncode == 2 and "does not apply" in done.stderr and not Path("reports").exists()
+
+
+LONG_EPOCH = """
+    import albumentations as A, numpy
+    flips = A.Compose([A.HorizontalFlip(), A.RandomBrightnessContrast()])
+    class Data(Dataset):
+        def __len__(self): return 100_003
+        def __getitem__(self, i):
+            image = numpy.random.default_rng(i).integers(0, 255, (2, 2, 3), dtype="uint8")
+            return flips(image=image)["image"] / 255, os.urandom(4).hex()
+    weight = torch.ones(12, dtype=torch.float64, requires_grad=True)
+    def collate(rows): return torch.utils.data.default_collate(rows)
+    for images, _ in DataLoader(Data(), batch_size=4, shuffle=True, collate_fn=collate):
+        (images.flatten(1) @ weight).sum().backward()
+        time.sleep(0.002)
+"""
+
+
+def test_the_last_batch_and_unseeded_augmentation_are_seen(project):
+    file = project.write(LONG_EPOCH)
+    lab, text = Lab(project, looks=False), file.read_text()
+    lab.result.kind = "verify"
+    rehearsal = Rehearsal(lab.job, lab.model)
+
+    def judged(old, new):
+        edited, found = Version({str(file): text.replace(old, new).encode()}), Verification()
+        judge(rehearsal.of_versions(edited.undone(), edited, lab.model, calls_tasks=False), found)
+        return found
+
+    assert judged("/ 255", "/ 255.0").data == "same-samples"  # the model does not read the name
+    assert judged("/ 255", "/ 254").difference.field == "batch[0]"
+    in_the_step = judged("flatten(1)", "view(4, 12)")
+    assert in_the_step.breaks_the_script and "last batch" in in_the_step.reason
+    in_the_loader = judged("default_collate(rows)", "default_collate([rows[n] for n in range(4)])")
+    assert in_the_loader.breaks_the_script and "IndexError" in in_the_loader.reason

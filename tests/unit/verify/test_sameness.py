@@ -1,17 +1,24 @@
+import io
+from collections import deque
+
 import numpy as np
+import pandas
+import pyarrow
 import pytest
-import torch  # noqa: F401  # without it, floats get no sketch
+import scipy.sparse
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
-from loaderdoctor.probe.inspect.fingerprint import fields_of
+from loaderdoctor.probe.inspect.fields import fields_of
 from loaderdoctor.probe.inspect.state import summarise_all
 from loaderdoctor.probe.protocol import events
-from loaderdoctor.record.result import Horizon, Machine
+from loaderdoctor.record.result import Horizon, Machine, Reason
 from loaderdoctor.record.settings import combine
 from loaderdoctor.report.proof import about_the_data
 from loaderdoctor.verify.audits import Audit, Epoch
-from loaderdoctor.verify.data_check import check_data
+from loaderdoctor.verify.data_check import Controls, check_data
 from loaderdoctor.verify.rehearsal import Outcome, Pair, match_loaders
 from tests.unit.simulation import INLINE
 
@@ -28,9 +35,10 @@ def audit(batches=(), samples=100, indices=None, shares=None, whole=True, key="k
     return Audit(key, combine(INLINE, settings), [epoch], [f"{key}@{loop}"], asks_for_worker=True)
 
 
-def check(before, after, control=None, machine=None, horizon=None):
+def check(before, after, control=None, machine=None, horizon=None, unmoved=None):
     horizon = horizon or Horizon(batches=25, epochs=1, epochs_known=True)
-    return check_data(before, after, lambda _: control or before, machine or Machine(), horizon)
+    controls = Controls(lambda _: control or before, lambda: unmoved or before)
+    return check_data(before, after, controls, machine or Machine(), horizon)
 
 
 def batch(number, **changes):
@@ -79,13 +87,108 @@ def test_other_indices_for_the_same_batches_and_another_order_of_keys_are_no_dif
     assert (found.verdict, found.compared) == ("identical", 3)
 
 
-def test_a_field_that_is_random_anyway_excuses_its_values_and_not_its_type():
-    def drawn(seed, dtype=np.float32):
-        return audit([batch(n, x=np.full((2, 3), seed + n, dtype)) for n in range(3)])
+def drawn(seed, change=lambda x: x, losses=(), **settings):
+    draws = np.random.default_rng(seed).random((10, 4, 8), np.float32)
+    found = audit([batch(number, x=change(x)) for number, x in enumerate(draws)], **settings)
+    found.trains, found.losses = True, list(losses)
+    return found
 
-    found = check(drawn(10), drawn(20), drawn(30))
-    assert found.verdict == "same-samples" and "batch['x'] differs between any two runs" in found.verify[0]
-    assert check(drawn(10), drawn(20, np.float16), drawn(30)).difference.how == "dtype"
+
+@pytest.mark.parametrize(
+    ("change", "how"),
+    [
+        (lambda x: x * 255, "values"),
+        (lambda x: x * 2 - 1, "values"),
+        (np.zeros_like, "values"),
+        (np.float16, "dtype"),
+        (np.transpose, "shape"),
+    ],
+)
+def test_a_field_that_no_seed_fixes_is_compared_by_type_shape_and_range(change, how):
+    assert check(drawn(1), drawn(2, change), drawn(3)).difference.how == how
+
+
+@given(st.integers(0, 10**6))
+def test_a_field_that_no_seed_fixes_is_never_called_the_same(seed):
+    found = check(drawn(seed), drawn(seed + 1), drawn(seed + 2))
+    assert found.hazard.because is Reason.UNCHECKED and "batch['x'] differs between" in found.hazard.reason
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_ignored"),
+    [(range(10), range(10), True), (range(10), range(1, 11), False), ([0] * 10, [0] * 10, False)],
+)
+def test_equal_losses_show_that_the_model_ignores_such_a_field(before, after, is_ignored):
+    found = check(drawn(1, losses=before), drawn(2, losses=after), drawn(3))
+    assert found.verdict == ("same-samples" if is_ignored else None)
+
+
+@pytest.mark.parametrize(("scale", "verdict"), [(1, "same-samples"), (1.01, "different")])
+def test_other_workers_may_draw_other_numbers_if_the_old_workers_give_the_old_ones(scale, verdict):
+    before, after = drawn(1), drawn(2, lambda x: x * scale, num_workers=2)
+    controls = Controls(lambda other: drawn(3) if other else before, lambda: drawn(1, lambda x: x * scale))
+    assert check_data(before, after, controls, Machine(), Horizon(batches=25, epochs=1)).verdict == verdict
+
+
+def test_a_difference_is_no_verdict_without_its_control_run():
+    controls = Controls(lambda _: None, lambda: None)
+    found = check_data(drawn(1), drawn(2), controls, Machine(), Horizon(batches=25, epochs=1))
+    assert found.hazard.because is Reason.UNCHECKED
+
+
+class Slotted:
+    __slots__ = ("hidden",)
+
+
+class Derived(Slotted):
+    __slots__ = ("shown",)
+
+    def __init__(self, hidden):
+        self.hidden, self.shown = hidden, 0
+
+
+def nested(value, depth):
+    return nested([value], depth - 1) if depth else value
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        Derived,
+        lambda x: deque([x]),
+        lambda x: nested(torch.from_numpy(x), 12),
+        lambda x: np.array([x, x[1:]], object),
+        lambda x: scipy.sparse.csr_matrix(x + 1),
+        lambda x: pyarrow.table({"x": x}),
+        lambda x: pandas.DataFrame({f"column {x.sum()}": [0]}),
+        lambda x: Image.new("L", (2, 3) if x.any() else (3, 2)),
+        lambda x: io.BytesIO(x.tobytes()),
+        lambda x: np.ma.array(np.ones(len(x)), mask=x > 0, fill_value=1),
+        lambda x: torch.nested.nested_tensor([torch.from_numpy(x), torch.ones(2)], layout=torch.jagged),
+        lambda x: torch.from_numpy(x).to_sparse(),
+    ],
+)
+def test_one_changed_value_shows_in_any_kind_of_batch(wrap):
+    def holding(value):
+        cells = np.zeros(5000, np.float32)
+        cells[2500] = value
+        return audit([wrap(cells)])
+
+    assert check(holding(0), holding(0)).verdict == "identical"
+    assert check(holding(0), holding(1)).verdict == "different"
+
+
+def test_a_batch_that_cannot_be_looked_into_is_not_called_the_same():
+    found = check(*(audit([batch(0, x=(number for number in range(n)))]) for n in (1, 2)))
+    assert found.hazard.because is Reason.UNCHECKED and "cannot see into batch['x']" in found.hazard.reason
+
+
+def test_a_last_batch_that_differs():
+    before, after = audit(PLAIN), audit(PLAIN)
+    for side, rows in ((before, 1), (after, 2)):
+        side.epochs[0].last = events.Delivered(id=1, indices=9, fields=fields_of(np.ones(rows)), is_last=True)
+    first = check(before, after).difference
+    assert (first.batch, first.how) == (25, "shape")
 
 
 @given(st.permutations(range(24)), st.integers(2, 4), st.sampled_from(["none", "drop", "repeat", "swap"]))
@@ -102,9 +205,10 @@ def test_a_stream_may_be_shared_out_in_any_order_but_not_changed(order, workers,
 def test_what_was_not_compared_is_not_called_the_same():
     before = audit(shares=[range(20)], whole=False)
     after = audit(shares=[range(100, 120), range(200, 220)], whole=False, num_workers=2)
+    after.share_steps = {"read the count"}
     outcome = Outcome([Pair(None, "stream", before, after, check(before, after))])
     assert "same" not in about_the_data(outcome.verdict, outcome.compared)
-    assert "too long to read to its end" in outcome.caveats[0]
+    assert outcome.harmed[0][1].because is Reason.UNCHECKED
 
 
 @pytest.mark.parametrize(

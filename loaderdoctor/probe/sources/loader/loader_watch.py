@@ -190,7 +190,7 @@ class LoaderWatch:
         if may_be_stored:
             self._stored.after_batch(current, batch)
         if rounds is not None:
-            rounds.after_batch(current, iterator, batch, for_later(original))
+            batch = rounds.after_batch(current, iterator, batch, for_later(original))
         return batch
 
     @marked(OWN_WORK)

@@ -36,7 +36,6 @@ def attach(
     from loaderdoctor.real_job.diagnosis import Job
     from loaderdoctor.record.own_files import RESULT_AND_REPORTS
     from loaderdoctor.report.terminal import new_console, say
-    from loaderdoctor.system.excerpts import add_excerpts
 
     if sys.platform != "linux":
         raise UsageError("attach needs Linux's /proc. Use `loaderdoctor monitor` for the next run.")
@@ -48,7 +47,6 @@ def attach(
     say(new_console(stderr=True), f"Watching process {job.top.pid} for {duration:g} s.", "dim")
     with interruptible():
         result = job.diagnose(duration)
-    add_excerpts(result, job.words)
     folder.save(result)
     present(result, folder, json, verbose=verbose)
     if result.failure or not result.finished:

@@ -14,9 +14,10 @@ from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.marks import is_user_file
 from loaderdoctor.probe.protocol.plan import AFFINITY_VARIABLES, REPORTED_VARIABLES
 from loaderdoctor.real_job import processes
-from loaderdoctor.real_job.reading import Reading
+from loaderdoctor.real_job.ranks import ranks_among
+from loaderdoctor.real_job.reading import BUSY, STILL, Reading
 from loaderdoctor.real_job.records import source_line
-from loaderdoctor.real_job.watching import Watched, watch
+from loaderdoctor.real_job.watching import Watched, WatchedRank, watch
 from loaderdoctor.record import secrets
 from loaderdoctor.record.base import Location, locations_in
 from loaderdoctor.record.hangs import Hang
@@ -24,6 +25,7 @@ from loaderdoctor.record.history import FromOutside
 from loaderdoctor.record.result import WORTH_A_WARNING, Failure, Machine, Narrowing, Rank, Result
 from loaderdoctor.record.units import duration
 from loaderdoctor.system.cgroups import Cgroups
+from loaderdoctor.system.excerpts import add_excerpts
 from loaderdoctor.system.machine import describe_machine, stolen_seconds
 
 _UNKNOWN = (
@@ -38,54 +40,80 @@ class Job:
     def __init__(self, pid: int) -> None:
         try:
             self.top = processes.top_of(processes.open_process(pid))
-            self.trainers = processes.trainers_under(self.top)
-            self._folder = [*self.trainers, self.top][0].cwd()
+            self._candidates = processes.candidates_under(self.top)
+            # Its folder, files and limits are taken for the job's.
+            training = [one.process for one in self._candidates if one.shows_training]
+            self._first = [*training, *(one.process for one in self._candidates), self.top][0]
+            self._folder = self._first.cwd()
         except psutil.NoSuchProcess:
             raise UsageError(f"The job of process {pid} has just ended.") from None
         except psutil.AccessDenied:
             raise UsageError(
                 f"Process {pid} may not be read by this user. Run this command with sudo."
             ) from None
-        if not self.trainers:
+        if not self._candidates:
             raise UsageError(
                 f"Neither process {pid} nor any that it started has loaded torch. `loaderdoctor "
                 "attach` lists your likely jobs."
             )
-        self.words, self._variables = processes.words_of(self.top), processes.variables_of(self.trainers[0])
-        self._ranks = [
-            int(processes.variables_of(one).get("RANK") or n) for n, one in enumerate(self.trainers)
-        ]
-        self._cgroups = Cgroups(Path(f"/proc/{self.trainers[0].pid}"))
+        self.words, self._variables = processes.words_of(self.top), processes.variables_of(self._first)
+        self._told_ranks = {
+            one.process.pid: processes.variables_of(one.process).get("RANK", "") for one in self._candidates
+        }
+        self._cgroups = Cgroups(Path(f"/proc/{self._first.pid}"))
         self._machine = self._describe_machine()
 
     def _describe_machine(self) -> Machine:
-        machine = describe_machine(self._cgroups)
+        machine = describe_machine(self._cgroups, f"/proc/{self._first.pid}/root")
         machine.variables = {
             name: self._variables[name] for name in REPORTED_VARIABLES if name in self._variables
         }
         with contextlib.suppress(psutil.Error):
-            machine.open_files_limit = self.trainers[0].rlimit(psutil.RLIMIT_NOFILE)[0]
+            machine.open_files_limit = self._first.rlimit(psutil.RLIMIT_NOFILE)[0]
             # OpenMP narrows the mask from inside, so then the job was given that of whoever started it.
             given = self.top.parent() if machine.variables.keys() & AFFINITY_VARIABLES else None
             machine.cpu_mask = (given or self.top).cpu_affinity()
         return machine
 
+    def _numbers_of(self, ranks: list[WatchedRank]) -> list[int]:
+        """Ranks start in order. Only a launcher's word says where those of a second machine begin."""
+        told = [self._told_ranks[rank.trainer.process.pid] for rank in ranks]
+        is_told = all(map(str.isdecimal, told)) and len(set(told)) == len(told)
+        return list(map(int, told) if is_told else range(len(ranks)))
+
     def diagnose(self, seconds: float) -> Result:
+        """A job in a container has files of its own. Held open, its root outlasts it."""
+        try:
+            root = os.open(f"/proc/{self._first.pid}/root", os.O_PATH)
+        except OSError:
+            raise UsageError(f"The job of process {self.top.pid} has just ended.") from None
+        try:
+            return self._diagnose(seconds, f"/proc/self/fd/{root}")
+        finally:
+            os.close(root)
+
+    def _diagnose(self, seconds: float, root: str) -> Result:
         before, known = (
             self._cgroups.throttling(),
             secrets.known_secrets(self.words, {**os.environ, **self._variables}),
         )
         stolen_before = stolen_seconds()
-        watched = watch(self.trainers, seconds)
+        cpu_before = processes.cpu_seconds_under(self.top)
+        watched = watch(self._candidates, seconds)
         stolen = (stolen_seconds() - stolen_before) / max(1, watched.seconds)
         after = self._cgroups.throttling()
 
         def source_of(file: str, line: int) -> str:
-            return source_line(known, os.path.join(self._folder, file), line)
+            return source_line(known, root + os.path.join(self._folder, file), line)
 
-        readings = [Reading(one, watched.seconds, source_of) for one in watched.ranks]
+        ranks = ranks_among(watched.ranks, watched.seconds)
+        readings = [Reading(one, watched.seconds, source_of) for one in ranks]
+        numbers = self._numbers_of(ranks)
         baselines = [one.baseline() for one in readings]
-        reading, baseline = max(zip(readings, baselines, strict=True), key=lambda pair: pair[1].wait_share)
+        reading, baseline = max(
+            zip(readings, baselines, strict=True),
+            key=lambda pair: (pair[0].knows_the_wait, pair[1].wait_share),
+        )
         baseline.ranks = len(readings)
         baseline.stolen_share = stolen_from_the_loop(stolen, reading.worker_count)
         baseline.world_size = max(len(readings), int(self._variables.get("WORLD_SIZE") or 1))
@@ -96,8 +124,8 @@ class Job:
                 seconds_per_batch=1,
                 fetch_seconds=one.read.wall + one.collate.wall,
             )
-            for number, one in zip(self._ranks, baselines, strict=True)
-            if baseline.world_size > 1
+            for number, seen, one in zip(numbers, readings, baselines, strict=True)
+            if baseline.world_size > 1 and seen.knows_the_wait
         ]
         baseline.throttled_share = (after.throttled_periods - before.throttled_periods) / max(
             1, after.periods - before.periods
@@ -123,21 +151,34 @@ class Job:
         may_load_by_hand = not reading.fed_by and result.from_outside.unexplained_share >= WORTH_A_WARNING
         if reading.knows_the_wait and not may_load_by_hand:
             result.verdict = Model(self._machine, result.loaders[0], baseline).verdict
-        if watched.seconds >= _FEWEST_SECONDS_FOR_A_HANG and not watched.has_ended:
-            _note_a_hang(result, readings)
+        may_hang = watched.seconds >= _FEWEST_SECONDS_FOR_A_HANG and not watched.has_ended
+        if may_hang and not any(_has_a_helper_at_work(one, cpu_before, watched.seconds) for one in ranks):
+            _note_a_hang(result, dict(zip(numbers, readings, strict=True)))
         result.notes, result.findings = _notes(watched), rules.find(result)
         for place in locations_in(result):
-            place.file = os.path.join(self._folder, place.file).removeprefix(os.getcwd() + os.sep)
+            place.file = os.path.join(self._folder, place.file)
+        add_excerpts(result, self.words, root)
+        for place in locations_in(result):
+            place.file = place.file.removeprefix(os.getcwd() + os.sep)
         return result
 
 
-def _note_a_hang(result: Result, readings: list[Reading]) -> None:
-    stuck = [one.standing_still() for one in readings]
-    if not all(stuck):
+def _has_a_helper_at_work(rank: WatchedRank, before: dict[psutil.Process, float], seconds: float) -> bool:
+    """A rank may stand still while it waits for a pool or a program that does not."""
+    for process, cpu in processes.cpu_seconds_under(rank.trainer.process).items():
+        at_rest = STILL if processes.has_torch(process) else BUSY  # a tracker's service ticks all the time
+        if process not in before or cpu - before[process] > at_rest * seconds:
+            return True
+    return False
+
+
+def _note_a_hang(result: Result, readings: dict[int, Reading]) -> None:
+    stuck = {number: reading.standing_still() for number, reading in readings.items()}
+    if not all(stuck.values()):
         return
     stacks: dict[str, list[Location]] = {
         who + f" of rank {number}" * (len(stuck) > 1): frames
-        for number, own in enumerate(stuck)
+        for number, own in stuck.items()
         for who, frames in (own or {}).items()
     }
     lines = {

@@ -10,7 +10,8 @@ from pathlib import Path
 import psutil
 
 _NOT_COMPUTING = ("gloo", "pt_gloo", "pt_nccl", "NCCL", "pt_tcpstore", "pt_autograd", "cuda", "pt_data_pin")
-PIN_THREAD = "pt_data_pin"
+PIN_THREAD, _AUTOGRAD_THREAD = "pt_data_pin", "pt_autograd"
+_ACTIVE_SECONDS = 0.01  # on a CPU, between two counts
 
 
 @dataclass
@@ -22,7 +23,9 @@ class Followed:
         default_factory=dict
     )  # seconds on a CPU, and queueing
     names: dict[int, str] = field(default_factory=dict)
-    states: Counter[str] = field(default_factory=Counter)  # of its main thread: poll, futex, running or other
+    states: Counter[str] = field(default_factory=Counter)  # of its main thread, as `glance` names them
+    active: set[int] = field(default_factory=set)  # the threads that have computed lately
+    has_connections: bool = False  # of its own, over the network
     read: list[int] = field(default_factory=list)
     levels: list[tuple[float, int, int]] = field(default_factory=list)  # time, own memory and descriptors
     private: list[tuple[float, int]] = field(default_factory=list)
@@ -40,24 +43,42 @@ class Followed:
         with open(f"/proc/{self.process.pid}/{name}", errors="replace") as file:
             return file.read()
 
+    def _state_of(self, thread: int) -> str | None:
+        try:
+            where = self._text(f"task/{thread}/wchan")
+        except OSError:
+            return None
+        return next(
+            (one for one in ("poll", "futex") if one in where), "running" if where == "0" else "other"
+        )
+
     def glance(self) -> None:
-        with contextlib.suppress(OSError):
-            where = self._text("wchan")
-            self.states[
-                next(
-                    (one for one in ("poll", "futex") if one in where), "running" if where == "0" else "other"
-                )
-            ] += 1
+        """Notes where the main thread is: poll, futex, running, other, backward or overlapped."""
+        state = self._state_of(self.process.pid)
+        if state == "futex":
+            state = self._behind_the_futex()
+        if state is not None:
+            self.states[state] += 1
+
+    def _behind_the_futex(self) -> str:
+        """It sleeps there for a batch from another thread, but also while one works in its place."""
+        engines = (thread for thread, name in self.names.items() if name.startswith(_AUTOGRAD_THREAD))
+        if any(self._state_of(thread) not in ("futex", None) for thread in engines):
+            return "backward"
+        others = (one for one in self.active - {self.process.pid} if self.names.get(one) != PIN_THREAD)
+        return "overlapped" if any(self._state_of(thread) == "running" for thread in others) else "futex"
 
     def count(self, now: float) -> None:
         with contextlib.suppress(OSError, psutil.Error):
-            is_first = not self.threads
+            is_first, self.active = not self.threads, set()
             for task in Path(f"/proc/{self.process.pid}/task").iterdir():
                 with contextlib.suppress(OSError):
                     cpu, queued, _ = (int(one) / 1e9 for one in (task / "schedstat").read_text().split())
                     first = (cpu, queued) if is_first and not self._counts_from_birth else (0, 0)
-                    self.threads.setdefault(int(task.name), [first, first])[1] = cpu, queued
-                    self.names.setdefault(int(task.name), (task / "comm").read_text(errors="replace").strip())
+                    readings = self.threads.setdefault(thread := int(task.name), [first, first])
+                    self.active |= {thread} if cpu - readings[1][0] > _ACTIVE_SECONDS else set()
+                    readings[1] = cpu, queued
+                    self.names[thread] = (task / "comm").read_text(errors="replace").strip()
             self.mask = self.process.cpu_affinity()
             memory = self.process.memory_info()
             if memory.rss:

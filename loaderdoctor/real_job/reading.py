@@ -32,7 +32,7 @@ from loaderdoctor.record.result import WORTH_A_WARNING, Baseline, Horizon, Loade
 
 _FEWEST_SAMPLES, _MOST_LINES = 20, 10
 _OFTEN_RUNS = 0.25  # of the time
-_BUSY, _STILL = 0.02, 0.003  # CPUs
+BUSY, STILL = 0.02, 0.003  # CPUs
 
 
 def with_the_lost(seen: Stacks, expected: float, running: float) -> Stacks:
@@ -106,16 +106,38 @@ class Reading:
             for frame, weight in weights.most_common(_MOST_LINES)
         ]
 
-    def _parts(self) -> tuple[Counter[str], int]:
-        parts: Counter[str] = Counter()
+    def _asleep(self) -> tuple[float, float]:
+        """The share of the time in which the main thread sleeps as it would for a batch, and may do so."""
+        states, total = self._trainer.states, max(1, self._trainer.states.total())
+        if PIN_THREAD in self._trainer.names.values():
+            return states["futex"] / total, states["overlapped"] / total
+        # A thread of the script's own may fetch ahead, and an older torch does not name its pin thread.
+        return states["poll"] / total, states["futex"] / total
+
+    def _kernels_wait(self) -> tuple[float, float]:
+        """The sure wait, and the time in doubt. A loop waits no longer than its batches are worked on."""
+        asleep, in_doubt = self._asleep()
+        pinning = [
+            self._trainer.spent(one) for one, name in self._trainer.names.items() if name == PIN_THREAD
+        ]
+        sending = [
+            one.spent(thread) for one in self._workers for thread in one.threads if thread != one.process.pid
+        ]
+        seconds = sum(map(sum, pinning + sending)) + sum(one.starting for one in self._workers)
+        wait = min(asleep, self._fetch().wall + seconds / self._seconds)
+        return wait, in_doubt + asleep - wait
+
+    def _parts(self) -> tuple[Parts, int, float]:
+        """Of one second, with the number of samples and the share that may be waiting too."""
         if self.has_stacks:
+            parts: Counter[str] = Counter()
             for frames, weight in self._loop.items():
                 parts[part_of(frames)] += weight
-        elif self.knows_the_wait:
-            states = self._trainer.states
-            parts["wait"] = states["futex" if PIN_THREAD in self._trainer.names.values() else "poll"]
-            parts["step"] = states.total() - parts["wait"]
-        return parts or Counter(step=1), parts.total()
+            return Parts(**{name: count / parts.total() for name, count in parts.items()}), parts.total(), 0
+        if not self.knows_the_wait:
+            return Parts(step=1), 0, 0
+        wait, in_doubt = self._kernels_wait()
+        return Parts(wait=wait, step=1 - wait), self._trainer.states.total(), in_doubt
 
     def _fetch_in_the_trainer(self) -> Split:
         """By the loop's own thread, or by one that fetches ahead of it."""
@@ -142,15 +164,19 @@ class Reading:
         states = sum((one.states for one in self._workers), Counter[str]())
         busy = 1 - states["poll"] / max(1, states.total())
         every = sum((self._main[one.process.pid] for one in self._workers), Stacks())
-        if every and states.total() == states["running"]:  # this kernel may hide where a thread waits
-            busy = weight_of(every, is_in_a_fetch) / every.total()
+        # An idle worker polls its queue, but so does one that waits for a socket or another program.
+        if every:
+            is_hidden = states.total() == states["running"]  # some kernels do not say where a thread waits
+            busy = max(0 if is_hidden else busy, weight_of(every, is_in_a_fetch) / every.total())
+        elif any(one.has_connections for one in self._workers):
+            busy = max(busy, self._asleep()[0])
         return Split(cpu=cpu, queued=queued, blocked=max(0, busy * self._mean_workers - cpu - queued))
 
     def _process(self, followed: list[Followed], share: float) -> Process:
         """The mean of processes that may have followed each other."""
         in_python = {thread for thread, _ in self.rank.stacks if thread}
         native = [(one, thread) for one in followed for thread in one.native_threads(in_python)]
-        times = [one.spent(thread) for one, thread in native if one.spent(thread)[0] > _BUSY * self._seconds]
+        times = [one.spent(thread) for one, thread in native if one.spent(thread)[0] > BUSY * self._seconds]
         own = [one.spent(thread) for one in followed for thread in {one.process.pid, *in_python}]
         scale, busy = share / self._seconds, math.ceil(len(times) * share)
         return Process(
@@ -179,8 +205,7 @@ class Reading:
         )
 
     def baseline(self) -> Baseline:
-        counts, samples = self._parts()
-        second = Parts(**{name: count / counts.total() for name, count in counts.items()})
+        second, samples, in_doubt = self._parts()
         starting = sum(one.starting for one in self._workers) / max(1, self.worker_count) / self._seconds
         # Spawned workers go on starting after `iter()` has returned.
         in_the_wait = min(second.wait, max(0, starting - second.startup))
@@ -192,7 +217,7 @@ class Reading:
         baseline = Baseline(
             wait_share=wait,
             data_share=wait,
-            wait_interval=(max(0, wait - margin), min(1, wait + margin)) if samples else None,
+            wait_interval=(max(0, wait - margin), min(1, wait + in_doubt + margin)) if samples else None,
             seconds_per_batch=1,
             observed=parts,
             epoch=parts,
@@ -261,7 +286,7 @@ class Reading:
             len({tuple(map(str, self.own_lines(frames))) for frames in seen}) > 1
             for seen in self._main.values()
         )
-        if cpu > _STILL * self._seconds or has_moved or not self.has_stacks or self.bytes_read > 1000:
+        if cpu > STILL * self._seconds or has_moved or not self.has_stacks or self.bytes_read > 1000:
             return None
         names = {pid: f"worker, process {pid}" for pid in usual} | {self._trainer.process.pid: "main process"}
         return {

@@ -3,8 +3,10 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from itertools import takewhile
 
 from loaderdoctor.measure.recording import Frame, Stack
+from loaderdoctor.probe.protocol.marks import is_user_file
 
 Frames = tuple[Frame, ...]
 Stacks = Counter[Frames]
@@ -34,10 +36,10 @@ def is_in_a_loader(frames: Frames) -> bool:
 
 
 def is_in_the_model(frames: Frames) -> bool:
-    return _trains(frames) or any(_MODEL.search(one.file) for one in frames)
+    return trains(frames) or any(_MODEL.search(one.file) for one in frames)
 
 
-def _trains(frames: Frames) -> bool:
+def trains(frames: Frames) -> bool:
     return any(_TRAINS.search(one.file) for one in frames)
 
 
@@ -48,7 +50,9 @@ def part_of(frames: Frames) -> str:
         return "shutdown"
     if calls:
         return "startup" if calls[0] in ("__iter__", "_get_iterator") else "wait"
-    return "wait" if any(_WAITS.search(one.file) for one in frames) else "step"
+    # A loop may itself run as a pool's task, so only the frames beneath the user's last one count.
+    innermost = takewhile(lambda frame: not is_user_file(frame.file), reversed(frames))
+    return "wait" if any(_WAITS.search(frame.file) for frame in innermost) else "step"
 
 
 def weight_of(stacks: Stacks, counts: Callable[[Frames], object]) -> int:
@@ -72,9 +76,9 @@ def threads_of(pid: int, sampled: list[tuple[int | None, Stack]]) -> dict[int, S
 
 def training_thread(threads: dict[int, Stacks], main: int) -> int:
     """The one that runs backward passes. With a tiny model none may be seen, so a joined thread will do."""
-    trains = {thread: weight_of(stacks, _trains) for thread, stacks in threads.items()}
-    if any(trains.values()):
-        return max(trains, key=trains.__getitem__)
+    learning = {thread: weight_of(stacks, trains) for thread, stacks in threads.items()}
+    if any(learning.values()):
+        return max(learning, key=learning.__getitem__)
     loads = {thread: weight_of(stacks, is_in_a_loader) for thread, stacks in threads.items()}
     if any(loads.values()) and weight_of(threads[main], _joins) == threads[main].total():
         return max(loads, key=loads.__getitem__)

@@ -11,11 +11,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-import psutil
-
 from loaderdoctor.measure.recording import Stack
 from loaderdoctor.real_job.glimpses import Followed
-from loaderdoctor.real_job.processes import age_of, start_method_of, workers_of
+from loaderdoctor.real_job.processes import (
+    Candidate,
+    age_of,
+    connections_of,
+    has_training_threads,
+    start_method_of,
+    workers_of,
+)
 from loaderdoctor.system import stacks
 from loaderdoctor.system.sampler import output_of, parse_line
 
@@ -30,11 +35,13 @@ class WatchedRank:
     workers: dict[int, Followed] = field(default_factory=dict)
     alive: list[list[int]] = field(default_factory=list)  # its workers, at each count
     stacks: list[tuple[int | None, Stack]] = field(default_factory=list)  # each with its thread
+    ancestors: tuple[int, ...] = ()
+    has_training_threads: bool = False
 
 
 @dataclass
 class Watched:
-    ranks: list[WatchedRank]
+    ranks: list[WatchedRank]  # and the processes that may turn out to be none
     seconds: float = 0
     has_ended: bool = False
     was_interrupted: bool = False
@@ -102,26 +109,40 @@ def _read_stacks(tracer: subprocess.Popen[bytes], output: IO[bytes]) -> list[tup
     return found
 
 
-def watch(trainers: list[psutil.Process], seconds: float) -> Watched:
-    watched = Watched(
-        [WatchedRank(Followed(one)) for one in trainers], refusal=_why_no_stacks(trainers[0].pid)
-    )
+def _to_trace(candidates: list[Candidate]) -> list[Candidate]:
+    """A tracer follows a process's descendants too. A launcher's would have to sample all ranks alone."""
+    launchers = {pid for one in candidates if one.shows_training for pid in one.ancestors}
+    others = {
+        one.process.pid: one for one in candidates if one.shows_training or one.process.pid not in launchers
+    }
+    topmost = [one for one in others.values() if not others.keys() & one.ancestors]
+    return [one for one in topmost if one.shows_training] + [one for one in topmost if not one.shows_training]
+
+
+def watch(candidates: list[Candidate], seconds: float) -> Watched:
+    ranks = {one: WatchedRank(Followed(one.process), ancestors=one.ancestors) for one in candidates}
+    traced, sampled = _to_trace(candidates), []
+    vital = [one for one in traced if one.shows_training] or traced  # the job ends with any of them
+    watched = Watched(list(ranks.values()), refusal=_why_no_stacks(traced[0].process.pid))
     with contextlib.ExitStack() as files:
         tracers = []
-        for rank in watched.ranks[: 0 if watched.refusal else _MOST_TRACED]:
+        for candidate in traced[: 0 if watched.refusal else _MOST_TRACED]:
             output = files.enter_context(tempfile.TemporaryFile())
-            tracers.append((rank, _trace(rank.trainer.process.pid, seconds, output), output))
+            tracers.append((_trace(candidate.process.pid, seconds, output), output))
         try:
-            _follow(watched, seconds)
+            _follow(watched, [ranks[one] for one in vital], seconds)
         except KeyboardInterrupt:
             watched.was_interrupted = True
         finally:
-            for rank, tracer, output in tracers:
-                rank.stacks = _read_stacks(tracer, output)
+            for tracer, output in tracers:
+                sampled += _read_stacks(tracer, output)
+    for rank in watched.ranks:
+        pids = {rank.trainer.process.pid, *rank.workers}
+        rank.stacks = [(thread, stack) for thread, stack in sampled if stack.pid in pids]
     return watched
 
 
-def _follow(watched: Watched, seconds: float) -> None:
+def _follow(watched: Watched, vital: list[WatchedRank], seconds: float) -> None:
     began, counts, weighings = time.monotonic(), 0, 0
     while not watched.has_ended:
         now = time.monotonic() - began
@@ -131,7 +152,7 @@ def _follow(watched: Watched, seconds: float) -> None:
                 _count(rank, now, is_first=not counts, weighs=weighs)
             counts, weighings, watched.seconds = counts + 1, weighings + weighs, now
             watched.has_ended = not all(
-                one.trainer.levels[-1:] and one.trainer.levels[-1][0] == now for one in watched.ranks
+                one.trainer.levels[-1:] and one.trainer.levels[-1][0] == now for one in vital
             )
             if now >= seconds:
                 return
@@ -145,6 +166,7 @@ def _count(rank: WatchedRank, now: float, is_first: bool, weighs: bool) -> None:
     found = workers_of(rank.trainer.process)
     rank.alive.append([one.pid for one in found])
     rank.trainer.count(now)
+    rank.has_training_threads = rank.has_training_threads or has_training_threads(rank.trainer.process)
     for number, process in enumerate(found):
         if process.pid not in rank.workers:
             method = start_method_of(process, rank.trainer.process)
@@ -157,3 +179,4 @@ def _count(rank: WatchedRank, now: float, is_first: bool, weighs: bool) -> None:
         worker.count(now)
         if weighs and number < _MOST_WEIGHED:
             worker.weigh(now)
+            worker.has_connections |= bool(connections_of(process) - connections_of(rank.trainer.process))

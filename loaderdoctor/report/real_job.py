@@ -37,6 +37,11 @@ def unmeasured(result: Result) -> str | None:
             "Not sure: without its stacks, this job's loading cannot be told from its step. It uses "
             f"{cpus:.1f} CPUs."
         )
+    if outside.wait_from == "kernel" and result.verdict == "inconclusive" and baseline.wait_interval:
+        low, high = baseline.wait_interval
+        return (
+            f"Not sure: without its stacks, the wait for data may be anywhere from {low:.0%} to {high:.0%}."
+        )
     if outside.fed_by == "queue":
         place = result.loaders[0].iterated_at
         return (

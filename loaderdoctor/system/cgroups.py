@@ -1,8 +1,10 @@
-"""CPU quota, throttling and memory limit of this process's control groups, v1 and v2."""
+"""CPU quota, throttling and memory limit of a process's control groups, v1 and v2."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+_OWN = Path("/proc/self")
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,10 @@ def _counters(file: Path) -> dict[str, int]:
 
 
 class Cgroups:
-    def __init__(self, proc: Path = Path("/proc/self")) -> None:
-        self._cpu = list(_folders(proc, "cpu"))
-        self._memory = list(_folders(proc, "memory"))
+    def __init__(self, proc: Path = _OWN, reader: Path = _OWN) -> None:
+        """The kernel names a process's group as the reader sees it, so the reader's mounts hold it."""
+        self._cpu = list(_folders(proc, reader, "cpu"))
+        self._memory = list(_folders(proc, reader, "memory"))
         self.quota = self._tightest_quota()
 
     def _tightest_quota(self) -> Quota | None:
@@ -68,11 +71,11 @@ class Cgroups:
         return min(limits, key=lambda pair: pair[1], default=None)
 
 
-def _folders(proc: Path, controller: str) -> Iterator[Path]:
-    """This process's group and all above it, since any of them may hold the limit."""
+def _folders(proc: Path, reader: Path, controller: str) -> Iterator[Path]:
+    """The process's group and all above it, since any of them may hold the limit."""
     try:
         groups = [line.split(":", 2) for line in (proc / "cgroup").read_text().splitlines()]
-        mounts = [line.split() for line in (proc / "mountinfo").read_text(errors="replace").splitlines()]
+        mounts = [line.split() for line in (reader / "mountinfo").read_text(errors="replace").splitlines()]
     except OSError:
         return
     for mount in mounts:

@@ -10,11 +10,11 @@ from loaderdoctor.record.traces import Excerpt
 _AROUND, _WIDTH = 2, 200
 
 
-def add_excerpts(result: Result, typed: list[str]) -> None:
+def add_excerpts(result: Result, typed: list[str], root: str = "") -> None:
     for finding in result.findings:
         if place := finding.location:
             first = max(1, place.line - _AROUND)
-            text = "".join(linecache.getlines(place.file)[first - 1 : place.line + _AROUND])
+            text = "".join(linecache.getlines(root + place.file)[first - 1 : place.line + _AROUND])
             lines = [line[:_WIDTH] for line in textwrap.dedent(secrets.mask_text(text)).split("\n")]
             # The file may have been edited meanwhile.
             opening = secrets.mask_text(place.source)[:40]

@@ -21,10 +21,10 @@ def memory(cgroups: Cgroups) -> tuple[int, int]:
     return min(host.total, limit), min(host.available, room)
 
 
-def shared_memory() -> tuple[int, int] | None:
+def shared_memory(root: str = "") -> tuple[int, int] | None:
     """Total and free bytes."""
     try:
-        usage = shutil.disk_usage(SHM_FOLDER)
+        usage = shutil.disk_usage(root + SHM_FOLDER)
     except OSError:
         return None
     return (usage.total, usage.free) if usage.total else None
@@ -35,9 +35,9 @@ def stolen_seconds() -> float:
     return float(getattr(psutil.cpu_times(), "steal", 0)) / (os.cpu_count() or 1)
 
 
-def describe_machine(cgroups: Cgroups | None = None) -> Machine:
-    """With another process's groups, its limits."""
-    cgroups, shm = cgroups or Cgroups(), shared_memory()
+def describe_machine(cgroups: Cgroups | None = None, root: str = "") -> Machine:
+    """With another process's groups and root folder, its limits."""
+    cgroups, shm = cgroups or Cgroups(), shared_memory(root)
     total, available = memory(cgroups)
     return Machine(
         platform=f"{platform.system()} {platform.machine()}",

@@ -1,10 +1,12 @@
 """`loaderdoctor attach`, on jobs that the tests start themselves."""
 
+import contextlib
 import json
 import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -14,6 +16,7 @@ from loaderdoctor.errors import UsageError
 from loaderdoctor.real_job import processes, watching
 from loaderdoctor.real_job.diagnosis import Job
 from loaderdoctor.report import wording
+from tests.live.hosts import needs_overlay
 
 JOB = """
     class Rows(Dataset):
@@ -25,6 +28,21 @@ JOB = """
         if number == 2: print("running", flush=True)
         time.sleep(0.002)
 """
+
+
+@contextlib.contextmanager
+def running(*command, ranks=1):
+    job = subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True)
+    try:
+        assert [job.stdout.readline() for _ in range(ranks)] == [b"running\n"] * ranks
+        yield job
+    finally:
+        os.killpg(job.pid, signal.SIGKILL)
+        job.communicate()
+
+
+def without_tracing(monkeypatch):
+    monkeypatch.setattr(watching, "_why_no_stacks", lambda _: "this system refuses tracing.")
 
 
 @pytest.mark.parametrize(
@@ -44,9 +62,7 @@ def test_the_start_method_is_read_from_a_workers_command_line(worker, trainer, m
 
 def test_a_job_is_found_from_any_process_and_diagnosed_until_it_hangs(project, monkeypatch):
     project.write(JOB)
-    job = subprocess.Popen([sys.executable, "train.py"], stdout=subprocess.PIPE, start_new_session=True)
-    try:
-        assert job.stdout.readline() == b"running\n"
+    with running(sys.executable, "train.py") as job:
         worker = psutil.Process(job.pid).children()[0].pid
         assert job.pid in [one.pid for one in processes.likely_jobs()]
         done = project.cli("attach", str(worker), "--duration", "3s", "--json", "--out", "../out")
@@ -56,7 +72,7 @@ def test_a_job_is_found_from_any_process_and_diagnosed_until_it_hangs(project, m
         )
         assert result["verdict"] == "input-bound"
         with monkeypatch.context() as patch:
-            patch.setattr(watching, "_why_no_stacks", lambda _: "this system refuses tracing.")
+            without_tracing(patch)
             blind = Job(job.pid).diagnose(1)
         assert blind.from_outside.wait_from != "stacks" and "No line can be named" in blind.notes[0]
         if result["from_outside"]["wait_from"] == "stacks":  # where this host allows it
@@ -68,9 +84,86 @@ def test_a_job_is_found_from_any_process_and_diagnosed_until_it_hangs(project, m
                 ("worker-hang", line)
             ]
         assert job.poll() is None
-    finally:
-        os.killpg(job.pid, signal.SIGKILL)
-        job.communicate()
+
+
+def test_ranks_that_no_variable_marks_are_watched_and_their_launcher_is_not(project):
+    script = """
+        def train(rank):
+            weight = torch.ones(1, requires_grad=True)
+            for number, batch in enumerate(DataLoader(range(10**6))):
+                if number == 2: os.write(1, b"running\\n")
+                (weight * batch).sum().backward()
+                time.sleep(0.002)
+        manager = multiprocessing.Manager()
+        torch.multiprocessing.start_processes(train, nprocs=2, start_method="fork")
+    """
+    with running(sys.executable, project.write(script, "train_deepspeed.py"), ranks=2) as job:
+        _, *ranks = sorted(one.pid for one in psutil.Process(job.pid).children())
+        result = Job(ranks[1]).diagnose(5)
+    assert (result.failure, result.baseline.ranks) == (None, 2) and result.from_outside.pid in ranks
+
+
+def test_a_rank_that_started_the_other_is_rank_0(project):
+    project.write("""
+        import subprocess
+        rank = int(os.environ.setdefault("LOCAL_RANK", "0"))
+        if rank == 0: subprocess.Popen([sys.executable, "train.py"], env={**os.environ, "LOCAL_RANK": "1"})
+        torch.distributed.init_process_group("gloo", f"file://{os.getcwd()}/meet", rank=rank, world_size=2)
+        os.write(1, b"running\\n")
+        for batch in DataLoader(range(10**6), collate_fn=lambda rows: time.sleep(0.02 * rank)):
+            time.sleep(0.002)
+    """)
+    with running(sys.executable, "train.py", ranks=2) as job:
+        result = Job(job.pid).diagnose(2)
+    assert result.baseline.ranks == 2
+    if result.from_outside.wait_from:  # where this host allows tracing
+        first, second = result.baseline.per_rank
+        assert (first.rank, second.rank) == (0, 1) and first.wait_share < second.wait_share
+
+
+def test_without_tracing_a_backward_pass_on_a_gpu_is_no_wait_and_slow_workers_are(project, monkeypatch):
+    pytest.importorskip("torchdata")
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "gpu" / "site-packages"), prepend=":")
+    without_tracing(monkeypatch)
+    project.write("""
+        import simulated_gpu
+        from torchdata.stateful_dataloader import StatefulDataLoader  # its workers have no name
+        class Rows(Dataset):
+            def __len__(self): return 10**6
+            def __getitem__(self, index):
+                time.sleep(0.3 if os.path.exists("slow") else 0.025)
+                return torch.ones(1)
+        weight = torch.ones(1, device="cuda", requires_grad=True)
+        weight.register_hook(lambda _: time.sleep(0.06))
+        for number, batch in enumerate(StatefulDataLoader(Rows(), num_workers=1, pin_memory=True)):
+            if number == 3: print("running", flush=True)
+            (weight * batch.cuda(non_blocking=True)).sum().backward()
+    """)
+    with running(sys.executable, "train.py") as job:
+        fed = Job(job.pid).diagnose(2)
+        Path("slow").touch()
+        starved = Job(job.pid).diagnose(2)
+    assert (fed.from_outside.wait_from, len(fed.baseline.workers)) == ("kernel", 1)
+    assert (fed.verdict, starved.verdict) == ("compute-bound", "input-bound")
+
+
+@needs_overlay
+def test_a_containers_own_files_are_read_and_its_busy_helper_is_no_hang(project):
+    project.write(
+        """
+        import subprocess
+        print("running", flush=True)
+        subprocess.run(["sh", "-c", "while :; do head -c 5000000 /dev/urandom >/dev/null; sleep 0.1; done"])
+    """,
+        "inside.py",
+    )
+    project.write("'The host has another file under this name.'\n" * 20)
+    start = 'mount --bind inside.py train.py && mount -t tmpfs -o size=64m shm /dev/shm && exec "$0" train.py'
+    with running("unshare", "--map-root-user", "--mount", "sh", "-c", start, sys.executable) as job:
+        result = Job(job.pid).diagnose(5)
+    assert (result.failure, result.machine.shm_total) == (None, 64 << 20)
+    if result.from_outside.wait_from:  # where this host allows tracing
+        assert result.from_outside.outside_the_model[0].location.source.startswith("subprocess.run")
 
 
 def test_a_job_that_loads_by_hand_is_never_called_healthy(project):
@@ -94,7 +187,7 @@ def test_a_job_that_loads_by_hand_is_never_called_healthy(project):
 
 def test_what_was_seen_before_a_job_ended_is_kept(monkeypatch):
     monkeypatch.setattr(processes, "has_torch", lambda process: process.pid != os.getpid())
-    monkeypatch.setattr(watching, "_why_no_stacks", lambda _: "this system refuses tracing.")
+    without_tracing(monkeypatch)
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as job:
         found, count = Job(job.pid), watching._count
 

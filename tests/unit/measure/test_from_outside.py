@@ -9,6 +9,7 @@ from loaderdoctor import rules
 from loaderdoctor.measure.recording import Frame, Stack
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.real_job.glimpses import Followed
+from loaderdoctor.real_job.ranks import ranks_among
 from loaderdoctor.real_job.reading import Reading, with_the_lost
 from loaderdoctor.real_job.watching import WatchedRank
 from loaderdoctor.record.history import FromOutside
@@ -111,3 +112,50 @@ def test_taking_batches_from_idle_workers_counts_only_beyond_the_noise_of_sampli
     rank = WatchedRank(followed(MAIN, {MAIN: 0.1}), workers, [[WORKER]], [(MAIN, one) for one in loop])
     seen = Reading(rank, SECONDS, lambda *_: "")
     assert Model(Machine(), seen.loader(), seen.baseline()).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("thread", "states", "worker", "verdict"),
+    [
+        ("pt_data_pin", {"futex": 240}, "other", "input-bound"),
+        ("pt_data_pin", {"backward": 240}, "other", "compute-bound"),
+        ("pt_data_pin", {"overlapped": 240}, "other", "inconclusive"),
+        ("pt_data_pin", {"futex": 240}, "poll", "inconclusive"),
+        ("pt_data_pin", {"futex": 240}, "poll on a socket", "input-bound"),
+        ("python", {"futex": 240}, "other", "inconclusive"),
+        ("python", {"overlapped": 240}, "other", "compute-bound"),
+    ],
+)
+def test_without_stacks_a_sleep_is_a_wait_only_if_nothing_else_explains_it(thread, states, worker, verdict):
+    trainer = followed(MAIN, {MAIN: 0.4, OTHER: 0}, {"running": 160, **states})
+    fetching = followed(WORKER, {WORKER: 0.01}, {worker.split()[0]: 400})
+    trainer.names[OTHER], fetching.has_connections = thread, "socket" in worker
+    seen = Reading(WatchedRank(trainer, {WORKER: fetching}, [[WORKER]]), SECONDS, lambda *_: "")
+    assert Model(Machine(), seen.loader(), seen.baseline()).verdict == verdict
+
+
+FORKED = (SCRIPT, Frame(f"{LIBRARY}/multiprocessing/process.py", 1, "_bootstrap"))
+POOL, MANAGER = (Frame(f"{LIBRARY}/multiprocessing/{name}.py", 1, "run") for name in ("pool", "managers"))
+JOINS = Frame(f"{LIBRARY}/multiprocessing/connection.py", 1, "wait")
+
+
+@pytest.mark.parametrize(
+    ("parent", "children", "chosen"),
+    [
+        ((JOINS,), [(MANAGER,), (STEP, BACKWARD), (STEP,)], [2, 3]),
+        ((JOINS,), [(MANAGER,), (STEP,), (STEP,)], [2, 3]),
+        ((POOL,), [(POOL, STEP, BACKWARD), (POOL,)], [1]),
+        ((POOL,), [(POOL, GET_BATCH), (POOL,)], [0]),
+        ((STEP, BACKWARD), [(GET_BATCH, *FETCH)], [0]),
+        ((STEP, JOIN), [(MANAGER,)], [0]),
+    ],
+    ids=["ranks", "stuck ranks", "a loop in a pool", "a pool that loads", "a producer", "stuck alone"],
+)
+def test_the_ranks_are_the_processes_that_train(parent, children, chosen):
+    watched = [
+        WatchedRank(
+            followed(pid, {pid: 0}), stacks=[(pid, Stack(pid, frames, 400))], ancestors=(0,) if pid else ()
+        )
+        for pid, frames in enumerate([(SCRIPT, *parent), *((*FORKED, *child) for child in children)])
+    ]
+    assert [rank.trainer.process.pid for rank in ranks_among(watched, SECONDS)] == chosen

@@ -7,12 +7,15 @@ GB = 10**9
 
 
 def cgroups(folder, group, mount, files):
-    (folder / "cgroup").write_text(group)
+    """The job is in a container, whose own mounts lead nowhere from the reader's side."""
+    (job := folder / "job").mkdir()
+    (job / "cgroup").write_text(group)
+    (job / "mountinfo").write_text(mount.format(top=folder / "only-in-the-container"))
     (folder / "mountinfo").write_text(mount.format(top=folder / "top"))
     for name, text in files.items():
         (folder / "top" / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / "top" / name).write_text(text)
-    return Cgroups(folder)
+    return Cgroups(job, reader=folder)
 
 
 def test_v2_takes_the_tightest_limit_above_the_process(tmp_path):

@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from loaderdoctor import rules
 from loaderdoctor.config.budgets import Budgets
 from loaderdoctor.config.options import Config
-from loaderdoctor.gate import blame, cut_short, preparation, verdict
+from loaderdoctor.gate import blame, cut_short, last_batch, preparation, verdict
 from loaderdoctor.gate.figures import CPU, FETCH, WAITING
 from loaderdoctor.gate.statistics import FEWEST_RUNS
 from loaderdoctor.job import Job, Progress, Runner
@@ -50,6 +50,7 @@ class Gate:
     budget: float | None = None  # its share of the seconds, where one command checks several scripts
     clock: Callable[[], float] = time.monotonic
     _is_cut_short: bool = False  # a side has joined a running Ray cluster
+    _last_batch: list[Item] = field(default_factory=list)
 
     @property
     def _most_seconds(self) -> float:
@@ -62,10 +63,13 @@ class Gate:
             started = self.clock()
             if not self._add_round(number, began + self._most_seconds):
                 break
+            spent = self.clock() - started
+            if number == 0:
+                self._try_the_last_batch(began + self._most_seconds)
             self._judge()
             assert result.check is not None
             now, runs = self.clock(), number + 1
-            longest = max(longest, now - started) if number > 1 else now - started
+            longest = max(longest, spent) if number > 1 else spent
             wanted = BASELINE_RUNS if self.makes_baseline else FEWEST_RUNS
             if self._is_cut_short or (runs >= wanted and not verdict.needs_more_runs(result.check)):
                 break
@@ -76,6 +80,14 @@ class Gate:
         if self._is_cut_short and result.check and (loader := result.tuned_loader):
             cut_short.for_a_cluster(result.check, tasks_ran_there=loader.traits.tuned_as == "ray")
         result.seconds, result.finished = self.clock() - began, True
+
+    def _try_the_last_batch(self, deadline: float) -> None:
+        new, old = self.new, self.old
+        if not (self._is_cut_short or self.makes_baseline) and last_batch.may_be_short(new.result):
+            self._last_batch = last_batch.check(
+                self._job(new, new.result, deadline),
+                lambda: self._job(old, old.result, deadline) if old else None,
+            )
 
     def _find_the_lines(self, deadline: float) -> None:
         """A fetch that is a small part of its step gets few stack samples, and is then sampled for longer."""
@@ -219,6 +231,7 @@ class Gate:
         old = self.old.result if self.old else self.stored
         check = verdict.judge(self.name, old, new, self.budgets, self.config.threshold, self.old is not None)
         check.against, check.earlier_runs = self.against, list(self.old.result.runs) if self.old else []
+        check.items += self._last_batch
         if self.no_old_because:
             check.items.insert(
                 0, Item(name="Comparison", outcome="inconclusive", message=self.no_old_because.strip())

@@ -34,8 +34,12 @@ def sources_of(result: Result) -> list[Source]:
     return found
 
 
+def variable_of(loader: Loader) -> str:
+    return loader.name.partition(" (")[0]  # without the line
+
+
 def _variable(source: Source) -> Hashable:
-    return source.loader.name.partition(" (")[0]  # without the line
+    return variable_of(source.loader)
 
 
 def _loop_text(source: Source) -> Hashable:

@@ -3,11 +3,12 @@
 from loaderdoctor.config.budgets import Budgets
 from loaderdoctor.gate import blame, comparison, differences, figures, limits
 from loaderdoctor.gate.preparation import PREPARING
-from loaderdoctor.gate.sources import Source, matched, sources_of
+from loaderdoctor.gate.sources import Source, matched, sources_of, variable_of
 from loaderdoctor.record.checks import Check, Item, Outcome
 from loaderdoctor.record.result import Result
 
 _OF_THE_LOOP = (figures.WAITING, figures.WAIT_SHARE, PREPARING)
+_MOST_NAMED = 3
 
 
 def judge(
@@ -31,7 +32,7 @@ def judge(
                 cure = "The loop has no loader, and its steps could not be traced."
             message = f"The cost of loading could not be compared. {cure}"
             check.items.append(Item(name="Baseline", outcome="inconclusive", message=message))
-        check.items += _unmatched(before, now, pairs)
+        check.items += _unmatched(before, now, pairs, new)
         if was.loader.traits.has_batches != lead.loader.traits.has_batches:
             doubt = "Only one side has a loader, so their times do not compare."
         elif _unit(was) != _unit(lead):
@@ -76,17 +77,29 @@ def _name_the_source(item: Item, source: Source) -> None:
         item.message = f"{source.loader.name}: {item.message}"
 
 
-def _unmatched(old: list[Source], new: list[Source], pairs: list[tuple[Source, Source]]) -> list[Item]:
+def _unmatched(
+    old: list[Source], new: list[Source], pairs: list[tuple[Source, Source]], result: Result
+) -> list[Item]:
     compared = {
         source for pair in pairs if pair is pairs[0] or _unit(pair[0]) == _unit(pair[1]) for source in pair
     }
     why = ("It has no like figures on the new side.", "It has no like figures on the old side.")
-    return [
+    items = [
         figures.left_out(source.loader.name, reason)
         for side, reason in zip((old, new), why, strict=True)
         for source in side
         if source not in compared
     ]
+    measured = {source.loader.key for source in new}
+    untimed = {
+        variable_of(one): one for one in result.loaders if one.traits.has_dataset and one.key not in measured
+    }
+    for item, source in zip(items, (one for one in old if one not in compared), strict=False):
+        if loader := untimed.pop(variable_of(source.loader), None):  # it may have become too slow to reach
+            item.outcome, item.location = "inconclusive", loader.created_at
+            item.message = f"{loader.name} is still built, and now gave too few batches to time."
+    unreached = [one.name for one in untimed.values() if not one.batches_seen][:_MOST_NAMED]
+    return items + [figures.left_out(name, "The short runs did not get to it.") for name in unreached]
 
 
 def worst(outcomes: list[str]) -> Outcome:

@@ -57,6 +57,14 @@ class Take:
         epochs = (audit.epochs[-1] for audits in self.ranks.values() for audit in audits)
         return any(epoch.was_handed_last and not epoch.ended for epoch in epochs)
 
+    @property
+    def error_on_a_last_batch(self) -> str | None:
+        if self.problem and self.failed and self.ended_on_a_last_batch:
+            return self.problem.text
+        return next(
+            (last_error(one.error) for audits in self.ranks.values() for one in audits if one.error), None
+        )
+
 
 @dataclass
 class Pair:
@@ -144,6 +152,15 @@ class Rehearsal:
         """As `run --with` would run it."""
         changes = {"settings": settings, "loader": model.loader.key, "others": others or None}
         return self._hold_against(None, model, changes, None)
+
+    def of_the_last_batches(self) -> Take:
+        """Runs the script once, with nothing to compare it to."""
+        loader = next(one for one in self._job.result.loaders if one.traits.has_dataset)
+        model, window = replace(self._model, loader=loader), self._job.config.window
+        plan = self._plan(model)._replace(batches=_FEWEST_BATCHES, linger_seconds=3 * window)
+        return self._take(
+            "Stepping on an epoch's last batch", plan._replace(stream_seconds=window), model, None
+        )
 
     def _baseline(self, model: Model, unchanged: Version | None, control: int | None = None) -> Take:
         """`control` is the seed of a further run."""

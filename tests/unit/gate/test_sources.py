@@ -16,7 +16,7 @@ from loaderdoctor.measure.sources import read_loops
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.marks import READING
-from loaderdoctor.probe.protocol.plan import DIAGNOSE, Plan
+from loaderdoctor.probe.protocol.plan import AUDIT, DIAGNOSE, Plan
 from loaderdoctor.probe.watch.loops import KnownLoader, Loop, Pass
 from loaderdoctor.probe.watch.settling import is_settled
 from loaderdoctor.probe.watch.window import Window
@@ -268,3 +268,48 @@ def test_a_loader_that_leads_the_baseline_is_named_unless_it_is_the_loops_first(
     for run in new.runs:
         run.cpu *= 2
     assert outcomes(new, old) == {f"loader: {FETCH}": "regression"}
+
+
+def test_a_very_dear_sample_that_ends_the_window_is_not_left_out():
+    new = drawing([0.0002])
+    for run in new.runs:
+        run.cpu *= 3
+    assert outcomes(new, drawing([0.0002, 0.0002])) == {FETCH: "regression"}
+    assert outcomes(new, drawing([0.0002, 0.0006])) == {}  # the old side met it too
+
+
+def test_a_loader_that_is_still_there_and_no_longer_reached_does_not_pass():
+    old, new = (with_loaders(val={"feeds_steps": False}) for _ in range(2))
+    new.loaders[1].key = "val"
+    assert outcomes(in_rounds(new), old) == {"val": "inconclusive"}
+
+
+@dataclass
+class ShortLast(Script):
+    fails_in: str = ""
+
+    def run(self, plan, allowed, alive, version=None):
+        recording = super().run(plan, allowed, alive, version)
+        for seen in recording.of(events.SourceSeen):
+            seen.samples, seen.batch_size = 79, 4
+        if plan.mode == AUDIT and self.fails_in == "loader":
+            recording.events.append(events.PlayFailed(key="L", error="IndexError: 3", pid=MAIN))
+        elif plan.mode == AUDIT and self.fails_in == "step":
+            recording.events.append(events.HandedLast(id=1, pid=MAIN))
+            recording.exit_status, recording.stderr = 1, "Traceback\nRuntimeError: shape"
+        return recording
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "outcome"),
+    [
+        ("", "", "pass"),
+        ("", "step", "regression"),
+        ("step", "step", "pass"),
+        (None, "loader", "regression"),
+        (None, "step", "inconclusive"),
+    ],
+)
+def test_a_failure_on_the_short_last_batch(before, now, outcome):
+    old, new = (ShortLast(blocked=0.05, batches=20, fails_in=where) for where in (before, now))
+    assert (against(None, new) if before is None else run_gate(old, new)).check.outcome == outcome

@@ -9,7 +9,18 @@ import pytest
 
 from loaderdoctor import random_state
 
-_OPTIONS = ("budget", "window", "epochs", "hang_timeout", "python", "guard", "allow_write", "strict")
+_OPTIONS = (
+    "budget",
+    "window",
+    "epochs",
+    "hang_timeout",
+    "python",
+    "guard",
+    "allow_write",
+    "allow_network",
+    "partial_guard",
+    "strict",
+)
 
 
 @pytest.fixture

@@ -35,6 +35,8 @@ def check(
     window: options.Window = None,
     hang_timeout: options.HangTimeout = None,
     allow_write: options.AllowWrite = None,
+    allow_network: options.AllowNetwork = None,
+    partial_guard: options.PartialGuard = False,
     no_guard: options.NoGuard = False,
     no_overlay: options.NoOverlay = False,
     json: options.Json = False,

@@ -49,8 +49,15 @@ HangTimeout = Annotated[
 AllowWrite = Annotated[
     list[str] | None, _option("--allow-write", "PATH", "Let trials really write here. May be repeated.")
 ]
+AllowNetwork = Annotated[
+    list[str] | None,
+    _option("--allow-network", "HOST", "Let trials send this host anything, uploads too. May be repeated."),
+]
+PartialGuard = Annotated[
+    bool, typer.Option("--partial-guard", help="Go on where only what Python writes and sends can be caught.")
+]
 NoGuard = Annotated[
-    bool, typer.Option("--no-guard", help="Let trials write anywhere, over your checkpoints too.")
+    bool, typer.Option("--no-guard", help="Let trials write and send anything, over your checkpoints too.")
 ]
 NoOverlay = Annotated[
     bool, typer.Option("--no-overlay", help="Guard files without an overlay, as on a host that refuses one.")

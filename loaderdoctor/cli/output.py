@@ -61,4 +61,6 @@ def shared_flags(result: Result, config: Config) -> list[str]:
     words += ["--no-cures"] * (not config.cures)
     if guard is not None and guard.level == "off":
         return [*words, "--no-guard"]
+    words += ["--partial-guard"] if config.partial_guard else []
+    words += [word for host in (guard.allowed_hosts if guard else []) for word in ("--allow-network", host)]
     return words + [word for path in (guard.allowed if guard else []) for word in ("--allow-write", path)]

@@ -16,8 +16,8 @@ _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP
 def read_config(flags: dict[str, Any], only: Container[str] | None = None) -> Config:
     """`only` names the keys to take from the file."""
     given = {name: value for name, value in flags.items() if name in Config.model_fields}
-    given["allow_write"] = list(given.get("allow_write") or []) or None
-    given.update({name: given.get(name) or None for name in ("exhaustive", "strict")})
+    given.update({name: list(given.get(name) or []) or None for name in ("allow_write", "allow_network")})
+    given.update({name: given.get(name) or None for name in ("exhaustive", "strict", "partial_guard")})
     given.update({name: False if flags.get(f"no_{name}") else None for name in ("guard", "overlay", "cures")})
     return load_config(Path(flags["config"]) if flags.get("config") else None, given, Path(), only)
 

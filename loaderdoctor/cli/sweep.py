@@ -43,6 +43,8 @@ def sweep(
     window: options.Window = None,
     hang_timeout: options.HangTimeout = None,
     allow_write: options.AllowWrite = None,
+    allow_network: options.AllowNetwork = None,
+    partial_guard: options.PartialGuard = False,
     no_guard: options.NoGuard = False,
     no_overlay: options.NoOverlay = False,
     json: options.Json = False,

@@ -60,6 +60,18 @@ def _duration(value: Any) -> Any:
     return float(typed[1]) / (1000 if typed[2] == "ms" else 1)
 
 
+def _host(value: object) -> object:
+    """A pasted address counts as its host."""
+    if not isinstance(value, str):
+        return value
+    host = re.sub(r"^https?://([^/@]*@)?|/.*", "", value.lower())
+    named = re.fullmatch(r"([\w.*-]+|\[[\da-f:]+\])(:(\d{1,5}))?|[\da-f]*:[\da-f]*:[\da-f:]*", host)
+    if not named or int(named[3] or 0) >= 1 << 16:
+        raise ValueError("give a host, such as models.example, *.example or 10.0.0.5:9000")
+    return host
+
+
+_Host = Annotated[str, BeforeValidator(_host)]
 _Number = BeforeValidator(no_truth_value)
 _Axis = BeforeValidator(_listed)
 _Seconds = Annotated[float, _Number, Field(gt=0, allow_inf_nan=False)]
@@ -88,6 +100,8 @@ class Config(BaseModel):
     guard: Annotated[bool, BeforeValidator(_word)] = True
     overlay: Annotated[bool, BeforeValidator(_word)] = True
     allow_write: Annotated[list[_Path], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
+    allow_network: Annotated[list[_Host], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
+    partial_guard: Annotated[bool, BeforeValidator(_word)] = False
     threshold: Annotated[float, BeforeValidator(share), Field(gt=0, allow_inf_nan=False)] = 0.1
     strict: Annotated[bool, BeforeValidator(_word)] = False
     baseline: _Path | None = None

@@ -96,8 +96,10 @@ class Job:
 
     @property
     def may_cut_passes(self) -> bool:
-        """A script that believes an epoch is over saves its model, so no write of its may be real."""
-        return not self.config.allow_write and self.runner.guard_report().level == "kernel"
+        """A script that believes an epoch is over saves its model, so nothing that it does may be real."""
+        guard = self.runner.guard_report()
+        is_open = self.config.allow_write or self.config.allow_network
+        return not is_open and guard.level == "kernel" and guard.network != "python"
 
     @property
     def others(self) -> dict[str, Settings]:

@@ -35,10 +35,21 @@ def allow_write(path: str) -> str:
 
 def guard_message(obstruction: Obstruction) -> str:
     where = "anywhere in this folder, over your files too," if obstruction.allow == "." else "there for real,"
-    cure = f"To let trials write {where} add {allow_write(obstruction.allow)}"
+    guard, cure = "write guard", f"To let trials write {where} add {allow_write(obstruction.allow)}"
+    if obstruction.is_network:
+        guard = "network guard"
+        cure = f"To let trials send that host anything, add --allow-network {shlex.quote(obstruction.allow)}"
     if obstruction.is_certain:
-        return f"loaderdoctor's write guard stopped the script: it {obstruction.deed}. {cure}"
-    return f"That may be the doing of loaderdoctor's write guard, which {obstruction.deed}. {cure}"
+        return f"loaderdoctor's {guard} stopped the script: it {obstruction.deed}. {cure}"
+    return f"That may be the doing of loaderdoctor's {guard}, which {obstruction.deed}. {cure}"
+
+
+def _with_flag(failure: Failure, obstruction: Obstruction | None) -> Failure:
+    if obstruction and obstruction.is_network:
+        failure.allow_network = obstruction.allow
+    elif obstruction:
+        failure.allow_write = obstruction.allow
+    return failure
 
 
 def abnormal_end(recording: Recording) -> Failure | None:
@@ -53,8 +64,8 @@ def abnormal_end(recording: Recording) -> Failure | None:
     if not recording.of(events.PassBegan) and (message := _why_not_watched(recording)):
         return Failure(kind="not-watched", message=message, output=output)
     if recording.ending == "exited" and obstruction and obstruction.is_certain:
-        return Failure(
-            kind="guard", message=guard_message(obstruction), output=output, allow_write=obstruction.allow
+        return _with_flag(
+            Failure(kind="guard", message=guard_message(obstruction), output=output), obstruction
         )
     if recording.ending != "exited" or not recording.exit_status:
         return None
@@ -66,8 +77,7 @@ def abnormal_end(recording: Recording) -> Failure | None:
             " It asked for input, and trials have no keyboard. Pipe the answers in: yes | loaderdoctor ..."
         )
     uneven = _fatally_uneven(recording) if _BROKEN_COLLECTIVE.search(recording.stderr) else None
-    allow = obstruction.allow if obstruction else None
-    return Failure(kind="crash", message=message, output=output, uneven=uneven, allow_write=allow)
+    return _with_flag(Failure(kind="crash", message=message, output=output, uneven=uneven), obstruction)
 
 
 def _why_not_watched(recording: Recording) -> str | None:
@@ -171,13 +181,8 @@ def nothing_to_measure(recording: Recording, loaders: list[Loader], pick: str | 
     else:
         advice = "Give it the arguments that make it train."
         advice += "" if loaders else " For any other loop, write: for batch in loaderdoctor.watch(batches)"
-    allow = recording.obstruction.allow if recording.obstruction else None
-    return Failure(
-        kind="no-data",
-        message=f"The script loaded no data: {what}. {advice}",
-        output=output,
-        allow_write=allow,
-    )
+    failure = Failure(kind="no-data", message=f"The script loaded no data: {what}. {advice}", output=output)
+    return _with_flag(failure, recording.obstruction)
 
 
 def skipped_too_many(steps: int, recording: Recording) -> Failure:

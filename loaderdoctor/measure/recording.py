@@ -41,12 +41,13 @@ class Shortage(NamedTuple):
 
 
 class Obstruction(NamedTuple):
-    """The write guard's part in a failure."""
+    """The guard's part in a failure."""
 
     deed: str  # such as "refused a write to logs"
-    allow: str  # the path for --allow-write
+    allow: str  # the path for --allow-write, or the host for --allow-network
     is_certain: bool = True
     is_lifted: bool = False  # the path is allowed, and the next start will find it open
+    is_network: bool = False
 
 
 @dataclass

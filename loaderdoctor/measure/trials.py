@@ -45,7 +45,8 @@ def why_it_failed(recording: Recording) -> Why | None:
         return None
     error = failures.last_error(failure.output) if failure.kind == "crash" and not obstruction else ""
     return Why(
-        Reason.GUARD if failure.allow_write else Reason.SCRIPT_FAILED, f"{failure.message} {error}".strip()
+        Reason.GUARD if failure.allow_write or failure.kind == "guard" else Reason.SCRIPT_FAILED,
+        f"{failure.message} {error}".strip(),
     )
 
 

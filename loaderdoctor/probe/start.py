@@ -64,6 +64,9 @@ def _begin_trial(probe: Probe) -> None:
         from .sources import side_work
 
         side_work.install(probe)
+    from .guard import trackers
+
+    trackers.install(imports)
     if plan.writable is not None:
         from . import guard
 

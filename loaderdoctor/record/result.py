@@ -419,6 +419,7 @@ class Failure(Record):
     output: str = ""  # the end of what the script printed
     ran_out_of: str | None = None  # such as SHARED_MEMORY, where loaderdoctor stopped the script for that
     allow_write: str | None = None  # the path that the message advises to allow
+    allow_network: str | None = None  # or the host
     stacks: dict[str, list[Location]] = {}  # by process, innermost line first
     hang: Hang | None = None
     growth: MemoryGrowth | None = None
@@ -450,6 +451,10 @@ class GuardReport(Record):
     refused: list[str] = []
     unseen: list[str] = []  # diverted, and then named to a program that could not see that
     suggest_allow: list[str] = []
+    network: GuardLevel = "off"
+    allowed_hosts: list[str] = []
+    held_back: list[str] = []  # requests that were not sent, such as "PUT models.example/last.pt"
+    trackers_off: list[str] = []  # those that the script imported
 
 
 class Result(Record):

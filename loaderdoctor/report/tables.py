@@ -263,6 +263,10 @@ def processes(baseline: Baseline) -> Table:
     return Table("Processes", columns, rows, {3, 4, 5, 6}, " ".join(said))
 
 
+def held_back(guard: GuardReport) -> Table:
+    return Table("Requests held back", ["Request"], [[request] for request in guard.held_back], set(), "")
+
+
 def diverted_writes(guard: GuardReport) -> Table:
     rows = [
         [write.path, write.action, str(write.runs), size(write.size) if write.size else ""]
@@ -331,5 +335,5 @@ def details(result: Result) -> list[Table]:
     baseline, loader = result.baseline, result.tuned_loader
     tables = _of_the_loop(result, baseline, loader) if baseline and loader else []
     tables += [] if result.from_outside else [call_sites(result), loaders(result)]
-    tables += [diverted_writes(result.guard)] if result.guard else []
+    tables += [diverted_writes(result.guard), held_back(result.guard)] if result.guard else []
     return [table for table in (*tables, machine(result.machine)) if table.rows]

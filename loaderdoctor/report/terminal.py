@@ -135,7 +135,8 @@ def _show_answer(console: Console, result: Result, length: _Length) -> None:
         for line in cures.left_out(result)[:1]:
             say(console, line, "dim")
     notes = wording.notes(result)
-    notes += [wording.guard_level(result.guard)] if result.guard and result.guard.level != "kernel" else []
+    if result.guard and (result.guard.level != "kernel" or result.guard.network == "python"):
+        notes.append(wording.guard_level(result.guard))
     for note in notes if length.all_notes else notes[:1]:
         say(console, note, "yellow")
     unseen = len(result.findings) - len(findings[:told]) + (0 if length.all_notes else len(notes[1:]))

@@ -25,6 +25,11 @@ _LEVELS = {
     ),
     "off": "The write guard was off: trials wrote to your files.",
 }
+_NETWORK_LEVELS = {
+    "kernel": "The network guard let through only logins and reads.",
+    "python": "Only Python's requests were judged. Compiled code and other programs could send freely.",
+    "off": "The network was not guarded.",
+}
 _OVERLAID = {
     "kernel": "Writes went to an overlay that was thrown away, and the kernel refused any others.",
     "python": "Writes went to an overlay that was thrown away. Outside it, only Python's were diverted.",
@@ -287,10 +292,15 @@ def guard_level(guard: GuardReport) -> str:
         level = _OVERLAID[guard.level]
     elif guard.no_overlay_because and guard.level != "off":
         level += f" There was no overlay, because {guard.no_overlay_because}."
-    return f"{level} Experiment trackers were switched off. The network is not guarded."
+    parts = [level, _NETWORK_LEVELS[guard.network]]
+    if guard.allowed_hosts and guard.network != "off":
+        parts.append(f"Trials could send anything to {', '.join(guard.allowed_hosts)}.")
+    if guard.trackers_off:
+        parts.append(f"These trackers were switched off: {', '.join(guard.trackers_off)}.")
+    return " ".join(parts)
 
 
-def guard_advice(guard: GuardReport) -> list[str]:
+def guard_advice(guard: GuardReport, may_keep: bool) -> list[str]:
     lines = [
         f"The write guard refused a write to {path}. To let trials write there: {allow_write(path)}"
         for path in guard.refused[:3]
@@ -300,9 +310,14 @@ def guard_advice(guard: GuardReport) -> list[str]:
         f"To let trials write there: {allow_write(path)}"
         for path in guard.unseen[:3]
     ]
+    if guard.held_back:
+        more = f", and {len(guard.held_back) - 3} more" if len(guard.held_back) > 3 else ""
+        lines.append(f"Held back, and never sent: {', '.join(guard.held_back[:3])}{more}.")
     return lines + [
-        f"Every trial made {path} again. If that is a download or a cache, keep it: {allow_write(path)}"
+        f"Trials made {path}, and it was thrown away. "
+        f"If that is a download or a cache, keep it: {allow_write(path)}"
         for path in guard.suggest_allow[:3]
+        if may_keep
     ]
 
 
@@ -310,7 +325,12 @@ def notes(result: Result) -> list[str]:
     resumable = " Add --resume, with the same --out, to go on." * (result.kind not in ("verify", "attach"))
     unfinished = [] if result.finished else ["This run was interrupted." + resumable]
     is_told = result.failure is not None and result.failure.allow_write is not None
-    return [*unfinished, *result.notes, *(guard_advice(result.guard) if result.guard and not is_told else [])]
+    may_keep = not (result.verification or result.check)  # or the other version would write there too
+    return [
+        *unfinished,
+        *result.notes,
+        *(guard_advice(result.guard, may_keep) if result.guard and not is_told else []),
+    ]
 
 
 def stack(frames: list[Location]) -> str:

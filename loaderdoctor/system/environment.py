@@ -6,23 +6,16 @@ import os
 import sys
 import tempfile
 
+from loaderdoctor.probe.protocol import trackers
 from loaderdoctor.probe.protocol.folder import BARRIERS_FOLDER, TEMPORARY_FOLDER, door_to
 from loaderdoctor.probe.protocol.marks import BOOT_FOLDER, PROBE_FOLDER
 from loaderdoctor.probe.protocol.plan import AUDIT, FIRST_SEED, PLAN_VARIABLE, Plan
 from loaderdoctor.system import launchers
 from loaderdoctor.system.guard import staged
-from loaderdoctor.system.guard.writable import Guard, inductor_cache
+from loaderdoctor.system.guard.cache_folders import inductor_cache
+from loaderdoctor.system.guard.writable import Guard
 
-# Twenty short trials must not show up as twenty runs on the user's dashboard.
-TRACKERS_OFF = {
-    "WANDB_MODE": "disabled",
-    "COMET_START_ONLINE": "0",
-    "COMET_AUTO_LOG_DISABLE": "1",
-    "NEPTUNE_MODE": "debug",
-    "CLEARML_OFFLINE_MODE": "1",
-    "SWANLAB_MODE": "disabled",
-    "RAY_USAGE_STATS_ENABLED": "0",
-}
+_QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
 def compile_probe() -> None:
@@ -50,7 +43,7 @@ def probed_environment(plan: Plan) -> dict[str, str]:
 
 def trial_environment(plan: Plan, guard: Guard) -> dict[str, str]:
     folder = door_to(plan.folder) if plan.overlays else plan.folder  # as the script reaches it
-    environment = {**probed_environment(plan), **TRACKERS_OFF}
+    environment = {**probed_environment(plan), **trackers.VARIABLES, **_QUIET}
     environment["TMPDIR"] = tempfile.gettempdir()
     if not guard.lets_trials_use(tempfile.gettempdir()):
         mirrors = "TMPDIR" in os.environ and plan.writable is not None
@@ -61,12 +54,14 @@ def trial_environment(plan: Plan, guard: Guard) -> dict[str, str]:
     launchers.write_lenient_mkdir(programs, plan.placeholders or [])
     if os.listdir(programs):
         environment["PATH"] = os.pathsep.join([os.path.join(folder, BARRIERS_FOLDER), *os.get_exec_path()])
-    environment["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
     environment.pop("MLFLOW_RUN_ID", None)
     environment["RAY_TMPDIR"] = folder  # in the usual one, Ray would find and join a running cluster
     environment.setdefault("TORCHINDUCTOR_CACHE_DIR", inductor_cache())  # or it would follow TMPDIR
     if plan.mode == AUDIT or plan.seed:  # or a set of strings would have another order in each run
         environment.setdefault("PYTHONHASHSEED", str(FIRST_SEED))
+    environment.update(guard.compiler_folders)
+    if guard.level != "off":
+        environment["HF_HUB_DISABLE_XET"] = "1"  # a compiled client, whose requests could not be read
     environment["GIT_OPTIONAL_LOCKS"] = "0"  # a script's `git status` would rewrite the index
     environment["PYTHONDONTWRITEBYTECODE"] = "1"  # no __pycache__ beside the user's modules
     return environment

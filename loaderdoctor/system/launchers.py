@@ -75,6 +75,19 @@ def starts_tasks_outside(words: list[str]) -> bool:
     return re.search(r"^[^#\n]*(?<![\w.-])srun\s", _with_wrappers(words), re.MULTILINE) is not None
 
 
+def starts_a_shell_outside(words: list[str]) -> bool:
+    """A Python that srun starts confines itself. Any other program would run unguarded."""
+    calls = re.findall(
+        r"^[^#\n]*(?<![\w.-])srun\s(.*)", _with_wrappers(words).replace("\\\n", " "), re.MULTILINE
+    )
+    for call in calls:
+        names = [os.path.basename(word.strip("'\"")) for word in call.split()]
+        first = next((name for name in names if _TRAINS.fullmatch(name)), None)
+        if first and first.endswith("sh"):
+            return True
+    return False
+
+
 def _with_wrappers(words: list[str]) -> str:
     """The command on one line, and then the text of the shell scripts in it."""
     text = " ".join(" ".join(words).splitlines())

@@ -2,6 +2,7 @@
 
 import contextlib
 import linecache
+import math
 import os
 import sys
 import time
@@ -11,11 +12,11 @@ from pathlib import Path
 
 from loaderdoctor.config.options import Config
 from loaderdoctor.errors import OwnFault, UsageError
-from loaderdoctor.measure.recording import Frame, Recording, Stack
+from loaderdoctor.measure.recording import Frame, Obstruction, Recording, Stack
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.folder import OWN_FAULT
 from loaderdoctor.probe.protocol.marks import is_user_file
-from loaderdoctor.probe.protocol.plan import Plan
+from loaderdoctor.probe.protocol.plan import AUDIT, Plan
 from loaderdoctor.probe.protocol.rows import StallRow
 from loaderdoctor.record import secrets
 from loaderdoctor.record.result import GuardReport
@@ -25,6 +26,7 @@ from loaderdoctor.system.cgroups import Cgroups
 from loaderdoctor.system.checkout import Checkout, copy_into
 from loaderdoctor.system.command import Command, parse_command
 from loaderdoctor.system.environment import compile_probe, complete, trial_environment
+from loaderdoctor.system.guard.network import held_back
 from loaderdoctor.system.guard.writable import Guard
 from loaderdoctor.system.launch import Launch
 from loaderdoctor.system.streams import ReplayedInput
@@ -149,6 +151,7 @@ class ScriptRunner:
     def _placed(self, plan: Plan, folder: str, warden: int) -> Plan:
         guard = self.guard
         plan = plan._replace(folder=folder, host=os.uname().nodename, warden=warden, tracer=os.getpid())
+        plan = plan._replace(confiner=guard.confiner(folder))
         placeholders = guard.allowed.placeholders
         return complete(
             plan._replace(writable=guard.writable(), overlays=guard.overlays, placeholders=placeholders)
@@ -158,7 +161,7 @@ class ScriptRunner:
         argv, checkout = self._command.argv, self._checkout
         self._launch = launch = Launch(self._input, checkout.working_folder if checkout else None)
         warden = launch.wait_until_ready()
-        self.guard.allowed.make_placeholders()
+        self.guard.prepare(launch.folder, self._version, compares_data=plan.mode == AUDIT)
         plan = self._placed(plan, launch.folder, warden.pid)
         if checkout:
             checkout.link(plan.writable or [])
@@ -180,7 +183,7 @@ class ScriptRunner:
         recording.stdout, recording.stderr = stdout, stderr
         secrets.remember_text(f"{stdout}\n{stderr}")  # only its last lines are kept
         # A wrapper may have sent the script's errors to stdout.
-        self._settle_writes(launch, supervisor, recording, stderr if stderr.strip() else stdout)
+        self._settle_guard(launch, supervisor, recording, stderr if stderr.strip() else stdout)
         if supervisor.trial.outsiders:
             self.guard.note_outsiders()
         self._abandon()
@@ -188,7 +191,7 @@ class ScriptRunner:
             if line.startswith(OWN_FAULT):
                 raise OwnFault(line)
 
-    def _settle_writes(
+    def _settle_guard(
         self, launch: Launch, supervisor: Supervisor, recording: Recording, output: str
     ) -> None:
         guard = self.guard
@@ -203,7 +206,14 @@ class ScriptRunner:
         made_room &= not recording.of(events.JoinedCluster)  # such a script is started only once
         if cause:
             recording.obstruction = guard.obstruction(scene, cause)._replace(is_lifted=made_room)
-        if not (cause and made_room):
+        requests = guard.note_network(launch.folder)
+        if failed and not (cause and cause.is_certain and not any(one.stops for one in requests)):
+            recording.obstruction = held_back.obstruction(requests, output) or recording.obstruction
+        in_set_up = failed and supervisor.loop_began == math.inf and not recording.of(events.JoinedCluster)
+        is_explained = recording.obstruction and recording.obstruction.is_certain
+        if in_set_up and not is_explained and guard.reuse.has_misled_the_script():
+            recording.obstruction = Obstruction("kept an earlier trial's files", "", is_lifted=True)
+        if not (recording.obstruction and recording.obstruction.is_lifted):
             guard.collect(launch.folder, scene, output, supervisor.loop_began)
 
     def _abandon(self) -> None:

@@ -16,13 +16,17 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import psutil
 
-from loaderdoctor.probe.protocol.folder import EVENTS_FOLDER, SHM_NAMES_FOLDER
+from loaderdoctor.probe.protocol.folder import CONFINEMENT_FILE, EVENTS_FOLDER, SHM_NAMES_FOLDER
 from loaderdoctor.system import shm, tree, trial_folder
+from loaderdoctor.system.guard.answers import answer_calls
 from loaderdoctor.system.guard.confinement import Confinement
+from loaderdoctor.system.guard.network.connects import Connects
+from loaderdoctor.system.guard.network.gate import Gate
 
 _PR_SET_CHILD_SUBREAPER = 36
 _TRACKER_GRACE_SECONDS = 0.5
@@ -77,7 +81,12 @@ def main() -> None:
 
 def _run(channel: Channel, launch: dict[str, Any], folder: str) -> None:
     myself, names_before = psutil.Process(), shm.names()
-    confine = functools.partial(Confinement(*launch["confinement"]).enter, folder)
+    confinement, trial = Confinement(*launch["confinement"]), tree.Tree(myself, folder)
+    Path(folder, CONFINEMENT_FILE).write_text(json.dumps([myself.pid, confinement]))
+    gate, confine = (
+        Gate(folder, trial, confinement.allowed_hosts),
+        functools.partial(confinement.enter, folder),
+    )
     try:
         script = subprocess.Popen(
             launch["argv"], env=launch["env"], start_new_session=True, preexec_fn=confine
@@ -87,13 +96,16 @@ def _run(channel: Channel, launch: dict[str, Any], folder: str) -> None:
         channel.send(exit=127)
         return
     try:
+        gate.open(functools.partial(answer_calls, Connects(gate, folder), confinement.open_paths(folder)))
         while channel.receive(0.05) is None and not channel.closed:
+            if gate.stops_trial.is_set():
+                channel.send(exit=1)
+                break
             if script.poll() is not None:
                 _let_trackers_finish(myself)
                 channel.send(exit=script.returncode)
                 break
     finally:
-        trial = tree.Tree(myself, folder)
         frozen = trial.freeze()
         pids = {process.pid for process in frozen}
         held = shm.held_inodes(pids)

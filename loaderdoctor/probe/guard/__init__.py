@@ -1,4 +1,4 @@
-"""Diverts the script's writes to a shadow folder, where its reads and listings find them."""
+"""Diverts the script's writes to a shadow folder, and holds back its requests that change something."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..protocol.plan import Plan
 
 def install(plan: Plan, imports: ImportWatch) -> None:
     try:
-        from . import hooks, libraries, modules, suspects
+        from . import hooks, libraries, modules, ranks, sockets, suspects
         from .changes import Changes
         from .journal import Journal
         from .view import View
@@ -22,6 +22,8 @@ def install(plan: Plan, imports: ImportWatch) -> None:
         libraries.install(changes, imports)
         modules.install(changes.view)
         suspects.install()
+        sockets.install(plan, imports)
+        imports.after("torch.distributed", ranks.install)
     except BaseException as error:
         # Python would report a failed sitecustomize and go on, unguarded.
         print(f"{OWN_FAULT} the write guard could not start: {error!r}", file=sys.stderr, flush=True)

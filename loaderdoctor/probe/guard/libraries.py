@@ -6,15 +6,19 @@ import contextlib
 import copy
 import functools
 import os
+import posix
 import re
+import stat
 import sys
 from typing import Any, Callable
 
 from ..core.imports import ImportWatch
-from ..protocol.folder import UNSEEN
+from ..protocol.folder import STALE, UNSEEN
 from . import databases
 from .changes import Changes
+from .connections import stop_trial
 from .databases import UPDATE
+from .view import mode_of
 
 _READ, _REPLACE = os.O_RDONLY, os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 
@@ -61,6 +65,9 @@ def install(changes: Changes, imports: ImportWatch) -> None:
     for module, dotted, hook in _OWN_HOOKS:
         wrap(module, dotted, hook)
     wrap("importlib.machinery", "ExtensionFileLoader.create_module", _extension)
+    wrap("huggingface_hub.file_download", "hf_hub_download", _download)
+    wrap("huggingface_hub.file_download", "try_to_load_from_cache", _download)
+    wrap("huggingface_hub._snapshot_download", "snapshot_download", _download)
     wrap("subprocess", "Popen.__init__", _program)
 
 
@@ -115,6 +122,15 @@ def _extension(changes: Changes, original: Any, loader: Any, spec: Any) -> Any:
     return original(loader, spec)
 
 
+def _download(changes: Changes, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The script may hand the result to any compiled library, so it gets the path that those can open."""
+    path = original(*args, **kwargs)
+    if not isinstance(path, str) or posix.access(path, os.F_OK):
+        return path
+    diverted = changes.view.shadow + os.path.abspath(path)
+    return diverted if posix.access(diverted, os.F_OK) else path
+
+
 def _program(changes: Changes, original: Any, process: Any, args: Any, *more: Any, **kwargs: Any) -> None:
     note_program(changes, args, kwargs.get("cwd"))
     if kwargs.get("cwd") is not None:
@@ -133,4 +149,7 @@ def note_program(changes: Changes, command: Any, folder: Any = None) -> None:
             with contextlib.suppress(OSError, ValueError, TypeError):
                 path = os.path.join(folder or "", word)
                 if changes.view.may_differ(path) and (place := changes.view.find(path)).stored != place.path:
-                    changes.journal.add(UNSEEN, place.path)
+                    is_stale = stat.S_ISREG(mode_of(place.path))
+                    changes.journal.add(STALE if is_stale else UNSEEN, place.path)
+                    if is_stale:
+                        stop_trial(os.path.dirname(changes.view.shadow))

@@ -22,6 +22,7 @@ SHADOW_FOLDER = "shadow"  # diverted files, under their full real paths
 SHM_NAMES_FOLDER = "shm"
 PLANS_FOLDER = "plans"  # for a live process: one file for each segment, named 1, 2, 3...
 BARRIERS_FOLDER = "bin"  # first on the trial's PATH
+PEERS_FOLDER = "peers"  # for each rank, a file named by its pid, its store's port, and 1 for several machines
 OVERLAY_FOLDER = "overlay"  # for each overlay, by number: what was written, and the disk beneath
 UPPER, LOWER = "upper", "lower"
 OVERLAY_SOURCE = "loaderdoctor"  # in the table of mounts
@@ -34,16 +35,21 @@ TRIAL_FOLDERS = (
     SHM_NAMES_FOLDER,
     PLANS_FOLDER,
     BARRIERS_FOLDER,
+    PEERS_FOLDER,
 )
 PHASE_FILE = "phase"  # 8 bytes: one of the four below
 # The first run is timed, then looked into, and then stays for a second epoch. The look is never scored.
 TIMING, LOOKING, LOOKING_IN_PROCESS, LOOKED = range(4)
 RANKS_FILE = "ranks"  # exists once a loop runs under torch.distributed
 LOADING_FILE = "loading"  # exists once any process takes batches from a loader or a pool
+HELD_BACK_FILE = "held back"  # JSON lines: the requests that were not sent
+FETCHED_FILE = "fetched"  # the name of each file that was asked of a server
+CONFINEMENT_FILE = "confinement"  # for a process that a daemon has started, to confine itself by
 JOURNAL_FILE = "writes"  # JSON lines of [action, path, time]
 CREATED, CHANGED, REMOVED, REFUSED = "created", "changed", "removed", "refused"
 READ_ONLY = "read only"  # too large to copy, so it was opened for reading in place of update
 UNSEEN = "unseen"  # diverted, and then named to a program that cannot see that
+STALE = "stale"  # likewise, where the program would have read the old file. The trial stops there.
 # The kernel lets no one make or remove an allowed path itself, so an empty one stands for one that is gone.
 CLAIMED, RELEASED = "claimed", "released"
 MAX_COPY_BYTES = 1 << 30

@@ -87,6 +87,7 @@ class Plan(NamedTuple):
     moved: list[str] | None = None  # a repository, and the copy of it whose code is to be imported
     writable: list[str] | None = None  # what the write guard leaves open; None turns it off
     overlays: list[str] | None = None  # folders in which the kernel keeps the writes apart
+    confiner: list[str] | None = None  # a command that puts a program under the kernel's guard, if it has one
     placeholders: list[str] | None = None  # made only for the kernel's rules
     folder: str = ""
     host: str = ""  # the name of the machine that `folder` and the pids belong to

@@ -13,6 +13,7 @@ from typing import Any, Callable
 from ..core.recorder import is_touched, recorder
 from ..protocol import events
 from ..protocol.folder import RANKS_FILE
+from ..protocol.gate import STOP_EVENT
 from ..protocol.plan import Plan
 from .loops import Loop, Pass
 
@@ -101,4 +102,4 @@ def _descends_from(warden: int) -> bool:
 
 def _reaches_out(name: str, arguments: tuple[Any, ...]) -> bool:
     """A script that believes an epoch or its training is done may upload the model, or tell someone."""
-    return name in _PROGRAMS or (name == "socket.connect" and isinstance(arguments[1], tuple))
+    return name in (*_PROGRAMS, STOP_EVENT) or (name == "socket.connect" and isinstance(arguments[1], tuple))

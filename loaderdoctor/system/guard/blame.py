@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from loaderdoctor.probe.protocol.folder import READ_ONLY, REFUSED, UNSEEN
+from loaderdoctor.probe.protocol.folder import READ_ONLY, REFUSED, STALE, UNSEEN
 from loaderdoctor.system.guard import complaints
 from loaderdoctor.system.guard.writes import Entry, outermost_missing
 
@@ -33,6 +33,7 @@ _CALLER_LINES = 10
 _REFUSAL = "refused a write to {}"
 _TOO_LARGE = "copies no file over 1 GiB, so it refused a write to {}"
 _HIDDEN = "diverted {}, and compiled code or another program could not see it"
+_STALE = "diverted {}, and another program was about to read the old version"
 _PINNED = "had to make {} beforehand, and that was in a program's way"
 _BEYOND_THE_OVERLAY = "could not catch a change to {}"
 
@@ -70,6 +71,8 @@ class Scene:
 
     def cause(self, output: str, status: int | None, suspects: list[str]) -> Suspicion | None:
         """`suspects` are the paths that the failing lines had in hand."""
+        if stale := self._journalled(STALE, _STALE):
+            return stale[0]
         if status == _CANNOT_EXECUTE or "in _execute_child" in output[-1000:]:
             return None  # its own "Permission denied" is about a program's mode
         last, refusals = complaints.final(output), self.refusals(output)

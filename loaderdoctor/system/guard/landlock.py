@@ -10,8 +10,6 @@ _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _PR_SET_NO_NEW_PRIVS = 38
 _WRITE_FILE, _REFER, _TRUNCATE = 1 << 1, 1 << 13, 1 << 14
 _REMOVE_AND_MAKE = sum(1 << bit for bit in range(4, 13))
-# Version 1 forbids every rename between folders, even allowed ones, which breaks library caches.
-_OLDEST_USABLE = 2
 
 
 def _call(number: int, *arguments: int | bytes | None) -> int:
@@ -30,12 +28,13 @@ def _version() -> int:
 
 
 def is_available() -> bool:
-    return _version() >= _OLDEST_USABLE
+    return _version() > 0
 
 
 def confine(writable: list[str]) -> None:
+    """Version 1 refuses every rename between folders, as between disks. Most programs then copy."""
     on_files = _WRITE_FILE | (_TRUNCATE if _version() >= 3 else 0)
-    on_folders = on_files | _REMOVE_AND_MAKE | _REFER
+    on_folders = on_files | _REMOVE_AND_MAKE | (_REFER if _version() >= 2 else 0)
     ruleset = _call(_CREATE_RULESET, struct.pack("Q", on_folders), 8, 0)
     for path in filter(os.path.exists, writable):
         descriptor = os.open(path, os.O_PATH)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from loaderdoctor.probe.protocol.folder import CHANGED, CREATED, JOURNAL_FILE, REMOVED, SHADOW_FOLDER
 from loaderdoctor.record.result import Write
-from loaderdoctor.system.guard import overlay
+from loaderdoctor.system.guard import cache_folders, overlay
 
 _COSTLY_BYTES, _COSTLY_FILES = 1_000_000, 50
 
@@ -32,6 +32,10 @@ def shown(path: str) -> str:
         if top != "/" and path.startswith(top + "/"):
             return prefix + path[len(top) + 1 :]
     return path
+
+
+def is_within(path: str, tops: list[str]) -> bool:
+    return any(f"{path}/".startswith(top.rstrip("/") + "/") for top in tops)
 
 
 def outermost_missing(path: str) -> str | None:
@@ -98,11 +102,13 @@ class WriteLog:
 
     def repeated_preparation(self) -> list[str]:
         """Where each trial made the same new files again: many of them, or large ones before the loop."""
-        groups = defaultdict(list)
+        groups, caches = defaultdict(list), cache_folders.general()
         for path, write in self._writes.items():
             if write.action == CREATED and write.runs > 1:
                 parent = os.path.dirname(path)
                 top = outermost_missing(parent) or (parent if write.size else path)
+                if any(is_within(cache, [top]) for cache in caches):  # it is others' too, once it exists
+                    top = parent
                 # Never suggest opening the project's own folder.
                 groups[path if Path.cwd().is_relative_to(top) else top].append(path)
         return [

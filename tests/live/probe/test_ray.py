@@ -126,8 +126,10 @@ def cluster():
 def test_a_loader_script_that_only_connects_is_not_swept_nor_resumed(project, cluster):
     project.write(ON_LOOPBACK + ONLY_CONNECTS.format(address=cluster.address), torch=False)
     before = cluster.drivers_so_far()
+    host = project.measure("sweep", "train.py", status=3)["failure"]["allow_network"]
+    assert cluster.drivers_so_far() == before
     for more in ([], ["--resume"]):
-        result = project.measure("sweep", *more, "train.py")
+        result = project.measure("sweep", "--allow-network", host, *more, "train.py")
         assert (result["verdict"], result["script_starts"]) == ("input-bound", 1)
         assert "already running" in result["no_recommendation_because"]
         assert "outside the write guard" in " ".join(result["notes"])
@@ -139,7 +141,9 @@ def test_a_check_joins_once_even_by_auto_init(project, cluster, monkeypatch):
     project.write(ON_LOOPBACK + SENDS_TASKS, torch=False)
     monkeypatch.setenv("RAY_ADDRESS", cluster.address)
     before = cluster.drivers_so_far()
-    result = project.measure("check", "--baseline", "base.json", "--update-baseline", "train.py")
+    result = project.measure(
+        "check", "--allow-network", "localhost", "--baseline", "base.json", "--update-baseline", "train.py"
+    )
     assert cluster.drivers_so_far() == before + 1
     assert result["findings"][0]["id"] == "resent-argument"
     assert len(json.loads(Path("base.json").read_text())["runs"]) == result["check"]["runs"] == 1

@@ -34,7 +34,7 @@ STOPPED = [
     "program_that_copies",
     "program_that_removes",
 ]
-WARNED = "program_that_reads_a_changed_file"
+STALE = "program_that_reads_a_changed_file"
 
 
 def copy(source, target):
@@ -81,7 +81,7 @@ def test_with_an_overlay_all_code_sees_the_scripts_own_writes(project, expected)
 
 
 def test_without_one_reads_and_most_writes_need_no_flag(project, expected):
-    names = [name for name in expected if name not in (*STOPPED, WARNED)]
+    names = [name for name in expected if name not in (*STOPPED, STALE)]
     recording, _ = run(project, names, overlay=False)
     assert outcomes(recording.stdout) == {name: expected[name] for name in names}, recording.stderr
 
@@ -100,10 +100,11 @@ def test_any_other_write_gets_the_guards_message_and_a_flag_that_works(project, 
     assert outcomes(recording.stdout) == {name: expected[name]}, recording.stderr
 
 
-def test_a_program_that_quietly_read_the_old_file_is_reported(project, expected):
-    assert run(project, [WARNED], overlay=False)[1].unseen == ["data/notes.txt"]
-    recording, _ = run(project, [WARNED], overlay=False, allow_write=["data/notes.txt"])
-    assert outcomes(recording.stdout) == {WARNED: expected[WARNED]}
+def test_a_program_that_would_read_the_old_file_is_never_started(project, expected):
+    recording, _ = run(project, [STALE], overlay=False)
+    assert not recording.stdout and abnormal_end(recording).message.endswith("--allow-write data/notes.txt")
+    recording, _ = run(project, [STALE], overlay=False, allow_write=["data/notes.txt"])
+    assert outcomes(recording.stdout) == {STALE: expected[STALE]}
 
 
 @pytest.fixture

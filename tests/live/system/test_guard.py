@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from loaderdoctor.errors import OwnFault
+from loaderdoctor.errors import OwnFault, UsageError
 from loaderdoctor.measure.failures import abnormal_end
 from loaderdoctor.probe.protocol.plan import TIME, Plan
 from loaderdoctor.system.guard import landlock
@@ -106,9 +106,9 @@ def run(project, script, times=1, overlay=False, **config):
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_the_disk_is_untouched_and_the_script_sees_its_own_writes(folder, name, overlay, monkeypatch):
     monkeypatch.setattr(landlock, "is_available", lambda: False)  # so that the kernel hides no miss
-    recording, report, untouched = run(folder, SCRIPTS[name], overlay=overlay)
+    recording, report, untouched = run(folder, SCRIPTS[name], overlay=overlay, partial_guard=True)
     assert (recording.exit_status, untouched) == (0, True), recording.stderr
-    assert report.level == "python"
+    assert report.level == ("kernel" if overlay else "python")
     assert report.diverted or (overlay and name == "temporary file")  # an overlay keeps no trace of that
 
 
@@ -152,6 +152,23 @@ def test_the_folder_around_an_allowed_file_is_removed_or_else_advised(folder, ov
         assert (failure, Path("runs/1/log").read_text()) == (None, "x\n")
 
 
+def test_a_host_whose_kernel_cannot_guard_files_runs_nothing(folder, monkeypatch):
+    monkeypatch.setattr(landlock, "is_available", lambda: False)
+    with pytest.raises(UsageError, match=r"neither Landlock nor overlays.*--partial-guard"):
+        run(folder, SCRIPTS["overwrite"])
+
+
+@needs_overlay
+def test_without_landlock_what_has_no_overlay_is_read_only(folder, monkeypatch):
+    monkeypatch.setattr(landlock, "is_available", lambda: False)
+    folder.write("import os; os.system('echo new > best.pt; touch runs/x ../allowed/x')", torch=False)
+    os.mkdir("../allowed")
+    before, runner = folder.snapshot(), folder.runner(allow_write=["../allowed"])
+    runner.guard.overlays = [str(folder.path / "runs")]
+    stderr = runner.run(Plan(TIME, {}), 120, lambda phase: None).stderr
+    assert stderr.count("Read-only") == 1 and folder.snapshot() == before and os.path.exists("../allowed/x")
+
+
 def test_without_the_guard_the_same_script_does_harm(folder):
     recording, report, untouched = run(folder, SCRIPTS["overwrite"], guard=False)
     assert (recording.exit_status, report.level, untouched) == (0, "off", False)
@@ -177,7 +194,15 @@ def test_random_file_operations_behave_as_they_do_on_disk(folder, seed, overlay)
 
 @needs_landlock
 @pytest.mark.parametrize(
-    "command", ["echo new > best.pt", "rm best.pt", "mv best.pt other.pt", "truncate -s 0 best.pt"]
+    "command",
+    [
+        "echo new > best.pt",
+        "rm best.pt",
+        "mv best.pt other.pt",
+        "truncate -s 0 best.pt",
+        "chmod 600 best.pt",
+        "touch best.pt",
+    ],
 )
 def test_the_kernel_refuses_other_programs_and_the_message_names_the_flag(folder, command):
     recording, report, untouched = run(folder, f"subprocess.run({command!r}, shell=True, check=True)")
@@ -257,10 +282,8 @@ shutil.rmtree(top / 'staged')
 """
     recording, _, _ = run(folder, script, overlay=overlay)
     assert recording.exit_status == 0, recording.stderr
-    assert [path.name for path in (tmp_path / "job").rglob("*") if "inductor" not in path.name] == [
-        "staged",
-        "x",
-    ]
+    folder.runners.clear()
+    assert [path.name for path in (tmp_path / "job").rglob("*")] == ["staged", "x"]
     assert (tmp_path / "job/staged/x").read_text() == "data"
 
 
@@ -277,11 +300,10 @@ def test_a_folder_that_the_shell_could_not_make_is_still_usable(folder):
     assert (recording.exit_status, untouched) == (0, True), recording.stderr
 
 
-def test_allowed_paths_and_caches_are_really_written(folder, overlay):
-    script = "os.makedirs('data/raw'); open('data/raw/x', 'w'); open('runs/y', 'w'); "
-    script += "open(os.environ['XDG_CACHE_HOME'] + '/z', 'w')"
+def test_allowed_paths_are_really_written(folder, overlay):
+    script = "os.makedirs('data/raw'); open('data/raw/x', 'w'); open('runs/y', 'w')"
     _, report, _ = run(folder, script, overlay=overlay, allow_write=["data", "runs"])
-    assert all(map(os.path.exists, ["data/raw/x", "runs/y", "../cache/z"]))
+    assert all(map(os.path.exists, ["data/raw/x", "runs/y"]))
     assert report.diverted == []
 
 
@@ -320,6 +342,14 @@ def test_shared_memory_that_was_there_stays_and_the_trials_own_goes(folder):
     finally:
         theirs.unlink()
         shutil.rmtree(ours, ignore_errors=True)
+
+
+@needs_overlay
+def test_no_program_changes_a_folder_that_is_staged_in_shared_memory(folder):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as staged:
+        Path(staged, "x").write_text("data")
+        recording, _, _ = run(folder, f"os.system('cat {staged}/x; rm {staged}/x')", overlay=True)
+        assert (recording.stdout, os.listdir(staged)) == ("data", ["x"])
 
 
 @needs_landlock

@@ -103,7 +103,7 @@ def test_nor_can_a_wrapper_hand_the_job_over(project, program, line):
 
 
 def test_a_task_that_srun_starts_is_measured_guarded_and_ended(project, program, monkeypatch):
-    project.write(TRAINS)
+    project.write(f"    os.system('echo > checkpoint')\n{TRAINS}")
     program("srun", f"#!{sys.executable} -S\n{SRUN}")
     with subprocess.Popen([sys.executable, "-c", DAEMON], stdout=subprocess.PIPE, text=True) as daemon:
         try:
@@ -112,10 +112,19 @@ def test_a_task_that_srun_starts_is_measured_guarded_and_ended(project, program,
             assert daemon.stdout.readline() == "-9 step cancelled\n"
         finally:
             daemon.kill()
-    assert result["baseline"]["batches_seen"] and result["guard"]["level"] == "python"
+    assert (
+        result["baseline"]["batches_seen"]
+        and result["guard"]["level"] == result["guard"]["network"] == "kernel"
+    )
     assert not Path("checkpoint").exists()
     running = [process.info for process in psutil.process_iter(["cwd", "cmdline"])]
     assert not [one for one in running if one["cwd"] == str(project.path) and "train.py" in one["cmdline"]]
+
+
+def test_a_shell_that_srun_would_start_is_refused(project, program):
+    program("srun", "")
+    with pytest.raises(UsageError, match="srun starts a shell"):
+        project.runner("--", "srun", "--ntasks", "2", "bash", "-c", "python train.py")
 
 
 def test_a_task_on_another_machine_ends_at_once(project):

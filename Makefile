@@ -94,6 +94,7 @@ bench-real-job: install .venv-rivals/.installed
 
 bench-safety: install
 	$(BIN)/python benchmarks/guard_overhead.py
+	$(BIN)/python benchmarks/network_overhead.py
 	$(BIN)/python benchmarks/interrupted_sweeps.py
 
 bench-gate: install

@@ -1,60 +1,76 @@
 """Archives and databases that hold many samples in one file."""
 
 from loaderdoctor.stores.evidence import Evidence
-from loaderdoctor.stores.store import Store
+from loaderdoctor.stores.store import KEPT, Advice, Store
 
 _UNPACKING = r"^(gzip|bz2|lzma|_compression|compression)\."
-_NOT_BEFORE_A_FORK = "Not in __init__: forked workers would share one read position."
+_LMDB = r"^(builtins|lmdb(\.\w+)?)\."  # its compiled classes name no module
+_BY_ROWID = Advice(
+    "List the rowids once, in __init__, in the order that the query has now, and select each sample by its "
+    "rowid. For a lookup by another column, give that column an index.",
+    KEPT,
+)
 
 
-def _tar(seen: Evidence) -> str | None:
+def _tar(seen: Evidence) -> Advice | None:
     if seen.spends(r"^webdataset"):
         return None
     if seen.spends(_UNPACKING):
-        return (
+        return Advice(
             "A compressed tar file has no random access, so each sample unpacks it from the start. "
-            "Unpack it once, to a plain tar file or a folder, or read its members in order."
+            "Unpack it once, to a plain tar file or a folder.",
+            KEPT,
         )
-    if seen.spends(r"^tarfile\.(TarFile\.)?(_?getmembers?|getnames|_load|next)$"):
-        return (
+    if seen.spends(r"^tarfile\.(TarFile\.)?(_?getmembers?|getnames|_load)$"):
+        return Advice(
             "A tar file has no index, so its members are searched for each sample. Open it once in each "
-            "worker, build {member.name: member for member in archive}, and give extractfile the member."
+            "process, build {member.name: member for member in archive}, and give extractfile the member.",
+            KEPT,
         )
     return None
 
 
+def _lmdb(seen: Evidence) -> Advice | None:
+    cursor = _LMDB + r"(Cursor|Transaction\.cursor)\b"
+    has_a_cursor = seen.names(cursor) or seen.call(cursor)
+    if not has_a_cursor or seen.code.calls("get", "getmulti", "set_key", "set_range", "value", "item"):
+        return None
+    return Advice(
+        "The keys are walked for each sample. List them once, in __init__, and get each sample by its key.",
+        KEPT,
+    )
+
+
 STORES = [
-    Store("tar file", r"^tarfile\.", cure=_tar),
+    Store("tar file", r"^tarfile\.", advise=_tar),
     Store(
         "ZIP archive",
         r"^zipfile\.(ZipFile\.)?(__init__|_RealGetContents|namelist)",
         opening=r"^zipfile\.(ZipFile\.)?(__init__|_RealGetContents)",
-        keep_open=f"Each opening reads its whole list of members. {_NOT_BEFORE_A_FORK}",
     ),
     Store(
         "compressed file",
         _UNPACKING,
-        read_less="A compressed file has no random access. Unpack it once, and read by offset from that.",
+        read_less=Advice(
+            "A compressed file has no random access. Unpack it once, and read by offset from that.", KEPT
+        ),
     ),
     Store(
         "LMDB database",
-        r"^lmdb\.|\.(Environment|Transaction|Cursor)\b",
-        typed_as=r"lmdb\.",
-        cure=lambda seen: (
-            "The keys are walked for each sample. List them once, in __init__, and get each sample "
-            "by its key."
-            if seen.says(r"cursor|iternext")
-            else None
+        rf"^lmdb\.|{_LMDB}(Environment|Transaction|Cursor)\b",
+        typed_as=r"^lmdb\.",
+        advise=_lmdb,
+        opening=rf"^lmdb\.open|{_LMDB}Environment$",
+        keep_open=(
+            "Open it once, with readonly=True and lock=False, in a function of its path that has "
+            "@functools.cache, and have every dataset call that. A second open fails, even after a fork."
         ),
-        opening=r"lmdb\.open|\.Environment$",
-        keep_open="Open it with readonly=True and lock=False.",
     ),
     Store(
         "SQLite database",
         r"^_?sqlite3\.",
         opening=r"sqlite3\.connect",
-        keep_open=_NOT_BEFORE_A_FORK,
-        read_less="The query scans the table. Select by rowid or by an indexed column, and not with OFFSET.",
-        otherwise="Select by rowid or an indexed column, never with OFFSET, and a whole batch in one query.",
+        read_less=_BY_ROWID._replace(change=f"The query scans the table. {_BY_ROWID.change}"),
+        otherwise=_BY_ROWID,
     ),
 ]

@@ -1,4 +1,4 @@
-"""All that was seen of one slow line, and the questions that cures ask of it."""
+"""All that was seen of one slow line, and the questions that advice asks of it."""
 
 import math
 import re
@@ -9,6 +9,7 @@ from typing import Any
 from loaderdoctor.record.base import Location
 from loaderdoctor.record.dissection import Dissection, LineWork, Work
 from loaderdoctor.record.inside import TransformStep
+from loaderdoctor.stores.line_code import LineCode
 
 MUCH = 0.3  # of the line's time
 _FAR_MORE, _FEWEST_BYTES = 8, 100_000
@@ -33,6 +34,10 @@ class Evidence:
         return self.location.source if self.location else ""
 
     @cached_property
+    def code(self) -> LineCode:
+        return LineCode(self.source)
+
+    @cached_property
     def line(self) -> LineWork | None:
         lines = self.traced.lines if self.traced else []
         return next((line for line in lines if self.location and line.holds(self.location)), None)
@@ -55,8 +60,18 @@ class Evidence:
         named = self.line.names if self.line else self.operands
         return any(re.search(pattern, name.removesuffix("()")) for name in named)
 
-    def says(self, pattern: str) -> bool:
-        return bool(re.search(pattern, self.source))
+    def uses(self, pattern: str) -> bool:
+        return self.share(pattern) > 0 or self.names(pattern)
+
+    def depth_of(self, pattern: str) -> int:
+        """Of calls with the same share, the outer one is listed first."""
+        return next((n for n, name in enumerate(self.calls) if re.search(pattern, name)), len(self.calls))
+
+    def is_beneath_a_library(self, pattern: str) -> bool:
+        """Whether another library's function makes that call, and not the line itself."""
+        outermost = next(iter(self.sampled_calls), "")
+        is_inside = not re.search(pattern, outermost) and self.share(pattern) > 0 and not self.call(pattern)
+        return self.location is None or is_inside
 
     @property
     def is_unexplained(self) -> bool:

@@ -4,126 +4,136 @@ import re
 
 from loaderdoctor.record.units import shape
 from loaderdoctor.stores.evidence import Evidence
-from loaderdoctor.stores.store import Store
+from loaderdoctor.stores.line_code import LineCode
+from loaderdoctor.stores.store import CHANGES, Advice, Store
 
 _DECODING = r"^PIL\.(ImageFile|\w+ImagePlugin)\.|imread|imdecode|decode_(image|jpeg|png)|read_image"
-_CONVERSIONS = (
-    "ToTensor",
-    "Normalize",
-    "ToDtype",
-    "ToImage",
-    "PILToTensor",
-    "ConvertImageDtype",
-    "ToPILImage",
-)
-_SEEKS = r"\.seek\w*\(|CAP_PROP_POS_(FRAMES|MSEC)"
-_SMALLER = (
-    "Store them smaller, or decode JPEG at a lower scale with Image.draft. "
-    "Either changes the pixels, and so the results."
-)
-_ONLY_THE_CLIP = (
-    "Decode only the clip: seek to its start, and stop at its end. Or extract the frames once, at the size "
-    "that you train on."
+_VIDEO = r"^(av|decord|torchcodec|moviepy)\.|VideoCapture|^torchvision\.io\.video"
+_WIDENING = {"ToTensor", "Normalize", "ToDtype", "ConvertImageDtype"}
+_SMALLER = "Store them smaller, or decode JPEG at a lower scale with Image.draft."
+_SAME_FRAMES = "The frames stay the same if the seek is exact, and you store them without loss or resizing."
+_ONLY_THE_CLIP = Advice(
+    "Decode only the clip: seek to the key frame before it, and stop at its end. Or extract the frames once.",
+    _SAME_FRAMES,
 )
 
 
-def _decoded_too_large(seen: Evidence) -> str | None:
+def _decoded_too_large(seen: Evidence) -> Advice | None:
     step = seen.shrinking
     if step is None or seen.constant or seen.step not in (None, step):
         return None
-    return f"Images of {shape(step.takes)} are decoded only to become {shape(step.gives)}. {_SMALLER}"
+    return Advice(
+        f"Images of {shape(step.takes)} are decoded only to become {shape(step.gives)}. {_SMALLER}", CHANGES
+    )
 
 
-def _transform(seen: Evidence) -> str | None:
+def _transform(seen: Evidence) -> Advice | None:
     step, shrinking = seen.step, seen.shrinking
     if step is None or step is shrinking:
         return _decoded_too_large(seen) if step else None
     if shrinking and seen.transforms.index(shrinking) > seen.transforms.index(step):
-        return (
+        return Advice(
             f"{step.name} works on {shape(step.takes)}, and {shrinking.name} then keeps "
-            f"{shape(shrinking.gives)}. "
-            f"Put {shrinking.name} first. A new order can change the results."
+            f"{shape(shrinking.gives)}. Put {shrinking.name} first.",
+            "A new order can change the values.",
         )
     if seen.never_varies:
         return None
-    if step.name in _CONVERSIONS:
-        return "Keep the samples as uint8, and convert and normalise each batch as a whole, in the loop."
-    return (
+    # Steps after the conversion would get whole numbers in place of floats.
+    if {one.name for one in seen.transforms[seen.transforms.index(step) :]} <= _WIDENING:
+        return Advice(
+            "Keep the samples as uint8, and convert and normalise each batch as a whole, in the loop.",
+            "The values stay the same on the CPU, and to rounding on a GPU.",
+        )
+    if not step.draws:
+        return None
+    return Advice(
         "Random transforms cannot be done ahead. torchvision's v2 transforms also take a whole batch of "
-        "tensors, on the CPU or the GPU. One draw then serves the whole batch, which changes the results."
-        if seen.traced and seen.traced.draws
-        else None
+        "tensors, on the CPU or the GPU.",
+        "One draw then serves the whole batch, which changes the values.",
     )
 
 
-def _video(seen: Evidence) -> str | None:
-    if _seeks(seen) > 2 or (seen.traced is None and seen.says(_SEEKS)):
-        return (
+def _video(seen: Evidence) -> Advice | None:
+    if _seeks(seen) > 2 or (seen.traced is None and _is_a_seek(seen.code)):
+        return Advice(
             "Each seek decodes again from the last key frame. Seek once for a clip, and read on from there, "
-            "dropping the frames between. Or extract the frames once, as images."
+            "dropping the frames between. Or extract the frames once, as images.",
+            _SAME_FRAMES,
         )
     if seen.waste and _seeks(seen):
-        return (
+        return Advice(
             "The clip is sought already, but is decoded at full size from the last key frame. Encode the "
             "videos again, at the size that you train on and with more key frames (ffmpeg -vf "
-            "scale=... -g 8)."
+            "scale=... -g 8).",
+            CHANGES,
         )
     return _ONLY_THE_CLIP if seen.waste else None
 
 
 def _seeks(seen: Evidence) -> float:
-    """For each sample."""
+    """Counts the seeks in a video for each sample. A plain file's seeks cost nothing."""
     lines = seen.traced.lines if seen.traced else []
-    return sum(line.runs for line in lines if re.search(_SEEKS, line.location.source))
+    of_a_video = (
+        line for line in lines if any(re.search(_VIDEO, name) for name in (*line.names, *line.calls))
+    )
+    return sum(line.runs for line in of_a_video if _is_a_seek(LineCode(line.location.source)))
+
+
+def _is_a_seek(code: LineCode) -> bool:
+    sets_the_position = code.calls_name(r"\.set$") and code.calls_name("^CAP_PROP_POS_")
+    return sets_the_position or code.calls_name(r"\.seek\w*$")
+
+
+def _resampled(seen: Evidence) -> Advice | None:
+    if seen.constant:
+        return None
+    return Advice(
+        "Each sample is resampled in each epoch. Resample the files once, and store them at that rate.",
+        "The values stay the same if the rate is never drawn at random, and you store them as floats.",
+    )
 
 
 STORES = [
     Store(
         "video",
-        r"^(av|decord|torchcodec|moviepy)\.|VideoCapture|^torchvision\.io\.video",
-        typed_as="CAP_PROP_|VideoCapture",
-        cure=_video,
+        _VIDEO,
+        typed_as="VideoCapture$|^CAP_PROP_",
+        advise=_video,
         opening=r"^av\.(container\.core\.)?open$|(VideoReader|VideoDecoder)\.__init__",
         otherwise=_ONLY_THE_CLIP,
     ),
     Store(
         "resampler",
-        r"^(resampy|soxr|samplerate|julius)\b|[rR]esample(_poly)?\b",
-        cure=lambda seen: (
-            None
-            if seen.constant or seen.waste or seen.spends("^(PIL|pandas)")
-            else (
-                "Each sample is resampled in each epoch. Resample the files once, and store them at "
-                "that rate."
-            )
-        ),
-        read_less=("Resample the files once. If you use only a piece of each, cut that first."),
+        r"^(resampy|soxr|samplerate|julius)\b|^(librosa|torchaudio|scipy\.signal)\..*[rR]esample",
+        advise=_resampled,
     ),
     Store(
         "audio file",
         r"^(soundfile|wave|pydub|audioread)\.|^(librosa|torchaudio).*\.load|^scipy\.io\.wavfile",
-        read_less=(
-            "The whole file is decoded. If you use only a piece, read only that piece: "
-            "soundfile.read takes start "
-            "and frames, torchaudio.load frame_offset and num_frames, and librosa.load offset and duration. "
-            "If you reduce all of it to features, store those once."
+        read_less=Advice(
+            "The whole file is decoded. If you use only a piece, read only that piece, with start and frames "
+            "of soundfile.read: torchaudio.load decodes all of it from 2.9 on. If you reduce all of it to "
+            "features, store those once.",
+            "WAV and FLAC give the same values, if you keep the dtype and the rate.",
         ),
-        otherwise=(
-            "Decoding is the cost. Convert the files once, to WAV or to arrays, at the rate that you "
-            "train on."
+        otherwise=Advice(
+            "Decoding is the cost. Decode the files once, and store them as arrays.",
+            "The values stay the same, if you keep the dtype and the rate.",
         ),
     ),
     Store(
         "image",
         _DECODING,
-        typed_as=r"imread|imdecode|Image\.open",
-        cure=_decoded_too_large,
-        read_less=f"Far more of each image is decoded than is used. {_SMALLER}",
-        otherwise=(
-            "Decoding is the cost. Decode the images once, into a uint8 array or a mapped file, or store "
-            "them at the size that you train on. A new size changes the results."
+        typed_as=r"(imread|imdecode|\bImage\.open)$",
+        advise=_decoded_too_large,
+        read_less=Advice(f"Far more of each image is decoded than is used. {_SMALLER}", CHANGES),
+        otherwise=Advice(
+            "Decoding is the cost. Decode the images once, into an array or a mapped file, or store them at "
+            "the size that you train on.",
+            "Only a new size changes the values.",
         ),
         set_up_by=("ImageFolder",),
     ),
-    Store("transform", r"^(torchvision\.transforms|albumentations|kornia)\.", cure=_transform),
+    Store("transform", r"^(torchvision\.transforms|albumentations|kornia)\.", advise=_transform),
 ]

@@ -1,15 +1,16 @@
 """What lies in another process, or on another machine."""
 
 from loaderdoctor.stores.evidence import Evidence
-from loaderdoctor.stores.store import Store
+from loaderdoctor.stores.store import KEPT, SAME, Advice, Store
 
 
-def _http(seen: Evidence) -> str | None:
+def _http(seen: Evidence) -> Advice | None:
     if seen.traced is None or seen.traced.connections < 0.5 or seen.constant:
         return None
-    return (
-        "Each sample opens a new connection. Keep one session or client in each worker, made on first use, "
-        "such as requests.Session()."
+    return Advice(
+        "Each sample opens a new connection. Keep one session or client, such as requests.Session(), for "
+        "each os.getpid(): forked workers must not share a connection.",
+        SAME,
     )
 
 
@@ -18,24 +19,29 @@ STORES = [
         "HTTP server",
         r"^(requests|urllib3?|http\.client|httpx\d?|botocore|boto3|aiohttp|s3fs|gcsfs)\.",
         is_waited_for=True,
-        cure=_http,
-        read_less="Far more is fetched than is used. Ask for a byte range, or keep a copy on a local disk.",
+        advise=_http,
+        read_less=Advice(
+            "Far more is fetched than is used. Ask for a byte range, or keep a copy on a local disk.", KEPT
+        ),
     ),
     Store(
         "manager",
         r"^multiprocessing\.managers\.",
         is_waited_for=True,
-        cure=lambda _: (
+        advise=lambda _: Advice(
             "Each use of a Manager's list or dict is a round trip to another process. Keep the data in a "
-            "NumPy array or a shared tensor, which workers read directly."
+            "tensor with .share_memory_(), which workers read directly.",
+            "The values stay the same, if all later changes are written into that tensor.",
         ),
     ),
     Store(
         "program",
         r"^subprocess\.|^posix\.system$",
         is_waited_for=True,
-        cure=lambda _: (
-            "A program is started for each sample. Convert the files once, or use a library for it."
+        advise=lambda _: Advice(
+            "A program is started for each sample. Run it once for each file, ahead of training, and store "
+            "what it gives.",
+            "The values stay the same, unless its arguments or its answer change from epoch to epoch.",
         ),
     ),
 ]

@@ -3,23 +3,28 @@
 import ast
 
 from loaderdoctor.stores.evidence import Evidence
-from loaderdoctor.stores.store import Cure, Store
+from loaderdoctor.stores.line_code import last_name
+from loaderdoctor.stores.store import KEPT, SAME, Advice, Store
 
 _REORDERING = ("shard", "shuffle", "select", "filter", "train_test_split", "sort")
 _TESTS = {"eq", "isin", "between", "contains", "startswith", "endswith", "match", "notna"}
+_LOOKUPS = r"^pandas\..*\.(__getitem__|__getattr__|get|iterrows|itertuples|to_\w+|tolist|values|drop|astype)$"
+_AS_ARRAYS = ".with_format('numpy', dtype=None)"  # without the dtype, float64 is cut to float32
+_STORED_TYPES = "The numbers stay the same, but come as arrays of the types in which they are stored."
 _OPENING = r"^datasets.*\.load_(dataset|from_disk)"
 _FORMATTING = ("with_format", "set_format")
 _LOADING = ("load_dataset", "load_from_disk", "from_dict", "from_generator", "to_iterable_dataset")
 
 
-def _hugging_face(seen: Evidence) -> Cure | None:
+def _hugging_face(seen: Evidence) -> Advice | None:
     tables = seen.facts("datasets.Dataset")
     if seen.constant or seen.reopens(_OPENING):
         return None
     if seen.waste:
-        return Cure(
+        return Advice(
             "Every column of each row that you ask for is decoded and transformed. Make a view with "
             "select_columns() once, and ask that for only the rows that you need.",
+            SAME,
             at=seen.called_at,
         )
     is_formatted, is_mapped = (any(fact in one for one in tables) for fact in ("_format_type", "_indices"))
@@ -28,78 +33,84 @@ def _hugging_face(seen: Evidence) -> Cure | None:
         is_formatted and seen.spends(r"formatting\.extract_batch") and not seen.spends("__getitems__")
     )
     if seen.spends("_with_indices_mapping") or (is_mapped and joins_rows):
-        return Cure(
-            "The dataset has an indices mapping, so its rows are looked up one at a time. Call "
-            ".flatten_indices() once, or take shards with contiguous=True.",
+        return Advice(
+            "The dataset has an indices mapping, so its rows are looked up one at a time. Replace it once, "
+            "before the loop, with its .flatten_indices(), which writes a copy.",
+            f"{SAME} Shards with contiguous=True need no copy, but each then holds other rows.",
             _REORDERING,
         )
     if seen.spends(r"datasets\.formatting\.\w+_formatter\..*tensorize"):
-        return Cure(
+        return Advice(
             "Nested lists are turned into tensors piece by piece. Give the column a fixed shape, with the "
             "Array2D or Array3D feature, or use .with_format('numpy') and convert whole batches.",
+            "The values stay the same, if you keep the column's type and any dtype that you give now.",
             _FORMATTING,
         )
     if seen.spends(r"formatting\.extract_(row|batch|column)") and tables and not is_formatted:
-        return Cure(
-            "Each value is built as a Python object. Call .with_format('numpy') or .with_format('torch'), "
-            "and select only the columns that you use.",
+        return Advice(
+            f"Each value is built as a Python object. Select only the columns that you use, and call "
+            f"{_AS_ARRAYS}.",
+            _STORED_TYPES,
             (*_FORMATTING, *_LOADING),
         )
     if seen.spends(r"^datasets\.iterable_dataset"):
-        return Cure(
+        return Advice(
             "The stream is read one example at a time. Map with batched=True, and read it with "
             ".with_format('numpy') and .batch(). If it fits on the disk, do not stream it.",
+            "That format turns float64 into float32, and small integers into int64.",
             ("map", *_LOADING),
         )
     if seen.spends("decode_example"):
         return None
     if seen.spends(r"^datasets\.arrow_dataset\.__getitems__"):
-        return Cure(
-            "Each batch is gathered row by row, taken apart and stacked again. Yield whole batches from "
-            "an IterableDataset over .shuffle().flatten_indices().iter(size), with "
-            "batch_size=None. Or convert "
-            "the columns to tensors once."
+        return Advice(
+            "Each batch is gathered row by row, taken apart and stacked again. Ask for whole batches: give "
+            "the loader batch_size=None and sampler=BatchSampler(sampler, size, drop_last), with the sampler "
+            "that it has now. Or convert the columns to tensors once.",
+            "The batches stay the same, if the format is 'torch' and there is no collate_fn or transform.",
         )
     if seen.spends(r"^datasets\.(arrow_dataset|formatting)"):
-        return Cure(
+        return Advice(
             "Each lookup in a Hugging Face dataset has a large fixed cost. Take each row once, or a whole "
-            "batch with dataset[indices], and use .with_format('numpy')."
+            "batch with dataset[indices].",
+            SAME,
         )
     return None
 
 
-def _pandas(seen: Evidence) -> str | None:
+def _pandas(seen: Evidence) -> Advice | None:
     if seen.constant or seen.spends(r"^pandas\.io\."):
         return None
-    if _searches_a_table(seen.source):
-        return (
-            "The whole table is searched for each sample. Group it once, in __init__, with "
-            "rows = table.groupby(column).indices, and take a sample's rows with table.iloc[rows[key]]."
-        )
-    return (
-        "pandas is slow row by row. Call .to_numpy() on the columns once, in __init__, and index that array."
-    )
-
-
-def _searches_a_table(source: str) -> bool:
-    """Whether the line picks rows by their value, as `table[table.key == key]` does."""
-    try:
-        nodes = list(ast.walk(ast.parse(source.strip())))
-    except SyntaxError:  # one line of a longer statement
-        return False
-    in_an_index = [
-        inner for node in nodes if isinstance(node, ast.Subscript) for inner in ast.walk(node.slice)
+    tests = [
+        type(one.ops[0]).__name__.lower() if isinstance(one, ast.Compare) else last_name(one.func)
+        for one in seen.code.row_tests()
+        if isinstance(one, ast.Compare) or last_name(one.func) in _TESTS
     ]
-    compares = any(isinstance(node, ast.Compare) for node in in_an_index)
-    methods = {node.attr for node in in_an_index if isinstance(node, ast.Attribute)}
-    return compares or bool(methods & _TESTS) or ".query(" in source
+    if tests or seen.spends(r"^pandas\..*\.query$"):
+        how = (
+            "rows = table.groupby(column).indices"
+            if tests == ["eq"]
+            else "a dict of the rows that pass each test"
+        )
+        return Advice(
+            f"The whole table is searched for each sample. Group it once, in __init__, with {how}, and take "
+            "a sample's rows with table.iloc[rows.get(key, [])].",
+            KEPT,
+        )
+    if not seen.spends(_LOOKUPS):
+        return None
+    return Advice(
+        "pandas is slow row by row. In __init__, call .to_numpy() on each column of numbers, and index "
+        "those. For text, index column.array, which makes no copy.",
+        "Each column then keeps its own type, where a row turns integers beside floats into floats.",
+    )
 
 
 STORES = [
     Store(
         "Hugging Face dataset",
         r"^datasets\.",
-        cure=_hugging_face,
+        advise=_hugging_face,
         opening=_OPENING,
         calls_back=True,
         facts={"datasets.Dataset": ["_format_type", "_indices", "num_rows"]},
@@ -109,16 +120,21 @@ STORES = [
         "Parquet file",
         r"^pyarrow\.(parquet|_parquet|_?dataset)|read_parquet",
         opening=r"ParquetFile\.__init__",
-        read_less=(
+        read_less=Advice(
             "Parquet is read a whole row group at a time. Load the columns once, in __init__. If they do "
-            "not fit, go through the row groups in an IterableDataset, and shuffle within them."
+            "not fit, share the row groups out among the workers of an IterableDataset.",
+            "The values stay the same, but a stream can shuffle only within the groups that it holds.",
         ),
     ),
     Store(
         "CSV file",
         r"^pandas\.io\.(parsers|json|excel)|^_?csv\.",
-        read_less="The text is parsed again for each sample. Read it once, in __init__, into an array.",
-        otherwise="Parsing text is slow. Convert the files once, to .npy or Parquet, and load those.",
+        read_less=Advice(
+            "The text is parsed again for each sample. Read it once, in __init__, and keep the table.", KEPT
+        ),
+        otherwise=Advice(
+            "Parsing text is slow. Convert the files once, to .npy or Parquet, and load those.", KEPT
+        ),
     ),
-    Store("pandas table", r"^pandas\.", cure=_pandas),
+    Store("pandas table", r"^pandas\.", advise=_pandas),
 ]

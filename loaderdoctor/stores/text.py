@@ -1,43 +1,45 @@
 """Tokenizers, and files of text."""
 
 from loaderdoctor.stores.evidence import Evidence
-from loaderdoctor.stores.store import Store
+from loaderdoctor.stores.store import KEPT, SAME, Advice, Store
 
 
-def _tokenizer(seen: Evidence) -> str | None:
+def _tokenizer(seen: Evidence) -> Advice | None:
     if seen.spends(r"\.(from_pretrained|from_file)$"):
-        return "The tokenizer is loaded again and again. Load it once, in __init__, and keep it."
+        return Advice(
+            "The tokenizer is loaded again and again. Load it once, in __init__, and keep it.", SAME
+        )
     if seen.constant:
         return None
-    is_slow = any(
-        facts.get("is_fast") is False for facts in seen.facts("transformers.PreTrainedTokenizerBase")
-    )
-    return (
+    return Advice(
         "Tokenise once, ahead of training (dataset.map(..., batched=True)), or a batch at a time "
-        "in collate_fn."
-        + (" This tokenizer is written in Python, and its fast form is quicker." if is_slow else "")
+        "in collate_fn.",
+        "The ids stay the same if you pad and cut as now, and nothing random changes the text or its tokens.",
     )
 
 
 STORES = [
     Store(
         "tokenizer",
-        r"^(tokenizers|sentencepiece|tiktoken|spacy|nltk)\.|^transformers\..*[tT]okeniz|\.Tokenizer\b",
-        typed_as=r"(?i)tokeni[sz]",
-        cure=_tokenizer,
-        facts={"transformers.PreTrainedTokenizerBase": ["is_fast"]},
+        r"^(tokenizers|sentencepiece|tiktoken|spacy|nltk)\.|^transformers\..*[tT]okeniz",
+        typed_as=r"(?i)tokeni[sz]er?(\.\w*encode\w*)?$",
+        advise=_tokenizer,
     ),
     Store(
         "JSON or pickle file",
         r"^(json|_?pickle|yaml|xml|joblib)\.",
-        read_less=(
-            "The whole file is parsed for one sample. Load it once, in __init__, or keep one file a sample."
+        read_less=Advice(
+            "The whole file is parsed for one sample. Load it once, in __init__, or keep one file a sample.",
+            KEPT,
         ),
     ),
     Store(
         "text file",
         r"TextIOWrapper|^linecache\.|\.readlines$|^codecs\.",
-        typed_as=r"linecache\.|\.(readlines|splitlines)\(",
-        read_less="Note each line's offset once, in __init__, and seek to the line that a sample needs.",
+        typed_as=r"^linecache\.|\.(readlines|splitlines)$",
+        read_less=Advice(
+            "Note each line's offset in bytes once, in __init__, and seek to the line that a sample needs.",
+            KEPT,
+        ),
     ),
 ]

@@ -26,4 +26,8 @@ def name_of(value: Any) -> str:
 
 def label_of(value: Any) -> str:
     """What is called ends in (), which tells a class from its instances."""
+    if type(value).__name__ == "_ArrayFunctionDispatcher":  # as np.where and np.convolve are
+        return f"{value.__module__}.{value.__name__}()"
+    if isinstance(value, types.MethodType) and type(value.__func__).__name__ == "cython_function_or_method":
+        return f"{name_of(value.__self__)}.{value.__name__}()"  # as np.random.choice is
     return name_of(value) + "()" * is_code(value)

@@ -9,7 +9,7 @@ from loaderdoctor.record.base import Location
 from loaderdoctor.record.inside import HotLine, TransformStep
 from loaderdoctor.record.units import plural, size
 from loaderdoctor.stores.evidence import Evidence
-from loaderdoctor.stores.store import Cure
+from loaderdoctor.stores.store import Advice
 
 DOMINATES = 0.3
 
@@ -20,15 +20,12 @@ class SlowSpot:
     share: float  # of a fetch
     alike: list[str]  # the lines or transforms that have the same cure, and so count as one
     seen: Evidence
-    cure: Cure | None
+    cure: Advice | None
     location: Location | None
 
     @property
     def fix(self) -> str:
-        if self.cure is None:
-            return stores.NO_CURE
-        keeps_a_file = "__init__" in self.cure.text and self.seen.traced and self.seen.traced.read >= 100
-        return self.cure.text + " That is safe only if the file stays as it is." * bool(keeps_a_file)
+        return self.cure.text if self.cure else stores.NO_CURE
 
     @property
     def library_call(self) -> str | None:
@@ -96,7 +93,7 @@ def slow_spot(model: Model) -> SlowSpot:
     return SlowSpot(line, share, [name for name, _, _ in alike], seen, cure, _place(model, seen, cure))
 
 
-def _place(model: Model, seen: Evidence, cure: Cure | None) -> Location | None:
+def _place(model: Model, seen: Evidence, cure: Advice | None) -> Location | None:
     """Where the time is inside a library, the user's line that set it up."""
     set_up, loader, step = model.baseline.inside.set_up_at, model.loader, seen.step
     if step:

@@ -89,6 +89,26 @@ CASES = {
         "\nenv.close()\nreturn int(value)",
         "Open it once",
     ),
+    "lmdb, walked": (
+        "lmdb",
+        "import lmdb; env = lmdb.open('a', map_size=2**26)\nwith env.begin(write=True) as txn:"
+        "\n    for n in range(9000): txn.put(b'%d' % n, b'%d' % n)\ntxn = env.begin()",
+        "return list(txn.cursor())[i][1]",
+        "The keys are walked",
+    ),
+    "sqlite": (
+        "sqlite3",
+        "import sqlite3; cursor = sqlite3.connect(':memory:').cursor(); cursor.execute('create table t (x)')"
+        "; cursor.executemany('insert into t values (?)', zip(range(50_000)))",
+        "return cursor.execute('select x from t limit 1 offset ?', (i * 200,)).fetchone()",
+        "by its rowid",
+    ),
+    "a few drawn from many": (
+        "numpy",
+        "",
+        "return np.random.choice(200_000, 4, replace=False)",
+        "random.sample(range",
+    ),
     "zip": (
         "zipfile",
         "import zipfile\nwith zipfile.ZipFile('a.zip', 'w') as out:\n    for n in range(900): "
@@ -134,7 +154,12 @@ CASES = {
         "return requests.get(f'http://127.0.0.1:{server.server_port}/{i}').text",
         "new connection",
     ),
-    "datasets, as Python lists": ("datasets", TABLE, "return table[i]['x'][0]", "with_format('numpy')"),
+    "datasets, as Python lists": (
+        "datasets",
+        TABLE,
+        "return table[i]['x'][0]",
+        "with_format('numpy', dtype=None)",
+    ),
     "the same filter each time": (
         "numpy",
         "",

@@ -74,7 +74,7 @@ def _read_less(seen: Evidence, store: Store | None) -> Advice | None:
         return None
     advice = store.read_less
     if seen.constant:
-        once = "Every traced sample got the same result, so you can also load that once, and keep it by its path."
+        once = "Every traced sample got the same result, so you can also load that once for each path."
         return Advice(f"{advice.change if advice.effect == KEPT else advice.text} {once}", KEPT)
     return advice
 
@@ -139,7 +139,7 @@ _IN_ORDER = (
     _read_less,
     _hoisted,
     _made_smaller,
-    _vectorised,
     _usual,
+    _vectorised,
     _done_once,
 )

@@ -136,8 +136,8 @@ class Evidence:
         """Whether no random draw came before it, so that each epoch would repeat it."""
         if self.traced is None or self.fixed_length is None:
             return False
-        if not self.traced.draws:
-            return True
+        if not self.traced.draws:  # but a branch that no traced sample took may draw
+            return not (self.line and self.line.follows_a_draw)
         if self.step is None:
             return self.line is not None and not self.line.follows_a_draw
         draws = [step.draws for step in self.transforms]

@@ -113,11 +113,8 @@ def _convolution(seen: Evidence) -> Advice | None:
             "fill",
             0,
         )
-        if (
-            mode in ("full", "valid", "same")
-            and pads_with_zeros
-            and not seen.uses(r"^scipy\.signal\..*(convolve|correlate)$")
-        ):
+        picks_its_method = ast.unparse(call.func).endswith(("signal.convolve", "signal.correlate"))
+        if mode in ("full", "valid", "same") and pads_with_zeros and not picks_its_method:
             same = ", if the second array is the smaller and its sides are odd" if mode == "same" else ""
             return Advice(
                 f"That works point by point. scipy.signal.{name.removesuffix('2d')}(a, b, mode={mode!r}) "

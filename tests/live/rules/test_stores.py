@@ -166,6 +166,20 @@ CASES = {
         "window = np.linalg.inv(np.eye(200) + 1)\nreturn window[i] * rng.random()",
         "same result for all",
     ),
+    "a rare branch may draw": (
+        "numpy",
+        "",
+        "x = np.full(4000, index + 0.5)\nif index == 99_999: x = augment(x)\n"
+        "y = np.polyval(x[:500], x / 1e6)\nreturn y",
+        "No known cure",
+    ),
+    "a rare branch that cannot draw": (
+        "numpy",
+        "",
+        "x = np.full(4000, index + 0.5)\nif index == 99_999: x = x.clip(0, 1)\n"
+        "y = np.polyval(x[:500], x / 1e6)\nreturn y",
+        "Convert the data once",
+    ),
     "a draw is not the same each time": (
         "numpy",
         "",

@@ -31,6 +31,7 @@ CHOICE, GENERATOR = "numpy.random.mtrand.RandomState.choice()", "numpy.random._g
         ("x = open_scan(i)", ["scans.open", "glob.glob"], {}, None),
         ("x = sitk.Resample(scan)", ["SimpleITK.extra.Resample"], {}, None),
         ("x = resample(wave, a, b)", ["torchaudio.functional.functional.resample"], {}, "resampler"),
+        ("x = [f for f in video.decode()]", [], {"names": ["av.container.Input"], "turns": 400}, "video"),
         ("x = left.merge(right)", ["pandas.core.frame.merge"], {}, None),
         ("x = self.tokenized[i] * 2  # tokenizer(text)", [], {"traced": False}, None),
         ("x = tokenizer(texts,", [], {"traced": False}, "tokenizer"),

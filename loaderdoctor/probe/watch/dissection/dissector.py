@@ -12,6 +12,7 @@ from ...inspect import randomness, state
 from ...inspect.holders import content_size
 from ...inspect.sizes import data_bytes
 from ...protocol import events
+from .skipped import lines_after_a_skipped_call
 from .store_facts import StoreFacts
 from .tracer import FetchTracer
 
@@ -57,6 +58,7 @@ class Dissector:
         self._delivered += sum(max(data_bytes(one), content_size(one)) for one in weighed)
         self._traced += tracer.entries - self._entries_before if one_by_one else count
         dearest = sorted(tracer.lines.values(), key=lambda line: -line.nanoseconds)[:_LINES_KEPT]
+        in_doubt = lines_after_a_skipped_call(tracer)
         recorder.emit(
             events.Dissected(
                 pass_id=pass_id,
@@ -67,7 +69,9 @@ class Dissector:
                 delivered=self._delivered // max(1, self._samples),
                 counts=dict(tracer.counts),
                 draws=self._draws,
-                lines=[line.as_work(self._draws and not tracer.draws) for line in dearest],
+                lines=[
+                    line.as_work((self._draws and not tracer.draws) or line in in_doubt) for line in dearest
+                ],
                 stores=tracer.facts.seen,
             )
         )

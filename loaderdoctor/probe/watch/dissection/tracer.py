@@ -61,6 +61,7 @@ class FetchTracer:
     def __init__(self, facts: StoreFacts) -> None:
         self.facts = facts
         self.lines: dict[tuple[str, int], LineTally] = {}
+        self.codes: set[CodeType] = set()  # of the user's functions that ran
         self.counts: Counter[str] = Counter()
         self.entries = self.read = self.nanoseconds = 0  # an entry is one call of the dataset
         self.own = self._charged = self._read_so_far = 0
@@ -173,6 +174,7 @@ class FetchTracer:
         key = code.co_filename, statement.first
         if key not in self.lines:
             self.lines[key] = LineTally(site_at(code, statement.first), statement.last)
+            self.codes.add(code)
         line, inputs, draws = self.lines[key], [], self.draws
         for name, _ in statement.reads:
             value, lasts = look_up(frame, name)

@@ -1,13 +1,24 @@
 """The script that stands in for a caller's loop. It is copied beside the parcel, and run there."""
 
+import importlib
 import itertools
 import linecache
 import multiprocessing
 import pickle
 import sys
 from pathlib import Path
+from typing import Any
 
 FOLDER = Path(__file__).parent
+
+
+def _change_modules(changes: list[tuple[str, str | None, str, Any]]) -> None:
+    """A module that nothing here has imported gets no settings, as importing it could start anything."""
+    for name, owner, attribute, value in changes:
+        if module := importlib.import_module(name) if callable(value) else sys.modules.get(name):
+            holder = getattr(module, owner, None) if owner else module
+            if holder is not None:
+                setattr(holder, attribute, value)
 
 
 def main(method: str | None, threads: int) -> None:
@@ -20,6 +31,7 @@ def main(method: str | None, threads: int) -> None:
     with (FOLDER / "parcel").open("rb") as file:
         unpickler = pickle.Unpickler(file)
         loader, (step, definitions) = unpickler.load(), unpickler.load()
+        _change_modules(unpickler.load())
     globals().update(definitions)
     for epoch in itertools.count():  # until the trial is stopped
         has_data = False

@@ -16,6 +16,7 @@ from typing import Any
 
 import cloudpickle
 
+from loaderdoctor.api.module_changes import module_changes
 from loaderdoctor.errors import UsageError
 
 _LOCKS = {type(threading.Lock()): threading.Lock, type(threading.RLock()): threading.RLock}
@@ -82,6 +83,7 @@ def pack(loader: Any, step: Callable[[Any], object] | None, folder: Path) -> Non
             packer.dump(twin)
             definitions = dict(packer.definitions)  # not the step's: a worker has no use for the model
             packer.dump((step, definitions))
+            packer.dump(list(module_changes()))
         with (folder / "definitions").open("wb") as file:
             _Packer(file).dump(definitions)
     except OSError as error:

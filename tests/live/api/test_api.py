@@ -53,6 +53,25 @@ def test_a_sweep_of_a_class_from_a_cell_leaves_the_caller_as_it_was(project):
     assert Path("../saved/report.html").exists()
 
 
+@pytest.mark.preload("torch")
+def test_what_a_cell_changed_in_a_module_is_measured(project):
+    Path("rows.py").write_text(
+        "WIDTH = 1\n"
+        "class Rows:\n"
+        "    def __len__(self): return 10**6\n"
+        "    def __getitem__(self, index): return self.read(WIDTH)\n"
+        "    def read(self, width): raise NotImplementedError\n"
+    )
+    project.write("""
+        import loaderdoctor, rows
+        rows.WIDTH, rows.Rows.read = 50, lambda self, width: torch.ones(width)
+        result = loaderdoctor.profile(DataLoader(rows.Rows(), 2), window=0.2)
+        assert result.baseline.batch_bytes == 400, result
+    """)
+    done = subprocess.run([sys.executable, "train.py"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
 def test_what_cannot_be_measured_is_named():
     from torch.utils.data import DataLoader
 

@@ -1,5 +1,6 @@
 """Tells the files that loaderdoctor wrote from the user's, by what is in them."""
 
+import hashlib
 import os
 import re
 import stat
@@ -9,6 +10,7 @@ from pathlib import Path
 
 RESULT_FILE, PATCH_FILE = "result.json", "fix.patch"
 CHECK_FILE, JUNIT_FILE = "check.md", "junit.xml"
+DIGESTS_FILE = ".loaderdoctor-written"  # a name and a digest for each report that was written to its folder
 CHECK_MARK = "<!-- loaderdoctor check -->"
 
 # How each has begun since the first release. A changed opening needs the earlier one beside it.
@@ -47,6 +49,20 @@ def head(path: Path) -> bytes:
 def opens_like(name: str, path: Path) -> bool:
     """Whether `path` begins as loaderdoctor's file of that name does."""
     return name in _OPENINGS and re.match(_OPENINGS[name], head(path)) is not None
+
+
+def digest_line(name: str, content: bytes) -> bytes:
+    return f"{name} {hashlib.sha256(content).hexdigest()}\n".encode()
+
+
+def was_edited(path: Path) -> bool:
+    """Whether loaderdoctor wrote a file of that name there, and this is not what it wrote."""
+    lines = head(path.with_name(DIGESTS_FILE)).splitlines(keepends=True)
+    written = [line for line in lines if line.startswith(os.fsencode(path.name) + b" ")]
+    try:
+        return bool(written) and path.is_file() and digest_line(path.name, path.read_bytes()) not in written
+    except OSError:
+        return True
 
 
 def is_patch_of(shown: str | None, path: Path) -> bool:

@@ -13,7 +13,13 @@ from pydantic import ValidationError
 
 from loaderdoctor.errors import UsageError
 from loaderdoctor.record import input_limits, own_files
-from loaderdoctor.record.own_files import CHECK_FILE, PATCH_FILE, RESULT_AND_REPORTS, RESULT_FILE
+from loaderdoctor.record.own_files import (
+    CHECK_FILE,
+    DIGESTS_FILE,
+    PATCH_FILE,
+    RESULT_AND_REPORTS,
+    RESULT_FILE,
+)
 from loaderdoctor.record.result import SCHEMA_VERSION, Result
 from loaderdoctor.record.secrets.results import mask_result
 
@@ -90,6 +96,8 @@ def write_whole(path: Path, content: str | bytes) -> None:
 def is_foreign(path: Path, like: str | None = None) -> bool:
     """Whether something is there that is not loaderdoctor's own file of that name, or of the name `like`."""
     name = like or path.name
+    if own_files.was_edited(path):
+        return True
     if not os.path.lexists(path) or own_files.opens_like(name, path):
         return False
     if name == PATCH_FILE:
@@ -177,9 +185,17 @@ class ResultFolder:
             if content is None:
                 (self.path / name).unlink(missing_ok=True)
             else:
-                write_whole(self.path / name, content)
+                self._write_and_note(name, content)
         except OSError as error:
             raise _unwritable(self.path, error) from None
+
+    def _write_and_note(self, name: str, content: str | bytes) -> None:
+        """The digest goes first and earlier ones stay, so a crash never makes a report look edited."""
+        data = content if isinstance(content, bytes) else content.encode(errors="backslashreplace")
+        digests, line = own_files.head(self.path / DIGESTS_FILE), own_files.digest_line(name, data)
+        if name != RESULT_FILE and line not in digests:  # a formatter may rearrange a result
+            write_whole(self.path / DIGESTS_FILE, digests + line)
+        write_whole(self.path / name, data)
 
     def close(self) -> None:
         if self._lock is not None:
@@ -190,7 +206,11 @@ class ResultFolder:
 def _check_is_for_results(path: Path) -> None:
     # A check of several scripts has its results in folders of their own.
     holds_a_check = own_files.opens_like(CHECK_FILE, path / CHECK_FILE)
-    if set(os.listdir(path)) - {_UNFINISHED} and not holds_a_check and not _result_at(path / RESULT_FILE):
+    if (
+        set(os.listdir(path)) - {_UNFINISHED, DIGESTS_FILE}
+        and not holds_a_check
+        and not _result_at(path / RESULT_FILE)
+    ):
         raise UsageError(
             f"{path} has files in it and is not a loaderdoctor result, so it was left alone. "
             "Give --out a new or empty folder."
@@ -199,7 +219,7 @@ def _check_is_for_results(path: Path) -> None:
 
 def would_replace(folder: Path, names: list[str]) -> UsageError:
     return UsageError(
-        f"loaderdoctor did not write {', '.join(names)} in {folder}, so that was left alone. "
+        f"loaderdoctor did not write {', '.join(names)} in {folder} as it is now, so that was left alone. "
         "Move it, or give --out a new or empty folder."
     )
 

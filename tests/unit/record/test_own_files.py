@@ -89,6 +89,16 @@ def test_report_beside_the_users_files_goes_to_a_new_folder(run, capsys):
     assert "not to replace your report.md, trials.csv" in said and str(written.parent) in said
 
 
+@pytest.mark.parametrize("name", REPORT_FILES)
+def test_a_report_that_the_user_has_added_to_is_kept(run, name):
+    assert run("report", "out") == 0
+    with Path("out", name).open("a") as file:
+        file.write("My notes\n")
+    before = contents("out")
+    assert [run("report", "out"), run("profile", "--out", "out", "train.py")] == [0, 2]
+    assert contents("out") == before
+
+
 def test_every_command_writes_again_over_our_own_files(run):
     assert run("report", "out") == 0 and Path("out/fix.patch").exists()
     check = ["check", "--junit", "j.xml", "--markdown", "m.md", "--baseline", "a.json", "--update-baseline"]

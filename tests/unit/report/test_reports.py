@@ -93,7 +93,7 @@ def test_the_answer_fits_one_screen_without_colour(report, tmp_path, monkeypatch
     text = capsys.readouterr().out
     assert sum(1 + max(0, len(line) - 1) // 80 for line in text.splitlines()) <= 24
     assert "x faster" in text and "\x1b" not in text
-    for file in Path("out").iterdir():  # the committed reports are what this code writes
+    for file in Path("out").glob("[!.]*"):  # the committed reports are what this code writes
         assert file.read_text() == (report / file.name).read_text()
 
 

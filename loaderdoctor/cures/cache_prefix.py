@@ -71,19 +71,23 @@ def _plan_for_the_transform(survey: Survey, pipeline: Pipeline, count: int, prop
     steps, changes = pipeline["steps"][: count + 1], survey.changes
     if doubt := steps[-1]["doubt"]:
         raise LeftOut(f"A sample may not be kept: {doubt}.")
-    if why := changes.to_any_of({*changes.by_the_loop, *(name for step in steps for name in step["reads"])}):
+    if why := changes.in_words(next(filter(None, (step["change"] for step in steps)), None)):
         raise LeftOut(why)
+    if survey.found.later["is_loader_rebuilt"]:
+        raise LeftOut("The loader is built anew for each epoch, and each would fill a cache of its own.")
     if changed := survey.model.loader.changes_between_epochs + survey.model.loader.changes_in_an_epoch:
         raise LeftOut(f"As it trains, the script changes {changed[0]}.")
-    if pipeline["reads_unseen"] and (place := changes.to_files()):
-        raise LeftOut(f"It reads files, and {place} may write them as the script trains.")
+    if why := changes.to_files(are_watched=not pipeline["reads_unseen"]):
+        raise LeftOut(why)
     if pipeline["reads_unseen"]:
-        proposal.caveats.append("Verify that the dataset's files do not change during training.")
+        proposal.caveats.append("Verify that no other program changes the dataset's files during training.")
     _check_it_pays(survey, proposal)
     arguments = [f"steps={json.dumps([step['name'] for step in steps[1:]])}"] * bool(count)
     arguments += [f'attribute="{pipeline["attribute"]}"'] * (pipeline["attribute"] != "transform")
     field = pipeline["field"]
     arguments += [f"field={json.dumps(field) if field else None}"] * (field != 0)
+    if survey.found.later["builds_other_loaders"]:
+        arguments.append(f'only="{pipeline["dataset"]}"')
 
     def write(editing: Editing) -> None:
         editing.loader_call().wrap_dataset(
@@ -144,10 +148,7 @@ def _plan_for_statements(part: Part, proposal: Proposal) -> Rewrite:
     _check_it_pays(survey, proposal)
     # The data would stay right, but the timing's few samples would be found again, and a real run's never.
     upstream = survey.functions if "data" in map(survey.kind, part.given) else part.given
-    mentioned = {getattr(one, "attr", "") for node in upstream for one in ast.walk(node)}
-    if why := survey.changes.to_any_of(
-        {*mentioned, *(name for one in survey.within(upstream) for name in one["reads"])}
-    ):
+    if why := survey.changes.within(upstream):
         raise LeftOut(f"Its input may be another in each epoch. {why}")
 
     def decorator(source: Source) -> str:

@@ -3,12 +3,11 @@
 import ast
 import re
 
-from loaderdoctor.cures.changes import changed_in_place, holder_of
 from loaderdoctor.cures.cure import LeftOut
 from loaderdoctor.cures.parts import Part
 from loaderdoctor.cures.survey import Survey
-from loaderdoctor.fix.origins.project import called_name
 from loaderdoctor.fix.source import Source
+from loaderdoctor.probe.protocol.syntax import called_name, changed_in_place, holder_of
 
 _MAKES_ANEW = re.compile(
     r"copy|clone|deepcopy|astype|tolist|item|tobytes|array|tensor|len|stack|cat|concatenate|pad|sum|mean|std"

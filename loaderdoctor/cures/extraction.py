@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 import libcst as cst
 
 from loaderdoctor.cures import names
-from loaderdoctor.cures.changes import locals_of
 from loaderdoctor.cures.parts import Part
 from loaderdoctor.cures.survey import Survey
 from loaderdoctor.fix.editing import Editing
 from loaderdoctor.fix.source import Source
+from loaderdoctor.probe.protocol.syntax import locals_of
 
 
 def noun_of(part: Part) -> str:

@@ -78,8 +78,10 @@ def keep_by_inputs(extraction: Extraction, room: int, editing: Editing) -> None:
 
     for path in extraction.part.paths:
         extraction.more[names.unused("modified", extraction.more)] = partial(modified, path)
+    # Without it, 1 and 1.0 would share a result.
+    typed = ", typed=True" if len(extraction.part.given) > len(extraction.part.paths) else ""
     extraction.as_a_function(
-        editing, lambda source: f"{source.imported('functools')}.lru_cache(maxsize={room})"
+        editing, lambda source: f"{source.imported('functools')}.lru_cache(maxsize={room}{typed})"
     )
 
 
@@ -87,10 +89,7 @@ def _plan(part: Part, proposal: Proposal) -> Rewrite:
     survey, is_keyed = part.survey, _has_plain_inputs(part)
     part.check_it_is_plain()
     part.check_its_files(proposal, part.paths if is_keyed else [])
-    attributes = {
-        one.attr for given in part.given for one in ast.walk(given) if isinstance(one, ast.Attribute)
-    }
-    if not is_keyed and (why := survey.changes.to_any_of(attributes)):
+    if not is_keyed and (why := survey.changes.within(part.given)):
         raise LeftOut(why)
     room, free = room_for(part), survey.model.machine.memory_available
     if (needed := part.size * room * survey.processes) > SHARE_OF_FREE_MEMORY * free:

@@ -7,14 +7,14 @@ from functools import partial
 import libcst as cst
 
 from loaderdoctor.cures import names
-from loaderdoctor.cures.changes import opens_to_write
 from loaderdoctor.cures.cure import WORTH_A_CURE, Cure, LeftOut, Proposal
 from loaderdoctor.cures.extraction import Extraction, noun_of
 from loaderdoctor.cures.hoist import keep_by_inputs, room_for
 from loaderdoctor.cures.parts import Part, part_of
 from loaderdoctor.cures.survey import Survey
 from loaderdoctor.fix.editing import Editing, Rewrite
-from loaderdoctor.fix.origins.project import called_name
+from loaderdoctor.probe.protocol.calls import is_a_writing_mode
+from loaderdoctor.probe.protocol.syntax import called_name
 
 # Each read of these says where it reads, so one that stays open gives what a new one would.
 _READ_BY_NAME = (
@@ -27,16 +27,20 @@ _READ_BY_NAME = (
         "zarr.",
         "netCDF4.",
     ),
-    *("lmdb.Environment", "builtins.Environment", "pyarrow.ParquetFile", "sqlite3.Connection", "xarray."),
+    *("pyarrow.ParquetFile", "sqlite3.Connection", "xarray."),
     *("rasterio.DatasetReader", "builtins.safe_open", "openslide.", "tifffile.TiffFile"),
 )
-_WRITE_HDF5 = ("File", "to_hdf", "to_netcdf")
+_OPENS_ONLY_ONCE = ("lmdb.Environment", "builtins.Environment")
 _FEWEST_FILES, _MOST_FILES = 4, 64  # that a process may hold open
 
 
 def propose(survey: Survey) -> Iterator[Proposal]:
     calls = (node for node in survey.seen if isinstance(node, ast.Call) and survey.kind(node) == "handle")
-    parts = (part_of(survey, [call]) for call in calls if survey.type(call).startswith(_READ_BY_NAME))
+    parts = (
+        part_of(survey, [call])
+        for call in calls
+        if survey.type(call).startswith((*_READ_BY_NAME, *_OPENS_ONLY_ONCE))
+    )
     found = [(part, _at_most(part)) for part in parts if part and 2 * len(set(part.keys)) <= len(part.keys)]
     for part, saves in sorted(found, key=lambda pair: -pair[1]):
         if saves >= WORTH_A_CURE and all(survey.kind(one) == "plain" for one in part.given):
@@ -70,12 +74,13 @@ def _plan(part: Part, proposal: Proposal) -> Rewrite:
     assert isinstance(call, ast.Call)
     part.check_it_is_plain()
     part.check_its_files(proposal, part.paths)
-    if opens_to_write(call):
+    words = (getattr(one, "value", None) for one in (*call.args, *(one.value for one in call.keywords)))
+    if any(map(is_a_writing_mode, words)):
         raise LeftOut("The file is opened for writing.")
-    if survey.type(call).startswith(("h5py", "netCDF4", "xarray")) and (
-        place := survey.changes.to_files(_WRITE_HDF5)
-    ):
-        raise LeftOut(f"An open HDF5 file is locked, and {place} may write it as the script trains.")
+    if survey.type(call).startswith(_OPENS_ONLY_ONCE):
+        raise LeftOut("LMDB refuses to open a database again in a worker that was forked while it was open.")
+    if why := survey.changes.to_files():  # An open file may be locked, or be left half written.
+        raise LeftOut(why)
     if survey.model.settings["executor"] == "thread":
         raise LeftOut("The loader's threads would share one handle.")
     block = survey.parent(survey.parent(call))

@@ -9,7 +9,7 @@ import libcst as cst
 from loaderdoctor.cures.cure import Cure, LeftOut, Proposal
 from loaderdoctor.cures.survey import Survey
 from loaderdoctor.fix.editing import Editing, Rewrite
-from loaderdoctor.fix.origins.project import called_name, in_scope
+from loaderdoctor.probe.protocol.syntax import called_name, in_scope
 
 _MOST_PADDING = 3  # an array of texts gives each the room of the longest
 _WHY = "Reading a Python object writes to its page, so each forked worker would slowly copy the list."
@@ -33,8 +33,6 @@ def propose(survey: Survey) -> Iterator[Proposal]:
 def _plan(survey: Survey, read: ast.Attribute, proposal: Proposal) -> Rewrite:
     name, value = read.attr, survey.value(read)
     assert value is not None
-    if why := survey.changes.to_any_of([name]):
-        raise LeftOut(why)
     every = (one for module in survey.project.modules for one in ast.walk(module))
     mentions = [one for one in every if isinstance(one, ast.Attribute) and one.attr == name]
     constructor = _constructor(survey, [one for one in mentions if not isinstance(one.ctx, ast.Load)], name)
@@ -42,6 +40,8 @@ def _plan(survey: Survey, read: ast.Attribute, proposal: Proposal) -> Rewrite:
     if odd := next((one for one in uses if not _reads_it_as_any_sequence(survey, one)), None):
         raise LeftOut(f"{survey.place_of(odd)} may need {name} to be a list.")
     items = [parent for one in uses if isinstance(parent := survey.parent(one), ast.Subscript)]
+    if why := survey.changes.to([*uses, *items]):
+        raise LeftOut(why)
     is_simple = all(survey.type(one) == "builtins.str" for one in items) and all(
         called_name(survey.parent(one)) == "len" or survey.parent(one) in items for one in uses
     )

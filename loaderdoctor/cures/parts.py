@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, TypeVar
 
-from loaderdoctor.cures.changes import bound_by, changed_in_place, holder_of, locals_of
 from loaderdoctor.cures.cure import WORTH_A_CURE, LeftOut, Proposal
 from loaderdoctor.cures.survey import Code, Survey
 from loaderdoctor.probe.protocol.survey import UNSEEN_EFFECT, WHOLE_SELF, hands_self_on, is_self
+from loaderdoctor.probe.protocol.syntax import bound_by, changed_in_place, holder_of, locals_of
 
 Ranked = TypeVar("Ranked")
 _MOST_STATEMENTS = 24
@@ -82,19 +82,15 @@ class Part:
 
     def check_it_is_plain(self) -> None:
         """Its result must follow from its inputs, and from files that they name."""
-        survey, inside = self.survey, list(self.survey.within(self.nodes))
+        survey = self.survey
         if doubt := survey.doubt(self.nodes):
             raise LeftOut(f"Its result may not be kept: {doubt}.")
         are_alike = all(survey.seen[one]["repeats"] for one in self.given)
         if are_alike and not all(survey.seen[one]["repeats"] for one in self.outputs.values()):
             raise LeftOut("The same sample got another result the second time.")
-        named = {one.id for one in self._own_nodes if isinstance(one, ast.Name)} - locals_of(self.function)
-        named.update(one.attr for one in self.held)
-        if why := survey.changes.to_any_of({*named, *(name for one in inside for name in one["reads"])}):
-            raise LeftOut(why)
-        if "step" in map(survey.kind, (*self.given, *self.held)) and (
-            why := survey.changes.to_any_of(survey.changes.by_the_loop)
-        ):
+        # A step is an input, but a change to it would leave nothing to be found again.
+        steps = [one for one in self.given if survey.kind(one) == "step"]
+        if why := survey.changes.to([*self._own_nodes, *steps]):
             raise LeftOut(why)
 
     def check_its_files(
@@ -112,13 +108,13 @@ class Part:
         named.update(number for one in survey.within(survey.beneath(self.nodes)) for number in one["paths"])
         # Once Python has opened something, a folder is taken to be only the way to it.
         used = named - opened - set(survey.found.folders) if watches_opens and opened else named | opened
-        if used <= {number for one in watched for number in survey.seen[one]["paths"]}:
-            return
-        if place := survey.changes.to_files():
-            raise LeftOut(f"It reads files, and {place} may write them as the script trains.")
-        proposal.caveats.append(
-            f"Verify that the files read at {proposal.location} do not change during training."
-        )
+        are_watched = used <= {number for one in watched for number in survey.seen[one]["paths"]}
+        if (named or opened) and (why := survey.changes.to_files(are_watched)):
+            raise LeftOut(why)
+        if not are_watched:
+            proposal.caveats.append(
+                f"Verify that no other program changes the files read at {proposal.location} during training."
+            )
 
 
 def _outside(nodes: Sequence[ast.AST], left_out: Container[ast.AST]) -> Iterator[ast.AST]:

@@ -8,12 +8,11 @@ from functools import partial
 import libcst as cst
 
 from loaderdoctor.cures import names
-from loaderdoctor.cures.changes import changed_in_place, locals_of
 from loaderdoctor.cures.cure import SHARE_OF_FREE_MEMORY, WORTH_A_CURE, Cure, LeftOut, Proposal
 from loaderdoctor.cures.extraction import add_property
 from loaderdoctor.cures.survey import Survey
 from loaderdoctor.fix.editing import Editing, Rewrite
-from loaderdoctor.fix.origins.project import called_name
+from loaderdoctor.probe.protocol.syntax import called_name, changed_in_place, locals_of
 from loaderdoctor.record.units import size
 
 _BY_POSITION, _BY_LABEL = ("iloc", "iat"), ("loc", "at")
@@ -109,7 +108,7 @@ def _picked(survey: Survey, node: ast.Subscript) -> _Rows | None:
     if (
         not is_indexed
         or not isinstance(node.ctx, ast.Load)
-        or not (how in _BY_POSITION or value["counts_rows"])
+        or (_is_by_label(node) and not value["counts_rows"])
     ):
         return None
     noun = names.noun_for(table.slice if isinstance(table, ast.Subscript) else frame)
@@ -121,6 +120,10 @@ def _picked(survey: Survey, node: ast.Subscript) -> _Rows | None:
     if survey.type(node) == "pandas.Series":  # pandas takes the row first
         rows = replace(rows, is_whole_row=True)
     return _columns(rows, columns[0], by_position=how in _BY_POSITION)
+
+
+def _is_by_label(pick: ast.Subscript) -> bool:
+    return getattr(pick.value, "attr", "") not in _BY_POSITION
 
 
 def _noun(key: ast.expr, otherwise: str) -> str:
@@ -217,7 +220,7 @@ class _Following:
             self.on(use, rows)
 
     def _typed(self, rows: _Rows) -> _Rows:
-        """A row of whole and broken numbers has only broken ones."""
+        """pandas upcasts a row's ints to floats if any column is a float."""
         frame = self._survey.value(rows.frame)
         is_mixed = rows.is_whole_row and frame is not None and frame["dtype"] == "mixed numbers"
         return rows.then(".astype(", rows.frame, ".iloc[0].dtype)") if is_mixed else rows
@@ -233,14 +236,17 @@ def _plan(
     for node, rows in picks.items():
         following.on(node, rows)
     quoted = [piece for read in following.reads for piece in read.rows.table if isinstance(piece, ast.expr)]
-    mentioned = {
-        getattr(one, "attr", None) or getattr(one, "id", "") for piece in quoted for one in ast.walk(piece)
-    }
     variables = {one.id for piece in quoted for one in ast.walk(piece) if isinstance(one, ast.Name)}
     if variables & locals_of(method) - {"self"} or survey.doubt(quoted):
         raise LeftOut("Which columns are read may differ from sample to sample.")
-    if why := survey.changes.to_any_of(mentioned - {"self"}):
+    indices = {one for rows in picks.values() for one in ast.walk(rows.index)}
+    rewritten = (
+        one for node in (*picks, *quoted, *(read.node for read in following.reads)) for one in ast.walk(node)
+    )
+    if why := survey.changes.to(one for one in rewritten if one not in indices):
         raise LeftOut(why)
+    if survey.found.later["runs_for_later_objects"] and any(map(_is_by_label, picks)):
+        raise LeftOut("It finds rows by label, and a table that is made later may have other labels.")
     frames = {
         ast.unparse(rows.frame): value["size"]
         for rows in picks.values()

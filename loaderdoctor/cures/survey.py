@@ -3,15 +3,18 @@
 import ast
 import functools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from loaderdoctor.cures.changes import Changes
-from loaderdoctor.fix.origins.project import Project, called_name
+from loaderdoctor.fix.origins.project import Project
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol import events
-from loaderdoctor.probe.protocol.survey import Seen, Value
+from loaderdoctor.probe.protocol.survey import ChangedNode, Seen, Value, span_of
+from loaderdoctor.probe.protocol.syntax import called_name
 from loaderdoctor.record.base import Location
 
 Code = ast.expr | ast.stmt
+Report = TypeVar("Report", bound=Seen | ChangedNode)
 
 
 class Survey:
@@ -21,15 +24,20 @@ class Survey:
         places = [loader.created_at, loader.iterated_at, loader.fetched_at, *loader.called_from]
         files = [*(one["file"] for one in found.nodes), *(place.file for place in places if place)]
         self.project = Project(list(dict.fromkeys(files)), [])
-        self.changes = Changes(self.project, loader, found.writes)
-        by_place = {(one["file"], one["is_statement"], *one["span"]): one for one in found.nodes}
-        self.seen: dict[ast.AST, Seen] = {}
-        for file in {one["file"] for one in found.nodes}:
+        self.seen: dict[ast.AST, Seen] = self._by_node(found.nodes)
+        changed: dict[ast.AST, ChangedNode] = self._by_node(found.later["changed"])
+        self.changes = Changes(found.later, {node: one["change"] for node, one in changed.items()})
+
+    def _by_node(self, reports: Sequence[Report]) -> dict[ast.AST, Report]:
+        by_place = {(one["file"], one["is_statement"], *one["span"]): one for one in reports}
+        found: dict[ast.AST, Report] = {}
+        for file in {one["file"] for one in reports}:
             for node in ast.walk(self.project.module(file) or ast.Pass()):
-                if isinstance(node, Code):
-                    span = node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0
-                    if seen := by_place.get((file, isinstance(node, ast.stmt), *span)):
-                        self.seen[node] = seen
+                if isinstance(node, Code) and (
+                    report := by_place.get((file, isinstance(node, ast.stmt), *span_of(node)))
+                ):
+                    found[node] = report
+        return found
 
     @functools.cached_property
     def functions(self) -> list[ast.FunctionDef]:

@@ -8,7 +8,7 @@ from functools import partial
 from loaderdoctor.cures.cure import Cure, LeftOut, Proposal
 from loaderdoctor.cures.survey import Survey
 from loaderdoctor.fix.editing import Editing, Rewrite
-from loaderdoctor.fix.origins.project import called_name
+from loaderdoctor.probe.protocol.syntax import called_name
 
 _LOST = ("batch_size", "sampler", "batch_sampler", "drop_last")
 _A_FRAMEWORK = re.compile(r"prepare|setup_dataloaders|prepare_data_loader|fit|Trainer")
@@ -28,6 +28,12 @@ def _plan(survey: Survey, proposal: Proposal) -> Rewrite:
         raise LeftOut(why)
     if doubt := survey.doubt(survey.functions):
         raise LeftOut(f"Each row must stay on its own: {doubt}.")
+    if change := survey.changes.within(survey.functions, counts_numbers=False):
+        raise LeftOut(change)
+    if survey.found.later["builds_other_loaders"]:
+        raise LeftOut(
+            "Its line builds a loader for another dataset too, which may not take a list of indices."
+        )
     for node in (one for function in survey.functions for one in ast.walk(function)):
         test = getattr(node, "test", None)
         asks = {one.id for one in ast.walk(test) if isinstance(one, ast.Name)} - {"self"} if test else set()

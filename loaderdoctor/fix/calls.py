@@ -148,10 +148,10 @@ class CallEdit:
         seeded = f", generator={given['generator']}" if "generator" in given else ""
         random, in_turn = f"RandomSampler({rows}{seeded})", f"SequentialSampler({rows})"
         shuffle = given.get("shuffle", "False")
-        order = {"True": random, "False": in_turn}.get(shuffle, f"{random} if {shuffle} else {in_turn}")
-        order = given.get("sampler", order)
+        otherwise = {"True": random, "False": in_turn}.get(shuffle, f"{random} if {shuffle} else {in_turn}")
+        order = self._sampler_or(otherwise, given.get("sampler", "None"))
         for name in ("BatchSampler", "RandomSampler", "SequentialSampler"):
-            if name == "BatchSampler" or ("sampler" not in given and name in order):
+            if name == "BatchSampler" or (otherwise in order and name in otherwise):
                 self._source.require("torch.utils.data", name)
         arguments.set("batch_size", "None")
         for name in ("shuffle", "drop_last"):
@@ -159,6 +159,17 @@ class CallEdit:
         drops = given.get("drop_last", "False")
         arguments.set("sampler", f"BatchSampler({order}, {given['batch_size']}, drop_last={drops})")
         self._explain(why)
+
+    def _sampler_or(self, otherwise: str, sampler: str) -> str:
+        """A variable may hold None in another run, and the loader then picks the order itself."""
+        node = self._arguments.get("sampler")
+        if sampler == "None" or node is None:
+            return otherwise
+        if isinstance(node, cst.Call) and self._source.code(node.func).endswith("Sampler"):
+            return sampler
+        if not isinstance(node, cst.Name | cst.Attribute):
+            raise NoSafeEdit("The loader's sampler is worked out inside its call, and may be None.")
+        return f"{sampler} if {sampler} is not None else {otherwise}"
 
     def use_pool(self, other: FromModule) -> None:
         if self._arguments.unpacked is not None:

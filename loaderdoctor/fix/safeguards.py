@@ -2,7 +2,8 @@
 
 import ast
 
-from loaderdoctor.fix.origins.project import Project, called_name
+from loaderdoctor.fix.origins.project import Project
+from loaderdoctor.probe.protocol.syntax import called_name
 from loaderdoctor.record.result import Loader
 
 _WAITS = ("result", "exception", "map", "wait", "as_completed", "next")

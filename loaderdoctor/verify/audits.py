@@ -57,6 +57,7 @@ class Audit:
     asks_for_worker: bool = False
     uses: list[OutsideUse] = field(default_factory=list)
     unread: set[str] = field(default_factory=set)
+    source_doubt: str = ""  # why its source could not be followed to its end
     contended_files: set[str] = field(default_factory=set)  # that another loader may read at the same time
     changed_in_first_run: list[str] = field(default_factory=list)  # which went further into its epochs
     changed_in_trials: list[str] = field(default_factory=list)  # by the loop, within an epoch
@@ -221,5 +222,6 @@ def _add(event: events.Event, audit: Audit, epoch: Epoch) -> None:
         case events.OutsideUses():
             audit.uses += event.uses
             audit.unread.update(event.unread)
+            audit.source_doubt = audit.source_doubt or event.doubt
         case events.Kept():
             audit.kept.append(event)

@@ -21,7 +21,26 @@ def _line(site: Site) -> str:
 
 def in_the_source(baseline: Audit, candidate: Audit) -> list[Hazard]:
     """In the changed script's, since an edit may cure them."""
-    return [hazard for use in candidate.uses if (hazard := _hazard_of(use, baseline))]
+    found = [_hazard_of(use, baseline) for use in candidate.uses if use["use"] != "counts"]
+    if candidate.source_doubt:
+        reason = f"{candidate.source_doubt}, so it is not known whether the script changes its data later."
+        found.append(
+            Hazard(reason, lambda other: _fetches_elsewhere(baseline.settings, other), Reason.UNCHECKED)
+        )
+    return list(filter(None, found))
+
+
+def counted_by_fetches(baseline: Audit, candidate: Audit) -> Hazard | None:
+    """What a fetch does from its 5,000th call on comes at another time if each worker counts for itself."""
+    now = baseline.settings
+    for use in (one for one in candidate.uses if one["use"] == "counts"):
+        hazard = Hazard(
+            f"{_line(use['site'])} counts the fetches, and loading depends on {use['name']}. "
+            "Each worker counts for itself, from the time that it starts.",
+            lambda other: other["num_workers"] != now["num_workers"] or _fetches_elsewhere(now, other),
+        )
+        return hazard if hazard.applies(candidate.settings) else None
+    return None
 
 
 def _hazard_of(use: OutsideUse, baseline: Audit) -> Hazard | None:
@@ -57,7 +76,7 @@ def changed_late(baseline: Audit, candidate: Audit) -> Hazard | None:
     known = baseline.set_by_main.union(*(baseline.changed_by_fetching(section) for section in sections))
     values = baseline.epochs[0].began.summary["values"]
     paths = {path for path in baseline.read(baseline.changed_in_first_run) - known if path in values}
-    is_explained = any(use["use"] != "reads" for use in baseline.uses)
+    is_explained = any(use["use"].startswith("writes") for use in baseline.uses)
     if not paths or is_explained or len(baseline.epochs) < 2 or baseline.epochs[1].began.is_played:
         return None
     return _seen_at_another_time(f"{names_of(paths)} changed late in the first run's epoch", now, candidate)

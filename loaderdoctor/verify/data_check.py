@@ -73,6 +73,8 @@ def check_data(
     check = DataCheck("different", hazard, compared=difference.compared, unit=unit, passes=difference.passes)
     if hazard is not None:
         return replace(check, difference=next(iter(difference.beyond(noise)), None))
+    if hazard := beyond_reach.counted_by_fetches(baseline, candidate):
+        return replace(check, hazard=hazard)
     if hazard := beyond_reach.kept_batches(baseline, candidate, machine, horizon):
         return replace(check, verdict=None, hazard=hazard)
     differs = difference or difference.is_reordered or _draws_differ(baseline, candidate)

@@ -15,11 +15,6 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _MOST_FILES = 60
 
 
-def called_name(call: ast.AST) -> str:
-    function = getattr(call, "func", None)
-    return getattr(function, "attr", None) or getattr(function, "id", "")
-
-
 class Project:
     def __init__(self, files: list[str], scripts: list[str]) -> None:
         """These are known to have run. The others are found by their imports."""
@@ -111,11 +106,3 @@ def _imports(module: ast.Module) -> Iterator[tuple[str, int]]:
         elif isinstance(node, ast.ImportFrom):
             yield node.module or "", node.level
             yield from ((f"{node.module or ''}.{alias.name}", node.level) for alias in node.names)
-
-
-def in_scope(scope: ast.AST) -> Iterator[ast.AST]:
-    """In the order of the text, without the insides of its functions and classes."""
-    for child in ast.iter_child_nodes(scope):
-        yield child
-        if not isinstance(child, Function | ast.ClassDef):
-            yield from in_scope(child)

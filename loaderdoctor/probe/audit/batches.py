@@ -12,8 +12,7 @@ from typing import Any, Callable
 
 from ..core.recorder import Fuse, on_fork, recorder
 from ..core.sharding import worker_info
-from ..inspect import graph, keeping, outside_uses, randomness, scopes, state
-from ..inspect.fetch_reach import FetchReach
+from ..inspect import graph, keeping, randomness, scopes, state
 from ..inspect.fields import fields_of
 from ..inspect.fingerprint import fingerprint
 from ..inspect.handles import HandleWatch
@@ -48,7 +47,8 @@ class _Audited:
         self.roots: dict[str, Any] = {}
         self.inherited: HandleWatch | None = None
         self.kept = KeptBatches()
-        self.is_searched = self.gave_last = False
+        self.unanalysed: Any = None  # the loader, from the start of its first pass until its first batch
+        self.is_analysed = self.gave_last = False
 
 
 class Audit:
@@ -91,6 +91,7 @@ class Audit:
         audited = self._loaders.setdefault(current.loop.loader.key, _Audited())
         audited.roots = graph.roots_of(loader.dataset, loader.collate_fn)
         audited.inherited = HandleWatch()
+        audited.unanalysed = None if audited.is_analysed else loader
         recorder.emit(
             events.AuditedPass(
                 id=current.id,
@@ -114,8 +115,21 @@ class Audit:
         recorder.emit(events.Delivered(id=current.id, indices=indices, fields=fields_of(batch)))
         if current.in_processes and audited.inherited and (files := audited.inherited.moved()):
             recorder.emit(events.Handles(pass_id=current.id, inherited=True, files=files))
+        if audited.unanalysed is not None:
+            self._analyse(audited, current)
         if not self.is_playing:
             self._watch_the_loop(audited, current, batch, steps)
+
+    def _analyse(self, audited: _Audited, current: Pass) -> None:
+        from ..effects import analyse  # It takes a while to import.
+
+        loader, audited.unanalysed, audited.is_analysed = audited.unanalysed, None, not self.is_playing
+        found = analyse(
+            loader, current.loop.loader.created, audited.order.sampler, is_in_a_pass=not self.is_playing
+        )
+        recorder.emit(
+            events.OutsideUses(id=current.id, uses=found.uses, unread=found.unread, doubt=found.doubt)
+        )
 
     def is_last_next(self, current: Pass) -> bool:
         """Whether the iterator's next batch is the last one of the pass, ahead of its turn."""
@@ -132,12 +146,6 @@ class Audit:
     @_AUDITING.observer
     def _watch_the_loop(self, audited: _Audited, current: Pass, batch: Any, steps: int) -> None:
         audited.first_step = steps if current.batches == 1 else audited.first_step
-        if not audited.is_searched:
-            audited.is_searched = True
-            uses = outside_uses.find(audited.roots, audited.order.sampler, scopes.loops_in_progress())
-            recorder.emit(
-                events.OutsideUses(id=current.id, uses=uses, unread=FetchReach(audited.roots).unread_paths())
-            )
         is_last = current.batches == min(self.plan.batches, current.length or self.plan.batches)
         if is_last and (kept := audited.kept.count(current.id)):
             kept.site = keeping.keeping_line(scopes.loops_in_progress())

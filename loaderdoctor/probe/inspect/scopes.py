@@ -6,7 +6,6 @@ import ast
 import functools
 import linecache
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,7 +17,6 @@ from . import script_text
 if TYPE_CHECKING:
     from typing import TypeGuard
 
-_KEEP_THE_ITEMS = ("enumerate", "reversed", "sorted", "list")
 _IS_A_GENERATOR = 0x20
 _RUN_THE_LOOP = ("lightning", "pytorch_lightning", "transformers", "ignite")
 
@@ -62,18 +60,29 @@ def _place_of(file: str, line: int) -> tuple[list[ast.stmt], list[ast.stmt]]:
     return body, found
 
 
+def is_a_generator(frame: FrameType) -> bool:
+    return bool(frame.f_code.co_flags & _IS_A_GENERATOR)
+
+
+def runs_the_training_loop(frame: FrameType) -> bool:
+    """Whether it belongs to a framework that takes the batches itself."""
+    return frame.f_globals.get("__name__", "").partition(".")[0] in _RUN_THE_LOOP and not is_a_generator(
+        frame
+    )
+
+
 def loops_in_progress() -> list[Around]:
     """While a batch is being taken. Innermost first."""
     found, has_pass = [], False
     for frame in stack():
         code = frame.f_code
-        has_pass |= frame.f_globals.get("__name__", "").partition(".")[0] in _RUN_THE_LOOP
+        has_pass |= runs_the_training_loop(frame)
         if not is_user_file(code.co_filename):
             continue
         body, statements = _place_of(code.co_filename, frame.f_lineno)
         loops = [node for node in statements if isinstance(node, (ast.For, ast.While))]
         own: list[ast.stmt] = [] if has_pass else [*loops[-1:]]
-        has_pass |= bool(own) and not code.co_flags & _IS_A_GENERATOR
+        has_pass |= bool(own) and not is_a_generator(frame)
         scope = Scope(dict(frame.f_locals), frame.f_globals, code.co_filename)
         release_locals(frame)
         end = (loops[0].end_lineno if loops else None) or frame.f_lineno
@@ -103,7 +112,7 @@ def value_of(node: ast.expr, scope: Scope | FrameType) -> Any:
         return scope.f_locals.get(node.id, scope.f_globals.get(node.id))
     if isinstance(node, ast.Attribute):
         return attribute_of(value_of(node.value, scope), node.attr)
-    if is_getattr(node) and type(name := value_of(node.args[1], scope)) is str:
+    if _is_getattr(node) and type(name := value_of(node.args[1], scope)) is str:
         return attribute_of(value_of(node.args[0], scope), name)
     if isinstance(node, ast.Subscript):
         holder, key = value_of(node.value, scope), value_of(node.slice, scope)
@@ -115,25 +124,8 @@ def value_of(node: ast.expr, scope: Scope | FrameType) -> Any:
     return None
 
 
-def is_getattr(node: ast.expr) -> TypeGuard[ast.Call]:
+def _is_getattr(node: ast.expr) -> TypeGuard[ast.Call]:
     return isinstance(node, ast.Call) and getattr(node.func, "id", "") == "getattr" and len(node.args) > 1
-
-
-def items_of(node: ast.expr, scope: Scope, most: int) -> list[Any]:
-    """The first that a `for` would take from a list, a tuple or a dictionary's values."""
-    if isinstance(node, ast.Call) and getattr(node.func, "id", "") in _KEEP_THE_ITEMS and node.args:
-        return items_of(node.args[0], scope, most)
-    if isinstance(node, (ast.Tuple, ast.List)):
-        return [value_of(one, scope) for one in node.elts]
-    if (
-        isinstance(node, ast.Call)
-        and isinstance(node.func, ast.Attribute)
-        and node.func.attr in ("values", "items")
-    ):
-        table = value_of(node.func.value, scope)
-        return list(islice(dict.values(table), most)) if issubclass(type(table), dict) else []
-    items = value_of(node, scope)
-    return list(items[:most]) if type(items) in (list, tuple) else []
 
 
 def attribute_of(holder: Any, name: str) -> Any:

@@ -8,10 +8,13 @@ import linecache
 import re
 import sys
 import warnings
+from types import CodeType
+from typing import Union
 
 from ..core.sites import stack
 from ..protocol.marks import is_user_file
 
+Definition = Union[ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda]
 _TRAINING_CALL = re.compile(r"^[^#\n]*(\.backward|\.fit|rainer\.train)\(", re.MULTILINE)
 _LOADER_CALL = re.compile(r"^[^#\n]*DataLoader\(", re.MULTILINE)
 _ANY_LOADING = re.compile(
@@ -23,7 +26,7 @@ def _text(file: str) -> str:
     return "".join(linecache.getlines(file))
 
 
-@functools.lru_cache(maxsize=64)
+@functools.cache
 def tree(file: str) -> ast.Module:
     """An empty one where the source is gone, or has changed for the worse."""
     try:
@@ -32,6 +35,34 @@ def tree(file: str) -> ast.Module:
             return ast.parse(_text(file))
     except (SyntaxError, ValueError):
         return ast.Module([], [])
+
+
+@functools.cache
+def _surroundings(file: str) -> dict[Definition, tuple[list[Definition], str]]:
+    found: dict[Definition, tuple[list[Definition], str]] = {}
+    waiting: list[tuple[ast.AST, list[Definition], str]] = [(tree(file), [], "")]
+    for node, functions, class_name in waiting:
+        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
+            found[node] = functions, class_name
+            functions = [node, *functions]
+        class_name = node.name if isinstance(node, ast.ClassDef) else class_name
+        waiting += ((child, functions, class_name) for child in ast.iter_child_nodes(node))
+    return found
+
+
+def surroundings(file: str, definition: Definition) -> tuple[list[Definition], str]:
+    """Returns the functions around it, innermost first, and the name of its class."""
+    return _surroundings(file)[definition]
+
+
+def definitions_of(code: CodeType) -> list[Definition]:
+    """Returns its one definition, or all the lambdas of its line."""
+    named = (
+        one for one in _surroundings(code.co_filename) if getattr(one, "name", "<lambda>") == code.co_name
+    )
+    return [
+        one for one in named if [*getattr(one, "decorator_list", ()), one][0].lineno == code.co_firstlineno
+    ]
 
 
 def expects_later_loop(after_a_pool: bool) -> bool:

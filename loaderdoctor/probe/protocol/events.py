@@ -38,7 +38,7 @@ from .parts import (
 from .plan import Settings
 from .rows import Row
 from .samples import Padding, SampleForm, Width
-from .survey import Pipeline, Seen
+from .survey import Later, Pipeline, Seen
 
 REBUILT = "the loader itself"  # among what has changed between two epochs
 
@@ -415,7 +415,7 @@ class Surveyed(Event):
     nodes: list[Seen]
     pipeline: Pipeline | None
     folders: list[int]  # of the paths that the nodes name
-    writes: list[OutsideUse]
+    later: Later
     collates_plainly: bool
     why_not_at_once: str  # why the dataset cannot be asked for a whole batch
 
@@ -647,6 +647,7 @@ class OutsideUses(Event):
     id: int
     uses: list[OutsideUse]
     unread: list[str]  # attribute paths that fetching does not use
+    doubt: str  # why the source could not be followed to its end
 
 
 class LaterLoaders(Event):

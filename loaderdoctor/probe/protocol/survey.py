@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Literal, TypedDict
 
-from .parts import UserText
+from .parts import Site, UserText
 
 # "plain" cannot change and can be a key, "data" can be copied, and a "step" is an object that is called.
 ValueKind = Literal["plain", "data", "step", "handle", "code", "other"]
@@ -18,6 +18,10 @@ def is_for_its_effect(statement: ast.AST) -> bool:
         return not all(isinstance(one, (ast.Name, ast.Tuple)) for one in statement.targets)
     is_a_call = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call)
     return is_a_call or isinstance(statement, ast.AugAssign)
+
+
+def span_of(node: ast.expr | ast.stmt) -> list[int]:
+    return [node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0]
 
 
 def is_self(node: ast.AST | None) -> bool:
@@ -59,10 +63,43 @@ class Seen(TypedDict):
     opened: list[int]
 
 
+class LateChange(TypedDict):
+    """A line that may change, between two samples, something that a piece of code reads."""
+
+    name: UserText
+    site: Site
+    is_in_place: bool  # It changes only an array's numbers.
+
+
+class ChangedNode(TypedDict):
+    file: str
+    span: list[int]
+    is_statement: bool
+    change: LateChange
+
+
+class FileChange(TypedDict):
+    """A line that may write one of the files that the dataset reads."""
+
+    site: Site
+    may_keep_the_time: bool  # of change, so that looking at it would not tell
+
+
+class Later(TypedDict):
+    """What the rest of the script may do."""
+
+    doubt: str  # why that is not known
+    changed: list[ChangedNode]
+    files: list[FileChange]
+    runs_for_later_objects: bool  # The surveyed methods also serve datasets that do not exist yet.
+    is_loader_rebuilt: bool  # for each epoch
+    builds_other_loaders: bool  # The loader's line will be given a dataset of another class.
+
+
 class Step(TypedDict):
     name: UserText
     doubt: UserText
-    reads: list[str]
+    change: LateChange | None
     nanoseconds: int  # of a sample up to and with this step
     size: int
 
@@ -70,6 +107,7 @@ class Step(TypedDict):
 class Pipeline(TypedDict):
     """A dataset whose sample holds the result of its transform. The first step is the reading."""
 
+    dataset: str  # the name of its class
     attribute: str
     field: int | str | None
     steps: list[Step]  # up to the first one in doubt

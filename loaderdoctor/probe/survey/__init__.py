@@ -6,10 +6,12 @@ import itertools
 import sys
 from typing import Any
 
-from ..inspect import graph, outside_uses, randomness, scopes
+from .. import effects
+from ..inspect import graph, randomness
 from ..inspect.fields import fields_of
 from ..protocol import events
-from . import pipeline, timing
+from ..protocol.parts import Site
+from . import later, pipeline, timing
 from .doubts import Doubts
 from .instrument import functions_run_by, instrumented
 from .observer import Observer
@@ -19,11 +21,10 @@ _MOST = 32
 _TO_FIND_THE_CODE = 3
 
 
-def survey(loader: Any) -> events.Surveyed:
-    """The dataset's own errors are raised."""
+def survey(loader: Any, created: Site | None) -> events.Surveyed:
+    """`created` is the line that built the loader. The dataset's own errors are raised."""
     dataset, indices = loader.dataset, _first_indices(loader)
     roots = graph.roots_of(dataset, loader.collate_fn)
-    uses = outside_uses.find(roots, None, scopes.loops_in_progress())
     if loader.num_workers:
         sys.modules["torch"].set_num_threads(1)
     functions = functions_run_by(lambda: [dataset[index] for index in indices[:_TO_FIND_THE_CODE]])
@@ -33,13 +34,18 @@ def survey(loader: Any) -> events.Surveyed:
     with instrumented(functions, observer) as code:
         observer.follow(dataset, indices)
     doubts = Doubts(observer, roots)
+    described = pipeline.describe(dataset, indices, doubts, signs)
+    stages = pipeline.stages_of(dataset, described) if described else None
+    found = effects.analyse(loader, created, seen=functions, stages=stages)
+    for step, change in zip(described["steps"] if described else (), found.changed_stages):
+        step["change"] = later.late_change(change) if change else None
     return events.Surveyed(
         samples=observer.samples,
         nanoseconds=nanoseconds,
         nodes=observer.report(code, doubts.of_node, nanoseconds),
-        pipeline=pipeline.describe(dataset, indices, doubts, signs),
+        pipeline=described,
         folders=signs.folders(),
-        writes=[use for use in uses if use["use"] != "reads"],
+        later=later.describe(found, signs.paths()),
         collates_plainly=_collates_plainly(loader),
         why_not_at_once=_why_not_at_once(loader, indices, signs),
     )

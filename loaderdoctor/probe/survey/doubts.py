@@ -14,16 +14,17 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ..core.stand_ins import is_a_stand_in
+from ..effects.live import module_of
 from ..inspect import graph
 from ..inspect.naming import is_code
 from ..inspect.scopes import attribute_of
+from ..protocol.calls import changes_its_object
 from ..protocol.marks import is_user_file
 from ..protocol.survey import UNSEEN_EFFECT, WHOLE_SELF, hands_self_on, is_for_its_effect
 from . import libraries
 from .instrument import definition_of
 from .observer import Observer
 
-_MUTATORS = {"append", "extend", "insert", "add", "update", "pop", "remove", "clear", "sort", "setdefault"}
 _NEW_ARRAYS = ("zeros", "ones", "full", "zeros_like", "ones_like", "full_like")
 _UNKNOWN = object()
 
@@ -79,7 +80,7 @@ class Doubts:
 
     def _of_call(self, call: ast.Call, function: FunctionType, owner: Any) -> Verdict:
         verdict, name = Verdict(), getattr(call.func, "attr", "")
-        if isinstance(call.func, ast.Attribute) and (name in _MUTATORS or _is_in_place(name)):
+        if isinstance(call.func, ast.Attribute) and changes_its_object(name):
             holder = self._value(call.func.value, function, owner)
             verdict.doubt = "" if is_code(holder) else _changes(call.func, function)
         if getattr(call.func, "id", "") == "next" and call.args:  # it moves its argument on
@@ -95,10 +96,12 @@ class Doubts:
             return verdict.add(self.of_callee(callee, False, holder))
         if not name:
             return verdict.add(Verdict(f"it is not known what {ast.unparse(call.func)} does"))
+        is_own = False
         for kind, instance in self._instances.items():  # a method of a value that only a run would show
             if graph.is_users(kind) and name in vars(kind):
+                is_own = True
                 verdict.add(self.of_callee(vars(kind)[name], False, instance))
-        return verdict.add(Verdict(libraries.doubt_about_name(name)))
+        return verdict.add(Verdict(libraries.doubt_about_name(name, has_run=is_own)))
 
     def _value(self, node: ast.AST, function: FunctionType, owner: Any) -> Any:
         code = function.__code__
@@ -129,7 +132,7 @@ class Doubts:
         if isinstance(callee, MethodType):
             if not _is_users(callee.__func__):
                 module = type(callee.__self__).__module__ if not graph.is_users(type(callee.__self__)) else ""
-                return Verdict(libraries.doubt_about(module or callee.__module__, callee.__name__))
+                return Verdict(libraries.doubt_about(module or callee.__module__, callee.__name__, has_run))
             return self.of_callee(callee.__func__, has_run, callee.__self__)
         inner = _wrapped(callee)
         if inner is not None:
@@ -149,7 +152,7 @@ class Doubts:
         name = getattr(callee, "__name__", kind.__name__)
         if not has_run and not hasattr(callee, "__name__"):
             return Verdict(f"{name} was not seen to run")
-        return Verdict(libraries.doubt_about(_module_of(callee), name))
+        return Verdict(libraries.doubt_about(module_of(callee), name, has_run))
 
     def of_function(self, function: FunctionType, owner: Any = _UNKNOWN) -> Verdict:
         key = function, id(owner)
@@ -192,20 +195,6 @@ def _wrapped(callee: Any) -> list[Any] | None:
     return next(([one] for one in held if one is not None), None)
 
 
-def _module_of(callee: Any) -> str:
-    owner = getattr(callee, "__self__", None)
-    if owner is not None and not isinstance(owner, ModuleType) and "Capsule" not in type(owner).__name__:
-        return str((owner if isinstance(owner, type) else type(owner)).__module__)
-    named = getattr(callee, "__module__", None) or getattr(
-        getattr(callee, "__objclass__", owner), "__module__", ""
-    )
-    if not named and hasattr(
-        sys.modules.get("cv2"), getattr(callee, "__name__", "")
-    ):  # its functions name none
-        return "cv2"
-    return str(named or getattr(owner, "__name__", "") or type(callee).__module__.replace("builtins", "?"))
-
-
 def _fills_its_own(statement: Any, function: FunctionType) -> bool:
     """As `mask[where] = 1` does, if the function only ever makes `mask` anew."""
     targets = getattr(statement, "targets", None) or [getattr(statement, "target", None)]
@@ -223,10 +212,6 @@ def _fills_its_own(statement: Any, function: FunctionType) -> bool:
     stored = (one for one in nodes if isinstance(one, ast.Name) and not isinstance(one.ctx, ast.Load))
     is_an_argument = any(isinstance(one, ast.arg) and one.arg in names for one in nodes)
     return not is_an_argument and all(one in made for one in stored if one.id in names)
-
-
-def _is_in_place(method: str) -> bool:
-    return method.endswith("_") and not method.startswith("_")
 
 
 def _is_a_store(node: ast.AST) -> bool:

@@ -45,15 +45,8 @@ def functions_run_by(work: Callable[[], object]) -> list[FunctionType]:
     return [one for one in holders if type(one) is FunctionType and one.__code__ in codes]
 
 
-def definition_of(function: FunctionType) -> ast.FunctionDef | ast.Lambda | None:
-    code, found = function.__code__, []
-    for node in ast.walk(script_text.tree(code.co_filename)):
-        if (
-            isinstance(node, (ast.FunctionDef, ast.Lambda))
-            and getattr(node, "name", "<lambda>") == code.co_name
-        ):
-            first = min(one.lineno for one in (node, *getattr(node, "decorator_list", ())))
-            found += [node] * (first == code.co_firstlineno)
+def definition_of(function: FunctionType) -> script_text.Definition | None:
+    found = script_text.definitions_of(function.__code__)
     return found[0] if len(found) == 1 else None
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 from ..inspect import randomness
-from ..protocol.survey import Seen, Value, is_self
+from ..protocol.survey import Seen, Value, is_self, span_of
 from . import timing, values
 from .instrument import Code
 from .signs import Signs
@@ -147,7 +147,7 @@ class Observer:
                 found.append(
                     Seen(
                         file=function.__code__.co_filename,
-                        span=[node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0],
+                        span=span_of(node),
                         is_statement=isinstance(node, ast.stmt),
                         doubt=verdict.doubt,
                         reads=sorted(verdict.reads),

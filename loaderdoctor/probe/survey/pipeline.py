@@ -6,7 +6,9 @@ import copy
 import sys
 from typing import Any, Callable
 
+from ..effects import Stages
 from ..inspect import graph, randomness
+from ..inspect.composed import holders_of, name_of_step, steps_of, twin_of
 from ..protocol.survey import Pipeline, Step
 from ..watch.dissection.tracer import bytes_read
 from . import libraries, timing, values
@@ -21,12 +23,12 @@ _NOWHERE = object()
 
 def describe(dataset: Any, indices: list[Any], doubts: Doubts, signs: Signs) -> Pipeline | None:
     """Of the datasets behind Subset and ConcatDataset, which must all be alike."""
-    holders = _holders(dataset)
+    holders = holders_of(dataset)
     if len({type(one) for one in holders}) != 1 or not hasattr(holders[0], "__dict__"):
         return None
     holder = holders[0]
     names = sorted(vars(holder), key=lambda name: name not in _ATTRIBUTES)
-    for name in (name for name in names if name in _ATTRIBUTES or _steps(vars(holder)[name])[1:]):
+    for name in (name for name in names if name in _ATTRIBUTES or steps_of(vars(holder)[name])[1:]):
         transform = vars(holder)[name]
         if callable(transform) and all(vars(one).get(name) is transform for one in holders):
             own = list(range(0, len(holder), len(holder) // min(_MOST_SAMPLES, len(indices)) + 1))
@@ -36,18 +38,9 @@ def describe(dataset: Any, indices: list[Any], doubts: Doubts, signs: Signs) -> 
     return None
 
 
-def _holders(dataset: Any) -> list[Any]:
-    data = sys.modules["torch"].utils.data
-    if type(dataset) is data.Subset:
-        return _holders(dataset.dataset)
-    if type(dataset) is data.ConcatDataset:
-        return [one for part in dataset.datasets for one in _holders(part)]
-    return [dataset]
-
-
-def _steps(transform: Any) -> list[Any]:
-    is_composed = type(transform).__name__ == "Compose" and graph.package_of(transform) == "torchvision"
-    return list(transform.transforms) if is_composed else [transform]
+def stages_of(dataset: Any, pipeline: Pipeline) -> Stages:
+    holders, attribute = holders_of(dataset), pipeline["attribute"]
+    return Stages(holders, attribute, steps_of(vars(holders[0])[attribute])[: len(pipeline["steps"]) - 1])
 
 
 class _Taken:
@@ -57,9 +50,7 @@ class _Taken:
         self._transform = vars(holder)[attribute]
 
     def _twin(self, transform: Callable[..., Any]) -> Any:
-        twin = object.__new__(type(self._holder))
-        vars(twin).update(vars(self._holder), **{self._attribute: transform})
-        return twin
+        return twin_of(self._holder, self._attribute, transform)
 
     def apart(self) -> Pipeline | None:
         field = self._field()
@@ -73,17 +64,22 @@ class _Taken:
         is_unseen = len(signs.opened) == opens and bytes_read() - read > 100 * len(samples)
         taken = [sample if field is None else sample[field] for sample in samples]
         rest, steps = step["size"] - values.size_of(taken) // len(taken), [step]
-        for one in _steps(self._transform):
+        for one in steps_of(self._transform):
             if steps[-1]["doubt"]:
                 break
-            name = str(getattr(one, "__name__", type(one).__name__))
+            name = name_of_step(one)
             step, taken = self._step(
                 name, self._doubts.of_callee(one, True), one, taken, steps[-1]["nanoseconds"]
             )
             step["size"] += rest
             steps.append(step)
         return Pipeline(
-            attribute=self._attribute, field=field, steps=steps, samples=0, reads_unseen=is_unseen
+            dataset=type(self._holder).__name__,
+            attribute=self._attribute,
+            field=field,
+            steps=steps,
+            samples=0,
+            reads_unseen=is_unseen,
         )
 
     def _field(self) -> Any:
@@ -112,7 +108,7 @@ class _Taken:
     def _of_the_reading(self, twin: Any) -> Verdict:
         fetch, verdict = type(twin).__getitem__, Verdict()
         if not graph.is_users(sys.modules[fetch.__module__]):
-            verdict.doubt = libraries.doubt_about(fetch.__module__, "__getitem__")
+            verdict.doubt = libraries.doubt_about(fetch.__module__, "__getitem__", has_run=True)
         with self._doubts.apart_from(self._transform):
             for function in functions_run_by(lambda: [twin[index] for index in self._indices[:3]]):
                 verdict.add(self._doubts.of_function(function))
@@ -132,9 +128,7 @@ class _Taken:
         if not doubt and any(values.kind_of(one) not in ("plain", "data") for one in results):
             doubt = f"what {name} gives cannot be stored"
         size = sum(map(values.size_of, results)) // len(results)
-        return Step(
-            name=name, doubt=doubt, reads=sorted(verdict.reads), nanoseconds=earlier + spent, size=size
-        ), results
+        return Step(name=name, doubt=doubt, change=None, nanoseconds=earlier + spent, size=size), results
 
 
 def _is_row(sample: Any) -> bool:

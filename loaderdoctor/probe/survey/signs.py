@@ -54,6 +54,9 @@ class Signs:
     def _number(self, path: str) -> int:
         return self._numbers.setdefault(os.path.abspath(path), len(self._numbers))
 
+    def paths(self) -> list[str]:
+        return list(self._numbers)
+
     def folders(self) -> list[int]:
         return [number for path, number in self._numbers.items() if os.path.isdir(path)]
 

@@ -102,7 +102,7 @@ def size_of(value: Any, depth: int = 0) -> int:
     if _is_image(value):
         return int(value.width * value.height * (4 if value.mode in "IF" else len(value.getbands())))
     if _is_table(value):
-        return 8 * int(value.size)
+        return _size_as_arrays(value)
     if isinstance(value, _HOLDERS) and depth < _DEPTH:
         items = _some(value)
         return 8 * len(value) + sum(size_of(item, depth + 1) for item in items) * len(value) // max(
@@ -111,6 +111,15 @@ def size_of(value: Any, depth: int = 0) -> int:
     if kind_of(value) == "step" and depth < _DEPTH:
         return size_of(getattr(value, "__dict__", {}), depth + 1)
     return len(value) if isinstance(value, (str, bytes)) else 8
+
+
+def _size_as_arrays(table: Any) -> int:
+    """`to_numpy` makes a Python object for each cell of a column that is kept in Arrow, as text is."""
+    rows = table.iloc[:: len(table) // _ITEMS + 1]
+    columns = [column for _, column in rows.items()] if rows.ndim == 2 else [rows]
+    made = (one.to_numpy() for one in columns if graph.package_of(one.dtype) != "numpy")
+    objects = sum(sys.getsizeof(cell) for array in made if array.dtype.hasobject for cell in array)
+    return 8 * int(table.size) + objects * len(table) // max(1, len(rows))
 
 
 def pickled_size(value: Any) -> int | None:

@@ -11,7 +11,7 @@ import operator
 from typing import Any
 
 from ..inspect import graph, handles, state
-from ..inspect.fetch_reach import is_shared
+from ..inspect.sharing import is_shared
 from ..protocol.parts import Summary
 
 _MAX_ITEMS = 5_000_000

@@ -20,6 +20,7 @@ from loaderdoctor.probe.survey import survey, timing
 from loaderdoctor.record.base import Location
 from loaderdoctor.record.inside import CopiedAttribute
 from loaderdoctor.record.result import Baseline, Horizon, Loader, Machine, Result
+from tests.live.effects.running import at_the_first_batch
 
 HEAD = """\
 import json
@@ -33,6 +34,13 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 
+"""
+TRAINING = """
+
+for epoch in range(9):
+    for batch in loader:
+        pass
+    globals().get("between", id)(epoch)
 """
 _numbers = itertools.count()
 
@@ -56,7 +64,7 @@ def seed(number):
 
 def data_of(text, epochs=2):
     """The script's `between(epoch)` runs after each."""
-    module, found = load(text), []
+    module, found = load(text.replace(TRAINING, "")), []
     for epoch in range(epochs):
         seed(epoch + 1)
         found += [[field[:4] for field in fields_of(batch)] for batch in module.loader]
@@ -68,9 +76,12 @@ class Bench:
     """The script builds `loader` at its top level."""
 
     def __init__(self, text, findings=(), copied=None, epochs=5, free=10**10, clock=None, **horizon):
-        self.text = HEAD + textwrap.dedent(text).lstrip("\n")
-        module = load(self.text)
-        self.file, loader = module.__file__, module.loader
+        self.text = HEAD + textwrap.dedent(text).lstrip("\n") + TRAINING
+        ticks = itertools.count(step=3_000_000)  # so a part takes as long as it has pieces
+        with mock.patch.multiple(timing, perf_counter_ns=clock or ticks.__next__, _ENOUGH_NS=10**15):
+            seed(0)
+            loader, created, found = at_the_first_batch(self.text, lambda *given: (*given, survey(*given)))
+        self.file = created["file"]
         lines = list(enumerate(self.text.splitlines(), 1))
 
         def place(start):
@@ -94,9 +105,7 @@ class Bench:
             baseline.inside.copied = [CopiedAttribute(path=copied, objects=1, size=1, copied_share=1)]
         machine = Machine(memory_available=free)
         self._result = Result(verdict="input-bound", machine=machine, loaders=[tuned], baseline=baseline)
-        ticks = itertools.count(step=3_000_000)  # so a part takes as long as it has pieces
-        with mock.patch.multiple(timing, perf_counter_ns=clock or ticks.__next__, _ENOUGH_NS=10**15):
-            self.survey = Survey(survey(loader), Model.of(self._result), findings)
+        self.survey = Survey(found, Model.of(self._result), findings)
 
     def proposals(self, cure):
         return list(next(one for one in CURES if one.id == cure).propose(self.survey))

@@ -22,7 +22,7 @@ from tests.live.cures.fixtures import (
 
 LOADS = 'np.load("table.npz")["values"]'
 DECODES = 'image = np.array(Image.open(self.paths[index]).convert("RGB").resize((32, 32)))'
-TRAINS = "\n\ndef train():\n    for epoch in range(9):\n        for batch in loader:\n            pass\n"
+BETWEEN = "\n\ndef between(epoch):\n    "
 
 
 def test_each_cure_has_a_fixture():
@@ -151,6 +151,30 @@ LOOK_ALIKES = {
         MIXED,
         after='\n\ndef between(epoch):\n    rows.df["y"] = epoch + 5',
     ),
+    "labels that are corrected through an alias": dataset(
+        'return self.df.iloc[index]["y"]',
+        MIXED,
+        after="table = rows.df" + BETWEEN + 'table.loc[table.a > 3, "y"] = epoch + 5',
+    ),
+    "labels that are replaced after a look at the first sample": dataset(
+        'return self.df.iloc[index]["y"]', MIXED, after='rows[0]\nrows.df.loc[23, "y"] = 7'
+    ),
+    "a copy of the dataset that gets other labels": dataset(
+        'return self.df.iloc[index]["y"]',
+        MIXED,
+        "import copy",
+        BETWEEN + "global loader\n    other = copy.deepcopy(rows)\n    other.df['y'] = 9\n"
+        "    loader = DataLoader(other)",
+    ),
+    "a table that another file is moved over": dataset(
+        f"return {LOADS}[index]",
+        before=f'{ARRAY}\nnp.savez("next.npz", values=np.zeros((24, 20)))\n'
+        'for name in ("table.npz", "next.npz"):\n    os.utime(name, (1, 1))\nimport shutil',
+        after=BETWEEN + 'shutil.copy2("next.npz", "table.npz")',
+    ),
+    "a column that decides the type of a row": dataset(
+        'return self.df.iloc[index]["y"]', MIXED, after=BETWEEN + 'rows.df["b"] = epoch'
+    ),
     "a count of fetches": dataset(
         f"{DECODES}\nself.count += 1\nreturn image, self.count", f"{PATHS}\nself.count = 0", PHOTOS
     ),
@@ -189,8 +213,8 @@ def test_a_look_alike_keeps_its_data(form):
     ("line", "after", "reason"),
     [
         ("", "pass", None),
-        ("", "rows.levels[1] = epoch", "It depends on levels"),
-        ("", "rows.side += 1", "It depends on side"),
+        ("", "rows.levels[1] = epoch", "It depends on rows.levels"),
+        ("", "rows.side += 1", "It depends on rows.side"),
         ("if self.side > 99:\n        small = small * random.random()", "pass", "random may draw"),
         ("self.calls = 1", "pass", "it changes self.calls"),
         ("small = small + self.large[0]", "pass", ""),
@@ -221,7 +245,7 @@ def test_a_file_that_a_helper_reads_by_compiled_code_is_not_taken_to_be_watched(
         'def read(number):\n    return torch.from_file(f"rows/{number}", size=9).numpy()',
     )
     outer = [one for one in Bench(script).safe("cache-prefix") if "np.sort" in ast.unparse(one.covers[0])]
-    assert outer and all("Verify that the files" in one.caveats[0] for one in outer)
+    assert outer and all("Verify that no other program" in one.caveats[0] for one in outer)
 
 
 def test_a_call_whose_value_is_not_used_is_no_candidate():
@@ -240,6 +264,11 @@ def test_a_file_that_changes_is_cured_with_care():
         ("if index == 5000:\n    image = image + np.random.rand()", "rand may draw at random"),
         ("if index == 5000:\n    image = image + time.time()", "time reads the clock"),
         ("if index == 5000:\n    image = unheard_of(image)", "it is not known what unheard_of does"),
+        (
+            "if index == 5000:\n    image = transforms.RandomCrop.get_params(image, 3)",
+            "get_params was not seen",
+        ),
+        ("if index == 5000:\n    image = image + torch.ones(1).geometric_(0.5)", "geometric_ was not seen"),
         ("if index == 5000:\n    SEEN.append(index)", "it changes SEEN"),
     ],
 )
@@ -268,7 +297,7 @@ def test_files_that_no_path_names_must_not_be_written_by_the_loop():
     script = dataset(
         'return len(sorted(glob.glob("many/*"))) + index',
         before='import glob\n\nos.makedirs("many")\nfor n in range(9):\n    open(f"many/{n}", "w").close()',
-        after=TRAINS + '        np.save(f"many/{epoch}", batch)\n',
+        after=BETWEEN + 'np.save(f"many/{epoch}", batch)',
     )
     bench = Bench(script)
     assert not bench.safe("hoist") and "may write them as the script trains" in bench.reasons("hoist")
@@ -304,7 +333,7 @@ def test_a_folder_that_only_leads_to_the_file_does_not_stand_in_the_way():
         'return np.load(self.root + "/table.npz")["values"][index].sum()',
         'self.root = "."',
         ARRAY,
-        TRAINS + '        np.save("labels", batch)\n',
+        BETWEEN + 'np.save("labels", batch)',
     )
     assert "os.path.getmtime(path)" in Bench(script).cured_with("hoist", 'path = self.root + "/table.npz"')
 
@@ -327,3 +356,79 @@ def test_cures_of_separate_lines_go_into_one_patch():
     opened = [one for one in bench.safe("keep-open") if not bench.survey.overlap(one.covers, hoisted.covers)]
     cured = bench.cured(hoisted, *opened)
     assert cured.count("lru_cache") == 2 and data_of(cured) == data_of(bench.text)
+
+
+@pytest.mark.parametrize(
+    ("fetch", "set_up", "line", "cure"),
+    [
+        (
+            'return self.df.iloc[index]["y"]',
+            MIXED + 'self.df["c"] = 0.5',
+            'rows.df["b"] = epoch',
+            "row-arrays",
+        ),
+        (f"return {LOADS}[index] * self.scale", "self.scale = 1", "rows.scale = epoch", "hoist"),
+        (f"return {LOADS}[index]", "pass", 'np.save(f"scores_{epoch}", 1)', "hoist"),
+        (
+            "return self.transform(Image.open(self.paths[index]).convert('RGB')), 0",
+            f"{PATHS}\nself.transform = {STEPS}",
+            "rows.transform.transforms[1].size = (8, 8)",
+            "cache-prefix",
+        ),
+    ],
+)
+def test_a_change_to_what_is_not_kept_costs_no_cure(fetch, set_up, line, cure):
+    bench = Bench(dataset(fetch, set_up, PHOTOS + ARRAY, BETWEEN + line))
+    assert bench.safe(cure), bench.reasons(cure)
+    assert data_of(bench.cured(bench.safe(cure)[0]), 3) == data_of(bench.text, 3)
+
+
+def test_a_function_that_runs_again_with_another_size_gets_no_stale_cache():
+    before = f"{PHOTOS}\nSIDE = 8\n\n\ndef shrink(image):\n    return np.array(image.resize((SIDE, SIDE)))"
+    again = "\n\ndef run(side):\n    global SIDE\n    SIDE = side\n    return list(DataLoader(Rows()))\n"
+    script = dataset(
+        "return shrink(Image.open(self.paths[index]))", PATHS, before, again + "[run(n) for n in (8, 9)]"
+    )
+    assert "It depends on SIDE" in Bench(script).reasons("cache-prefix")
+
+
+FOLDER = f'{PHOTOS}photos = datasets.ImageFolder("photos", {STEPS})\n\n\n'
+MAKES = "def make(dataset):\n    loader = DataLoader(dataset)\n    return loader\n\n\nloader = make(photos)\n"
+
+
+def test_a_line_that_serves_another_dataset_later_caches_only_the_surveyed_kind():
+    other = "list(make(torch.utils.data.TensorDataset(torch.zeros(3))))"
+    assert Bench(FOLDER + MAKES + BETWEEN + other).cured_with("cache-prefix", 'only="ImageFolder"')
+
+
+def test_a_loader_that_each_epoch_builds_gets_no_cache_of_its_own():
+    bench = Bench(FOLDER + MAKES + "for epoch in range(9):\n    for batch in make(photos):\n        pass")
+    assert not bench.safe("cache-prefix") and "built anew for each epoch" in bench.reasons("cache-prefix")
+
+
+def test_lmdb_is_not_kept_open():
+    before = 'import lmdb\n\nwith lmdb.open("db") as made, made.begin(write=True) as step:\n'
+    before += '    step.put(b"a", b"1")'
+    fetch = 'with lmdb.open("db", readonly=True, lock=False) as db:\n    return len(db.begin().get(b"a"))'
+    bench = Bench(dataset(fetch, before=before))
+    assert not bench.safe("keep-open") and "LMDB refuses" in bench.reasons("keep-open")
+
+
+def test_text_that_arrays_would_copy_is_counted():
+    set_up = 'self.df = pd.DataFrame({"text": pd.array(["x" * 1000] * 5000, "string[pyarrow]")})'
+    bench = Bench(dataset('return self.df.iloc[index]["text"]', set_up), free=5_000_000)
+    assert not bench.safe("row-arrays") and "Each worker would keep" in bench.reasons("row-arrays")
+
+
+@pytest.mark.parametrize("sampler", ["None", "range(5, 17)"])
+def test_whole_batches_with_a_sampler_that_may_be_none(sampler):
+    script = dataset(
+        "return self.x[index]",
+        "self.x = torch.rand(24, 3)",
+        "order = range(9)",
+        loader="batch_size=4, sampler=order",
+    )
+    bench = Bench(script, ["per-sample-overhead"])
+    texts = (bench.text, bench.cured_with("whole-batches"))
+    plain, cured = (data_of(text.replace("order = range(9)", f"order = {sampler}")) for text in texts)
+    assert plain == cured

@@ -21,7 +21,7 @@ DATA = """
 
     def table():
         with open(__file__) as file:
-            return np.sort(np.cos(np.arange(1_500_000.0))) + len(os.listdir("project")) * len(file.read(9))
+            return np.sort(np.cos(np.arange(1_500_000.0))) + bool(os.listdir("project")) * len(file.read(9))
 
     class Base(Dataset):
         def __len__(self): return 48

@@ -180,7 +180,7 @@ def test_a_long_epoch_is_cut_short_to_see_what_changes_out_of_sight(auditor):
     check = auditor(
         "return self.shift(i)",
         init="self.shift = abs",
-        each_epoch="vars(data)['shift'] = epoch.__add__",
+        each_epoch="exec('data.shift = epoch.__add__')",
         epochs=9,
         step=0.005,
         size=640_000,

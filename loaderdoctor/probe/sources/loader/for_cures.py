@@ -40,7 +40,7 @@ def _survey_instead(probe: Probe, module: Any, registry: LoaderRegistry) -> None
             from ...survey import survey
 
             try:
-                recorder.emit(survey(loader))
+                recorder.emit(survey(loader, registry.know(loader).created))
             except Exception:
                 recorder.emit(events.SurveyFailed(error=traceback.format_exc()))
             probe.watcher.stop(None, None)

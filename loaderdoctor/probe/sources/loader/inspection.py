@@ -18,16 +18,15 @@ from ...inspect import (
     graph,
     loaders,
     ordering,
-    outside_uses,
     randomness,
-    scopes,
     script_text,
     set_up,
 )
-from ...inspect.fingerprint import checksum, fingerprint, is_tensor
+from ...inspect.fingerprint import checksum, fingerprint
 from ...inspect.handles import file_systems, positions_kept
 from ...inspect.heaps import find_heaps
 from ...inspect.pickles import measure_pickle
+from ...inspect.sharing import is_shared
 from ...protocol import events
 from ...protocol.folder import RANKS_FILE
 from ...watch.loops import KnownLoader
@@ -100,23 +99,18 @@ def inspect(known: KnownLoader, loader: Any, set_up_calls: list[str]) -> None:
 
 
 @observer
-def record_unseen_change(key: str, loader: Any, changed: list[str]) -> None:
+def record_unseen_change(known: KnownLoader, loader: Any, changed: list[str]) -> None:
     """Only where a line of the loop writes it: a dataset may also fill a cache of its own in this process."""
+    from ...effects import analyse  # It takes a while to import.
+
     roots = graph.roots_of(loader.dataset, loader.collate_fn)
-    copied = [path for path, value in graph.walk(roots) if path in changed and not _is_shared(value)]
-    for use in outside_uses.find(roots, None, scopes.loops_in_progress()):
+    copied = [path for path, value in graph.walk(roots) if path in changed and not is_shared(value)]
+    for use in analyse(loader, known.created).uses:
         name = re.escape(use["name"].rpartition(".")[2])
         path = next((path for path in copied if re.search(rf"(^|\.){name}($|[.\[])", path)), None)
-        if path and use["use"] != "reads":
-            recorder.emit(events.UnseenChange(key=key, path=path, site=use["site"]))
+        if path and use["use"].startswith("writes"):
+            recorder.emit(events.UnseenChange(key=known.key, path=path, site=use["site"]))
             return
-
-
-def _is_shared(value: Any) -> bool:
-    """An array may be a view of shared memory."""
-    if is_tensor(value):
-        return bool(value.is_shared())
-    return graph.package_of(value) == "numpy" and getattr(value, "base", None) is not None
 
 
 def _some_samples(dataset: Any, length: int) -> list[str]:

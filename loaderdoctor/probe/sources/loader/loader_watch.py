@@ -98,7 +98,7 @@ class LoaderWatch:
             changed = state.changed_paths(*looks[-2:])
             recorder.emit(events.BetweenEpochs(loop=key, changed=changed + rebuilt))
             if changed and not rebuilt and loader.persistent_workers:
-                inspection.record_unseen_change(self.registry.know(loader).key, loader, changed)
+                inspection.record_unseen_change(self.registry.know(loader), loader, changed)
 
     @marked(OWN_WORK)
     def time_sampler(self, original: Any, iterator: Any, *args: Any) -> Any:

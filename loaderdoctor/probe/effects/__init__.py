@@ -1,0 +1,224 @@
+"""Finds what a loader's fetch reads, and each line that may change it before a later fetch.
+
+Workers, persistent workers and cures all freeze something, and no short run shows a change in epoch 80.
+So the rest of the script is followed in its source, beginning with the live objects that its names hold now.
+None of the user's code is run.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import sys
+import threading
+import traceback
+from collections.abc import Iterator, Sequence
+from types import FrameType, FunctionType
+from typing import Any, NamedTuple
+
+from ..core import sites
+from ..inspect import graph, script_text
+from ..inspect.scopes import site_in
+from ..protocol.parts import OutsideUse, Site, Use
+from .expressions import Frame, TooLong
+from .fetches import ANY_FETCH, Fetching
+from .ledger import Change, FileWrite, Reader
+from .resuming import Resuming
+from .things import ANY, Arguments, Place, Thing, given
+
+_MOST_USES = 64
+_DEEPEST_PYTHON = 6000
+
+
+class Stages(NamedTuple):
+    """A dataset's transform, whose steps are to be judged one by one."""
+
+    datasets: Sequence[Any]  # which all hold the same one
+    attribute: str
+    steps: Sequence[Any]
+
+
+class Effects:
+    """The answers. `doubt` says why there are none, if the source could not be followed to its end."""
+
+    def __init__(self) -> None:
+        self.doubt = ""
+        self.uses: list[OutsideUse] = []
+        self.unread: list[str] = []
+        self.changed_nodes: dict[tuple[str, ast.expr | ast.stmt], Change] = {}
+        self.changed_stages: list[Change | None] = []  # the reading, and then each step
+        self.file_writes: list[FileWrite] = []
+        self.files_read: set[str] = set()
+        self.runs_for_later_objects = self.is_loader_rebuilt = self.builds_other_loaders = False
+
+
+def analyse(
+    loader: Any,
+    created: Site | None,
+    sampler: Any = None,
+    seen: Sequence[FunctionType] = (),
+    stages: Stages | None = None,
+    is_in_a_pass: bool = True,
+) -> Effects:
+    """To be called while the script takes a batch from `loader`, which the line `created` has built.
+
+    `sampler` stands for the loader's own, and `seen` are the user's functions that a fetch was seen to run.
+    `is_in_a_pass` is False where the probe takes the batch, and the script's own loop is another loader's.
+    """
+    effects = Effects()
+    walk = Resuming({one for function in seen for one in script_text.definitions_of(function.__code__)})
+    try:
+        with _room_to_recurse():
+            walk.is_in_the_pass = is_in_a_pass
+            _follow(effects, walk, loader, created, sampler, seen, stages)
+    except (TooLong, RecursionError):
+        effects.doubt = "The script's source is too large for loaderdoctor to follow to its end"
+    except Exception as fault:
+        kind = type(fault).__name__
+        place = traceback.extract_tb(fault.__traceback__)[-1]
+        effects.doubt = f"loaderdoctor could not read the source: it has a fault ({kind} in {place.name})"
+    walk.heap.let_go()
+    return effects
+
+
+@contextlib.contextmanager
+def _room_to_recurse() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, _DEEPEST_PYTHON))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def stacks() -> list[list[FrameType]]:
+    """Returns the frames of each thread, innermost first, and this thread's before the others."""
+    others = (frame for number, frame in sys._current_frames().items() if number != threading.get_ident())
+    return [list(sites.stack()), *([frame for frame, _ in traceback.walk_stack(one)] for one in others)]
+
+
+def _follow(
+    effects: Effects,
+    walk: Resuming,
+    real: Any,
+    created: Site | None,
+    sampler: Any,
+    seen: Sequence[FunctionType],
+    stages: Stages | None,
+) -> None:
+    heap, (stack, *others) = walk.heap, stacks()
+    walk.frame = Frame(Place("", Thing()), None)
+    loader = heap.thing(real)
+    if sampler is not None:
+        loader.fields.update(batch_sampler=heap.value(sampler))
+    walk.anywhere = (Thing(holds=heap.value(real.dataset)),)
+    if walk.watched:
+        walk.go_through_the_past(stack)
+    of_stages = _prime(walk, stages) if stages else []
+    walk.fetch(loader)
+    _follow_what_was_missed(walk, seen, of_stages)
+    walk.go_on(loader, stack, others)
+    from_its_line = [one for one in walk.fetchings.values() if _is_built_at(one, created)]
+    effects.uses = list(_uses(walk, [walk.present, *from_its_line]))[:_MOST_USES]
+    effects.unread = _unread(walk, real)
+    effects.changed_nodes = {
+        node: change for node, reader in walk.node_readers.items() if (change := _first(reader))
+    }
+    effects.changed_stages = list(map(_first, of_stages))
+    effects.file_writes, effects.files_read = (
+        list(walk.ledger.file_writes.values()),
+        walk.present.of_samples.files,
+    )
+    effects.runs_for_later_objects, effects.is_loader_rebuilt = (
+        walk.runs_for_later_objects,
+        walk.is_loader_rebuilt,
+    )
+    kinds = [
+        [one.classes[:1] for one in walk.sources_of(fetching)] for fetching in (walk.present, *from_its_line)
+    ]
+    effects.builds_other_loaders = any(one != kinds[0] for one in kinds)
+
+
+def _prime(walk: Resuming, stages: Stages) -> list[Reader]:
+    """Follows the reading of a sample, and then each step, on behalf of a reader of its own."""
+    heap, readers = walk.heap, [Reader(ANY_FETCH) for _ in range(len(stages.steps) + 1)]
+    transform = heap.thing(getattr(stages.datasets[0], stages.attribute))
+    for dataset in map(heap.thing, stages.datasets):
+        mark = heap.mark()
+        heap.store(dataset, stages.attribute, ())
+        with walk.for_one_sample(), walk.having(is_fetching=True, readers=readers[:1], skipped=transform):
+            walk.read_all(walk.sample_of(dataset))
+        heap.undo(mark)
+        # The helper looks at the steps for each sample, so another transform is no change.
+        for name in (stages.attribute, "transforms"):
+            walk.ledger.excuse(dataset, name, readers[0])
+    for step, reader in zip(stages.steps, readers[1:]):
+        with walk.for_one_sample(), walk.having(is_fetching=True, readers=[reader]):
+            walk.call(heap.value(step), given((Thing(),)))
+    return readers
+
+
+def _follow_what_was_missed(walk: Resuming, seen: Sequence[FunctionType], of_stages: list[Reader]) -> None:
+    """It is not known who calls such a function, so what it reads counts for every reader."""
+    for function in seen:
+        if walk.entered.isdisjoint(script_text.definitions_of(function.__code__)):
+            readers = [*walk.node_readers.values(), *of_stages]
+            with walk.for_one_sample(), walk.having(is_fetching=True, readers=readers):
+                methods = walk.attribute(walk.anywhere[0], function.__name__)
+                walk.call((*methods, *walk.heap.value(function)), Arguments(rest=walk.anywhere))
+
+
+def _is_built_at(fetching: Fetching, created: Site | None) -> bool:
+    """A patch of the loader's line changes every loader that this line builds later, too."""
+    if fetching.built_at is None or created is None:
+        return False
+    file, node = fetching.built_at
+    return file == created["file"] and vars(node)["lineno"] <= created["line"] <= vars(node)["end_lineno"]
+
+
+def _first(reader: Reader) -> Change | None:
+    """A change of more than an array's numbers comes first, since it rules out the most."""
+    return min(reader.changes.values(), key=lambda change: change.is_in_place, default=None)
+
+
+def _uses(walk: Resuming, fetchings: list[Fetching]) -> Iterator[OutsideUse]:
+    found: list[tuple[Use, str, Any]] = []
+    for fetching in fetchings:
+        of_the_order = (one for one in fetching.of_the_order.changes.values() if one.in_a_pass)
+        for change in (*fetching.of_samples.changes.values(), *of_the_order):
+            found.append(
+                (
+                    "writes in a pass" if change.in_a_pass else "writes between passes",
+                    change.name,
+                    change.outer,
+                )
+            )
+    for spot, (readers, change) in walk.counters.items():
+        is_used = spot in walk.used_by_fetches or (spot[0], ANY) in walk.used_by_fetches
+        if (
+            is_used
+            and walk.present.of_samples in readers
+            and not walk.heap.is_a(walk.heap.value(walk.present.loader.live.dataset)[0], "IterableDataset")
+        ):
+            found.append(("counts", change.name, change.line))
+    found += [("reads", name, line) for name, line in walk.read_outside.items()]
+    named = set()
+    for use, name, line in sorted(found, key=lambda one: one[0] != "writes in a pass"):
+        if (use == "reads", name) not in named:
+            named.add((use == "reads", name))
+            yield OutsideUse(use=use, name=name, site=site_in(*line))
+
+
+def _unread(walk: Resuming, loader: Any) -> list[str]:
+    """Returns the paths of those attributes of the user's objects that no fetch reads."""
+    found = []
+    for path, value in graph.walk(graph.roots_of(loader.dataset, loader.collate_fn)):
+        if graph.is_users(type(value)) or "Namespace" in type(value).__name__:
+            thing = walk.heap.thing(value)
+            names = getattr(value, "__dict__", ())
+            found += [
+                f"{path}.{name}"
+                for name in names
+                if walk.present.of_samples not in walk.ledger.readers_of(thing, name)
+            ]
+    return found

@@ -1,0 +1,127 @@
+"""Notes who reads what, and finds the writes that fall between two runs of a reader."""
+
+from __future__ import annotations
+
+import ast
+import collections
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from . import live, texts
+from .things import ANY, WILD, Thing
+
+ROWS, ROW_TYPE = "<its number of rows>", "<the one type that pandas gives a row>"
+
+
+class Line(NamedTuple):
+    file: str
+    node: ast.AST
+
+
+class Change(NamedTuple):
+    target: ast.AST  # what the line changes
+    attribute: str  # of the target, where a call such as `setattr` names it
+    line: Line
+    outer: Line  # the line of a running loop or of a hook that leads there
+    in_a_pass: bool = False
+    is_in_place: bool = False  # It changes an array's numbers, and nothing else.
+
+    @property
+    def name(self) -> str:
+        """What it changes, as the line spells it."""
+        spelt = getattr(self.target, "name", None) or ast.unparse(self.target).partition("\n")[0][:80]
+        return f"{spelt}.{self.attribute}" if self.attribute else spelt
+
+
+class FileWrite(NamedTuple):
+    patterns: list[str]
+    call: str
+    change: Change
+
+
+class Reader:
+    """Something that would be frozen: a loader's fetch, its sampler, or a piece of the dataset's code."""
+
+    def __init__(self, runs_with: object, in_workers: bool = False) -> None:
+        self.runs_with = runs_with  # the loader or the function whose every run is a run of this reader
+        self.in_workers = in_workers
+        self.files: set[str] = set()
+        self.keeps_state = False
+        self.changes: dict[tuple[ast.AST, bool], Change] = {}
+
+    def note(self, change: Change) -> None:
+        self.changes.setdefault((change.target, change.in_a_pass), change)
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._readers: dict[int, dict[object, set[Reader]]] = collections.defaultdict(dict)
+        self._spans: dict[tuple[live.Span, bool], set[Reader]] = collections.defaultdict(set)
+        self._read_things: set[Thing] = set()  # Their tables must live on, since they are known by address.
+        self._pending: dict[object, list[tuple[Reader, Change]]] = collections.defaultdict(list)
+        self._excused: set[tuple[int, object, Reader]] = set()
+        self._read_files: set[Reader] = set()
+        self.under_way: list[object] = []  # the loaders that are in the middle of a pass
+        self.file_writes: dict[ast.AST, FileWrite] = {}
+        self.activity = 0  # It grows whenever something happens that could lead to a finding.
+
+    def read(self, thing: Thing, key: object, readers: Collection[Reader]) -> None:
+        known = self._readers[id(thing.fields)].setdefault(key, set())
+        if known.issuperset(readers):
+            return
+        known.update(readers)
+        self._read_things.add(thing)
+        if thing.is_live and key not in (ROWS, ROW_TYPE):
+            for span in live.spans_of(thing.live, key):
+                self._spans[span, live.is_table(thing.live)].update(readers)
+
+    def read_file(self, pattern: str, readers: Iterable[Reader]) -> None:
+        for reader in readers:
+            reader.files.add(pattern)
+            self._read_files.add(reader)
+
+    def readers_of(self, thing: Thing, key: object) -> set[Reader]:
+        by_key = self._readers.get(id(thing.fields), {})
+        wanted = by_key.values() if key is ANY else (by_key.get(one, ()) for one in (key, ANY))
+        found = set[Reader]().union(*wanted)
+        for start, end in (
+            live.spans_of(thing.live, key) if thing.is_live and self._spans and key is not ROW_TYPE else ()
+        ):
+            spares_tables = live.is_table(thing.live) and live.copies_on_write()
+            for ((low, high), is_of_a_table), readers in self._spans.items():
+                if low < end and start < high and not (spares_tables and is_of_a_table):
+                    found |= readers
+        return {one for one in found if (id(thing.fields), key, one) not in self._excused}
+
+    def excuse(self, thing: Thing, key: object, reader: Reader) -> None:
+        """No write to that one place counts for the reader."""
+        self._excused.add((id(thing.fields), key, reader))
+
+    def is_read(self, thing: Thing) -> bool:
+        return id(thing.fields) in self._readers
+
+    def write(self, readers: Iterable[Reader], change: Change) -> None:
+        for reader in readers:
+            self.activity += 1
+            if reader.runs_with in self.under_way:
+                reader.note(change._replace(in_a_pass=True))
+            else:
+                self._pending[reader.runs_with].append((reader, change))
+
+    def write_file(self, write: FileWrite) -> None:
+        """A worker reads a file anew for each sample, unless the fetch keeps what it has read."""
+        self.file_writes.setdefault(write.change.target, write)
+        named = [one for one in write.patterns if _says_much(one)]
+        for reader in self._read_files:
+            is_at_risk = reader.in_workers and (reader.keeps_state or reader.runs_with in self.under_way)
+            if is_at_risk and any(texts.may_be_one_file(one, read) for one in named for read in reader.files):
+                self.write([reader], write.change)
+
+    def run(self, runs_with: object) -> None:
+        self.activity += 1
+        for reader, change in self._pending.pop(runs_with, ()):
+            reader.note(change)
+
+
+def _says_much(pattern: str) -> bool:
+    return bool(pattern.strip(f"{WILD}/"))

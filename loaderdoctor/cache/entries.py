@@ -1,23 +1,28 @@
-"""Keeps a result for as long as the files that it was made from stay as they are."""
+"""Keeps a result for as long as its files stay as they are, and makes one anew now and then to check."""
 
 import contextlib
 import functools
+import logging
 import os
 import pickle
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from time import monotonic
 from typing import Any, TypeVar
 
+from loaderdoctor.cache import draws
 from loaderdoctor.cache.arena import arena
-from loaderdoctor.cache.packing import key_of, pack
+from loaderdoctor.cache.inputs import Inputs
+from loaderdoctor.cache.packing import pack
 
 Made = TypeVar("Made")
 _Stamp = tuple[int, int, int] | None
 _CODE = (".py", ".pyc")
 _READS = ("open", "os.listdir", "os.scandir")
-_steps: dict[int, tuple[object, bytes]] = {}
-_MOST_STEPS = 256
+_SHARE_OF_THE_TIME = 0.005  # of one CPU, that making kept results anew may take
+_FEWEST_HITS = 16  # between two such checks, in one process
 
 
 class _Making(threading.local):
@@ -47,23 +52,6 @@ def _watch_opens() -> None:
     sys.addaudithook(note)
 
 
-def key_of_step(step: object) -> bytes:
-    """By its contents when this process first met it."""
-    if id(step) not in _steps:
-        if len(_steps) >= _MOST_STEPS:
-            _steps.clear()
-        try:
-            key = key_of(step)
-        except (
-            pickle.PicklingError,
-            AttributeError,
-            TypeError,
-        ):  # such as a lambda, which only a fork shares
-            key = key_of((id(step), repr(step)))
-        _steps[id(step)] = step, key
-    return _steps[id(step)][1]
-
-
 @contextlib.contextmanager
 def written_together() -> Iterator[None]:
     """A write between two small samples slows the second one, by more than the write itself takes."""
@@ -76,30 +64,83 @@ def written_together() -> Iterator[None]:
             arena().put(entries)
 
 
-def kept(
-    key: bytes, make: Callable[[], Made], named: Iterable[str] = (), gauge: Callable[[], object] = tuple
-) -> Made:
-    """`named` may be files that compiled code opens. Nothing is kept if making it moves the `gauge`."""
-    store, outer = arena(), _making.files
-    if (entry := store.get(key)) is not None:
-        files, value = pickle.loads(entry)
-        if all(_stamp(file) == stamp for file, stamp in files.items()):
-            if outer is not None:
-                outer.update(files)
-            return value  # type: ignore[no-any-return]
-    _watch_opens()
-    _making.files = files = {file: stamp for file in named if (stamp := _stamp(file))}
-    before = gauge()
-    try:
-        made = make()
-    finally:
-        _making.files = outer
-    if outer is not None:
-        outer.update(files)
-    if store.is_full or gauge() != before:
+class Keeper:
+    """Keeps the results of one function or one dataset."""
+
+    def __init__(self, name: str, token: bytes = b"") -> None:
+        arena()  # It must exist before any worker starts.
+        self._name, self._number = name, zlib.crc32(name.encode() + token)
+        self._hits = 0
+
+    @property
+    def has_given_up(self) -> bool:
+        return arena().is_flagged(self._number)
+
+    def give_up(self, reason: str) -> None:
+        """All processes go on with the user's own code, and the first one says so."""
+        if arena().flag(self._number):
+            logging.getLogger("loaderdoctor.cache").warning(
+                "loaderdoctor has turned its cache off for %s: %s Training goes on without it.",
+                self._name,
+                reason,
+            )
+
+    def kept(
+        self, key: bytes, make: Callable[[], Made], inputs: Sequence[Inputs], named: Iterable[str] = ()
+    ) -> Made:
+        """`named` may be files that compiled code opens."""
+        store = arena()
+        entry = store.get(key)
+        files, value = pickle.loads(entry) if entry is not None else ({}, None)
+        if entry is None or any(_stamp(file) != stamp for file, stamp in files.items()):
+            return self._made_and_kept(key, make, inputs, named)
+        if _making.files is not None:
+            _making.files.update(files)
+        self._hits += 1
+        if self._hits >= _FEWEST_HITS and monotonic() >= store.next_check:
+            return self._checked(value, make, inputs)
+        return value  # type: ignore[return-value]
+
+    def _made_and_kept(
+        self, key: bytes, make: Callable[[], Made], inputs: Sequence[Inputs], named: Iterable[str]
+    ) -> Made:
+        """Nothing is kept that took a random draw."""
+        _watch_opens()
+        store, outer, generators = arena(), _making.files, [one for part in inputs for one in part.generators]
+        files: dict[str, _Stamp] = {file: stamp for file in named if (stamp := _stamp(file))}
+        _making.files = files
+        before = draws.positions(generators)
+        try:
+            made = _run(make, inputs)
+        finally:
+            _making.files = outer
+        if outer is not None:
+            outer.update(files)
+        if store.is_full or draws.positions(generators) != before or self.has_given_up:
+            return made
+        try:
+            entry = {key: pack((files, made))}
+        except Exception:  # Its own pickling may raise anything, and then it is made each time.
+            return made
+        if _making.unwritten is None:
+            store.put(entry)
+        else:
+            _making.unwritten.update(entry)
         return made
-    if _making.unwritten is None:
-        store.put({key: pack((files, made))})
-    else:
-        _making.unwritten[key] = pack((files, made))
+
+    def _checked(self, kept: object, make: Callable[[], Made], inputs: Sequence[Inputs]) -> Made:
+        store, began = arena(), monotonic()
+        self._hits, store.next_check = 0, began + 1  # The other workers need not check meanwhile.
+        made = _run(make, inputs)
+        # Both have been through a pickle, which may change how the next one spells them.
+        if pack(pickle.loads(pack(made))) != pack(kept):
+            self.give_up("A result that was made anew differs from the one that was kept.")
+        store.next_check = began + (monotonic() - began) / _SHARE_OF_THE_TIME
+        return made
+
+
+def _run(make: Callable[[], Made], inputs: Sequence[Inputs]) -> Made:
+    made = make()
+    for one in inputs:
+        one.accept_its_own_changes()
     return made

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from loaderdoctor.cache.packing import key_of
 
-_READ_ANY = {"__dict__", "getattr", "vars"}
+READ_ANY = {"__dict__", "getattr", "vars"}
 _HOLD_A_FUNCTION = {
     property: "fget",
     functools.cached_property: "func",
@@ -32,12 +32,15 @@ def state_of(instance: Any, method: Any) -> bytes | None:
     named, own = _named_by(kind, method), getattr(instance, "__dict__", {})
     values = {name: getattr(instance, name, None) for name in named.on_the_class}
     values.update((name, own[name]) for name in named.on_the_instance or sorted(own) if name in own)
-    # A spawned worker knows the script's classes under another module's name.
-    place = f"{kind.__module__.replace('__mp_main__', '__main__')}.{kind.__qualname__}"
     try:
-        return key_of((place, " ".join(values), list(map(_with_its_values, values.values()))))
+        return key_of((name_of_class(kind), " ".join(values), list(map(_with_its_values, values.values()))))
     except Exception:  # an object's own pickling may raise anything
         return None
+
+
+def name_of_class(kind: type) -> str:
+    """A spawned worker knows the script's classes under another module's name."""
+    return f"{kind.__module__.replace('__mp_main__', '__main__')}.{kind.__qualname__}"
 
 
 def _with_its_values(held: Any) -> Any:
@@ -58,11 +61,11 @@ def _named_by(kind: type, method: FunctionType) -> _Named:
             continue
         names.add(name)
         for member in (vars(base)[name] for base in kind.__mro__[:-1] if name in vars(base)):
-            functions = _functions_of(member)
+            functions = functions_of(member)
             waiting += (one for function in functions for one in _names_in(function.__code__))
             if not functions and not name.startswith("__"):
                 values.add(name)
-    return _Named(None if names & _READ_ANY else sorted(names), sorted(values))
+    return _Named(None if names & READ_ANY else sorted(names), sorted(values))
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
@@ -70,8 +73,8 @@ def _names_in(code: CodeType) -> Iterator[str]:
     yield from (name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names_in(inner))
 
 
-def _functions_of(member: Any) -> list[FunctionType]:
-    """Of a method or a property, through its decorators."""
+def functions_of(member: Any) -> list[FunctionType]:
+    """Returns the functions of a method or a property, through its decorators."""
     place = next((name for kind, name in _HOLD_A_FUNCTION.items() if isinstance(member, kind)), None)
     outermost = getattr(member, place) if place else member
     if not isinstance(outermost, FunctionType):  # as under lru_cache

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import importlib
 import io
 import pickle
 from typing import Any
@@ -11,14 +12,26 @@ import torch
 
 from loaderdoctor.cache.arena import KEY_BYTES
 
-_NOT_IN_NUMPY = ("bfloat", "float8", "float4", "complex32", "qint", "quint")
+_NOT_IN_NUMPY = ("bfloat", "float8", "float4", "complex32")
+_OF_THAT_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32}
 
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         """torch's own pickling takes far longer than most samples do."""
-        if type(value) is torch.Tensor and _is_plain(value):
-            return torch.from_numpy, (value.resolve_conj().resolve_neg().numpy(),)
+        if isinstance(value, torch.Tensor) and _is_plain(value):
+            return _reduced_tensor(value)
+        if type(value).__module__.startswith("PIL.") and getattr(value, "mode", "") in ("P", "PA"):
+            # Pillow's own pickle drops the palette's alpha.
+            mode = value.palette.mode if value.palette else "RGB"
+            return _with_a_palette, (
+                value.mode,
+                value.size,
+                value.tobytes(),
+                value.getpalette(mode),
+                mode,
+                value.info,
+            )
         if type(value) is np.ndarray and value.size and value.dtype.kind in "biufc":
             # A sum over another layout adds in another order, and so may round differently.
             axes = sorted(range(value.ndim), key=lambda axis: -abs(value.strides[axis]))
@@ -34,9 +47,34 @@ def _is_in_numpy(dtype: object) -> bool:
 
 
 def _is_plain(tensor: Any) -> bool:
-    is_dense = tensor.layout == torch.strided and not tensor.is_nested
-    has_a_twin = _is_in_numpy(tensor.dtype)
-    return bool(is_dense and has_a_twin and tensor.is_cpu and not tensor.requires_grad and not vars(tensor))
+    is_dense = tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_quantized
+    is_its_own_data = type(tensor) is torch.Tensor or type(tensor).__module__.startswith("torchvision.")
+    return bool(is_dense and is_its_own_data and tensor.is_cpu and not tensor.requires_grad)
+
+
+def _reduced_tensor(tensor: Any) -> tuple[Any, ...]:
+    """Only its own numbers are kept. torch would pickle the whole picture that a crop is a view of."""
+    numbers = tensor.as_subclass(torch.Tensor).resolve_conj().resolve_neg()
+    if not _is_in_numpy(numbers.dtype):
+        numbers = numbers.view(_OF_THAT_SIZE[numbers.element_size()])
+    if type(tensor) is torch.Tensor and numbers.dtype == tensor.dtype and not vars(tensor):
+        return torch.from_numpy, (numbers.numpy(),)
+    return _tensor, (numbers.numpy(), tensor.dtype, type(tensor), vars(tensor))
+
+
+def _tensor(numbers: Any, dtype: Any, kind: type, attributes: dict[str, Any]) -> Any:
+    tensor = torch.from_numpy(numbers).view(dtype).as_subclass(kind)
+    vars(tensor).update(attributes)
+    return tensor
+
+
+def _with_a_palette(
+    mode: str, size: tuple[int, int], pixels: bytes, palette: Any, its_mode: str, info: Any
+) -> Any:
+    image = importlib.import_module("PIL.Image").frombytes(mode, size, pixels)
+    image.putpalette(palette, its_mode)
+    image.info = info
+    return image
 
 
 def _array(content: bytearray, dtype: str, shape: tuple[int, ...], axes: list[int]) -> Any:

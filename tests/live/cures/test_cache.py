@@ -1,7 +1,9 @@
 """The public helpers."""
 
 import collections
+import copy
 import functools
+import itertools
 import os
 import pickle
 import random
@@ -14,10 +16,12 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from torch.utils.data import ConcatDataset, DataLoader, Subset
+from PIL import Image
+from torch.utils.data import ChainDataset, ConcatDataset, DataLoader, Subset
 from torchvision import transforms
+from torchvision.transforms import v2
 
-from loaderdoctor.cache import CachedPrefix, PackedList, arena, shared_cache
+from loaderdoctor.cache import CachedPrefix, PackedList, arena, entries, shared_cache
 from loaderdoctor.cache.packing import pack
 
 SHARED = """
@@ -257,3 +261,158 @@ def test_a_packed_list_reads_as_its_list():
     )
     with pytest.raises(IndexError):
         packed[5]
+
+
+class Settings:
+    side, rate = 1, 0.1
+
+
+OPTIONS, LEVELS = {"side": 1, "rate": 0.1}, np.ones(4)
+
+
+def sized(index):
+    return index + Settings.side + OPTIONS["side"] + LEVELS[index]
+
+
+@pytest.mark.parametrize(
+    ("change", "counts"),
+    [
+        (lambda patch: patch.setattr(Settings, "side", 5), True),
+        (lambda patch: patch.setitem(OPTIONS, "side", 5), True),
+        (lambda patch: patch.setitem(globals(), "LEVELS", LEVELS * 2), True),
+        (lambda patch: LEVELS.fill(3), True),
+        (lambda patch: patch.setattr(Settings, "rate", 5), False),
+        (lambda patch: patch.setitem(OPTIONS, "rate", 5), False),
+    ],
+)
+def test_a_result_follows_the_globals_that_are_read_beneath_it_and_no_others(monkeypatch, change, counts):
+    monkeypatch.setitem(globals(), "LEVELS", np.ones(4))
+    cached = shared_cache(lambda index: (sized(index), os.urandom(8)))
+    first = [cached(index) for index in range(4)]
+    change(monkeypatch)
+    second = [cached(index) for index in range(4)]
+    assert [value for value, _ in second] == list(map(sized, range(4))) and (second != first) == counts
+
+
+@pytest.mark.parametrize("length", [3, 100_000])
+def test_two_functions_from_one_factory_do_not_share_results(length):
+    def reader_of(labels):
+        return shared_cache(lambda index: labels[index])
+
+    tables = [[0] * length, [0, 7] + [0] * (length - 2)]
+    assert [reader_of(labels)(1) for labels in tables] == [0, 7]
+
+
+def test_a_result_that_drew_from_its_own_generator_is_not_kept():
+    generator = np.random.default_rng(0)
+    noisy = shared_cache(lambda index: generator.random() if index else 0)
+    assert len({noisy(1) for _ in range(3)}) == 3
+
+
+def test_a_kept_result_that_proves_wrong_turns_the_cache_off_and_is_told_once(monkeypatch, caplog):
+    ticks = itertools.count(arena.arena().next_check, 1e-3)
+    monkeypatch.setattr(entries, "monotonic", ticks.__next__)
+    monkeypatch.setenv("SCALE", "1")
+    scaled = shared_cache(lambda index: index * int(os.getenv("SCALE")))
+    assert [scaled(1) for _ in range(500)] == [1] * 500 and not caplog.records
+    monkeypatch.setenv("SCALE", "2")
+    later = [scaled(1) for _ in range(500)]
+    assert later == sorted(later) and later[250:] == [2] * 250 and len(caplog.records) == 1
+
+
+def test_the_cache_is_in_memory_in_a_python_that_lacks_memfd_create(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create")
+    assert "memfd:" in os.readlink(f"/proc/self/fd/{arena.Arena.new()._file}")
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.bfloat16])
+def test_a_crop_is_kept_without_the_picture_that_it_is_a_view_of(dtype):
+    crop = v2.CenterCrop(8)(v2.ToImage()(torch.rand(3, 300, 300).mul(255).to(dtype)))
+    back = pickle.loads(pack(crop))
+    assert len(pack(crop)) < 1000 and type(back) is type(crop) and torch.equal(back, crop)
+
+
+def test_a_palette_keeps_its_alpha():
+    image = Image.new("RGBA", (2, 2), (10, 20, 30, 40)).quantize()
+    assert pickle.loads(pack(image)).convert("RGBA").getpixel((0, 0)) == (10, 20, 30, 40)
+
+
+def test_a_step_that_is_changed_in_place_is_noticed_at_once():
+    resize = v2.Resize(4)
+
+    class Pictures(Numbers):
+        def __getitem__(self, index):
+            return self.transform(torch.zeros(1, 9, 9)), index
+
+    cached = CachedPrefix(Pictures(0, v2.Compose([resize, v2.Identity()])), steps=["Resize"])
+    assert cached[0][0].shape[-1] == 4
+    resize.size = [6]
+    assert cached[0][0].shape[-1] == 6
+
+
+class Unlabelled(Numbers):
+    def __getitem__(self, index):
+        return self.transform(index)
+
+
+class Twice(Numbers):
+    def __getitem__(self, index):
+        return self.transform(index), self.transform(index + 1)
+
+
+class ByAnotherName(Numbers):
+    def __init__(self, start, transform):
+        self.transform = self.transforms = transform
+
+    def __getitem__(self, index):
+        return self.transforms(index), index
+
+
+@pytest.mark.parametrize("kind", [Unlabelled, Twice, ByAnotherName])
+def test_a_dataset_of_another_form_gives_its_own_samples(kind, caplog):
+    dataset = kind(0, transforms.Compose([double, lambda x: x + 100]))
+    cached = CachedPrefix(dataset, steps=["double"])
+    assert [cached[1], cached[1], cached[2]] == [dataset[1], dataset[1], dataset[2]]
+    assert len(caplog.records) == 1
+
+
+def test_a_draw_in_the_reading_is_not_frozen():
+    class Blends(Numbers):
+        def __getitem__(self, index):
+            return self.transform(random.random() if index else 0), index
+
+    cached = CachedPrefix(Blends(0, double), steps=["double"])
+    assert len({cached[1][0] for _ in range(3)}) == 3
+
+
+def test_a_class_of_the_users_that_is_named_compose_is_not_taken_apart():
+    class Compose:
+        transforms = (double, str)
+
+        def __call__(self, x):
+            return -x
+
+    assert CachedPrefix(Numbers(1, Compose()), steps=["double"])[0].x == -1
+
+
+def test_a_dataset_that_closes_its_file_when_it_goes_keeps_it_open():
+    class Closing(Numbers):
+        def __del__(self):
+            self.read.append("closed")
+
+    dataset = Closing(0, double)
+    cached = CachedPrefix(dataset, steps=["double"])
+    assert [cached[0].x, cached[1].x] == [0, 2] and dataset.read == [0, 1]
+
+
+def test_the_wrapper_passes_for_its_dataset_and_a_copy_is_apart_from_it():
+    cached = CachedPrefix(Numbers(1, double), steps=["double"])
+    other = copy.copy(cached)
+    other.transform = abs
+    assert isinstance(cached, Numbers) and (cached[0].x, other[0].x) == (2, 1)
+    assert pickle.loads(pickle.dumps(cached))[1].x == 4
+
+
+def test_a_stream_and_a_dataset_of_another_class_are_left_alone():
+    stream, other = ChainDataset([]), Twice(0, double)
+    assert CachedPrefix(stream) is stream and CachedPrefix(other, only="Numbers") is other

@@ -125,5 +125,5 @@ def _stand_in(
     if result.recommendation:
         for edit in result.recommendation.edits:
             edit.location = None  # where the caller built the loader is not known
-    add_excerpts(result, [])
+    add_excerpts(result)
     mask_result(result)

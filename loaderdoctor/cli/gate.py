@@ -116,7 +116,7 @@ def _conclude(
 ) -> None:
     for subject, result, place in zip(chosen, results, folders, strict=True):
         result.check = result.check or _not_measured(subject.name, result, config)
-        add_excerpts(result, subject.command.typed)
+        add_excerpts(result)
         place.save(result)
     written = []
     for subject, result, place in zip(chosen, results, folders, strict=True):

@@ -99,7 +99,7 @@ def carry_out(
     job = Job(result, config, runner, progress, folder.save, typed=command.typed)
     try:
         patch = _run(job, progress, work)
-        add_excerpts(result, command.typed)
+        add_excerpts(result)
         _name_the_files(result, folder, config, has_patch=patch is not None)
     except UsageError:
         raise

@@ -55,12 +55,12 @@ def monitor(
         (folder.path / RECORD_FOLDER).mkdir()
     result = new_result("monitor", command)
     path, result.script_starts = folder.path.absolute(), 1
-    bring_up_to_date(result, [], True, command.typed)
+    bring_up_to_date(result, [], True)
     folder.save(result)
     folder.close()
 
     def write(is_running: bool) -> None:
-        bring_up_to_date(result, read_records(path), is_running, command.typed)
+        bring_up_to_date(result, read_records(path), is_running)
         result.notes += logs.notes
         again = ResultFolder.claim(path, waits=True)
         try:

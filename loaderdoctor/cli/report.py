@@ -59,7 +59,7 @@ def _latest(path: Path) -> "Result":
         from loaderdoctor.real_job.records import bring_up_to_date, read_records
 
         if saved.history.is_running and (records := read_records(folder)):
-            bring_up_to_date(saved, records, is_running(folder), saved.command)
+            bring_up_to_date(saved, records, is_running(folder))
     mask_result(saved)  # an earlier release masked less
     return saved
 

@@ -93,10 +93,10 @@ class Job:
             os.close(root)
 
     def _diagnose(self, seconds: float, root: str) -> Result:
-        before, known = (
-            self._cgroups.throttling(),
-            secrets.known_secrets(self.words, {**os.environ, **self._variables}),
-        )
+        secrets.remember_command(self.words)
+        secrets.remember_variables(self._variables)
+        secrets.remember_files([root + os.path.join(self._folder, ".env")])
+        before = self._cgroups.throttling()
         stolen_before = stolen_seconds()
         cpu_before = processes.cpu_seconds_under(self.top)
         watched = watch(self._candidates, seconds)
@@ -104,7 +104,7 @@ class Job:
         after = self._cgroups.throttling()
 
         def source_of(file: str, line: int) -> str:
-            return source_line(known, root + os.path.join(self._folder, file), line)
+            return source_line(root + os.path.join(self._folder, file), line)
 
         ranks = ranks_among(watched.ranks, watched.seconds)
         readings = [Reading(one, watched.seconds, source_of) for one in ranks]
@@ -157,7 +157,7 @@ class Job:
         result.notes, result.findings = _notes(watched), rules.find(result)
         for place in locations_in(result):
             place.file = os.path.join(self._folder, place.file)
-        add_excerpts(result, self.words, root)
+        add_excerpts(result, root)
         for place in locations_in(result):
             place.file = place.file.removeprefix(os.getcwd() + os.sep)
         return result

@@ -1,6 +1,5 @@
 """Reads the records that `monitor` keeps, into the result beside them."""
 
-import functools
 import itertools
 import json
 import linecache
@@ -12,7 +11,6 @@ from loaderdoctor.errors import UsageError
 from loaderdoctor.measure.history import RankHistory
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.history import RECORD_FOLDER, RECORD_SUFFIX, RankRecord
-from loaderdoctor.record import secrets
 from loaderdoctor.record.base import locations_in
 from loaderdoctor.record.history import History
 from loaderdoctor.record.piling import MemoryGrowth
@@ -20,8 +18,8 @@ from loaderdoctor.record.result import Result
 from loaderdoctor.record.store import FolderInUse, ResultFolder
 
 
-def source_line(known: set[str], file: str, line: int) -> str:
-    return secrets.mask_text(linecache.getline(file, line).strip()[:200], known)
+def source_line(file: str, line: int) -> str:
+    return linecache.getline(file, line).strip()[:200]
 
 
 def claim_beside_other_runs(wanted: Path) -> ResultFolder:
@@ -59,9 +57,8 @@ def read_records(folder: Path) -> list[RankRecord]:
     return found
 
 
-def bring_up_to_date(result: Result, records: list[RankRecord], is_running: bool, typed: list[str]) -> None:
-    source_of = functools.partial(source_line, secrets.known_secrets(typed, os.environ))
-    every = [one for one in (RankHistory(record, source_of) for record in records) if one.figures]
+def bring_up_to_date(result: Result, records: list[RankRecord], is_running: bool) -> None:
+    every = [one for one in (RankHistory(record, source_line) for record in records) if one.figures]
     # A rank that was started again, or a second script, leaves a further record.
     ranks = {one.record["rank"]: one for one in sorted(every, key=lambda one: one.figures["batches"])}
     result.history, result.finished = History(is_running=is_running), True

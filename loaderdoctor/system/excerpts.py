@@ -10,7 +10,7 @@ from loaderdoctor.record.traces import Excerpt
 _AROUND, _WIDTH = 2, 200
 
 
-def add_excerpts(result: Result, typed: list[str], root: str = "") -> None:
+def add_excerpts(result: Result, root: str = "") -> None:
     for finding in result.findings:
         if place := finding.location:
             first = max(1, place.line - _AROUND)

@@ -81,13 +81,7 @@ def remember_files(files: Iterable[str]) -> None:
                 remember_text(Path(file).read_text(errors="replace"))
 
 
-def known_secrets(words: Sequence[str], variables: Mapping[str, str]) -> set[str]:
-    remember_command(words)
-    remember_variables(variables)
-    return _known.values
-
-
-def mask_text(text: str, known: Iterable[str] = (), *, plain_words: bool = True) -> str:
+def mask_text(text: str, plain_words: bool = True) -> str:
     """`plain_words` says whether a password such as `postgres` is masked where nothing names it."""
     return _masked(text, [*shapes.in_text(text), *shapes.unnamed(text), *_known.spans(text, plain_words)])
 

@@ -23,7 +23,7 @@ _SHAPES = [
         (rf"""{_URL}[^/\s:'"]{{0,200}}:(?!\d+[/?])([^\s'"]{{1,400}})@(?=[\w\[{{$])""", Suspicion.PASSWORD),
         (rf"{_URL}([\w.%~+-]{{16,400}})(?::[\w*-]*)?@", Suspicion.SLIGHT),  # a token as the user
         (
-            r"(?i)(?:hooks?[./]|/bot(?=\d+:))(?:[\w.@:-]{1,100}/){0,8}?([\w:-]{16,})(?![\w.@:-]|/[\w-]{16})",
+            r"(?i)(?:hooks?[./]|/services/(?=T\w+/B)|/bot(?=\d+:))(?:[\w.@:-]{1,100}/){0,8}?([\w:-]{16,})(?![\w.@:-]|/[\w-]{16})",
             None,
         ),
         (r"(?i)[?&](?:[\w-]{0,40}(?:sig|signature|token|credential)|key)=([^&\s'\"`]+)", Suspicion.STRONG),
@@ -66,7 +66,9 @@ def in_text(text: str) -> Iterator[Span]:
 
 
 def _ends_a_webhook(text: str, found: re.Match[str]) -> bool:
-    is_in_a_url = re.search(rf"{_URL}{_IN_URL}*$", text[max(0, found.start() - 200) : found.start()])
+    """A folder may be called `hooks` too, so a host must stand before it, or an error must call it a URL."""
+    before = text[max(0, found.start(1) - 300) : found.start(1)]
+    is_in_a_url = re.search(rf"({_URL}|\w\.[a-z]{{2,}}(:\d+)?/|url: /){_IN_URL}*$", before)
     return bool(is_in_a_url) and is_secret(found[1], Suspicion.FAIR)
 
 

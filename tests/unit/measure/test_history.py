@@ -50,7 +50,7 @@ def record(fetch=lambda _: 0.001, memory=lambda _: 10**8, seconds=60, rank=0, wo
 
 def result_of(*records):
     result = Result(kind="monitor", verdict="inconclusive", machine=Machine(memory_available=10**9))
-    bring_up_to_date(result, json.loads(json.dumps(records)), False, [])
+    bring_up_to_date(result, json.loads(json.dumps(records)), False)
     return result
 
 

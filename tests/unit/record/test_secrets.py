@@ -123,6 +123,8 @@ def test_look_alikes_in_a_command_are_kept(typed):
         ("Incorrect API key provided: @@.", MIXED),
         ("machine a.example login me password @@", MIXED),
         ("b'Basic @@'", base64.b64encode(b"me:sesame12").decode()),
+        ("POST hooks.chat.example/services/T0/B0/@@", MIXED * 2),
+        ("Max retries exceeded with url: /services/T0/B0/@@ (Caused by", MIXED * 2),
         ("<Password>@@</Password>", WORD),
         ("-----BEGIN RSA PRIVATE KEY-----\n@@\n-----END RSA PRIVATE KEY-----", WORD),
     ],

@@ -47,7 +47,14 @@ def trial_environment(plan: Plan, guard: Guard) -> dict[str, str]:
     environment["TMPDIR"] = tempfile.gettempdir()
     if not guard.lets_trials_use(tempfile.gettempdir()):
         mirrors = "TMPDIR" in os.environ and plan.writable is not None
-        staged.show_in(os.path.join(plan.folder, TEMPORARY_FOLDER), mirrors)
+        temporary = os.path.join(plan.folder, TEMPORARY_FOLDER)
+        # Inductor builds its headers in TMPDIR whatever its variable says, so that name must be writable.
+        headers = os.path.join(temporary, os.path.basename(inductor_cache()))
+        if moved := guard.compiler_folders.get("TORCHINDUCTOR_CACHE_DIR"):
+            os.symlink(moved, headers)
+        else:
+            os.mkdir(headers)
+        staged.show_in(temporary, mirrors)
         environment["TMPDIR"] = os.path.join(folder, TEMPORARY_FOLDER)
     programs = os.path.join(plan.folder, BARRIERS_FOLDER)
     launchers.write_barriers(programs)

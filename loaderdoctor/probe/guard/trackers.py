@@ -14,14 +14,13 @@ from ..protocol.trackers import SIGN, TRACKERS, VARIABLES
 
 def install(imports: ImportWatch) -> None:
     around(type(os.environ), "__setitem__", _keep_variables)
-    around(type(os.environ), "__delitem__", _keep_variables)
     for tracker in TRACKERS:
         imports.after(tracker.module, functools.partial(_switch_off, tracker))
 
 
-def _keep_variables(original: Any, environment: Any, name: Any, *value: Any) -> None:
-    if name not in VARIABLES:
-        original(environment, name, *value)
+def _keep_variables(original: Any, environment: Any, name: Any, value: Any) -> None:
+    """Removing one must stay possible, or `os.environ.clear()` would never end."""
+    original(environment, name, VARIABLES.get(name, value))
 
 
 def _switch_off(tracker: Any, module: Any) -> None:

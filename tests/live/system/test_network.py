@@ -133,7 +133,9 @@ socket.create_connection(('localhost', {port}), timeout=5)
 
 def test_mlflow_is_off_though_the_script_names_its_server(project, server):
     script = """
-os.environ['WANDB_MODE'] = 'online'
+kept = dict(os.environ)
+os.environ.clear()
+os.environ.update(kept, WANDB_MODE='online')
 import mlflow
 mlflow.set_tracking_uri(sys.argv[1])
 mlflow.set_experiment('pets')

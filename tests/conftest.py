@@ -20,6 +20,8 @@ from loaderdoctor.system.runner import ScriptRunner
 SITE = Path(__file__).with_name("site-packages")
 preloaded = importlib.import_module("tests.site-packages.preloaded")
 
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it would ask PyPI for a newer version
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

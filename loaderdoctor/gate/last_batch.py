@@ -7,7 +7,8 @@ from loaderdoctor.job import Job
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.checks import Item, Outcome
 from loaderdoctor.record.result import Loader, Result
-from loaderdoctor.verify.rehearsal import Rehearsal, Take
+from loaderdoctor.verify.rehearsal import Rehearsal
+from loaderdoctor.verify.take import Take
 
 NAME = "An epoch's last batch"
 

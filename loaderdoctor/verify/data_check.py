@@ -13,7 +13,7 @@ from loaderdoctor.record.settings import Settings, uses_processes
 from loaderdoctor.verify import beyond_reach, random_fields
 from loaderdoctor.verify.audits import Audit
 from loaderdoctor.verify.hazard import DataCheck, Hazard, freezes, names_of, of_this_kind, restarts
-from loaderdoctor.verify.sameness import Difference, compare, how_it_differs, in_words, parts_of, splits
+from loaderdoctor.verify.sameness import Difference, compare, in_words, parts_of, splits
 
 _COUNT_NOISE = 3  # times the difference between two baselines
 _LONG_STREAM = "It is shared out in another way, and too long to read to its end."
@@ -121,7 +121,7 @@ def _with_random_fields(
     if first := random_fields.out_of_line(
         unchanged, random_fields.columns_of(candidate.rows), random, by_range
     ):
-        hazard = of_this_kind(candidate.settings, how_it_differs(first))
+        hazard = of_this_kind(candidate.settings, in_words(first))
         return replace(check, verdict="different", hazard=hazard, difference=first)
     unfixed = (random if left.is_partial else left.random_fields) - ignored
     if unknown := random_fields.not_comparable(unfixed, left.unseen - ignored):

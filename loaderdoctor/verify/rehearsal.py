@@ -8,21 +8,20 @@ from typing import Any
 
 from loaderdoctor.job import Job
 from loaderdoctor.job.diagnose import WAVES
-from loaderdoctor.measure.recording import Recording, location
 from loaderdoctor.measure.tracebacks import last_error
-from loaderdoctor.measure.trials import Why, why_it_failed
+from loaderdoctor.measure.trials import Why
 from loaderdoctor.model.bottleneck import Model
-from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import AUDIT, AUDITED_BATCHES, Plan
 from loaderdoctor.record.base import Location
 from loaderdoctor.record.proof import Compared, FirstDifference
 from loaderdoctor.record.result import DataVerdict, Loader, Reason
 from loaderdoctor.record.settings import Settings
 from loaderdoctor.record.version import Version
-from loaderdoctor.verify.audits import Audit, read_audits
+from loaderdoctor.verify.audits import Audit
 from loaderdoctor.verify.data_check import Controls, check_data, moves_the_fetch
 from loaderdoctor.verify.hazard import DataCheck, Hazard
-from loaderdoctor.verify.task_check import TaskAudit, check_tasks, read_task_audit
+from loaderdoctor.verify.take import Take, read_take
+from loaderdoctor.verify.task_check import TaskAudit, check_tasks
 
 _OTHER_SEED = 1000
 _FEWEST_BATCHES = 10
@@ -30,40 +29,6 @@ _PASS_WINDOWS = 0.4
 _OUT_OF_BUDGET = Why(Reason.BUDGET, "The budget ran out.")
 _ON_THE_LAST_BATCH = "That was on an epoch's last batch, which loaderdoctor had handed it early."
 _LAST_UNSEEN = "The loop could not be led to its last batch, which may be shorter than the others."
-
-
-@dataclass
-class Take:
-    """One run."""
-
-    ranks: dict[int, list[Audit]] = field(default_factory=dict)
-    tasks: TaskAudit | None = None
-    problem: Why | None = None
-    is_complete: bool = True  # it ended by itself, or after all its rounds
-    unbuilt: list[Location] = field(default_factory=list)  # loaders that would have come later
-    was_cut: bool = False
-
-    @property
-    def audits(self) -> list[Audit]:
-        """Those of the lowest rank."""
-        return next(iter(self.ranks.values()), [])
-
-    @property
-    def failed(self) -> bool:
-        return self.problem is not None and self.problem.code is Reason.SCRIPT_FAILED
-
-    @property
-    def ended_on_a_last_batch(self) -> bool:
-        epochs = (audit.epochs[-1] for audits in self.ranks.values() for audit in audits)
-        return any(epoch.was_handed_last and not epoch.ended for epoch in epochs)
-
-    @property
-    def error_on_a_last_batch(self) -> str | None:
-        if self.problem and self.failed and self.ended_on_a_last_batch:
-            return self.problem.text
-        return next(
-            (last_error(one.error) for audits in self.ranks.values() for one in audits if one.error), None
-        )
 
 
 @dataclass
@@ -318,7 +283,7 @@ class Rehearsal:
             batches=max(count, _FEWEST_BATCHES, min(AUDITED_BATCHES, 2 * tuned.baseline.cycle + 2)),
             may_cut=self._may_cut,
             repeats=self._is_exact,
-            collates_alone=self._is_an_edit,
+            is_of_an_edit=self._is_an_edit,
             hands_last=self._hands_last,
             stream_seconds=linger,
             awaited=[one.dataset for one in seen],
@@ -333,26 +298,11 @@ class Rehearsal:
             3 * (baseline.setup_seconds or 0) + steps + 6 * plan.linger_seconds + job.config.hang_timeout
         )
         recording = job.run(what, plan, patience, version)
-        take = _read(recording, model, plan)
+        take = read_take(recording, model, plan)
         if recording.ending == "budget" and job.seconds_left <= 0:
             take.problem = _OUT_OF_BUDGET
         job.progress.end("failed" if take.problem else "done")
         return take
-
-
-def _read(recording: Recording, model: Model, plan: Plan) -> Take:
-    take = Take(problem=why_it_failed(recording), was_cut=bool(recording.of(events.PassCut)))
-    take.is_complete = recording.ending == "exited" or bool(recording.of(events.Done))
-    for later in recording.of(events.LaterLoaders)[-1:] if recording.ending != "exited" else ():
-        take.unbuilt = list(filter(None, map(location, later.sites)))
-    if plan.tasks:
-        take.tasks = read_task_audit(recording, model.loader, plan.settings)
-    else:
-        take.ranks = read_audits(recording)
-    if plan.repeats:  # without its sketch, a field is compared by its bytes alone
-        for batch in recording.of(events.Delivered):
-            batch.fields = [(*field[:4], None, field[5]) for field in batch.fields]
-    return take
 
 
 def match_loaders(before: list[Audit], after: list[Audit]) -> list[tuple[Audit, Audit | None]]:

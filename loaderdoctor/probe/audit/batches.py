@@ -205,7 +205,7 @@ class Audit:
         def look_then_collate(samples: Any) -> Any:
             are_several = is_batched and isinstance(samples, (list, tuple))
             _add_fields(found, samples if are_several else [samples])
-            if are_several and self.plan.collates_alone and number <= self.most_batches:
+            if are_several and self.plan.is_of_an_edit and number <= self.most_batches:
                 alone.extend(_collated_alone(collate, samples))
             return collate(samples)
 

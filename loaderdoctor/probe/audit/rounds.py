@@ -139,7 +139,7 @@ class Rounds:
         if sum(map(_loop_count, places)) == 1:
             self._only_passes.add(current.id)
         if self._later is None:
-            self._note_later(later_loaders.find(places))
+            self._note_later(later_loaders.find(places, only_sharers=not self._plan.is_of_an_edit))
 
     def _take_last(self, current: Pass, take: Callable[[], object]) -> None:
         try:
@@ -198,8 +198,14 @@ class Rounds:
 
     def _play_unreached(self) -> None:
         """A shared flag reaches them too, and the next round must show what they leave behind."""
-        for key in [key for key in self._loaders if not self._passes[key]]:
+        for key in [key for key in self._loaders if not self._passes[key] or self._was_only_tried(key)]:
             self._owes_a_round |= self._play(key)
+
+    def _was_only_tried(self, key: str) -> bool:
+        """A framework may try a few validation batches first, and skip validation after a cut epoch."""
+        loops = [loop for loop in self._watcher.loops.values() if loop.loader.key == key]
+        is_left = all(loop.is_under_way and not (loop.trains or loop.takes_with_gradients) for loop in loops)
+        return is_left and self._passes[key] == 1 and self._batches[key] < self._plan.batches // 2
 
     def _play(self, key: str) -> bool:
         loader = self._loaders[key]() if key in self._loaders else None

@@ -9,8 +9,8 @@ from . import script_text
 from .scopes import Around, nodes_of, site_in
 
 
-def find(places: list[Around]) -> list[tuple[Site, int]]:
-    """Each with its last line. One whose number of workers is written out is safe from a shared setting."""
+def find(places: list[Around], only_sharers: bool) -> list[tuple[Site, int]]:
+    """Returns each with its last line. `only_sharers` leaves out those whose workers are written out."""
     found = {}
     for place in places:
         file, calls = place.scope.file, [one for one in nodes_of(place.later) if isinstance(one, ast.Call)]
@@ -20,7 +20,8 @@ def find(places: list[Around]) -> list[tuple[Site, int]]:
                 calls += [one for one in nodes_of(node.body) if isinstance(one, ast.Call)]
         for call in calls:
             counts = (one.value for one in call.keywords if one.arg in ("num_workers", None))
-            if _name_of(call).endswith("DataLoader") and not all(isinstance(n, ast.Constant) for n in counts):
+            is_safe = only_sharers and all(isinstance(count, ast.Constant) for count in counts)
+            if _name_of(call).endswith("DataLoader") and not is_safe:
                 found[file, call.lineno] = site_in(file, call), call.end_lineno or call.lineno
     return list(found.values())
 

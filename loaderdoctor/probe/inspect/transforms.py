@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import operator
 from collections.abc import Iterator
 from time import perf_counter_ns
@@ -30,6 +31,21 @@ def _shape(value: Any) -> list[int] | None:
 
 
 _generators = observer(randomness.global_states)
+
+
+@observer
+def _states_if_unused(step: Any) -> list[tuple[Any, set[int | None]]]:
+    """Returns the step's own generators, each with the states that it may be left in if nothing is random."""
+    found: list[tuple[Any, set[int | None]]] = []
+    for value in getattr(step, "__dict__", {}).values():
+        if (state := randomness.generator_state(value)) is not None:
+            found.append((value, {state}))
+            if getattr(step, "p", 0) == 1 and hasattr(
+                value, "random"
+            ):  # albumentations still tosses its coin
+                (twin := copy.deepcopy(value)).random()
+                found[-1][1].add(randomness.generator_state(twin))
+    return found
 
 
 class _Timed:
@@ -67,11 +83,14 @@ class _Timed:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         is_first = not self._facts["nanoseconds"]
         before = _generators() if is_first else None
+        unused = _states_if_unused(self._step) if is_first else None
         began = perf_counter_ns()
         result = self._step(*args, **kwargs)
         self._facts["nanoseconds"] += perf_counter_ns() - began
         if is_first:
-            self._facts["draws"] = before != _generators()
+            self._facts["draws"] = before != _generators() or any(
+                randomness.generator_state(generator) not in states for generator, states in unused or ()
+            )
             with contextlib.suppress(Exception):
                 self._facts.update({"takes": _shape([*args, *kwargs.values()]), "gives": _shape(result)})
         return result

@@ -55,7 +55,7 @@ class Plan(NamedTuple):
     serial_threads: bool = False  # audit: fetch one batch at a time, so that draws can be pinned
     stream_seed: int = 0  # audit: a control run draws differently where fetches are not pinned
     stream_seconds: float = 0  # audit: how long to read on in a stream, for its end
-    collates_alone: bool = False  # audit: some samples of a stream, one by one
+    is_of_an_edit: bool = False  # audit: any code may have changed, and not only settings
     hands_last: bool = False  # audit: a pass that is not run to its end still steps on its last batch
     shortens: bool = False  # audit: a stream's second batch lacks a sample
     awaited: list[str] | None = None  # audit: datasets that must have had a pass

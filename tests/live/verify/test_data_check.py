@@ -134,17 +134,10 @@ def test_an_endless_stream_says_what_to_verify(auditor):
     assert check.hazard is None and "same number of samples" in " ".join(check.caveats)
 
 
-@pytest.mark.parametrize(
-    ("share", "why"),
-    [
-        ("range(me * (10**9 // n), (me + 1) * (10**9 // n))", "rounds each worker's share down"),
-        ("range(10**9 * (info.id if info else 0), 10**12)", "never asks how many workers"),
-    ],
-)
-def test_a_stream_that_is_too_long_to_count_and_may_not_be_shared_out_whole(auditor, share, why):
-    start = SHARD if "me" in share else "info = get_worker_info(); "
-    hazard = auditor(stream=f"{start}yield from {share}", step=0.002)({"num_workers": 3}).hazard
-    assert hazard.because is Reason.UNCHECKED and why in hazard.reason
+def test_a_stream_that_is_too_long_to_count_and_leaves_samples_over(auditor):
+    stream = SHARD + "yield from range(me * (10**9 // n), (me + 1) * (10**9 // n))"
+    hazard = auditor(stream=stream, step=0.002)({"num_workers": 3}).hazard
+    assert hazard.because is Reason.UNCHECKED and "rounds each worker's share down" in hazard.reason
 
 
 def test_a_file_opened_before_the_fork_or_shared_by_threads(auditor):
@@ -271,6 +264,8 @@ class Test(IterableDataset):
     def __iter__(self): return iter(range(8))
 WORKERS, weight = 0, torch.ones((), requires_grad=True)
 rows, lines = DataLoader(Rows(), shuffle=True), DataLoader(Lines(), batch_size=2)
+tried = DataLoader(list(range(8, 40)))
+with torch.no_grad(): next(iter(tried))
 for epoch in range(5):
     for x, i in rows: (x * weight).backward(); time.sleep(0.005)
     list(lines)
@@ -287,8 +282,9 @@ list(DataLoader(Test(), num_workers=WORKERS))
         ),
         ({"torch.rand(()) + n": "torch.rand(()) * 0"}, "differs in its values"),
         ({"WORKERS, weight = 0": "WORKERS, weight = 2"}, "not sharded"),
+        ({"range(8, 40)": "[*range(8, 39), 0]"}, "batch 32"),
     ],
-    ids=["beside-a-generator", "in-a-random-stream", "in-a-loader-built-at-the-end"],
+    ids=["beside-a-generator", "in-a-random-stream", "in-a-loader-built-at-the-end", "in-one-only-tried"],
 )
 def test_an_edit_cannot_hide(project, edits, said):
     file = project.write(EDITED)

@@ -11,16 +11,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from loaderdoctor.measure.recording import Recording
 from loaderdoctor.probe.inspect.fields import fields_of
 from loaderdoctor.probe.inspect.state import summarise_all
 from loaderdoctor.probe.protocol import events
+from loaderdoctor.probe.protocol.plan import AUDIT
 from loaderdoctor.record.result import Horizon, Machine, Reason
 from loaderdoctor.record.settings import combine
 from loaderdoctor.report.proof import about_the_data
-from loaderdoctor.verify.audits import Audit, Epoch
+from loaderdoctor.verify.audits import Audit, Epoch, read_audits
 from loaderdoctor.verify.data_check import Controls, check_data
 from loaderdoctor.verify.rehearsal import Outcome, Pair, match_loaders
-from tests.unit.simulation import INLINE
+from tests.unit.simulation import INLINE, Script, of_rank
 
 
 def audit(batches=(), samples=100, indices=None, shares=None, whole=True, key="k", loop="for", **settings):
@@ -266,3 +268,30 @@ def test_loaders_are_matched_across_an_edit_that_adds_one():
 def test_a_dict_with_dotted_keys_is_compared_like_a_plain_one(look_up):
     dotted = type("Dotted", (dict,), {"__getattr__": look_up})
     assert fields_of(dotted(batch(1, dtype="rgb"))) == fields_of(batch(1, dtype="rgb"))
+
+
+@pytest.mark.parametrize(
+    ("steps", "is_safe"),
+    [
+        ([], False),
+        (["read the count"], True),
+        (["read the count", "rounded down"], False),
+        (["read the count", "rounded down", "took the remainder"], True),
+    ],
+)
+def test_a_stream_that_is_too_long_to_count_must_be_seen_to_share_out_all(steps, is_safe):
+    after = audit(shares=[range(20), range(200, 220)], whole=False, num_workers=2)
+    after.share_steps = set(steps)
+    found = check(audit(shares=[range(20)], whole=False), after)
+    assert (found.hazard is None) == is_safe and found.doubt
+
+
+def test_each_rank_is_read():
+    (lowest,) = (recorded := Script(batches=3).events(INLINE, AUDIT))[:1]
+    recorded += [of_rank(1, event) for event in recorded]
+    recorded += [events.Rank(rank=n, world=2, splits_model=False, pid=lowest.pid + n * 10**6) for n in (1, 0)]
+    ranks = read_audits(Recording(recorded))
+    assert [(rank, audits[0].epochs[0].began.pid // 10**6) for rank, audits in ranks.items()] == [
+        (0, 0),
+        (1, 1),
+    ]

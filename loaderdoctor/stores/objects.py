@@ -9,6 +9,13 @@ from loaderdoctor.stores.store import KEPT, OTHER_DRAWS, SAME, Advice, Store
 
 _COPIES = r"\.(copy|clone|astype)$|^(np|numpy)\.array$|^torch\.tensor$"
 _LARGE_BYTES = 2_000_000
+_BY_THE_FFT = Advice(
+    "conv1d works point by point, so for a kernel of hundreds of taps the FFT is quicker. With one channel, "
+    "and no stride or dilation, pad x first, and take "
+    "torch.fft.irfft(torch.fft.rfft(x) * torch.fft.rfft(kernel, n).conj(), n)[..., : n - taps + 1], "
+    "where n is x's padded length.",
+    "The values stay the same, to rounding. One NaN can spread to all of them.",
+)
 _BY_SUMS = Advice(
     "Each draw goes through all the weights. Keep sums = np.cumsum(weights, dtype=float), made anew whenever "
     "they change, and draw with sums.searchsorted(np.random.rand(count) * sums[-1], 'right').",
@@ -179,6 +186,9 @@ STORES = [
         r"^numpy\.(.*\.)?(convolve|correlate)$|^scipy\.signal\..*\b(convolve|correlate)2d$",
         advise=_convolution,
         must_be_called_directly=True,
+    ),
+    Store(
+        "conv1d", r"^torch\.(nn\.functional\.)?conv1d$", otherwise=_BY_THE_FFT, must_be_called_directly=True
     ),
     Store("deque", r"^collections\.deque$", advise=_indexed_deque),
     Store(

@@ -243,3 +243,16 @@ def test_a_shared_tensor_sees_later_changes_as_a_manager_did():
     assert [one.item() for one in loader] == [0]
     labels += 1
     assert [one.item() for one in loader] == [1]
+
+
+def test_conv1d_by_the_fft():
+    names = {
+        "torch": torch,
+        "x": torch.rand(2, 1, 999),
+        "kernel": torch.rand(1, 1, 301),
+        "n": 999,
+        "taps": 301,
+    }
+    words = words_for("torch.conv1d(x, kernel)", "torch.conv1d")
+    advised = eval(code_in(words, r"torch\.fft\.irfft.*\+ 1\]"), names)
+    torch.testing.assert_close(advised, eval("torch.conv1d(x, kernel)", names), rtol=1e-4, atol=1e-4)

@@ -20,6 +20,12 @@ def assume_the_step(job: Job, real: Model, step: float) -> None:
         loop=loader.loop_key, cuts=loader.needs_cuts, step=step, is_thorough=False, skip_steps=0, pick=None
     )
     diagnose(beside, f"Watching it with a step of {duration(step)}", plan)
+    if own.baseline is None and own.failure is None:
+        job.note(
+            "--step had no effect, because loaderdoctor could not take over this loader's batches. "
+            f"Every figure here is for the script's own step of {duration(real.baseline.step_seconds)}."
+        )
+        return
     result.verdict, result.failure, result.baseline = own.verdict, own.failure, own.baseline
     result.trials, result.runs, result.others, result.whole_run = own.trials, [], [], None
     for one in result.loaders:
@@ -33,6 +39,11 @@ def assume_the_step(job: Job, real: Model, step: float) -> None:
         if seen.preparation_share >= WORTH_A_WARNING:
             job.note(
                 f"The loop's own code prepares data for {percent(seen.preparation_share)} of its time here. "
+                "--step stands in for that too, so count it in."
+            )
+        if (elsewhere := real.share(seen.epoch.elsewhere)) >= WORTH_A_WARNING:
+            job.note(
+                f"The loop waits for its other sources for {percent(elsewhere)} of its time here. "
                 "--step stands in for that too, so count it in."
             )
     job.save()

@@ -96,6 +96,9 @@ def diagnose(job: Job, what: str = "Watching the script as it is", plan: Plan | 
     """Returns whether the script ran to its own end."""
     result, config, plan = job.result, job.config, plan or first_plan(job)
     recording = _first_run(job, what, plan)
+    if plan.step and not recording.of(events.StoodIn) and not failures.abnormal_end(recording):
+        job.progress.end("it could not be put in place")
+        return False
     loops = read_loops(recording, parts_evaluations=plan.is_thorough)
     result.python = next((event.python for event in reversed(recording.of(events.Hello))), None)
     result.torch = next((event.torch for event in recording.of(events.ProcessFacts) if event.torch), None)

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from statistics import fmean
 
 from loaderdoctor.measure import one_offs, processes, step_parts, timing
 from loaderdoctor.measure.configuration import config_files_for, options_for
@@ -114,10 +115,12 @@ def changed_between_epochs(recording: Recording, loop_key: str | None) -> list[s
     return sorted(changed, key=lambda path: (path != REBUILT, path))[:20] if between else None
 
 
-def disk_bytes(recording: Recording, ranks: list[Loop]) -> float | None:
-    """Bytes read from a disk for each batch that was fetched."""
-    fetches = sum(len(loop.fetches) for loop in ranks)
-    return None if recording.disk_bytes is None else recording.disk_bytes / max(1, fetches)
+def disk_bytes(ranks: list[Loop]) -> float | None:
+    """Bytes that a fetch read from a disk. The step, and each process's first fetch, may load libraries."""
+    read = [
+        fetch.from_disk for loop in ranks if loop.kind.has_dataset for fetch in timing.later_fetches(loop)
+    ]
+    return fmean(read) if read else None
 
 
 def _seconds_until(recording: Recording, kind: type[events.Event]) -> float | None:
@@ -248,6 +251,7 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         worker_starts=len({trip.workers[0] for trip in whole.passes if trip.workers}),
         ranks=max(len(ranks), len({event.pid for event in recording.of(events.JoinedRanks)})),
         world_size=world_size,
+        uses_nccl=bool(rank and rank.uses_nccl),
         per_rank=describe_ranks(recording, scored, loader, horizon) if world_size > 1 else [],
         uneven=_uneven(recording),
         narrowings=processes.narrowings(recording, loop),
@@ -255,7 +259,7 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         throttled_seconds=recording.throttled_seconds,
         stolen_share=stolen_from_the_loop(recording.stolen_share, len(loop.workers)),
         busy_share=recording.busy_share,
-        disk_bytes=disk_bytes(recording, ranks),
+        disk_bytes=disk_bytes(scored),
         import_seconds=_seconds_until(recording, events.TorchImported),
         setup_seconds=_seconds_until(recording, events.PassBegan),
         batch_bytes=first_batch.size if first_batch else 0,

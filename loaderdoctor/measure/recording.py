@@ -74,7 +74,6 @@ class Recording:
     throttled_seconds: float = 0
     stolen_share: float = 0  # of each CPU's time
     busy_share: float = 0  # of the CPUs, taken by other programs while few stood idle
-    disk_bytes: float | None = None  # read from a disk during the loop, and not from the page cache
 
     def of(
         self, kind: type[OneEvent], *, pid: int | None = None, loop: str | None = None, key: str | None = None

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from loaderdoctor.measure import passes
 from loaderdoctor.measure.recording import Recording, first
 from loaderdoctor.measure.timeline import Call, Loop, Pass, read_each_loop
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.rows import CALL_BATCH, OF_A_STALL, CudaRow, StallRow
 
-_MOST_JOINED = 12  # loops of one process
+_MOST_JOINED = 12  # loops of one process, unless more than that train
 _KEEPS_AHEAD = 0.1  # of its time, for which a background thread had nothing to read
 
 
@@ -19,18 +20,26 @@ class Span(NamedTuple):
     seconds: float  # on the loop's
 
 
-def read_loops(recording: Recording, cycle: int = 1, parts_evaluations: bool = True) -> list[Loop]:
+def read_loops(
+    recording: Recording, cycle: int = 1, parts_evaluations: bool = True, renewed: str | None = None
+) -> list[Loop]:
     """Each process's loops, in the order in which they began.
 
     The first release's baselines count an evaluation in mid-epoch as part of the step, as must their checks.
+    `renewed` names a loop that is known to get new iterators within its steps. A short trial may not show it.
     """
     loops = read_each_loop(recording, cycle)
     by_process = defaultdict(list)
     for loop in loops:
         if loop.passes:
             by_process[loop.pid].append(loop)
+        if loop.kind.has_dataset:
+            passes.join_side_by_side(loop)
+            if loop.is_renewed or loop.key == renewed:
+                passes.extend_over_their_steps(loop)
     for pid, own in by_process.items():
-        own = sorted(own, key=lambda loop: -loop.batches)[:_MOST_JOINED]
+        own.sort(key=lambda loop: (not loop.trains, -loop.batches))
+        del own[max(_MOST_JOINED, sum(loop.trains for loop in own)) :]
         _drop_rehearsals(own)
         handing_on = _move_to_the_foreground(recording, own)
         stalls = [span for _, span in stall_spans(recording, pid, own[0].clock == "cuda")]

@@ -1,5 +1,6 @@
 """Sorts events into loops, passes, calls and fetches. Times become seconds."""
 
+import math
 from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -49,6 +50,7 @@ class Fetch(NamedTuple):
     collate_wall: float
     collate_cpu: float
     collate_queued: float
+    from_disk: int = 0  # bytes
 
 
 @dataclass
@@ -68,6 +70,7 @@ class Pass:
     is_cut: bool = False  # by the probe
     skipped: int = 0  # batches, for --skip-steps
     inspected_for: float = 0
+    followed_at: float | None = None  # when the script asked for the next pass
 
     @property
     def is_whole(self) -> bool:
@@ -95,6 +98,8 @@ class Loop:
     endless_epoch: int | None = None  # batches, where one iterator serves all epochs
     schedule: events.Schedule | None = None
     is_in_background: bool = False
+    is_renewed: bool = False  # it gets a new iterator for each step or few
+    most_iterators: int = 1  # that were read side by side
     warm_up: int = 0  # batches
     task: events.TaskSeen | None = None  # a pool's function
     task_rows: list[TaskRow] = field(default_factory=list)
@@ -190,12 +195,14 @@ def _note(
             loop.passes[0].cycle, loop.batches_a_step = event.batches, event.batches_a_step
         case events.Endless() if loop := loops.get((pid, event.loop)):
             loop.endless_epoch = event.epoch_batches
+        case events.Renewed() if loop := loops.get((pid, event.loop)):
+            loop.is_renewed = True
         case events.Schedule() if loop := loops.get((pid, event.loop)):
             loop.schedule = event
         case events.PassCut() if trip := passes.get((pid, event.id)):
             trip.is_cut = True
         case events.Again() if loop := loops.get((pid, event.loop)):
-            loop.passes[-1].is_over = True
+            loop.passes[-1].is_over, loop.passes[-1].followed_at = True, event.time / 1e9
             loop.epochs_begun = len(loop.passes) + 1
         case events.GoesOnAt() if loop := loops.get((pid, event.loop)):
             loop.site = event.site
@@ -226,7 +233,8 @@ def _read_fetches(recording: Recording) -> dict[tuple[int, int], list[Fetch]]:
             continue
         read = split.read_wall * scale, split.read_cpu * scale, split.read_queued * scale
         collate = split.collate_wall * scale, split.collate_cpu * scale, split.collate_queued * scale
-        fetches[pid, row.pass_id].append(Fetch(pid, row.started / 1e9, *read, *collate))
+        from_disk = row.from_disk if isinstance(row, FetchRow) else 0
+        fetches[pid, row.pass_id].append(Fetch(pid, row.started / 1e9, *read, *collate, from_disk))
     return fetches
 
 
@@ -288,17 +296,21 @@ def _put_on_one_clock(ranks: list[Loop], on_cuda: dict[tuple[int, int], Stamps])
     if not all(any(_stamped(trip, on_cuda[loop.pid, trip.id]) for trip in loop.passes) for loop in ranks):
         return
     for loop in ranks:
+        offset, busy_until = 0.0, -math.inf
         for trip in loop.passes:
             stamps = on_cuda[loop.pid, trip.id]
             if numbers := _stamped(trip, stamps):
-                _use_cuda_times(trip, stamps, numbers)
+                start = trip.calls[numbers.start]
+                if start.host_entered > busy_until:  # passes that run side by side share one clock
+                    offset = start.entered - stamps[numbers.start][0]
+                busy_until = max([busy_until, *(call.host_entered for call in trip.batches)])
+                _use_cuda_times(trip, stamps, numbers, offset)
                 loop.clock = "cuda"
             elif loop.clock == "cuda":
                 trip.calls = []  # the host got to this pass, and the GPU never did
 
 
-def _use_cuda_times(trip: Pass, stamps: Stamps, numbers: range) -> None:
-    offset = trip.calls[numbers.start].entered - stamps[numbers.start][0]
+def _use_cuda_times(trip: Pass, stamps: Stamps, numbers: range, offset: float) -> None:
     shutdowns = [call for call in trip.calls if call.kind == CALL_SHUTDOWN]
     calls = [call for call in trip.calls if call.kind != CALL_SHUTDOWN]
     trip.is_over &= numbers.stop == len(calls)

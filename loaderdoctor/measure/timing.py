@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import fmean
 
 from loaderdoctor.measure import one_offs
-from loaderdoctor.measure.timeline import Call, Loop, Pass
+from loaderdoctor.measure.timeline import Call, Fetch, Loop, Pass
 from loaderdoctor.probe.protocol.pacing import BLOCKS, head_batches, margin, round_batches
 from loaderdoctor.probe.protocol.rows import CALL_BATCH, CALL_END, CALL_ITER, CALL_SEND, CALL_SHUTDOWN
 from loaderdoctor.record.result import Horizon, Parts, Split
@@ -226,6 +226,8 @@ def find_horizon(loop: Loop, script_ended: bool, epochs: int | None) -> Horizon:
         epochs_known=epochs is not None,
         epochs_seen=loop.epochs_begun,
         one_iterator=loop.endless_epoch is not None,
+        is_renewed=loop.is_renewed,
+        most_iterators=loop.most_iterators,
         seems_one_pass=stands_alone and epochs is None and loop.epochs_begun == 1 and not loop.endless_epoch,
     )
 
@@ -283,10 +285,15 @@ def without(loop: Loop, begin: float, end: float) -> Loop:
     return replace(loop, passes=[trip for trip in passes if trip.batches], fetches=fetches)
 
 
-def fetch_splits(loop: Loop) -> tuple[Split, Split]:
-    """Reading and collating, per batch. Each process's first fetch opens files and warms caches."""
+def later_fetches(loop: Loop) -> list[Fetch]:
+    """Leaves out each process's first fetch, which opens files and warms caches."""
     firsts = {fetch.pid: fetch for fetch in reversed(loop.fetches)}
-    fetches = [fetch for fetch in loop.fetches if fetch is not firsts[fetch.pid]] or loop.fetches
+    return [fetch for fetch in loop.fetches if fetch is not firsts[fetch.pid]]
+
+
+def fetch_splits(loop: Loop) -> tuple[Split, Split]:
+    """Reading and collating, per batch."""
+    fetches = later_fetches(loop) or loop.fetches
     if not fetches:
         return Split(), Split()
     read = _split((fetch.read_wall, fetch.read_cpu, fetch.read_queued) for fetch in fetches)

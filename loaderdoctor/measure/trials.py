@@ -57,7 +57,8 @@ def read_trial(recording: Recording, candidate: Candidate, horizon: Horizon, cyc
         return untimed_trial(
             candidate, "skipped", Why(Reason.BUDGET, "The budget ran out during this trial.")
         )
-    ranks = ranks_of(read_loops(recording, cycle), candidate.tuned.loop_key)
+    key = candidate.tuned.loop_key
+    ranks = ranks_of(read_loops(recording, cycle, renewed=key if horizon.is_renewed else None), key)
     if not ranks or min(loop.batches for loop in ranks) < min(_FEWEST_BATCHES, candidate.tuned.batches_seen):
         why = Why(Reason.SCRIPT_FAILED, "The tuned loop did not run, or gave too few batches to time.")
         return untimed_trial(candidate, "failed", why)
@@ -68,7 +69,7 @@ def read_trial(recording: Recording, candidate: Candidate, horizon: Horizon, cyc
     loop = slowest(ranks, horizon)
     row = timed_trial(candidate, timing.mean_epoch(loop, horizon), horizon)
     row.error = None if loop.is_pool else timing.pace_error(one_offs.left_out(loop).passes[0])
-    row.busy_share, row.disk_bytes = recording.busy_share, disk_bytes(recording, ranks)
+    row.busy_share, row.disk_bytes = recording.busy_share, disk_bytes(ranks)
     return row
 
 

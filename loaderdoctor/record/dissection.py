@@ -40,6 +40,7 @@ class Dissection(Record):
     entries: int  # calls of the dataset: fewer, where it is asked for whole batches
     read: float = 0
     delivered: float = 0
+    unit: str = "sample"  # or "batch", where the dataset joins an unknown number of samples itself
     opens: float = 0
     seeks: float = 0
     connections: float = 0

@@ -214,6 +214,8 @@ class Horizon(Record):
     epochs_known: bool = False
     epochs_seen: int = 1
     one_iterator: bool = False  # serves all the epochs
+    is_renewed: bool = False  # each step or few make a new iterator, so the "epochs" are that short
+    most_iterators: int = 1  # that the loop reads side by side
     seems_one_pass: bool = False  # the epochs are assumed, though no loop is around this one
 
 
@@ -290,6 +292,7 @@ class Baseline(Record):
     worker_starts: int = 0  # how often a new set of workers was seen
     ranks: int = 1  # on this machine
     world_size: int = 1
+    uses_nccl: bool = False
     per_rank: list[Rank] = []
     uneven: UnevenRanks | None = None
     narrowings: list[Narrowing] = []

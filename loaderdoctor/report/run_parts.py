@@ -44,7 +44,8 @@ def sureness(result: Result) -> str | None:
     horizon, unit = baseline.horizon, "task" if loader.traits.sends_tasks else "step"
     in_all = horizon.batches * horizon.epochs // baseline.batches_a_step
     seen = f"Timed over {plural(baseline.steps_seen, unit)}"
-    if horizon.batches_known and in_all > baseline.steps_seen:
+    has_a_length = horizon.batches_known and (horizon.epochs_known or not horizon.is_renewed)
+    if has_a_length and in_all > baseline.steps_seen:
         epoch = in_all // horizon.epochs
         epochs = "an epoch" if epoch >= baseline.steps_seen else "epochs"
         seen += f" of {in_all:,}" if horizon.epochs_known else f", in {epochs} of {epoch:,}"

@@ -8,7 +8,7 @@ from loaderdoctor.record.result import Finding, Reason, Result, Trial
 from loaderdoctor.record.settings import Settings, changes_from
 from loaderdoctor.rules.rule import WORKER_COUNTS, Rule
 
-_UNDECIDED = (Reason.BUDGET, Reason.UNCHECKED, Reason.GUARD, Reason.OWN_FAULT)
+_UNDECIDED = (Reason.BUDGET, Reason.UNCHECKED, Reason.GUARD, Reason.OWN_FAULT, Reason.NOT_IN_EFFECT)
 
 
 class Answer(NamedTuple):

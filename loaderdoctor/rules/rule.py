@@ -10,6 +10,10 @@ from loaderdoctor.probe.protocol.kinds import KINDS
 from loaderdoctor.record.result import WORTH_A_WARNING, Failure, Finding, Result, Severity, Trial
 
 WORKER_COUNTS = ("too-few-workers", "too-many-workers")
+FORK_UNDER_NCCL = (
+    "This job uses NCCL, which torch documents as not safe to fork: a forked worker may deadlock, and a "
+    "short trial cannot rule that out. Workers that start by spawn or forkserver do not have that risk."
+)
 ANY_STEP = tuple(KINDS)
 ANY_LOOP = tuple(name for name, kind in KINDS.items() if kind.has_batches)
 LOADERS = tuple(name for name, kind in KINDS.items() if kind.has_dataset)

@@ -178,6 +178,8 @@ class Sweep:
             return withheld
         if stopped := [row.reason for row in self.rows if row.because is Reason.GUARD]:
             return f"Not every setting could be tried. {stopped[0]}"
+        if lost := [row for row in self.rows if row.because in (Reason.NOT_IN_EFFECT, Reason.OWN_FAULT)]:
+            return f"Not sure: loaderdoctor could not try {describe(lost[0].settings)}. {lost[0].reason}"
         first, later = self.model.baseline.seconds_per_batch, self.rows[0].seconds_per_batch or 0
         if later >= DRIFT * first:
             return (

@@ -14,7 +14,7 @@ from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.pacing import SLOW_WINDOWS, head_batches, round_batches
 from loaderdoctor.probe.protocol.plan import DIAGNOSE, STEADY_ONLY, TIME, Plan
 from loaderdoctor.record.candidate import Candidate
-from loaderdoctor.record.result import WORTH_A_WARNING, Loader, Trial
+from loaderdoctor.record.result import WORTH_A_WARNING, Loader, Reason, Trial
 from loaderdoctor.record.traces import Timeline
 from loaderdoctor.record.units import duration
 from loaderdoctor.record.version import Version
@@ -37,7 +37,9 @@ def why_not_live(model: Model) -> str | None:
         return "another thread reads the loader"
     if model.share(model.baseline.epoch.elsewhere) >= WORTH_A_WARNING:
         return "the loop waits for other sources too"
-    if model.baseline.inside.iterators:
+    if model.baseline.horizon.most_iterators > 1:
+        return "the loop reads several iterators side by side"
+    if model.baseline.inside.iterators or model.baseline.horizon.is_renewed:
         return "the loop keeps making new iterators"
     if loader.changes_between_epochs or model.baseline.inside.filled:
         return "the dataset changes as the script runs"
@@ -194,6 +196,10 @@ class Timer:
         if plan.live and recording.ending == "budget" and job.seconds_left > 0:
             recording.ending, recording.exit_status = "exited", 0
         row = trials.read_trial(recording, candidate, self._model.baseline.horizon, plan.cycle)
+        # A live process says so only once, and runs the script in which the step was seen to work.
+        if plan.step and not plan.live and row.seconds_per_batch and not recording.of(events.StoodIn):
+            why = trials.Why(Reason.NOT_IN_EFFECT, "The step of --step could not be put in place.")
+            row = trials.untimed_trial(candidate, "failed", why)
         row.live = plan.live
         if row.seconds_per_batch:
             self._last, self._last_loop = recording, plan.loop

@@ -1,4 +1,4 @@
-"""What else bears on a loop's time while it runs: a quota, the hypervisor, other programs, the disk."""
+"""What else bears on a loop's time while it runs: a quota, the hypervisor and other programs."""
 
 import contextlib
 import os
@@ -20,7 +20,6 @@ class _Totals(NamedTuple):
     busy: float
     idle: float
     ours: float
-    disk_bytes: float
 
 
 class Surroundings:
@@ -33,14 +32,13 @@ class Surroundings:
 
     def _totals(self) -> _Totals:
         cpus = [t for n, t in enumerate(psutil.cpu_times(percpu=True)) if not self._mask or n in self._mask]
-        ours, disk = sum(psutil.Process().cpu_times()[:4]), 0
+        ours = sum(psutil.Process().cpu_times()[:4])
         for process in (self._trial.warden, *self._trial.members()):
-            with contextlib.suppress(psutil.Error, AttributeError):
+            with contextlib.suppress(psutil.Error):
                 ours += sum(process.cpu_times()[:4])  # with the children that it has reaped
-                disk += process.io_counters().read_bytes
         busy = sum(cpu.user + cpu.nice + cpu.system for cpu in cpus)
         idle = sum(cpu.idle + getattr(cpu, "iowait", 0) for cpu in cpus)
-        return _Totals(time.monotonic(), machine.stolen_seconds(), busy, idle, ours, disk)
+        return _Totals(time.monotonic(), machine.stolen_seconds(), busy, idle, ours)
 
     def record(self, recording: Recording) -> None:
         before, after = self._throttling, self._cgroups.throttling()
@@ -52,7 +50,6 @@ class Surroundings:
         recording.stolen_share = spent.stolen / max(1, spent.time)
         if recording.ending != "done" or spent.time < _SHORTEST_SECONDS:
             return  # a script that has ended took its counters with it
-        recording.disk_bytes = max(0, spent.disk_bytes)
         cpus = len(self._mask or ()) or psutil.cpu_count() or 1
         # Other programs do little harm while CPUs stand idle.
         if spent.idle / spent.time < max(1, cpus / 4):

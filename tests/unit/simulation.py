@@ -107,7 +107,6 @@ class Script:
             exit_status=0,
             seconds=seconds,
             busy_share=self.busy_share,
-            disk_bytes=self.disk_bytes[len(self.plans) > 1] * self.batches,
         )
 
     def would_start(self, plan):
@@ -165,7 +164,10 @@ class Script:
             emit(rows([CallRow(epoch, kind, nanoseconds(a), nanoseconds(b), 1) for kind, a, b in calls]))
             traced = {"samples": 4, "entries": 4, "nanoseconds": 1, "read": 0, "delivered": 0, "draws": True}
             emit(events.Dissected(pass_id=epoch, counts={}, lines=[], stores=[], **traced))
-            fetched = [FetchRow(IN_WORKER if pids else epoch, *map(nanoseconds, row)) for row in fetches]
+            disk = self.disk_bytes[len(self.plans) > 1]
+            fetched = [
+                FetchRow(IN_WORKER if pids else epoch, *map(nanoseconds, row), disk) for row in fetches
+            ]
             for number, pid in enumerate(pids or [MAIN]):
                 if own := fetched[number :: len(pids) or 1]:
                     emit(rows(own), pid)

@@ -23,6 +23,7 @@ def read(recording: Recording, loop: Loop) -> Dissection | None:
         entries=traced.entries,
         read=traced.read / count,
         delivered=traced.delivered,
+        unit="batch" if traced.is_of_batches else "sample",
         opens=traced.counts.get("opens", 0) / count,
         seeks=traced.counts.get("seeks", 0) / count,
         connections=traced.counts.get("connections", 0) / count,

@@ -13,6 +13,7 @@ from ..protocol import events
 from .recorder import on_fork, open_descriptor, recorder
 
 _BUSY_NS = 20_000_000
+_BLOCK_BYTES = 512
 # Threads that move data between ranks and devices, and belong to no OpenMP or BLAS pool.
 _NOT_COMPUTING = (b"gloo", b"pt_gloo", b"pt_nccl", b"NCCL", b"pt_tcpstore", b"pt_autograd", b"cuda")
 HAS_RUN_QUEUE = os.path.exists("/proc/thread-self/schedstat")
@@ -55,6 +56,13 @@ def stamp() -> Stamp:
         except (OSError, ValueError, IndexError):
             pass
     return Stamp(perf_counter_ns(), thread_time_ns(), queued)
+
+
+def bytes_from_disk() -> int:
+    """Counts what this process has read that was not in the page cache, mapped files included."""
+    import resource  # not at the top, since `run --with` imports this module on Windows too
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_inblock * _BLOCK_BYTES
 
 
 def _read(path: str) -> bytes:

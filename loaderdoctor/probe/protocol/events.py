@@ -142,6 +142,7 @@ class Rank(Event):
     rank: int
     world: int
     splits_model: bool
+    uses_nccl: bool = False
 
 
 class AllowsUneven(Event):
@@ -223,6 +224,16 @@ class Endless(Event):
 
     loop: str
     epoch_batches: int
+
+
+class Renewed(Event):
+    """The loop gets a new iterator for each step or few, so its steps lie between its passes."""
+
+    loop: str
+
+
+class StoodIn(Event):
+    """The wait of --step has taken the place of the script's own step."""
 
 
 class Cycle(Event):
@@ -401,6 +412,7 @@ class Dissected(Bulk):
     nanoseconds: int
     read: int
     delivered: int  # by one sample
+    is_of_batches: bool = False  # the dataset makes whole batches, so "sample" here means a batch
     counts: dict[str, int]  # opens, seeks and connections, by Python's own functions
     draws: bool
     lines: list[TracedWork]

@@ -50,7 +50,7 @@ KINDS = {
             "steps",
             "A loop with no loader",
             "steps",
-            ("torch.autograd", "torch.optim.optimizer"),
+            ("torch.autograd", "torch.optim.optimizer", "torch.cuda.graphs"),
             is_last_resort=True,
             has_batches=False,
         ),

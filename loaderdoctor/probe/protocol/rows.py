@@ -37,6 +37,7 @@ class FetchRow(NamedTuple):
     collate_wall: int = 0
     collate_cpu: int = 0
     collate_queued: int = 0
+    from_disk: int = 0  # bytes that were not in the page cache
 
 
 class QuickFetchRow(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+import weakref
 from _thread import get_ident
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -34,6 +35,9 @@ def install(probe: Probe, module: Any) -> None:
     steps = _steps_of(probe)
     if module.__name__ == "torch.autograd":
         around(module, "backward", steps.backward)
+    elif module.__name__ == "torch.cuda.graphs":
+        for name in ("capture_begin", "capture_end", "replay"):
+            around(module.CUDAGraph, name, getattr(steps, name))
     else:
         module.register_optimizer_step_post_hook(_outside_compiled_code(steps.after_optimizer))
 
@@ -53,6 +57,14 @@ def _outside_compiled_code(hook: Callable[[Any], None]) -> Callable[[Any, Any, A
     return after_step
 
 
+class _Captured:
+    """What a CUDA graph holds of a training step."""
+
+    def __init__(self) -> None:
+        self.has_backward = False
+        self.optimizers: list[int] = []  # their ids
+
+
 class Steps:
     def __init__(self, probe: Probe) -> None:
         self._probe = probe
@@ -67,9 +79,34 @@ class Steps:
         self._fed_by: list[Loop] = []  # since the last step
         self._devices: list[str] = []
         self._own: Loop | None = None
+        self._capturing: _Captured | None = None
+        self._captured: weakref.WeakKeyDictionary[Any, _Captured] = weakref.WeakKeyDictionary()
+
+    def capture_begin(self, original: Any, graph: Any, *args: Any, **kwargs: Any) -> None:
+        original(graph, *args, **kwargs)
+        self._capturing = self._captured[graph] = _Captured()
+
+    def capture_end(self, original: Any, graph: Any) -> None:
+        self._capturing = None
+        original(graph)
+
+    def replay(self, original: Any, graph: Any) -> None:
+        """A CUDA graph's replay runs no Python, and counts as the calls that were captured in it."""
+        captured = self._captured.get(graph) or _Captured()
+        self._probe.watcher.note_compute()
+        if captured.has_backward:
+            self._before_backward([])
+        original(graph)
+        if captured.has_backward and not self._optimizer:
+            self._end_step()
+        for optimizer in captured.optimizers:
+            self._note_optimizer(optimizer)
 
     def backward(self, original: Any, tensors: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._is_inside:  # as for an activation checkpoint
+        if self._capturing is not None:
+            self._capturing.has_backward = True
+            self._devices = devices(tensors)
+        if self._is_inside or self._capturing is not None:  # the first as for an activation checkpoint
             return original(tensors, *args, **kwargs)
         self._before_backward(tensors)
         self._is_inside = True
@@ -91,16 +128,18 @@ class Steps:
         if watcher.plan.mode == AUDIT:
             losses.record(tensors)
         if not watcher.steps:
-            watcher.training_thread, self._devices = get_ident(), devices(tensors)
+            watcher.training_thread, self._devices = get_ident(), devices(tensors) or self._devices
         while watcher.awaiting:
             loop = watcher.awaiting.popitem()[0]
             if loop is self._own:
                 continue
+            if loop.current is not None:
+                loop.current.calls_before_backward = loop.current.calls
             if not loop.trains:
                 loop.backward_passes += 1
                 loop.trains = loop.backward_passes >= _BACKWARD_PASSES_TO_TRAIN
                 if loop.trains:
-                    self._note_training(loop, devices(tensors))
+                    self._note_training(loop, devices(tensors) or self._devices)
             if (loop.trains or loop.takes_with_gradients) and loop not in self._fed_by:
                 self._fed_by.append(loop)
             if loop.rhythm.heeds_steps and loop.full_at is None and self._is_first_run:
@@ -118,11 +157,17 @@ class Steps:
 
     @observer
     def after_optimizer(self, optimizer: Any) -> None:
-        if id(optimizer) != self._optimizer:
+        if self._capturing is not None:
+            self._capturing.optimizers.append(id(optimizer))
+        else:
+            self._note_optimizer(id(optimizer))
+
+    def _note_optimizer(self, identity: int) -> None:
+        if identity != self._optimizer:
             self._other_steps += 1
             if self._optimizer and self._other_steps < _STEPS_TO_REPLACE_AN_OPTIMIZER:
                 return
-            is_first, self._optimizer = not self._optimizer, id(optimizer)
+            is_first, self._optimizer = not self._optimizer, identity
             if is_first:  # backward passes stood for steps until now
                 self._probe.watcher.steps = 0
                 self._forget_own_loop()

@@ -18,6 +18,7 @@ from .rhythm import Rhythm
 from .window import Window
 
 _MOST_CALLERS = 10
+_RENEWALS = 2
 MANY = ":many"  # ends the key that all later loaders of one line share
 PASS_ATTRIBUTE = "_loaderdoctor_pass"  # on a fetcher: the id of the pass that it serves
 
@@ -87,7 +88,8 @@ class Loop:
         self.window: Window | None = None
         self.current: Pass | None = None
         self.backward_passes = 0
-        self.trains = False
+        self.trains = self.is_renewed = False
+        self.renewals = 0  # passes in a row that each began within a few steps of the last
         self.settings: Settings = {}
         self.thread = 0  # that takes its batches
         self.takes_with_gradients = False
@@ -105,6 +107,11 @@ class Loop:
     def is_under_way(self) -> bool:
         return self.current is not None and not self.current.ended
 
+    @property
+    def is_within_steps(self) -> bool:
+        """Whether its passes come so often that they are part of the steps, and no evaluations."""
+        return self.renewals >= _RENEWALS
+
 
 class Pass:
     def __init__(self, number: int, loop: Loop, length: int | None) -> None:
@@ -118,5 +125,7 @@ class Pass:
         self.may_hang = True  # whether a long wait with no progress is a hang
         self.is_a_loaders = loop.loader.kind.has_dataset
         self.calls = self.batches = 0
+        self.began_at_step = 0
+        self.calls_before_backward = 0  # as of the last backward pass that its batches fed
         self.ended = False
         self.may_be_cut = self.is_cut = self.is_drained = False

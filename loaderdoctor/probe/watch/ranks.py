@@ -62,6 +62,10 @@ def record() -> None:
         True not in _replicates and len(distributed.distributed_c10d._world.pg_map) > 1
     )
     world = distributed.get_world_size()
-    recorder.emit(events.Rank(rank=distributed.get_rank(), world=world, splits_model=splits_model))
+    # With no backend named, torch takes NCCL for CUDA tensors.
+    backend, cuda = str(distributed.get_backend()), sys.modules["torch"].cuda
+    uses_nccl = "nccl" in backend or (backend == "undefined" and cuda.is_initialized())
+    rank = distributed.get_rank()
+    recorder.emit(events.Rank(rank=rank, world=world, splits_model=splits_model, uses_nccl=uses_nccl))
     if world > 1:
         touch(RANKS_FILE)

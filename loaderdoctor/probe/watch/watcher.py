@@ -36,6 +36,7 @@ from .window import Window
 _WORTH_A_LOOK = 0.03  # wait share
 _CHECKED_BATCHES, _CHECK_EVERY_NS = 64, 2_000_000  # after these, a fast loop is not checked at each batch
 _SIZED_BATCHES = 8
+_FEW_STEPS = 16
 _LONG_STEP = 2.5  # times the mean time of a batch
 _calls = recorder.queue_of(CallRow)
 
@@ -99,8 +100,7 @@ class Watcher:
     @marked(OWN_WORK)
     def begin_pass(self, loop: Loop, length: int | None, inspected_for: int = 0) -> Pass:
         if loop.current is not None and loop.window is not None:
-            if loop.current.batches > 1 and not loop.trains:  # one backward pass may follow any evaluation
-                loop.backward_passes = 0
+            self._note_renewal(loop, loop.current)
             recorder.emit(events.Again(loop=loop.key))
             if not loop.current.ended:
                 loop.current.ended = True
@@ -110,7 +110,7 @@ class Watcher:
                 self.stop(None, None)
         self.passes += 1
         current = loop.current = Pass(self.passes, loop, length)
-        known = loop.loader
+        known, current.began_at_step = loop.loader, self.steps
         self.waiting[PASS], self.waiting[BATCHES] = current.id, 0
         recorder.emit(
             events.PassBegan(
@@ -125,6 +125,23 @@ class Watcher:
             )
         )
         return current
+
+    def _note_renewal(self, loop: Loop, last: Pass) -> None:
+        """Tells a loader that is begun anew within the steps from an evaluation between them."""
+        steps = self.steps - last.began_at_step
+        is_beside_training = any(
+            one.trains and one.is_under_way for one in self.loops.values() if one is not loop
+        )
+        is_in_each_step = steps == 1 and (loop.takes_with_gradients or is_beside_training)
+        is_dipped_into = steps <= _FEW_STEPS and loop.takes_with_gradients and not last.ended
+        if steps > 0:
+            loop.renewals = loop.renewals + 1 if is_in_each_step or is_dipped_into else 0
+        if not loop.is_within_steps:
+            if last.batches > 1 and not loop.trains:  # one backward pass may follow any evaluation
+                loop.backward_passes = 0
+        elif last.calls_before_backward == last.calls and not loop.is_renewed:
+            loop.is_renewed = True
+            recorder.emit(events.Renewed(loop=loop.key))
 
     @marked(OWN_WORK)
     def enter(self, current: Pass) -> None:
@@ -255,7 +272,8 @@ class Watcher:
             return
         now = self.record(current, CALL_SHUTDOWN if current.is_cut else CALL_END)
         current.ended = True
-        self.awaiting.pop(loop, None)
+        if not loop.is_within_steps:
+            self.awaiting.pop(loop, None)
         if self.look.flow is not None and loop is self.tour.settled:
             self.look.flow.stop()  # until its next batch
         facts.record_schedule(loop)

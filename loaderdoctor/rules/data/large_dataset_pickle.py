@@ -3,7 +3,7 @@ from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Finding, Trial
 from loaderdoctor.record.settings import describe_workers, uses_processes
 from loaderdoctor.record.units import duration, size
-from loaderdoctor.rules.rule import Rule, severity_of
+from loaderdoctor.rules.rule import FORK_UNDER_NCCL, Rule, severity_of
 
 EXPLANATION = """Workers that start by spawn or forkserver are each sent a pickled copy of the dataset.
 
@@ -32,6 +32,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         f"Start-up takes {duration(epoch.startup)} of a {duration(epoch.total)} epoch."
     )
     fix = f"Use {argument(loader, 'start_method', 'fork')}, or load {largest.path} lazily in each worker."
+    if model.baseline.uses_nccl:
+        fix = f"Load {largest.path} lazily in each worker. {FORK_UNDER_NCCL}"
     if method == "fork":
         summary = f"Under spawn or forkserver, {total} would be copied to each worker"
         detail = f"{largest.path} is {size(largest.copied)} of it. Under fork, as now, it costs nothing."

@@ -19,11 +19,13 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         return None
     verb = "reads" if seen.read >= seen.handled / 2 else "decodes or makes"
     where = f"`{seen.source}`" if seen.location else f"{spot.library_call}, which your line sets up,"
+    unit = seen.traced.unit
+    traced = plural(seen.traced.samples, f"traced {unit}")
     return Finding(
         id=RULE.id,
         severity="warning",
-        summary=f"Each sample {verb} {size(seen.handled)} to deliver {size(seen.traced.delivered)}",
-        detail=f"That is {seen.waste:,.0f} times as much, by {plural(seen.traced.samples, 'traced sample')}. "
+        summary=f"Each {unit} {verb} {size(seen.handled)} to deliver {size(seen.traced.delivered)}",
+        detail=f"That is {seen.waste:,.0f} times as much, by {traced}. "
         f"{where} takes {percent(spot.share)} of each fetch.",
         fix=spot.fix,
         location=spot.location,

@@ -44,8 +44,8 @@ class SlowSpot:
         made = ", ".join(plural(round(count), noun) for noun, count in counts.items() if count >= 0.5)
         reads = f"reads {size(traced.read)}" if traced.read >= 100 else "reads nothing that the system counts"
         return (
-            f" A sample {reads}{f' ({made})' if made else ''}, and delivers {size(traced.delivered)}, "
-            f"by {plural(traced.samples, 'traced sample')}."
+            f" A {traced.unit} {reads}{f' ({made})' if made else ''}, and delivers {size(traced.delivered)}, "
+            f"by {plural(traced.samples, f'traced {traced.unit}')}."
         )
 
     @property

@@ -5,7 +5,7 @@ from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
 from loaderdoctor.record.settings import describe_workers
 from loaderdoctor.record.units import duration, percent, plural
 from loaderdoctor.rules.data.duplicate_samples import HOW_TO_SHARD
-from loaderdoctor.rules.rule import SIZED_BY_THE_SCRIPT, Rule, saving
+from loaderdoctor.rules.rule import FORK_UNDER_NCCL, SIZED_BY_THE_SCRIPT, Rule, saving
 
 EXPLANATION = """The loop waits for batches, and more workers would prepare them sooner.
 
@@ -36,6 +36,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         unsafe = unsafe if not safe or saving(best, fastest) >= 4 * WORTH_A_WARNING else None
     elif model.is_too_quick_for_workers:
         return None
+    elif not now and any(device.startswith("cuda") for device in baseline.batch_devices):
+        return None  # a forked worker cannot make CUDA tensors
     else:
         safe, wanted = [], model.knee
         saves = (
@@ -57,6 +59,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         fix = "Run a sweep before you add workers: each one repeats a stream that is not sharded by worker."
     elif not more:
         fix = f"Try {setting}. A sweep measures it, and checks that the data stays the same."
+    if baseline.uses_nccl and not now and not more and model.settings.get("start_method") == "fork":
+        fix += f" {FORK_UNDER_NCCL}"
     free = max(0.0, model.cpus - model.cpus_in_use)
     return Finding(
         id=RULE.id,

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from loaderdoctor.rules.fetch.oversized_batch import LOOK_UP
 from tests.live.gpu import truth
 
 pytestmark = pytest.mark.preload("torch")
@@ -173,3 +174,33 @@ def test_the_truth_is_read_from_a_profilers_trace(tmp_path):
     trace["traceEvents"].append({"cat": "kernel", "name": "k", "ts": first[1], "dur": 1e6})
     idle = (first[1] - first[0]) / (second[1] - first[0])
     assert truth.idle_share(*truth.from_trace(trace)) == pytest.approx(idle, rel=0.01)
+
+
+def test_the_advice_for_oversized_batches_keeps_every_bit_on_the_device(device):
+    device.project.write(f"""
+        {"" if device.is_real else "import simulated_gpu"}
+        spread = torch.tensor([0.2, 0.3, 0.4]).view(3, 1, 1)
+        def convert(pixels): return (pixels.float() / 255 - 0.45) / spread.to(pixels.device)
+        ramp, device = torch.arange(256, dtype=torch.uint8).expand(3, 1, 256), "cuda"
+        x, table = ramp[None], convert(ramp)[:, 0].to(device)
+        for on_device in ({LOOK_UP}, convert(x.to(device))): print(torch.equal(on_device.cpu(), convert(x)))
+    """)
+    printed = subprocess.run([sys.executable, "train.py"], capture_output=True, text=True)
+    assert printed.stdout.split() == ["True", "False"], printed.stderr
+
+
+def test_the_compilers_workers_are_not_taken_for_the_trainer(device):
+    result = device.measure("profile", "--compiles-first --pin")
+    assert result["verdict"] == "input-bound"
+
+
+def test_replays_of_a_cuda_graph_are_the_steps(device):
+    result = device.measure("profile", "--graph --load 0.08 --step 0.04 --pin")
+    (tuned,) = (loader for loader in result["loaders"] if loader["tuned"])
+    assert tuned["trains"] and result["baseline"]["steps_seen"] > 8 and not result["others"]
+    assert result["baseline"]["wait_share"] == pytest.approx(device.idle_shares()[0], abs=2 * TOLERANCE)
+
+
+def test_libraries_that_the_device_loads_are_not_data_from_disk_and_nccl_is_seen(device):
+    baseline = device.measure("profile", "--nccl --loads-libraries --pin")["baseline"]
+    assert baseline["disk_bytes"] < 5000 and baseline["uses_nccl"]

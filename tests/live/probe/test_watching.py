@@ -171,3 +171,16 @@ def test_torch_compile_leaves_the_hooks_alone(project, monkeypatch):
     recording = project.runner().run(Plan(DIAGNOSE, {}), 120, lambda phase: None)
     traced = [line for line in recording.stderr.splitlines() if "start tracing" in line]
     assert recording.of(events.Trains) and traced and not [line for line in traced if "probe" in line]
+
+
+def test_only_what_fetches_read_counts_as_data_from_disk(project):
+    project.write("""
+        import mmap
+        file = os.open(f"{os.path.dirname(torch.__file__)}/lib/libtorch_cpu.so", os.O_RDONLY | os.O_DIRECT)
+        def read(size): return os.preadv(file, [mmap.mmap(-1, size)], 0)
+        class Data(Dataset):
+            def __len__(self): return 5000
+            def __getitem__(self, index): return read(1 << 16)
+        for batch in DataLoader(Data()): read(1 << 20); time.sleep(0.01)
+    """)
+    assert Lab(project, looks=False).baseline.disk_bytes == pytest.approx(1 << 16, rel=0.2)

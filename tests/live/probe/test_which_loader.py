@@ -3,6 +3,8 @@
 import pytest
 
 from loaderdoctor.fix.patch import write_fix
+from loaderdoctor.job.assumed_step import assume_the_step
+from loaderdoctor.report.wording import headline
 from tests.live.lab import Lab
 
 pytestmark = pytest.mark.preload("torch")
@@ -49,3 +51,74 @@ noise = cycled(DataLoader(Slow(3, {seconds})))
 for x in DataLoader(Slow(5000, 0)): learn(x, next(noise)); time.sleep(0.04)
 """)
     assert Lab(project, looks=False).loader.samples == samples
+
+
+STEPS = {
+    "new iterators for each step": "for z in main:\n    a, b = iter(slow), iter(other)\n"
+    "    learn(z, next(a), next(b), next(a), next(b))",
+    "a short loader read whole in each step": "for z in main:\n"
+    "    with torch.no_grad(): y = sum(short)\n    learn(z, y)",
+    "one loader read twice over": "for a, b, c, d in zip(slow, slow, slow, slow): learn(a, b, c, d)",
+    "many tasks from one line": "tasks = [iter(DataLoader(Slow(900 + n, 0.004))) for n in range(15)]\n"
+    "while True: learn(*map(next, tasks))",
+}
+
+
+@pytest.mark.parametrize("loop", STEPS.values(), ids=STEPS)
+def test_all_that_a_step_takes_with_next_counts_as_its_wait(project, loop):
+    project.write(f"""{DATA}
+main, short = DataLoader(Slow(5000, 0)), DataLoader(Slow(4, 0.015))
+slow = DataLoader(Slow(4000, 0.015))
+other = DataLoader(Slow(3000, 0.015))
+{loop}
+""")
+    lab = Lab(project, looks=False)
+    assert all(loader.trains for loader in lab.result.loaders if loader.batches_seen)
+    assert lab.baseline.wait_share == pytest.approx(0.75, abs=0.15)  # 60 ms of sleep, beside 20 ms
+
+
+KEPT = """
+class Kept(DataLoader):
+    def __iter__(self): yield from {iterator}
+for x in Kept(Slow(5000, 0.01)): learn(x)
+"""
+
+
+def test_the_step_and_the_workers_reach_a_subclass_that_asks_for_its_iterator_itself(project):
+    project.write(DATA + KEPT.format(iterator="self._get_iterator()"))
+    lab = Lab(project, looks=False)
+    assume_the_step(lab.job, lab.model, 0.001)
+    assert lab.result.baseline.assumed_step == 0.001 and lab.result.baseline.step_seconds < 0.02
+    assert lab.trial(executor="process", num_workers=2).status == "ok"
+
+
+def test_no_figure_rests_on_a_step_that_was_not_put_in_place(project):
+    project.write(
+        DATA + KEPT.format(iterator="torch.utils.data.dataloader._SingleProcessDataLoaderIter(self)")
+    )
+    lab = Lab(project, looks=False)
+    assume_the_step(lab.job, lab.model, 0.001)
+    assert lab.result.baseline.assumed_step is None and "With a step" not in headline(lab.result)
+    assert any("--step had no effect" in note for note in lab.result.notes)
+
+
+@pytest.mark.parametrize(
+    ("batch", "unit", "delivered"),
+    [
+        ("torch.stack([sample() for _ in range(8)])", "sample", 4000),
+        ("sample().repeat(8, 1)", "batch", 32000),
+    ],
+)
+def test_a_batch_that_a_stream_joins_itself_is_not_called_a_sample(project, batch, unit, delivered):
+    project.write(f"""
+        def sample():
+            time.sleep(0.002)
+            return torch.ones(1000)
+        class Batches(IterableDataset):
+            def __iter__(self):
+                while True:
+                    yield {batch}
+        for x in DataLoader(Batches(), batch_size=None): pass
+    """)
+    traced = Lab(project).baseline.inside.dissection
+    assert (traced.unit, traced.delivered) == (unit, delivered)

@@ -1,5 +1,6 @@
 import pytest
 
+from loaderdoctor import rules
 from loaderdoctor.measure.recording import Obstruction, Recording
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.plan import AUDIT, DIAGNOSE, TIME
@@ -315,3 +316,26 @@ def test_wherever_the_budget_ends_advice_has_had_its_fresh_run():
         )
         advised += sweep(script).recommendation is not None
     assert advised == 1
+
+
+def test_a_setting_that_did_not_take_effect_is_not_said_to_be_no_faster():
+    result = sweep(Script(blocked=0.08, ignores="num_workers"))
+    assert result.recommendation is None and result.no_recommendation_because.startswith("Not sure")
+    assert not any("No setting cures it" in finding.fix for finding in result.findings)
+
+
+@pytest.mark.parametrize(
+    ("own", "uses_nccl", "is_said"), [(0, True, True), (0, False, False), (1, True, False)]
+)
+def test_advice_that_brings_in_forked_workers_under_nccl_says_so(own, uses_nccl, is_said):
+    settings = {"num_workers": own, "executor": "process" if own else "inline"}
+    model = Model.of(sweep(Script(blocked=0.08, own=settings), kind="profile"))
+    model.baseline.uses_nccl = uses_nccl
+    assert any("NCCL" in line for line in side_effects(model, {"num_workers": 4})) == is_said
+
+
+def test_workers_are_not_suggested_for_a_dataset_that_makes_cuda_tensors():
+    result = sweep(Script(blocked=0.08), kind="profile")
+    assert "too-few-workers" in {finding.id for finding in result.findings}
+    result.baseline.batch_devices = ["cuda:0"]
+    assert "too-few-workers" not in {finding.id for finding in rules.find(result)}

@@ -108,7 +108,7 @@ class Contents:
         self._fetches += 1
         stream, info = hasattr(fetcher, "dataset_iter"), worker_info()
         if dissector := self._dissectors.get(id(fetcher.dataset)):
-            dissector.record(fetcher, pass_id, samples, stream or _reads_one_by_one(fetcher.dataset))
+            dissector.record(fetcher, pass_id, indices, samples, stream or _reads_one_by_one(fetcher.dataset))
         if not stream and self._indices.get(pass_id, 0) < _MAX_SAMPLES:
             self._record_indices(pass_id, started, indices)
             sample_costs.record(pass_id, started, self._fetches, indices, samples)

@@ -85,10 +85,11 @@ class FetchTimer:
                 context = self._first_fetches.watched(pass_id, context)
         collate.has_fetched = True
         with context:
-            began = clocks.stamp()
+            read_before, began = clocks.bytes_from_disk(), clocks.stamp()
             batch = original(fetcher, indices)
             ended, middle = clocks.stamp(), collate.began
-        _fetches.append(FetchRow(pass_id, began.wall, *middle.since(began), *ended.since(middle)))
+            from_disk = clocks.bytes_from_disk() - read_before
+        _fetches.append(FetchRow(pass_id, began.wall, *middle.since(began), *ended.since(middle), from_disk))
         if self._contents is not None:
             self._contents.after(fetcher, pass_id, began.wall, indices, collate.samples)
         if self._calibration is not None:

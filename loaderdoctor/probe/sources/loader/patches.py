@@ -50,7 +50,6 @@ def install(probe: Probe, module: Any) -> None:
         _STATEFUL,
         lambda own: _watch_loader(own.StatefulDataLoader, own._StatefulMultiProcessingDataLoaderIter, watch),
     )
-    imports.after("torch.cuda.graphs", lambda graphs: _watch_replays(graphs, probe))
     if plan.mode == DIAGNOSE:
         ranks.install(imports)
     if plan.live:
@@ -196,11 +195,3 @@ def _watch_loader(loader_class: Any, multiprocess_iterator: Any, watch: LoaderWa
     around(multiprocess_iterator, "_shutdown_workers", watch.shutdown)
     if hasattr(loader_class, "state_dict"):
         around(loader_class, "state_dict", state_dict)
-
-
-def _watch_replays(graphs: Any, probe: Probe) -> None:
-    def replay(original: Any, graph: Any) -> Any:
-        probe.watcher.note_compute()
-        return original(graph)
-
-    around(graphs.CUDAGraph, "replay", replay)

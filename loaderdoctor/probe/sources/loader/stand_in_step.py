@@ -6,8 +6,10 @@ import time
 from typing import Any, Callable
 
 from ...core.hooks import for_later, instead
+from ...core.recorder import recorder
 from ...core.sharding import worker_info
 from ...core.sites import site_key, user_site
+from ...protocol import events
 from ...protocol.plan import Plan
 from .new_iterators import steer_new_iterators
 from .registry import LoaderRegistry
@@ -16,6 +18,7 @@ from .registry import LoaderRegistry
 def install(plan: Plan, loader_class: Any, registry: LoaderRegistry) -> None:
     def take_all(begin_pass: Callable[[Any], Any], loader: Any) -> Any:
         """Until the trial is ended: a script that gets no batch could not end its epoch."""
+        recorder.emit(events.StoodIn())
         has_batches = True
         while has_batches:
             has_batches = False

@@ -15,8 +15,7 @@ class Suspicion(IntEnum):
     PASSWORD = 4
 
 
-_PASSWORD = re.compile(r"(password|passwd|passphrase|pwd)$")
-_CREDENTIAL = re.compile(r"(secret|authorization|(api|access|secret|private|account|auth)(key|token))$")
+_PASSWORD = re.compile(r"(password|passwd|passphrase|passcode|pwd)$")
 _AMBIGUOUS = re.compile(
     r"(key|token|pass|pw|auth|cred(ential)?|cookie|pat|sas|jwt|bearer|sig|signature|secret|password)s?"
 )
@@ -24,6 +23,8 @@ _OF_CREDENTIALS = re.compile(
     r"api|access|private|secret|auth|account|license|master|signing|encryption|subscription|ssh|admin|user"
     r"|db|pg|sql|mysql|redis|mongo|smtp|ftp|proxy|aws|azure|storage|hf|wandb|comet|openai|kaggle"
 )
+_CREDENTIAL = re.compile(rf"\w*(secret|authorization)|\w*({_OF_CREDENTIALS.pattern})(key|token|pass)")
+_SERVICES = {"wandb", "comet", "neptune", "login", "license"}  # an option of that name may take the key
 _OF_DATA = re.compile(
     r"(pad|eos|bos|unk|mask|sep|cls|blank|start|end|stop|special|placeholder|initializer|class|instance|per"
     r"|max|min|num|n|new|next|last|first|second|single|multi|forward|backward|low|high|band|label|target"
@@ -34,7 +35,7 @@ _OF_HASHES = {"cache", "commit", "git", "hash", "run", "rng", "prng"}
 # A name that ends so stands for something about the secret, as `password_file` does.
 _ABOUT_IT = re.compile(
     r"(file|path|dir|folder|url|uri|endpoint|host|sock|name|id|type|mode|method|env|var|len|length|size|dim"
-    r"|count|col|column|field|prefix|suffix|format|dropout|prob|rate|ratio|weight|map|frame|point)s?"
+    r"|count|col|column|field|prefix|suffix|format|dropout|prob|rate|ratio|weight|map|frame|point|error)s?"
 )
 _NO_VALUE = re.compile(
     r"(?i:true|false|none|null|yes|off|auto|str|bytes)|\*+|<.*>|\[\w*\]|%\(?\w*\)?s|\$[A-Z_]+|\$[({].*"
@@ -43,6 +44,7 @@ _NO_VALUE = re.compile(
 _PATH = re.compile(r"(~|\.{0,2})/[\w./~ -]*|[\w./-]+\.(py|sh|json|ya?ml|toml|txt|pem|key|p12|env|tar|csv|pt)")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_MOST_WORDS = 8
 _SHORTEST, _SHORTEST_MIXED, _SHORTEST_GENERATED = 4, 8, 16
 _LONGEST_RANDOM_SYLLABLE = 2.5  # on average. It is 1.9 in base64, and 3 or more in the names of classes.
 
@@ -55,11 +57,17 @@ def suspicion_of(name: str) -> Suspicion:
     qualifier = words[-2] if len(words) > 1 else ""
     if _PASSWORD.search(last):
         return Suspicion.PASSWORD
-    if _CREDENTIAL.search(last):
+    if _CREDENTIAL.fullmatch(last):
         return Suspicion.STRONG
     if not _AMBIGUOUS.fullmatch(last):
-        has_one = any(pattern.fullmatch(word) for word in words for pattern in (_AMBIGUOUS, _CREDENTIAL))
-        return Suspicion.SLIGHT if has_one or last.endswith(("key", "token", "pass")) else Suspicion.NONE
+        # As in API_KEY_PROD, the telling word may stand further forward.
+        earlier = suspicion_of("_".join(words[:-1][-_MOST_WORDS:]))
+        if earlier >= Suspicion.STRONG and words[0] != "token":  # but not in token_embedding
+            return Suspicion.FAIR
+        is_a_hint = last in _SERVICES or last.endswith(("key", "token", "pass"))
+        return Suspicion.SLIGHT if is_a_hint or (earlier and qualifier not in _SERVICES) else Suspicion.NONE
+    if last == "token" and qualifier in ("data", "dataset", "model", "s3"):
+        return Suspicion.FAIR
     if qualifier in _OF_HASHES:
         return Suspicion.NONE
     if _OF_DATA.fullmatch(qualifier):

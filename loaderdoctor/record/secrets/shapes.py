@@ -27,10 +27,15 @@ _SHAPES = [
             None,
         ),
         (r"(?i)[?&](?:[\w-]{0,40}(?:sig|signature|token|credential)|key)=([^&\s'\"`]+)", Suspicion.STRONG),
+        (
+            r"""(?<![^\s='"])\w{1,40}[:/]([^\s'"/@]{1,100})@(?!sha\d)\w[\w.-]*[:(/]\w""",
+            Suspicion.FAIR,
+        ),  # no scheme
+        (r"[?&]code=([^&\s'\"`]+)", Suspicion.SLIGHT),
         (r"\b(?:[Bb]earer|Basic) +([\w.~+/=-]+)", Suspicion.FAIR),
         (r"(?i)\bauthorization\W{1,8}(?:bearer|basic|token|apikey|key) +([^\s'\"`\\]+)", Suspicion.STRONG),
         (r"(?i)\bcookie: *([\w.-]+=[^\n'\"`]+)", Suspicion.STRONG),
-        (r"(?<!\S)(?:-u|--user)[ =]['\"]?[A-Za-z][\w.@-]*:([^\s'\"]+)", Suspicion.FAIR),
+        (r"(?<!\S)(?:-u|--user|--login)[ =]['\"]?[A-Za-z][\w.@-]*:([^\s'\"]+)", Suspicion.FAIR),
         (r"""(?:auth ?= ?|Auth|login)\([^(),\n]{1,80}, *["']([^"'\n]+)["']""", Suspicion.PASSWORD),
         (r"""\blogin\(["']([^"'\n]+)["']\)""", Suspicion.FAIR),
         (r"(?i)<(?:password|secret|token|\w{0,20}accesskey)>([^<\n]+)</", Suspicion.STRONG),
@@ -123,7 +128,7 @@ def in_arguments(words: list[str]) -> Iterator[tuple[int, Span]]:
     for number, word in enumerate(words):
         yield from ((number, span) for span in in_text(word))
         before = words[number - 1] if number else ""
-        if before in ("-u", "--user"):
+        if before in ("-u", "--user", "--login"):
             yield from ((number, (max(0, a - 3), b - 3)) for a, b in in_text(f"-u {word}"))
         if re.fullmatch(r"[\w.-]+", before) and not re.fullmatch(r"--.*|-\w", word):
             is_a_name = before.startswith("-") or before.isupper() or re.search("[._]", before)

@@ -33,7 +33,6 @@ from .parts import (
     TracedLine,
     TracedWork,
     TransformStep,
-    UserText,
 )
 from .plan import Settings
 from .rows import Row
@@ -66,7 +65,7 @@ class TorchImported(Event):
 class Fault(Event):
     """Of the probe's own."""
 
-    message: UserText
+    message: str
     voids_trial: bool = False
 
 
@@ -119,8 +118,8 @@ class Suspects(Event):
 
 
 class TaskFailed(Event):
-    error: UserText
-    output: UserText
+    error: str
+    output: str
 
 
 class ChildDied(Event):
@@ -433,7 +432,7 @@ class Surveyed(Event):
 
 
 class SurveyFailed(Event):
-    error: UserText
+    error: str
 
 
 class SetUp(Event):
@@ -522,8 +521,8 @@ class Mutated(Event):
     """A fetch has changed one of the dataset's own items."""
 
     pass_id: int
-    store: UserText
-    item: UserText
+    store: str
+    item: str
     how: str
     site: Site | None
 
@@ -531,7 +530,7 @@ class Mutated(Event):
 class WideStore(Event):
     """A large array or list of arrays of the script's, whose values would fit in bytes."""
 
-    path: UserText
+    path: str
     dtype: str
     size: int
     needed: int
@@ -543,15 +542,15 @@ class StaleFiles(Event):
 
     key: str
     argument: str
-    stored: UserText
-    given: UserText
+    stored: str
+    given: str
 
 
 class UnseenChange(Event):
     """The loop has changed something that fetches read, and persistent workers have a copy from before."""
 
     key: str
-    path: UserText
+    path: str
     site: Site
 
 
@@ -567,7 +566,7 @@ class Shifted(Event):
 
 class FetchFailed(Event):
     pass_id: int
-    error: UserText
+    error: str
     site: Site | None
     in_collate: bool
     samples: list[SampleForm]  # all of the batch, or the one that was being read
@@ -670,7 +669,7 @@ class LaterLoaders(Event):
 
 class PlayFailed(Event):
     key: str
-    error: UserText
+    error: str
 
 
 # Pools and Ray.

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal, Optional, TypedDict, Union
+from typing import Literal, Optional, TypedDict, Union
 
 CONFIG_FILES = (".yaml", ".yml", ".json", ".toml")
-UserText = Annotated[str, "may hold a secret, so it is masked"]
 Checksums = list[int]  # of one sample, one for each of its fields
 # One part of a batch or a sample: path, type, shape, checksum, for floats a projection and the norm,
 # and for numbers the least, mean and greatest.
@@ -25,7 +24,7 @@ class Site(TypedDict):
     file: str
     line: int
     function: str
-    source: UserText
+    source: str
 
 
 class Count(TypedDict):
@@ -39,7 +38,7 @@ class Count(TypedDict):
 class Holder(TypedDict):
     """An object of the script's that has grown."""
 
-    path: UserText
+    path: str
     name: str  # the last variable or attribute in the path
     kind: str  # as in a Keeper
     counts: list[Count]
@@ -55,7 +54,7 @@ class OutsideUse(TypedDict):
     """A line that uses something which the fetches use too. One that "counts" is part of the fetch itself."""
 
     use: Use
-    name: UserText
+    name: str
     site: Site
 
 
@@ -79,7 +78,7 @@ class PicklePart(TypedDict):
 
 class Unpicklable(TypedDict):
     path: str
-    reason: UserText
+    reason: str
 
 
 class PickleSize(TypedDict):

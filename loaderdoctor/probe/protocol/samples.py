@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
-from .parts import UserText
-
 NAMELESS_FILE = "a temporary file"  # in place of the name of one that has none
 # What an array's values turned out to be, where a narrower form would hold them.
 Holds = Literal["pixels", "small integers", "flags", "one-hot", "doubles", "view"]
 
 
 class Width(TypedDict):
-    path: UserText
+    path: str
     dtype: str
     holds: Holds
     size: int
@@ -20,7 +18,7 @@ class Width(TypedDict):
 
 
 class Padding(TypedDict):
-    path: UserText
+    path: str
     cells: int
     width: int  # of the padded axis
     lengths: list[int]  # without the padding, of the rows that were read
@@ -30,7 +28,7 @@ class Padding(TypedDict):
 class Form(TypedDict):
     """One part of a sample, without its values."""
 
-    path: UserText
+    path: str
     type: str
     dtype: str
     shape: list[int] | None
@@ -38,5 +36,5 @@ class Form(TypedDict):
 
 class SampleForm(TypedDict):
     index: int | None  # None in a stream
-    name: UserText  # what the dataset lists at that index, such as a file
+    name: str  # what the dataset lists at that index, such as a file
     parts: list[Form]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Literal, TypedDict
 
-from .parts import Site, UserText
+from .parts import Site
 
 # "plain" cannot change and can be a key, "data" can be copied, and a "step" is an object that is called.
 ValueKind = Literal["plain", "data", "step", "handle", "code", "other"]
@@ -50,7 +50,7 @@ class Seen(TypedDict):
     file: str
     span: list[int]  # lines and columns, as `ast` gives them
     is_statement: bool
-    doubt: UserText  # why it may give another result next time, or does more than give one
+    doubt: str  # why it may give another result next time, or does more than give one
     reads: list[str]  # the attributes and variables that the user's functions beneath it use
     runs: int
     nanoseconds: int
@@ -66,7 +66,7 @@ class Seen(TypedDict):
 class LateChange(TypedDict):
     """A line that may change, between two samples, something that a piece of code reads."""
 
-    name: UserText
+    name: str
     site: Site
     is_in_place: bool  # It changes only an array's numbers.
 
@@ -97,8 +97,8 @@ class Later(TypedDict):
 
 
 class Step(TypedDict):
-    name: UserText
-    doubt: UserText
+    name: str
+    doubt: str
     change: LateChange | None
     nanoseconds: int  # of a sample up to and with this step
     size: int

@@ -149,7 +149,7 @@ def note_program(changes: Changes, command: Any, folder: Any = None) -> None:
             with contextlib.suppress(OSError, ValueError, TypeError):
                 path = os.path.join(folder or "", word)
                 if changes.view.may_differ(path) and (place := changes.view.find(path)).stored != place.path:
-                    is_stale = stat.S_ISREG(mode_of(place.path))
+                    is_stale = not place.is_open and stat.S_ISREG(mode_of(place.path))
                     changes.journal.add(STALE if is_stale else UNSEEN, place.path)
                     if is_stale:
                         stop_trial(os.path.dirname(changes.view.shadow))

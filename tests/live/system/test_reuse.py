@@ -23,7 +23,7 @@ def make(name, file, work=lambda file: file.write_text('made')):
         work(file)
 make('compiled', Path(os.environ.get('TRITON_CACHE_DIR', Path.home() / '.triton/cache'), 'a/kernel.so'),
      lambda file: subprocess.run(['cp', 'train.py', file], check=True))
-subprocess.run('cd $TMPDIR && mkdir -p torchinductor_$(id -un)/precompiled_headers/$$', shell=True, check=True)
+subprocess.run('cd $TMPDIR && mkdir -p torchinductor_$(id -un)/headers/$$', shell=True, check=True)
 make('downloaded', Path('data/raw/digits.gz'),
      lambda file: urllib.request.urlretrieve(f'{server}/digits.gz', file))
 make('weights', Path(torch.hub.get_dir(), 'checkpoints/net.pth'),

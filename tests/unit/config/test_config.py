@@ -94,6 +94,8 @@ def test_paths_are_relative_to_the_file(tmp_path):
         ("budget = " + "{a = " * 2000, "over 32 levels"),
         ("budget = " + "{a.a.a.a = " * 20 + "1" + "}" * 20, "over 32 levels"),
         ("[a.b.c]\n" * 20_000, "over 50,000 tables"),
+        ('allow_network = "a host"', "give a host"),
+        ('allow_network = ["a.example:99999"]', "give a host"),
         ("allow_write = [" + "1," * 20_001 + "]", "over 20,000 values"),
         (f"workers = {list(range(100))}\nomp_threads = {list(range(1, 100))}", "9,900 candidates"),
     ],

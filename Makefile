@@ -105,6 +105,7 @@ bench-hazards: install
 
 bench-cures: install
 	$(BIN)/python benchmarks/cures.py $(SCRIPT)
+	$(if $(SCRIPT),,$(BIN)/python benchmarks/cache_checks.py)
 
 bench-findings: install
 	$(BIN)/python benchmarks/findings.py

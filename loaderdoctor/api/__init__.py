@@ -61,8 +61,9 @@ def _measure(
         if config.out:  # a refusal should not cost the measurement
             ResultFolder.claim(Path(config.out).expanduser()).close()
         try:
+            pick = config.loader or _DRIVERS_LOOP
             session.carry_out(
-                Job(result, config, runner, progress, lambda _: None, pick=config.loader or _DRIVERS_LOOP)
+                Job(result, config, runner, progress, lambda _: None, pick=pick, sees_the_epochs=False)
             )
         except OwnFault as error:
             result.own_fault = describe_fault(error)

@@ -60,12 +60,14 @@ class Job:
         budget: float | None = None,
         pick: str | None = None,
         typed: list[str] | None = None,
+        sees_the_epochs: bool = True,
     ) -> None:
         """`budget` and `pick` are this job's own, where one command runs several.
 
         `typed` is the user's own command. Without one there is nothing to patch.
+        `sees_the_epochs` is False where a loop of ours stands in for the user's loop over epochs.
         """
-        self.typed = typed
+        self.typed, self.sees_the_epochs = typed, sees_the_epochs
         self.version: Version | None = None  # that every run is of
         self.cache: CacheState = ""  # of a cure's cache, in timed runs
         self.budget = config.budget if budget is None else budget

@@ -67,13 +67,15 @@ _AXIS_STAGES: dict[str, list[Stage]] = {
 }
 
 
-def stages(model: Model, config: Config) -> list[Stage]:
+def stages(model: Model, config: Config, sees_the_epochs: bool) -> list[Stage]:
     """What is searched after the grid: the axes that the user left out."""
     usual = _STAGES[model.loader.traits.tuned_as]
     if config.exhaustive and model.loader.traits.tuned_as != "ray":
         on_an_axis = [stage for found in _AXIS_STAGES.values() for stage in found]
         usual = [stage for stage in usual if stage not in on_an_axis]
     fixed = [stage for axis, found in _AXIS_STAGES.items() if getattr(config, axis) for stage in found]
+    if not sees_the_epochs:  # Persistent workers would miss whatever is changed between them.
+        fixed.append(persistence)
 
     def within_axes(stage: Stage) -> Stage:
         return lambda search: [one for one in stage(search) if _is_allowed(config, one.settings)]

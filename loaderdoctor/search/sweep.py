@@ -192,7 +192,7 @@ class Sweep:
     def search(self) -> None:
         for candidate in grid(self.model, self.job.config):
             self._add_row(candidate, may_prune=False)
-        for stage in stages(self.model, self.job.config):
+        for stage in stages(self.model, self.job.config, self.job.sees_the_epochs):
             for candidate in stage(candidates.Search(self.model, self.rows)):
                 self._add_row(candidate, may_prune=True)
             self._settle_close_calls()

@@ -209,7 +209,17 @@ def new_result(script, kind="sweep"):
     return Result(kind=kind, verdict="inconclusive", machine=machine, command=["train.py"])
 
 
-def sweep(script, result=None, kind="sweep", store=lambda result: None, **config):
+def sweep(script, result=None, kind="sweep", store=lambda result: None, sees_the_epochs=True, **config):
     result = result or new_result(script, kind)
-    session.carry_out(Job(result, Config(**config), script, Silent(), store, clock=lambda: script.now))
+    session.carry_out(
+        Job(
+            result,
+            Config(**config),
+            script,
+            Silent(),
+            store,
+            clock=lambda: script.now,
+            sees_the_epochs=sees_the_epochs,
+        )
+    )
     return result

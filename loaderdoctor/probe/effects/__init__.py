@@ -59,17 +59,22 @@ def analyse(
     seen: Sequence[FunctionType] = (),
     stages: Stages | None = None,
     is_in_a_pass: bool = True,
+    have_run_before: bool = False,
 ) -> Effects:
     """To be called while the script takes a batch from `loader`, which the line `created` has built.
 
     `sampler` stands for the loader's own, and `seen` are the user's functions that a fetch was seen to run.
     `is_in_a_pass` is False where the probe takes the batch, and the script's own loop is another loader's.
+    `have_run_before` says that the set-up has called one of those functions.
     """
     effects = Effects()
     walk = Resuming({one for function in seen for one in script_text.definitions_of(function.__code__)})
     try:
         with _room_to_recurse():
             walk.is_in_the_pass = is_in_a_pass
+            walk.frame = Frame(Place("", Thing()), None)
+            if have_run_before:
+                walk.go_through_the_past(stacks()[0])
             _follow(effects, walk, loader, created, sampler, seen, stages)
     except (TooLong, RecursionError):
         effects.doubt = "The script's source is too large for loaderdoctor to follow to its end"
@@ -78,6 +83,7 @@ def analyse(
         place = traceback.extract_tb(fault.__traceback__)[-1]
         effects.doubt = f"loaderdoctor could not read the source: it has a fault ({kind} in {place.name})"
     walk.heap.let_go()
+    walk.ledger.let_go()
     return effects
 
 
@@ -107,16 +113,12 @@ def _follow(
     stages: Stages | None,
 ) -> None:
     heap, (stack, *others) = walk.heap, stacks()
-    walk.frame = Frame(Place("", Thing()), None)
     loader = heap.thing(real)
     if sampler is not None:
         loader.fields.update(batch_sampler=heap.value(sampler))
-    walk.anywhere = (Thing(holds=heap.value(real.dataset)),)
-    if walk.watched:
-        walk.go_through_the_past(stack)
     of_stages = _prime(walk, stages) if stages else []
     walk.fetch(loader)
-    _follow_what_was_missed(walk, seen, of_stages)
+    _follow_what_was_missed(walk, Thing(holds=heap.value(real.dataset)), seen, of_stages)
     walk.go_on(loader, stack, others)
     from_its_line = [one for one in walk.fetchings.values() if _is_built_at(one, created)]
     effects.uses = list(_uses(walk, [walk.present, *from_its_line]))[:_MOST_USES]
@@ -158,14 +160,17 @@ def _prime(walk: Resuming, stages: Stages) -> list[Reader]:
     return readers
 
 
-def _follow_what_was_missed(walk: Resuming, seen: Sequence[FunctionType], of_stages: list[Reader]) -> None:
+def _follow_what_was_missed(
+    walk: Resuming, anywhere: Thing, seen: Sequence[FunctionType], of_stages: list[Reader]
+) -> None:
     """It is not known who calls such a function, so what it reads counts for every reader."""
     for function in seen:
         if walk.entered.isdisjoint(script_text.definitions_of(function.__code__)):
             readers = [*walk.node_readers.values(), *of_stages]
             with walk.for_one_sample(), walk.having(is_fetching=True, readers=readers):
-                methods = walk.attribute(walk.anywhere[0], function.__name__)
-                walk.call((*methods, *walk.heap.value(function)), Arguments(rest=walk.anywhere))
+                methods = walk.attribute(anywhere, function.__name__)
+                own = filter(walk.runs_users_code, methods)
+                walk.call((*own, *walk.heap.value(function)), Arguments(rest=(anywhere,)))
 
 
 def _is_built_at(fetching: Fetching, created: Site | None) -> bool:

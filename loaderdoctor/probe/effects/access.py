@@ -8,10 +8,10 @@ import contextlib
 import functools
 import sys
 import types
-from collections.abc import Iterator
 from typing import Any
 
 from ..inspect import graph
+from ..inspect.fingerprint import is_tensor
 from ..inspect.sharing import is_shared
 from . import live, texts
 from .heap import Heap, is_users_class
@@ -23,10 +23,25 @@ _ONLY_DECLARE = ("builtins", "typing", "abc", "torch.utils.data.dataset", "torch
 Spot = tuple[int, object]  # a thing's table, and a key in it
 
 
+class _Having:
+    """Sets attributes for the length of a `with`. It is several times quicker than a generator."""
+
+    def __init__(self, attributes: dict[str, Any], state: dict[str, Any]) -> None:
+        self._attributes, self._state = attributes, state
+
+    def __enter__(self) -> None:
+        self._earlier = {name: self._attributes[name] for name in self._state}
+        self._attributes.update(self._state)
+
+    def __exit__(self, *_: object) -> None:
+        self._attributes.update(self._earlier)
+
+
 class Access(abc.ABC):
     def __init__(self) -> None:
         self.heap, self.ledger = Heap(), Ledger()
         self.readers: list[Reader] = []  # all on whose behalf the present code runs
+        self._read_whole: dict[Thing, set[Reader]] = {}
         self.is_fetching = False
         self.transient_from: int | None = None  # Things from this number on are made anew for each sample.
         self.target: ast.AST = ast.Pass()
@@ -43,14 +58,8 @@ class Access(abc.ABC):
     @abc.abstractmethod
     def call(self, function: Value, arguments: Arguments) -> Value: ...
 
-    @contextlib.contextmanager
-    def having(self, **state: Any) -> Iterator[None]:
-        earlier = {name: getattr(self, name) for name in state}
-        vars(self).update(state)
-        try:
-            yield
-        finally:
-            vars(self).update(earlier)
+    def having(self, **state: Any) -> contextlib.AbstractContextManager[None]:
+        return _Having(vars(self), state)
 
     def for_one_sample(self) -> contextlib.AbstractContextManager[None]:
         return self.having(transient_from=self.transient_from or next_number())
@@ -76,13 +85,16 @@ class Access(abc.ABC):
 
     def read_all(self, value: Value) -> None:
         """Library code may read any part of what it is given."""
-        seen: set[Thing] = set()
+        seen: dict[Thing, set[Reader]] = {}
         waiting = list(value) if self.readers else []
         while waiting:
             thing = waiting.pop()
-            if thing in seen or thing is self.skipped:
+            seen_by = (
+                self._read_whole.setdefault(thing, set()) if thing.is_live else seen.setdefault(thing, set())
+            )
+            if seen_by.issuperset(self.readers) or thing is self.skipped:
                 continue
-            seen.add(thing)
+            seen_by.update(self.readers)
             if self.heap.is_users(thing) and (names := self._read_by_libraries(thing)) is not None:
                 waiting += (one for name in names for one in self.stored(thing, name) or ())
             elif not isinstance(thing, (Text, Code)) and not live.is_a(thing.live, types.ModuleType):
@@ -154,6 +166,15 @@ class Access(abc.ABC):
             is_kin = graph.package_of(part.live) in packages - {"builtins"} and not self.heap.is_users(part)
             if part is not owner and (is_kin or (owner.is_container and part.is_container)):
                 self.change(part, is_certain=False)
+
+    def change_its_tensors(self, thing: Thing) -> None:
+        """What came out of `model.parameters()` or `state_dict()` may be any tensor of that model."""
+        root = thing.owner if isinstance(thing, Member) else thing
+        for part in (
+            self.heap.reach(root, enters_users=True) if root.only_holds and not self.is_fetching else ()
+        ):
+            if is_tensor(part.live):
+                self.change(part)
 
     def stored(self, thing: Thing, key: object) -> Value | None:
         self.read(thing, key)

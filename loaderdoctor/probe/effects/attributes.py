@@ -7,13 +7,17 @@ import types
 
 from ..inspect import graph
 from . import live
-from .access import package_of_class
+from .access import ENTRIES, package_of_class
 from .heap import is_users_class, users_function_in
 from .tables import DESCRIBE_AN_ARRAY, Tables
 from .things import ANY, UNKNOWN, Cells, Code, Member, Named, Partial, Super, Text, Thing, Value, given, union
 
 
 class Attributes(Tables):
+    def __init__(self) -> None:
+        super().__init__()
+        self._handed: dict[object, tuple[Value, bool]] = {}
+
     def users_method(self, thing: Thing, name: str) -> Value:
         found = self.class_member(thing.classes, name) if self.heap.is_users(thing) else None
         is_users = found and any(isinstance(one, Code) or users_function_in(one.live) for one in found[1])
@@ -64,7 +68,10 @@ class Attributes(Tables):
             return union(own or (), *(self._bound(one, instance, name) for one in inherited[1]))
         if fallback := self.users_method(thing, "__getattr__"):
             return self.call(fallback, given(self.heap.texts([name])))
-        return () if thing.is_container else self._handed_out(instance, name)
+        is_missing = thing.is_container or (
+            thing.is_live and not self.class_member(thing.classes, "__getattr__")
+        )
+        return () if is_missing else self._handed_out(instance, name)
 
     def _bound(self, member: Thing, instance: Thing, name: str) -> Value:
         real, role = member.live, member.role if isinstance(member, Code) else ""
@@ -95,6 +102,14 @@ class Attributes(Tables):
     def _handed_out(self, thing: Thing, name: str) -> Value:
         """A library works it out. It is taken to be what anything within reach stores under that name."""
         root = thing.owner if isinstance(thing, Member) else thing
+        key = (root.holds if root.only_holds else root), name, self.heap.links
+        if self.readers or not (root.is_live or root.only_holds) or key not in self._handed:
+            self._handed[key] = self._stored_within(root, name)
+        value, is_worked_out = self._handed[key]
+        return union(value, (Member(thing, name),)) if is_worked_out or not value else value
+
+    def _stored_within(self, root: Thing, name: str) -> tuple[Value, bool]:
+        """Also returns whether some object there works it out, as by a property."""
         found: list[Value] = []
         is_worked_out = False
         for spelling in (name, f"_{name}"):
@@ -104,8 +119,7 @@ class Attributes(Tables):
                     stored = self.users_method(holder, spelling) or None
                 is_worked_out |= stored is None and spelling == name and holder is not root
                 found.append(self.stored(holder, spelling) or stored or ())
-        value = union(*found)
-        return union(value, (Member(thing, name),)) if is_worked_out or not value else value
+        return union(*found), is_worked_out
 
     def set_attribute(self, thing: Thing, name: str, value: Value, replaces: bool = True) -> None:
         if isinstance(thing, (Text, Named)):
@@ -125,12 +139,29 @@ class Attributes(Tables):
             for holder in self.heap.holders(root, name):
                 self.store(holder, name, value, replaces=False)
             self.change(thing, name)
-        elif live.is_array(thing.live):
+        elif live.is_array(thing.live) or name in ("__class__", "__dict__"):
             self.change(thing)
+        elif self._is_foreign(thing, name):
+            self.heap.store(thing, name, value, replaces)
         else:
             self.store(thing, name, value, replaces)
             if own := self.users_method(thing, "__setattr__"):
                 self.call(own, given(self.heap.texts([name]), value))
+
+    def _is_foreign(self, thing: Thing, name: str) -> bool:
+        """Whether it is a new attribute of a library's dataset or transform, which its code never names."""
+        is_a_stage = (
+            thing.is_live
+            and not thing.is_container
+            and any(self.class_member(thing.classes, one) for one in ENTRIES)
+        )
+        return (
+            bool(is_a_stage)
+            and not self.heap.is_users(thing)
+            and self.heap.member(thing, name) is None
+            and not self.class_member(thing.classes, name)
+            and not self.ledger.is_read(thing, name)
+        )
 
     def _passes_on(self, thing: Thing, name: str) -> bool:
         """Whether it is a library's wrapper, which hands unknown attributes to what it wraps."""

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import abc
+import sys
 import types
+import weakref
 from typing import Any
 
+from ..inspect import graph
 from . import live, texts
 from .heap import is_users_class, users_function_in
 from .known_functions import KnownFunctions
 from .things import ABSENT, Arguments, Code, Lazy, Member, Named, Partial, Text, Thing, Value, given, union
 
+_MOST_CALLEES = 16
+
 
 class Callees(KnownFunctions):
     def __init__(self) -> None:
         super().__init__()
-        self.anywhere: Value = ()  # A value that is not known at all may be any part of the dataset.
+        self.is_past = False
 
     @abc.abstractmethod
     def run_code(self, code: Code, arguments: Arguments) -> Value: ...
@@ -24,6 +29,8 @@ class Callees(KnownFunctions):
     def run_a_generator(self, generator: Any) -> Value: ...
 
     def call(self, function: Value, arguments: Arguments) -> Value:
+        if self.is_past and len(function) > _MOST_CALLEES:  # as from a registry of models
+            return (Thing(),)
         return union(*(self._call_one(one, arguments) for one in function))
 
     def _call_one(self, thing: Thing, arguments: Arguments) -> Value:
@@ -32,6 +39,7 @@ class Callees(KnownFunctions):
         if isinstance(thing, Code):
             return self.run_code(thing, arguments)
         if isinstance(thing, Partial):
+            self._read_its_keywords(thing)
             return self.call(thing.function, arguments.after(thing.arguments))
         if isinstance(thing, Member):
             if (
@@ -50,9 +58,9 @@ class Callees(KnownFunctions):
             if hasattr(type(thing.live), "cache_info"):
                 self.read(thing)
                 self.keeps_state()
-            return (
-                self.call(self.heap.value(wrapped), arguments) if wrapped is not thing.live else self.anywhere
-            )
+            if wrapped is thing.live:
+                return self._without_a_source(wrapped, arguments)
+            return self.call(self.heap.value(wrapped), arguments)
         if own := self.users_method(thing, "__call__"):
             return self.call(own, arguments)
         if own := self.users_method(thing, "forward"):
@@ -65,8 +73,27 @@ class Callees(KnownFunctions):
             return self.call(own, arguments)
         return self._of_a_library(thing, arguments)
 
+    def _read_its_keywords(self, partial: Partial) -> None:
+        """A partial's keywords are a plain dictionary, which the script can change."""
+        for table in self.heap.member(partial, "keywords") or ():
+            self.read(table)
+
+    def _without_a_source(self, function: types.FunctionType, arguments: Arguments) -> Value:
+        """A notebook's function is taken to read and to change all that it is given or names."""
+        named = self.heap.values(value for _, value in graph.names_used("", function))
+        for thing in arguments.everything:
+            self.read(thing)
+        return self.call_a_function(
+            "", function.__name__, arguments._replace(rest=union(arguments.rest, named))
+        )
+
     def _of_a_library(self, thing: Thing, arguments: Arguments) -> Value:
         real = thing.live
+        if live.is_a(real, weakref.ref):
+            return self.heap.value(real())
+        if type(real).__name__ == "ufunc":  # Its outputs may follow its inputs.
+            for output in union(*arguments.positional[real.nin :]):
+                self.change(output)
         is_a_function = (
             thing.is_live
             and not self.heap.is_users(thing)
@@ -86,6 +113,8 @@ class Callees(KnownFunctions):
     def _instance_of(self, kind: Thing, arguments: Arguments) -> Value:
         if not is_users_class(kind):
             return self.call_a_function(kind.live.__module__, kind.live.__name__, arguments, kind)
+        if self.is_past and self.heap.thing(sys.modules["torch"].nn.Module) in kind.bases:
+            return (Thing(),)  # Building a model takes no sample, and may be most of a project's code.
         instance = Thing(classes=kind.bases)
         instance.is_container = any(one.live in (dict, list) for one in kind.bases)
         self.built_at[instance] = self.line

@@ -14,6 +14,7 @@ from ..protocol.syntax import called_name, locals_of, switched_on
 from . import live, texts
 from .callees import Callees
 from .ledger import Reader
+from .memory import spans_of
 from .things import (
     ANY,
     KEYS,
@@ -36,7 +37,7 @@ from .things import (
     union,
 )
 
-MOST_STEPS = 1_500_000
+MOST_STEPS = 400_000
 REPORTS = re.compile(r"print|log\w*|debug|info|warn\w*")
 
 
@@ -59,7 +60,7 @@ class Expressions(Callees):
     def __init__(self) -> None:
         super().__init__()
         self.frame: Frame
-        self.steps = 0
+        self._views: set[Thing] = set()
         self.node_readers: dict[tuple[str, ast.expr | ast.stmt], Reader] = {}
         self.finished: dict[ast.AST, Value] = {}  # calls that are under way, with what they will return
 
@@ -70,8 +71,8 @@ class Expressions(Callees):
         """`is_a_holder` says that only a part is taken from its value."""
         if node is None:
             return ()
-        self.steps += 1
-        if self.steps > MOST_STEPS:
+        self.heap.steps += 1
+        if self.heap.steps > MOST_STEPS:
             raise TooLong
         method: Callable[[Any], Value] = getattr(self, f"_{type(node).__name__}", self._operation)
         if not self.frame.is_watched:
@@ -138,12 +139,45 @@ class Expressions(Callees):
         is_a_mask = isinstance(node.slice, (ast.Compare, ast.UnaryOp)) and not isinstance(
             getattr(node.slice, "op", None), ast.USub
         )
+        holders = tuple(self.narrowed(one, node.slice) for one in holders)
         found = union(*(self.item(one, index, is_a_slice) for one in holders))
         return (
             tuple(Thing() if live.is_array(one.live) and one in holders else one for one in found)
             if is_a_mask
             else found
         )
+
+    def narrowed(self, thing: Thing, index: ast.expr) -> Thing:
+        """Returns the stretch of a live array that the index can reach, as far as its numbers are known."""
+        axes = getattr(index, "elts", [index]) if not isinstance(index, ast.List) else [index]
+        if thing in self._views or not (thing.is_live and live.is_array(thing.live) and spans_of(thing.live)):
+            return thing
+        adds_axes = any(
+            isinstance(one, ast.Starred) or getattr(one, "value", 0) in (None, ...) for one in axes
+        )
+        stretches = tuple(map(self._stretch, axes))
+        if adds_axes or len(axes) > thing.live.ndim or all(one == slice(None) for one in stretches):
+            return thing
+        view = self.heap.thing(thing.live[stretches])
+        self._views.add(view)  # It has kept axes that the script's own view has lost.
+        return view if spans_of(view.live) else thing
+
+    def _stretch(self, axis: ast.expr) -> slice:
+        if isinstance(axis, ast.Slice):
+            return slice(None) if axis.step else slice(self._number(axis.lower), self._number(axis.upper))
+        number = self._number(axis)
+        return slice(None) if number is None else slice(number, number + 1 or None)
+
+    def _number(self, node: ast.expr | None) -> int | None:
+        """Returns a literal's value, or that of a variable which no code that was followed has set."""
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+            number = self._number(node.operand)
+            return number and -number
+        found = [node.value] if isinstance(node, ast.Constant) else []
+        if isinstance(node, ast.Name) and not self.is_past:
+            variables = self.scope_of(node.id).variables
+            found = [] if node.id in variables.fields else live.stored_in(variables.live, node.id)
+        return found[0] if found and type(found[0]) is int else None
 
     def _Slice(self, node: ast.Slice) -> Value:
         self._operation(node)
@@ -321,8 +355,6 @@ class Expressions(Callees):
             *zip(node.args, arguments.positional),
             *((one.value, arguments.named.get(one.arg or "", ())) for one in node.keywords),
         )
-        if not function and isinstance(node.func, ast.Attribute):
-            function = union(*(self.attribute(one, name) for one in self.anywhere))
         is_a_report = bool(REPORTS.fullmatch(name)) and not any(
             isinstance(one, (Code, Partial)) for one in function
         )

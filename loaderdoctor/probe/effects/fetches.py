@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 import re
+import types
 
+from ..protocol import calls
 from . import live
 from .access import ENTRIES
 from .heap import is_users_class, users_function_in
@@ -105,12 +108,15 @@ class Fetches(Items):
 
     def users_parts(self, thing: Thing) -> Value:
         """Returns the user's functions and objects, and the loaders, that a library's object holds."""
-        if thing in self._users_parts:
-            return self._users_parts[thing]
-        found = tuple(one for one in self.heap.reach(thing) if one is not thing and self.runs_users_code(one))
-        if thing.is_live:
-            self._users_parts[thing] = found
-        return found
+        if not thing.is_live:
+            parts = self.heap.made_parts(thing)
+            inner = (
+                self.users_parts(one) for one in parts if one.is_live and not self.heap.ends_the_way(one)
+            )
+            return union((one for one in parts[1:] if self.runs_users_code(one)), *inner)
+        if thing not in self._users_parts:
+            self._users_parts[thing] = tuple(filter(self.runs_users_code, self.heap.reach(thing)[1:]))
+        return self._users_parts[thing]
 
     def runs_users_code(self, thing: Thing) -> bool:
         is_a_function = isinstance(thing, (Code, Partial)) or users_function_in(thing.live)
@@ -133,6 +139,26 @@ class Fetches(Items):
             if name in ENTRIES
             or (name[:2] != "__" and (IS_A_HOOK.fullmatch(name) or any(name in vars(base) for base in bases)))
         ]
+
+    def overrides_behind(self, thing: Thing, method: str) -> list[str]:
+        """Returns those of its own methods that a library's method of that name may come to call."""
+        bases = [vars(one.live) for one in thing.classes if not is_users_class(one)]
+        own, names = self.overrides(thing) if self.heap.is_users(thing) else [], [method]
+        for name in names if own else ():
+            functions = (
+                inspect.unwrap(base[name]) for base in bases if type(base.get(name)) is types.FunctionType
+            )
+            named = (
+                one
+                for function in functions
+                for one in getattr(getattr(function, "__code__", None), "co_names", ())
+            )
+            names += (
+                [one for one in dict.fromkeys(named) if one not in names]
+                if name == method or name not in own
+                else []
+            )
+        return [name for name in names[1:] if name in own and not calls.RUNS_A_LOOP.fullmatch(method)]
 
     def run_parts(self, thing: Thing, arguments: Value, takes_samples: bool) -> Value:
         """A library's dataset or transform runs, and with it whatever of the user's it holds."""

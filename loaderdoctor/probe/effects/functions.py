@@ -13,9 +13,9 @@ from ..protocol.marks import is_user_file
 from ..protocol.syntax import in_scope, locals_of
 from .expressions import Expressions, Frame, TooLong
 from .ledger import Line
-from .things import UNKNOWN, Arguments, Code, Lazy, Scope, Thing, Value, union
+from .things import ABSENT, Arguments, Code, Lazy, Scope, Text, Thing, Value, union
 
-_DEEPEST_CALLS, _DEEPEST_RECURSION = 60, 3
+_DEEPEST_CALLS, _DEEPEST_RECURSION = 60, 8
 
 
 class Functions(Expressions):
@@ -23,7 +23,6 @@ class Functions(Expressions):
         super().__init__()
         self._hook: Frame | None = None  # the one that a library has called
         self.watched = watched  # the functions whose every expression is a reader
-        self.is_past = False
         self.entered: set[Definition] = set()
         self.runs_for_later_objects = False
         self._calls: list[tuple[Definition, Value]] = []
@@ -39,39 +38,43 @@ class Functions(Expressions):
         if self._is_a_generator[definition]:
             return (Lazy(lambda: union(*self._enter(code, arguments).yielded), arguments.everything),)
         # A call that did nothing of note is not followed again while all else stays the same.
-        blanks = tuple(
-            one
-            for one in arguments.everything
-            if one.is_blank and not self.ledger.is_read(getattr(one, "owner", one))
-        )
-        shown = tuple(
-            tuple(one for one in value if one not in blanks)
-            for value in (*arguments.positional, *arguments.named.values(), arguments.rest)
-        )
-        key = code, shown, tuple(arguments.named), self.heap.links, len(self.fetchings)
-        if key in self._quiet and not self.readers:
+        blanks: list[Thing] = []
+        values = (*arguments.positional, *arguments.named.values(), arguments.rest)
+        shown = tuple(self._outline(value, blanks) for value in values)
+        state = self.heap.links, self.transient_from, frozenset(self.readers), self.is_fetching
+        key = code, shown, tuple(arguments.named), state
+        if key in self._quiet:
             return union(self._quiet[key], blanks)
         activity, mark = self.ledger.activity, self.heap.mark()
         found = union(*self._enter(code, arguments).returned)
-        stored = (
-            value
-            for thing, value in self.heap.stores_since(mark).values()
-            if thing.classes and not thing.is_container
-        )
-        is_plain = all(one.is_blank or one.is_live or one in UNKNOWN for one in union(found, *stored))
-        if self.ledger.activity == activity and is_plain:
+        stores = self.heap.stores_since(mark).values()
+        stored = (value for thing, value in stores if thing.classes and not thing.is_container)
+        is_quiet = self.ledger.activity == activity and all(map(_is_plain, union(found, *stored)))
+        if is_quiet or self.is_fetching:  # What it reads for these readers is in the ledger by now.
             self._quiet[key] = found
         return found
+
+    def _outline(self, value: Value, blanks: list[Thing], depth: int = 0) -> frozenset[object]:
+        """Returns what tells one argument from another. New tensors are all alike, and go into `blanks`."""
+        found: list[object] = []
+        for thing in value:
+            is_new = thing.live is ABSENT and not self.ledger.is_read(getattr(thing, "owner", thing))
+            if is_new and thing.is_blank:
+                blanks += [thing] * (not depth)
+            elif is_new and thing.is_container and depth < 2 and (self.is_fetching or _is_plain(thing)):
+                found += ((key, self._outline(part, blanks, depth + 1)) for key, part in thing.fields.items())
+            else:
+                found.append(thing.holds if is_new and thing.only_holds else thing)
+        return frozenset(found)
 
     def _enter(self, code: Code, arguments: Arguments) -> Frame:
         definition, scope = code.definition, self.new_scope(code.definition)
         frame = Frame(
             code.place._replace(scopes=(scope, *code.place.scopes)), definition, definition in self.watched
         )
-        call = definition, arguments.at(0) if code.place.class_name else ()
-        if (call[1] and call in self._calls) or sum(
-            one is definition for one, _ in self._calls
-        ) >= _DEEPEST_RECURSION:
+        instances = arguments.at(0) if code.place.class_name else ()
+        call = definition, union(instances, (one for one in arguments.everything if one.is_live))
+        if call in self._calls or sum(one is definition for one, _ in self._calls) >= _DEEPEST_RECURSION:
             return frame
         if len(self._calls) > _DEEPEST_CALLS:
             raise TooLong
@@ -79,7 +82,7 @@ class Functions(Expressions):
         if frame.is_watched:
             self.functions_run.add(definition)
             self.ledger.run(definition)
-            if not self.is_past and any(not one.is_live for one in call[1]):
+            if not self.is_past and any(not one.is_live for one in instances):
                 self.runs_for_later_objects = True
         self._calls.append(call)
         try:
@@ -129,15 +132,15 @@ class Functions(Expressions):
         code, module = real.f_code, self.heap.thing(real.f_globals)
         if definition is None:
             return Frame(self.heap.place_of(None, code, real.f_globals, {}), None)
-        values = {name: self.heap.value(value) for name, value in dict(real.f_locals).items()}
+        values, variables, names = (
+            dict(real.f_locals),
+            self.heap.variables_of(definition),
+            locals_of(definition),
+        )
         release_locals(real)
-        variables, names = self.heap.variables_of(definition), locals_of(definition)
-        variables.fields.update(
-            (name, value) for name, value in values.items() if name in names and name not in variables.fields
-        )
-        place = self.heap.place_of(
-            definition, code, real.f_globals, {name: values[name] for name in values.keys() - names}
-        )
+        variables.live.update((name, values[name]) for name in names & values.keys() - variables.live.keys())
+        cells = {name: self.heap.value(values[name]) for name in values.keys() - names}
+        place = self.heap.place_of(definition, code, real.f_globals, cells)
         return Frame(
             place._replace(module=module, scopes=(Scope(names, variables, {}), *place.scopes)), definition
         )
@@ -178,3 +181,13 @@ class Functions(Expressions):
         for one in ast.iter_child_nodes(node):
             if isinstance(one, ast.expr):
                 self.evaluate(one, True)
+
+
+def _is_plain(thing: Thing) -> bool:
+    """Whether another call's thing would do in its place, as a tuple of tensors would."""
+    if thing.is_container and not thing.is_live:
+        is_a_tuple = thing.classes[0].live is tuple
+        return is_a_tuple and all(
+            one.is_blank or isinstance(one, Text) for one in union(*thing.fields.values())
+        )
+    return thing.is_blank or thing.only_holds or thing.is_live or isinstance(thing, Text)

@@ -55,11 +55,12 @@ class Heap:
         self._names: dict[Thing, dict[object, list[Thing]]] = {}
         self._class_names: dict[Value, set[object]] = {}
         self._journal: list[tuple[Thing, object, Value | None]] = []
+        self.steps = 0  # the work that has been done, in expressions or their equal
         self.links = 0  # how often a live object was given something that may matter
 
     def let_go(self) -> None:
         """What was looked at must not stay alive until the next collection, as if the script had kept it."""
-        for thing in self._things.values():
+        for thing in (*self._things.values(), *self._scopes.values()):
             thing.live = ABSENT
 
     def text(self, pattern: str) -> Text:
@@ -69,7 +70,7 @@ class Heap:
         return union(map(self.text, patterns))
 
     def value(self, real: Any) -> Value:
-        real = live.config_value(real)
+        real = live.config_value(live.behind_a_proxy(real))
         if real is None:
             return ()
         if live.is_a_number(real):
@@ -153,7 +154,7 @@ class Heap:
     def variables_of(self, definition: Definition) -> Thing:
         """A frame does not show its cells. So all calls of a function that have begun share one scope."""
         if definition not in self._scopes:
-            self._scopes[definition] = Thing()
+            self._scopes[definition] = Thing({})
             self._scopes[definition].is_live = True
         return self._scopes[definition]
 
@@ -276,42 +277,51 @@ class Heap:
         """Whether it is an instance of one of the user's classes."""
         return bool(thing.classes) and is_users_class(thing.classes[0])
 
+    def ends_the_way(self, thing: Thing) -> bool:
+        """What lies behind a loader or an object of the user's is reached only by running its code."""
+        return (self.is_users(thing) and not thing.is_container) or self.is_a(thing, "DataLoader")
+
     def reach(self, thing: Thing, enters_users: bool = False) -> Value:
-        """Returns it and all that can be reached from it. Loaders and the user's objects end the way."""
-        if (thing, enters_users) in self._reached:
-            return self._reached[thing, enters_users]
-        found, waiting = {thing: None}, collections.deque([thing])
-        while waiting and len(found) < _MOST_REACHED:
-            one = waiting.popleft()
-            is_an_end = (self.is_users(one) and not one.is_container) or self.is_a(one, "DataLoader")
-            if (
-                one.bases
-                or isinstance(one, (Text, Code))
-                or (is_an_end and not enters_users and one is not thing)
-            ):
-                continue
-            new = [part for part in (*one.holds, *self.items(one)) if part not in found]
-            found.update(dict.fromkeys(new))
-            waiting.extend(new)
-        if thing.is_live:
-            self._reached[thing, enters_users] = tuple(found)
-        return tuple(found)
+        """Returns it, and then all that can be reached from it."""
+        if not thing.is_live:
+            parts = self.made_parts(thing, enters_users)
+            inner = (one for one in parts if one.is_live and (enters_users or not self.ends_the_way(one)))
+            return tuple(
+                dict.fromkeys(itertools.chain(parts, *(self.reach(one, enters_users) for one in inner)))
+            )
+        if (thing, enters_users) not in self._reached:
+            self._reached[thing, enters_users] = tuple(self._walk(thing, enters_users, enters_live=True))
+        return self._reached[thing, enters_users]
+
+    def made_parts(self, thing: Thing, enters_users: bool = False) -> list[Thing]:
+        """Follows things that are yet to be made, as far as the live ones in them."""
+        return self._walk(thing, enters_users, enters_live=False)
+
+    def _walk(self, thing: Thing, enters_users: bool, enters_live: bool) -> list[Thing]:
+        found, known = [thing], {thing}
+        for one in found:
+            is_open = one is thing or (
+                (enters_live or not one.is_live) and (enters_users or not self.ends_the_way(one))
+            )
+            if is_open and not (one.bases or isinstance(one, (Text, Code))) and len(found) < _MOST_REACHED:
+                new = [part for part in union(one.holds, self.items(one)) if part not in known]
+                known.update(new)
+                found += new
+        self.steps += len(found) // 4
+        return found
 
     def holders(self, thing: Thing, name: str) -> Value:
         """Returns the objects within its reach that have an attribute or a method of that name."""
-        if thing.is_live:
-            if thing not in self._names:
-                self._names[thing] = collections.defaultdict(list)
-                for one in self.reach(thing, enters_users=True):
-                    for known in self._names_of(one):
-                        self._names[thing][known].append(one)
-            return tuple(self._names[thing].get(name, ()))
-        parts = [thing]
-        for one in parts:
-            if not one.is_live and len(parts) < _MOST_APART**2:
-                parts += [part for part in union(one.holds, *one.fields.values()) if part not in parts]
-        made = (one for one in parts if not one.is_live and name in self._names_of(one))
-        return union(made, *(self.holders(one, name) for one in parts if one.is_live))
+        if not thing.is_live:
+            parts = self.made_parts(thing, enters_users=True)
+            made = (one for one in parts if not one.is_live and name in self._names_of(one))
+            return union(made, *(self.holders(one, name) for one in parts if one.is_live))
+        if thing not in self._names:
+            self._names[thing] = collections.defaultdict(list)
+            for one in self.reach(thing, enters_users=True):
+                for known in self._names_of(one):
+                    self._names[thing][known].append(one)
+        return tuple(self._names[thing].get(name, ()))
 
     def _names_of(self, thing: Thing) -> set[object]:
         """A container's keys and an array's methods are left out, since any batch may have them too."""

@@ -33,7 +33,12 @@ class Items(Attributes):
         if isinstance(thing, Cells) or live.is_table(thing.live):
             return self.cells_at(thing, index, is_written=False)
         if thing.is_container:
-            found = self.entries(thing, self.keys_for(thing, index))
+            is_by_name = isinstance(index, int) and live.is_a(
+                live.contents_of(thing.live), dict
+            )  # as nn.Sequential is
+            found = self.entries(
+                thing, [ANY] if is_by_name and not self.is_a_mapping(thing) else self.keys_for(thing, index)
+            )
             return (self.heap.made(list, found),) if is_a_slice else found
         if live.is_array(thing.live):
             self.read(thing)

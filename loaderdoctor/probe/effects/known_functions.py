@@ -244,6 +244,25 @@ class KnownFunctions(Libraries):
             self.change_all(merged_into)
         return ()
 
+    def _omegaconf_merge_with(self, arguments: Arguments) -> Value:
+        for config in arguments.at(0):
+            for other in union(*arguments.positional[1:]):
+                keys = self.keys_for(other, self.heap.keys(other)) if self.is_a_mapping(other) else [ANY]
+                for key in keys:
+                    nested = tuple(filter(self.is_a_mapping, self.entries(config, [key])))
+                    if key is ANY:
+                        self.change_all(config)
+                    elif nested:
+                        self._omegaconf_merge_with(given(nested, self.entries(other, [key])))
+                    else:
+                        self.store(config, key, self.entries(other, [key]), replaces=False)
+        return ()
+
+    def _omegaconf_merge_with_dotlist(self, arguments: Arguments) -> Value:
+        lines = texts.patterns_of(self.all_elements(arguments.at(1)))
+        paths = self.heap.texts(one.partition("=")[0] for one in lines)
+        return self._omegaconf_update(given(arguments.at(0), paths, UNKNOWN))
+
     def _torch_get_worker_info(self, arguments: Arguments) -> Value:
         info = Thing(holds=self.dataset)
         info.fields.update(dataset=self.dataset, id=UNKNOWN, num_workers=UNKNOWN, seed=UNKNOWN)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from . import live, texts
+from .memory import Span, spans_of
 from .things import ANY, WILD, Thing
 
 ROWS, ROW_TYPE = "<its number of rows>", "<the one type that pandas gives a row>"
@@ -56,7 +57,7 @@ class Reader:
 class Ledger:
     def __init__(self) -> None:
         self._readers: dict[int, dict[object, set[Reader]]] = collections.defaultdict(dict)
-        self._spans: dict[tuple[live.Span, bool], set[Reader]] = collections.defaultdict(set)
+        self._spans: list[tuple[Span, bool, set[Reader]]] = []  # The flag says that it is a table's.
         self._read_things: set[Thing] = set()  # Their tables must live on, since they are known by address.
         self._pending: dict[object, list[tuple[Reader, Change]]] = collections.defaultdict(list)
         self._excused: set[tuple[int, object, Reader]] = set()
@@ -69,11 +70,11 @@ class Ledger:
         known = self._readers[id(thing.fields)].setdefault(key, set())
         if known.issuperset(readers):
             return
+        is_new = not known
         known.update(readers)
         self._read_things.add(thing)
-        if thing.is_live and key not in (ROWS, ROW_TYPE):
-            for span in live.spans_of(thing.live, key):
-                self._spans[span, live.is_table(thing.live)].update(readers)
+        if is_new and thing.is_live and key not in (ROWS, ROW_TYPE):
+            self._spans += ((span, live.is_table(thing.live), known) for span in spans_of(thing.live, key))
 
     def read_file(self, pattern: str, readers: Iterable[Reader]) -> None:
         for reader in readers:
@@ -84,21 +85,25 @@ class Ledger:
         by_key = self._readers.get(id(thing.fields), {})
         wanted = by_key.values() if key is ANY else (by_key.get(one, ()) for one in (key, ANY))
         found = set[Reader]().union(*wanted)
-        for start, end in (
-            live.spans_of(thing.live, key) if thing.is_live and self._spans and key is not ROW_TYPE else ()
-        ):
+        has_numbers = thing.is_live and self._spans and key is not ROW_TYPE
+        for written in spans_of(thing.live, key) if has_numbers else ():
             spares_tables = live.is_table(thing.live) and live.copies_on_write()
-            for ((low, high), is_of_a_table), readers in self._spans.items():
-                if low < end and start < high and not (spares_tables and is_of_a_table):
+            for span, is_of_a_table, readers in self._spans:
+                if not (spares_tables and is_of_a_table) and span.overlaps(written):
                     found |= readers
         return {one for one in found if (id(thing.fields), key, one) not in self._excused}
+
+    def let_go(self) -> None:
+        self._spans.clear()
 
     def excuse(self, thing: Thing, key: object, reader: Reader) -> None:
         """No write to that one place counts for the reader."""
         self._excused.add((id(thing.fields), key, reader))
 
-    def is_read(self, thing: Thing) -> bool:
-        return id(thing.fields) in self._readers
+    def is_read(self, thing: Thing, key: object = None) -> bool:
+        """With a key, it says whether code has asked for that one by name."""
+        by_key = self._readers.get(id(thing.fields))
+        return by_key is not None and (key is None or key in by_key)
 
     def write(self, readers: Iterable[Reader], change: Change) -> None:
         for reader in readers:

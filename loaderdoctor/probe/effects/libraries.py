@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import inspect
 import os
+import pathlib
 import sys
 
 from ..inspect import graph, randomness
@@ -45,6 +46,7 @@ KEEP_A_PATH = (
 )
 _TAKE_AN_ENTRY = ("get", "pop", "setdefault", "__getitem__")
 _TAKE_A_SAMPLE = ("__getitem__", "__getitems__", "__iter__", "__next__")
+_SPLITS = ("split", "rsplit", "partition", "rpartition")
 _RESEEDS = ("seed", "setstate", "set_state", "manual_seed")
 _ONLY_WRAP = (
     "torch",
@@ -86,9 +88,11 @@ class Libraries(Trainers):
         if not is_known or calls.RUNS_A_LOOP.fullmatch(name):
             self.run_a_trainer(Thing(holds=arguments.everything), name, arguments.everything)
         is_of_arrays = package in OF_ARRAYS and not module.startswith("torch.utils")
-        if is_of_arrays and calls.MAY_SHARE_MEMORY.fullmatch(name):
+        if is_of_arrays and (
+            calls.MAY_SHARE_MEMORY.fullmatch(name) or "copy" in arguments.named.keys() - self.keywords
+        ):
             return union((one for one in arguments.at(0) if not one.is_container), (Thing(),))
-        return (self._made_from(arguments.everything, keeps_containers=not is_of_arrays),)
+        return (Thing() if name == "dumps" else self._made_from(arguments.everything, not is_of_arrays),)
 
     def use(self, package: str, name: str, arguments: Arguments) -> None:
         """Notes what any library call does to its arguments."""
@@ -165,7 +169,8 @@ class Libraries(Trainers):
             )
             return not is_data and (keeps_containers or not root.is_container)
 
-        return Thing(holds=tuple(filter(is_worth_holding, parts)))
+        flat = union(*(one.holds if one.only_holds else (one,) for one in parts))
+        return Thing(holds=tuple(filter(is_worth_holding, flat)))
 
     def built(self, thing: Thing, kind: Thing, arguments: Arguments, calls_back: bool = False) -> Thing:
         """A library's constructor is taken to store each argument under its parameter's name."""
@@ -204,6 +209,18 @@ class Libraries(Trainers):
 
     def _of_a_text(self, text: Text, name: str, arguments: Arguments) -> Value:
         self.read_all(arguments.everything)
+        words = [one.pattern for value in arguments.positional for one in value if isinstance(one, Text)]
+        if (
+            name in _SPLITS
+            and WILD not in "".join((text.pattern, *words[:1]))
+            and len(words) == len(arguments.positional) > 0
+        ):
+            pieces = text.pattern.split(words[0])
+            rests = [
+                words[0].join(part) for cut in range(len(pieces)) for part in (pieces[:cut], pieces[cut:])
+            ]
+            is_whole = name == "split" and len(words) == 1
+            return (self.heap.made(list, self.heap.texts(pieces if is_whole else [*pieces, *rests])),)
         if name == "format":
             return self.heap.texts([texts.with_fields_open(text.pattern)])
         if name in ("joinpath", "glob", "rglob", "iterdir"):
@@ -213,7 +230,8 @@ class Libraries(Trainers):
             return self.call_a_function("glob", "glob", given(self.heap.texts(paths)))
         if name in KEEP_A_PATH:
             return (text,)
-        if name != "replace" or len(arguments.positional) == 1:  # A string has a `replace` too.
+        is_of_a_string = name == "replace" and len(arguments.positional) > 1
+        if hasattr(pathlib.Path, name) and not is_of_a_string:
             is_content = name.startswith("write_")
             self.note_files(
                 "pathlib", name, given((text,)) if is_content else arguments.after(given((text,)))
@@ -232,6 +250,8 @@ class Libraries(Trainers):
             items = self.entries(thing, [ANY])
             row = (heap.row(heap.keys(thing), items),)
             return (heap.made(list, {"keys": heap.keys(thing), "values": items, "items": row}[name]),)
+        if name in ("merge_with", "merge_with_dotlist") and graph.package_of(thing.live) == "omegaconf":
+            return self.call_a_function("omegaconf", name, arguments.after(given((thing,))))
         if name == "copy":
             return self.call_a_function("copy", "copy", given((thing,)))
         if name == "update" and is_a_mapping:
@@ -281,9 +301,9 @@ class Libraries(Trainers):
                 self.written_through(owner)
             if owner.is_blank and calls.STORES.fullmatch(name):
                 owner.holds = self._made_from(arguments.everything).holds
-        if name in (*_TAKE_A_SAMPLE, "get", "iterrows", "itertuples") or calls.MAY_SHARE_MEMORY.fullmatch(
-            name
-        ):
+        is_told_not_to_copy = "copy" in arguments.named.keys() - self.keywords
+        takes_a_part = name in (*_TAKE_A_SAMPLE, "get", "iterrows", "itertuples")
+        if takes_a_part or is_told_not_to_copy or calls.MAY_SHARE_MEMORY.fullmatch(name):
             is_a_view = "copy" not in self.keywords
             shared = (
                 self.cells(owner, how="array" if name == "to_numpy" else "")
@@ -293,7 +313,7 @@ class Libraries(Trainers):
             if not is_a_view:
                 self.read(owner)
             return (shared,) if is_a_view else (Thing(),)
-        return (self._made_from(arguments.everything, keeps_containers=False),)
+        return (Thing(),)
 
     def _of_any_object(self, member: Member, arguments: Arguments) -> Value:
         owner, name, everything = member.owner, member.name, arguments.everything
@@ -301,7 +321,9 @@ class Libraries(Trainers):
             return self._taken_from(owner, name, everything)
         if name in ("__call__", "forward"):
             found = self.run_parts(owner, everything, takes_samples=False)
-            return union(found, (self._made_from(everything, keeps_containers=False),))
+            return union(
+                found, (one for one in everything if isinstance(one, Code)), (Thing(),)
+            )  # It may decorate.
         if "opened" in owner.fields or live.is_inert(owner.live):
             return (Thing(),)
         self.read_all((owner,))
@@ -318,6 +340,12 @@ class Libraries(Trainers):
                 Arguments(rest=UNKNOWN),
             )
         self._changed_by(member)
+        for thing in arguments.at(0) if name in ("shuffle", "at") else ():  # of a generator, and of a ufunc
+            self.change(thing)
+        for override in self.overrides_behind(owner, name):
+            self.call(self.users_method(owner, override), Arguments(rest=union(everything, UNKNOWN)))
+        if name in ("copy", "clone") and not member.is_of_a_part:
+            return (self.heap.copy(owner, is_deep=True),)
         if name.startswith("get"):
             return (Member(owner, name),)
         return (self._made_from((owner, *everything)),)
@@ -330,6 +358,8 @@ class Libraries(Trainers):
         elif calls.changes_its_object(name, self.keywords) and name != "set_epoch":
             self.change(owner)
             self.change_all(owner)
+            if name.endswith("_"):
+                self.change_its_tensors(owner)
             self.written_through(owner)
         elif not calls.ONLY_READS.fullmatch(name):
             self.change_all(owner)

@@ -8,6 +8,7 @@ import gc
 import re
 import sys
 import types
+import weakref
 from typing import Any
 
 from ..inspect import graph
@@ -19,9 +20,8 @@ _SEQUENCES = (list, tuple, set, frozenset, collections.deque)
 _TABLES = ("_content", "_fields", "_cfg_dict", "data", "_data")
 _MODULE_TABLES = ("_modules", "_parameters", "_buffers")
 # Using these changes no sample.
-_INERT = ("logging", "loguru", "tqdm", "rich", "threading", "_thread", "re", "weakref", "wandb")
+_INERT = ("logging", "loguru", "tqdm", "rich", "threading", "_thread", "re", "wandb")
 _REFERENCE = re.compile(r"\$\{([^${}]*)\}")
-Span = tuple[int, int]
 
 
 def is_a(value: Any, kinds: Any) -> bool:
@@ -103,6 +103,16 @@ def parts_of(value: Any) -> list[Any]:
     return [one for one in found if not is_a(one, (type, types.ModuleType, types.CodeType))]
 
 
+def behind_a_proxy(value: Any) -> Any:
+    """A weak proxy gives its object away only through a bound method."""
+    if type(value) not in weakref.ProxyTypes:
+        return value
+    try:
+        return value.__dir__.__self__
+    except (ReferenceError, AttributeError):
+        return None
+
+
 def config_value(node: Any) -> Any:
     """OmegaConf wraps each plain value in a node."""
     is_a_node = graph.package_of(node) == "omegaconf" and "_val" in attributes_of(node)
@@ -149,29 +159,6 @@ def copies_on_write() -> bool:
     """Whether a write to a part of a pandas table leaves the table alone."""
     pandas = sys.modules["pandas"]
     return int(pandas.__version__.partition(".")[0]) >= 3 or pandas.options.mode.copy_on_write is True
-
-
-def spans_of(value: Any, column: object = None) -> list[Span]:
-    """Returns the addresses of an array's or a table's numbers, by which its views are known."""
-    if is_table(value):
-        arrays = (
-            [value[column].values] if has_column(value, column) else [one.values for one in value._mgr.blocks]
-        )
-        return [span for one in arrays for span in spans_of(one)]
-    if is_tensor(value):
-        if value.layout != sys.modules["torch"].strided or type(value).__name__.startswith(
-            ("Fake", "DTensor")
-        ):
-            return []
-        start, size = value.data_ptr(), value.element_size()
-        steps = [stride * size for stride in value.stride()]
-    elif is_array(value):
-        start, size, steps = value.__array_interface__["data"][0], value.itemsize, value.strides
-    else:
-        return []
-    reaches = [step * (length - 1) for step, length in zip(steps, value.shape)]
-    low, high = sum(min(0, one) for one in reaches), sum(max(0, one) for one in reaches)
-    return [(start + low, start + high + size)] if start and all(value.shape) else []
 
 
 def file_behind(value: Any) -> str | None:

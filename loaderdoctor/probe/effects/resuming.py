@@ -47,7 +47,7 @@ class Resuming(Statements):
         self.entered.clear()
         self.ledger.under_way.clear()
         self.ledger.file_writes.clear()
-        self.steps = 0
+        self.heap.steps = 0
 
     def _before(self, block: list[ast.stmt], line: int) -> None:
         self.run([one for one in block if (one.end_lineno or 0) < line])
@@ -106,7 +106,9 @@ class Resuming(Statements):
     def _arguments_of(self, frame: Frame) -> Arguments:
         parameters = getattr(frame.definition, "args", ast.Pass())
         names = (one.arg for one in ast.walk(parameters) if isinstance(one, ast.arg))
-        return Arguments(named={name: frame.place.scopes[0].variables.fields.get(name, ()) for name in names})
+        return Arguments(
+            named={name: self.heap.member(frame.place.scopes[0].variables, name) or () for name in names}
+        )
 
     def _finish_libraries(
         self, frames: list[types.FrameType], callee: tuple[Frame, Arguments] | None

@@ -1,4 +1,4 @@
-"""Runs the user's statements: each branch once, and each loop twice."""
+"""Runs the user's statements: each branch once, and each loop at least twice."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from .expressions import REPORTS
 from .functions import Functions
 from .things import UNKNOWN, Arguments, Code, Lazy, Scope, Text, Thing, Value, given, union
 
+_MOST_TURNS = 8
 _ROLES = ("property", "cached_property", "staticmethod", "classmethod")
 _ONLY_WRAP = (
     *_ROLES,
@@ -38,15 +39,20 @@ class Statements(Functions):
         self.heap.merge(found)
 
     def repeat(self, turn: Callable[[], object]) -> None:
-        """The second turn shows what the first one's changes lead to."""
+        """The second turn shows what the first has led to. More follow while they reach new objects."""
         mark, frame = len(self.ledger.under_way), self.frame
-        for _ in range(2):
+        reached: set[Thing] = set()
+        for number in range(_MOST_TURNS):
             frame.loop_marks.append(self.heap.mark())
             left_before = len(frame.left_early)
             turn()
             ends = [{}, self.heap.undo(frame.loop_marks.pop()), *frame.left_early[left_before:]]
             del frame.left_early[left_before:]
             self.heap.merge(ends)
+            now = {one for end in ends for _, value in end.values() for one in value if one.is_live}
+            if number and now <= reached:
+                break
+            reached |= now
         del self.ledger.under_way[mark:]
 
     def _Return(self, node: ast.Return) -> None:
@@ -106,6 +112,7 @@ class Statements(Functions):
                     )
                 elif not self.is_a_copy(thing):
                     self.change(thing)
+                    self.change_its_tensors(thing)
             self.assign(
                 node.target,
                 union(changed, after),
@@ -128,7 +135,7 @@ class Statements(Functions):
             if not is_in_place:
                 self.set_variable(target.id, value, target)
         elif isinstance(target, ast.Attribute):
-            holders = self.evaluate(target.value, True) or self.anywhere
+            holders = self.evaluate(target.value, True)
             with self.having(target=target):
                 for thing in () if is_in_place else holders:
                     self.set_attribute(
@@ -138,7 +145,12 @@ class Statements(Functions):
             holders, index = self.evaluate(target.value, True), self.index_of(target)
             with self.having(target=target.value):
                 for thing in holders:
-                    self.set_item(thing, index, value, len(holders) == 1 and not self.is_past)
+                    self.set_item(
+                        self.narrowed(thing, target.slice),
+                        index,
+                        value,
+                        len(holders) == 1 and not self.is_past,
+                    )
 
     def set_variable(self, name: str, value: Value, target: ast.AST) -> None:
         variables = self.scope_of(name).variables

@@ -33,10 +33,15 @@ class Thing:
         self.bases: Value = ()  # of a class: itself and those that it derives from
 
     @property
+    def only_holds(self) -> bool:
+        """Whether nothing is known of it but what it was made from."""
+        is_bare = self.live is ABSENT and not (self.classes or self.fields or self.bases or self.is_container)
+        return is_bare and type(self) is Thing
+
+    @property
     def is_blank(self) -> bool:
-        """Whether nothing is known of it, as of a tensor that a library will compute."""
-        is_bare = self.live is ABSENT and not (self.classes or self.holds or self.fields or self.bases)
-        return type(self) is Thing and is_bare and not self.is_container
+        """Whether nothing at all is known of it, as of a tensor that a library will compute."""
+        return not self.holds and self.only_holds
 
 
 Value = tuple[Thing, ...]  # It is one of these.

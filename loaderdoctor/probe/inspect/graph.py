@@ -59,14 +59,14 @@ def _members(path: str, value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, types.MethodType):
         return [(path, value.__self__)]
     if isinstance(value, types.FunctionType):
-        return _names_used(path, value)
+        return names_used(path, value)
     if isinstance(value, functools.partial):
         return [(path, value.func), (f"{path}.args", value.args), (f"{path}.keywords", value.keywords)]
     members = [(f"{path}.{name}", item) for name, item in list(getattr(value, "__dict__", {}).items())]
     for kind in type(value).__mro__:
         for name, item in vars(kind).items():
             if isinstance(item, types.FunctionType):
-                members += _names_used(path, item)
+                members += names_used(path, item)
             elif (not name.startswith("_") or hasattr(type(item), "cache_info")) and is_users(kind):
                 members.append((f"{kind.__name__}.{name}", item))
     return members
@@ -90,7 +90,7 @@ def names_in_use(roots: dict[str, Any]) -> set[str]:
     return {name for code in codes for name in code.co_names}
 
 
-def _names_used(path: str, function: types.FunctionType) -> list[tuple[str, Any]]:
+def names_used(path: str, function: types.FunctionType) -> list[tuple[str, Any]]:
     """The globals and closure cells that one of the user's functions reads."""
     code = function.__code__
     if not is_user_file(code.co_filename):

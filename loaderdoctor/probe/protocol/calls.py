@@ -14,11 +14,11 @@ def any_of(text: str) -> re.Pattern[str]:
     return re.compile("|".join(text.split()))
 
 
-OUTPUTS = ("out", "dst", "output_array")
+OUTPUTS = ("out", "dst", "output_array", "namespace")
 _IN_PLACE = {"inplace", "overwrite_x", "overwrite_a"}
 STORES = any_of("append appendleft extend extendleft insert add update setdefault put put_nowait push")
 _CHANGES_ITS_OBJECT = any_of(
-    rf"""{STORES.pattern} pop popleft popitem remove discard clear sort reverse rotate move_to_end subtract
+    rf"""{STORES.pattern} pop popleft popitem remove discard clear sort reverse move_to_end
     \w+_update fill partition itemset setfield byteswap paste thumbnail put(pixel|alpha|data|palette)
     (set|enable|add)_?\w+ fit fit_transform partial_fit [a-z]\w*[a-z0-9]_ __(set|del)(item|attr)__
     __i(add|sub|mul|or)__"""

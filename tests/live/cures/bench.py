@@ -80,7 +80,10 @@ class Bench:
         ticks = itertools.count(step=3_000_000)  # so a part takes as long as it has pieces
         with mock.patch.multiple(timing, perf_counter_ns=clock or ticks.__next__, _ENOUGH_NS=10**15):
             seed(0)
-            loader, created, found = at_the_first_batch(self.text, lambda *given: (*given, survey(*given)))
+            loader, created, found = at_the_first_batch(
+                self.text,
+                lambda *given: (*given, survey(*given, mock.MagicMock(__contains__=lambda *_: True))),
+            )
         self.file = created["file"]
         lines = list(enumerate(self.text.splitlines(), 1))
 

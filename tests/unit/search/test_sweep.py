@@ -74,6 +74,17 @@ def test_a_healthy_script_is_started_once_and_left_alone():
     assert result.script_starts == 1
 
 
+def test_persistent_workers_are_not_advised_for_epochs_that_were_not_seen():
+    script = Script(
+        cpu=0.01,
+        batches=50,
+        epochs=4,
+        own={"num_workers": 2, "start_method": "spawn"},
+        startup={"fork": 0.2, "spawn": 9, "forkserver": 9},
+    )
+    assert sweep(script, sees_the_epochs=False).recommendation.settings == {"start_method": "fork"}
+
+
 def test_slow_spawned_workers_become_forked_and_persistent():
     startup = {"fork": 0.2, "spawn": 9, "forkserver": 9}
     script = Script(

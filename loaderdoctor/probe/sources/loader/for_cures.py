@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import traceback
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from ...core.hooks import around, steer
@@ -12,6 +13,7 @@ from ...core.sharding import worker_info
 from ...inspect import loaders
 from ...inspect.handles import positions_kept
 from ...protocol import events
+from ...protocol.marks import is_user_file
 from . import inspection
 from .registry import LoaderRegistry
 
@@ -35,12 +37,18 @@ def install(probe: Probe, module: Any, registry: LoaderRegistry) -> None:
 
 
 def _survey_instead(probe: Probe, module: Any, registry: LoaderRegistry) -> None:
+    called: set[CodeType] = set()  # A cure would fill its cache in the set-up, if that takes a sample.
+    sys.settrace(
+        lambda frame, *_: called.add(frame.f_code) if is_user_file(frame.f_code.co_filename) else None
+    )
+
     def initialise(original: Any, iterator: Any, loader: Any) -> None:
         if worker_info() is None and registry.know(loader).key == probe.plan.loader:
+            sys.settrace(None)
             from ...survey import survey
 
             try:
-                recorder.emit(survey(loader, registry.know(loader).created))
+                recorder.emit(survey(loader, registry.know(loader).created, called))
             except Exception:
                 recorder.emit(events.SurveyFailed(error=traceback.format_exc()))
             probe.watcher.stop(None, None)

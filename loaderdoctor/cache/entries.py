@@ -21,7 +21,7 @@ Made = TypeVar("Made")
 _Stamp = tuple[int, int, int] | None
 _CODE = (".py", ".pyc")
 _READS = ("open", "os.listdir", "os.scandir")
-_SHARE_OF_THE_TIME = 0.005  # of one CPU, that making kept results anew may take
+_SHARE_OF_THE_TIME = 0.002  # of one CPU, that making kept results anew may take
 _FEWEST_HITS = 16  # between two such checks, in one process
 
 
@@ -97,8 +97,10 @@ class Keeper:
         if _making.files is not None:
             _making.files.update(files)
         self._hits += 1
-        if self._hits >= _FEWEST_HITS and monotonic() >= store.next_check:
-            return self._checked(value, make, inputs)
+        if self._hits >= _FEWEST_HITS:
+            self._hits = 0
+            if monotonic() >= store.next_check:
+                return self._checked(value, make, inputs)
         return value  # type: ignore[return-value]
 
     def _made_and_kept(
@@ -130,7 +132,7 @@ class Keeper:
 
     def _checked(self, kept: object, make: Callable[[], Made], inputs: Sequence[Inputs]) -> Made:
         store, began = arena(), monotonic()
-        self._hits, store.next_check = 0, began + 1  # The other workers need not check meanwhile.
+        store.next_check = began + 1  # The other workers need not check meanwhile.
         made = _run(make, inputs)
         # Both have been through a pickle, which may change how the next one spells them.
         if pack(pickle.loads(pack(made))) != pack(kept):

@@ -45,7 +45,7 @@ def shared_cache(function: Callable[Given, Made]) -> Callable[Given, Made]:
         inputs = [inputs_for(kind)]
         inputs += map(inputs_of_step, filter(callable, given))
         call = key_of((state, [... if callable(one) else one for one in given], list(kwargs)))
-        key = hashlib.sha256(b"".join([call, *(one.key(call) for one in inputs)])).digest()[:KEY_BYTES]
+        key = hashlib.sha256(b"".join([call, *(one.key((call,)) for one in inputs)])).digest()[:KEY_BYTES]
         files = (os.fspath(one) for one in given if isinstance(one, str | os.PathLike))
         return keeper.kept(key, lambda: function(*args, **kwargs), inputs, files)
 

@@ -2,19 +2,21 @@
 
 import operator
 import os
-from collections.abc import Callable, Hashable
+import weakref
+from collections.abc import Callable, Collection, Hashable
 from time import perf_counter
 
 from loaderdoctor.cache.snapshots import Snapshot
 
-_SHARE_OF_THE_TIME = 0.002  # that looking may take
-_FREE_SECONDS = 0.02  # of looking, so that a short script is looked at whenever it may have changed
+_SHARE_OF_THE_TIME = 0.001  # that looking may take
+_FREE_SECONDS = 0.005  # of looking, so that a short script is looked at whenever it may have changed
 _MOST_REMEMBERED = 1 << 14  # samples, one of which soon comes again in the next pass
+_CALLS_BETWEEN_CLOCKS = 64
 _MOST_STEPS = 256
 
 
 class Inputs:
-    """Variables, attributes and short lists are compared for each sample, which takes about a microsecond.
+    """Variables, attributes and short lists are compared at each call.
 
     Arrays and long lists are looked at in each new worker, at each pass, and now and then within one.
     """
@@ -26,23 +28,25 @@ class Inputs:
         self._served: set[Hashable] = set()
         self._snapshot = Snapshot(self._own, tells_twins_apart)
         self._key = b""
-        self._process = 0
-        self._began = self._looked = self._spent = self._cost = 0.0
-        self._is_new_pass = False
+        self._looked = self._cost = 0.0
+        self.forget()
+        _all.add(self)
 
     @property
     def generators(self) -> list[object]:
         return self._snapshot.generators
 
-    def key(self, sample: Hashable) -> bytes:
-        self._is_new_pass |= sample in self._served
-        if self._process != os.getpid() or not self._snapshot.is_current() or self._is_due():
-            earlier = self._snapshot.digest
-            self._look()
-            if self._snapshot.digest != earlier:
-                self._key = self._snapshot.digest
-        if len(self._served) < _MOST_REMEMBERED:
-            self._served.add(sample)
+    def key(self, samples: Collection[Hashable]) -> bytes:
+        """`samples` are about to be served. One that was served before shows that a new pass has begun."""
+        if self._snapshot.is_all_watched and self._snapshot.is_current():
+            return self._key
+        served = self._served
+        is_new_pass = not served.isdisjoint(samples)
+        self._calls_left -= len(samples)
+        if is_new_pass or self._calls_left < 0 or not self._snapshot.is_current():
+            self._look_if_due(is_new_pass)
+        if len(served) < _MOST_REMEMBERED:
+            served.update(samples)
         return self._key
 
     def accept_its_own_changes(self) -> None:
@@ -51,23 +55,38 @@ class Inputs:
             self._own.update(self._snapshot.changed_places())
             self._look()
 
-    def _is_due(self) -> bool:
-        now = perf_counter()
+    def forget(self) -> None:
+        """A new worker may have been forked long after the last look."""
+        self._calls_left, self._began, self._spent, self._is_new_pass = 0, perf_counter(), 0.0, True
+
+    def _look_if_due(self, is_new_pass: bool) -> None:
+        now, earlier = perf_counter(), self._snapshot.digest
+        self._calls_left = _CALLS_BETWEEN_CLOCKS
+        self._is_new_pass |= is_new_pass
+        if is_new_pass:
+            self._served.clear()
         has_time = self._spent < _FREE_SECONDS + _SHARE_OF_THE_TIME * (now - self._began)
-        return has_time and (self._is_new_pass or _SHARE_OF_THE_TIME * (now - self._looked) > self._cost)
+        is_due = self._is_new_pass or _SHARE_OF_THE_TIME * (now - self._looked) > self._cost
+        if (has_time and is_due) or not self._snapshot.is_current():
+            self._look()
+            if self._snapshot.digest != earlier:
+                self._key = self._snapshot.digest
 
     def _look(self) -> None:
         began, snapshot = perf_counter(), Snapshot(self._own, self._tells_twins_apart, self._snapshot)
-        if self._process != os.getpid():
-            self._process, self._began, self._spent = os.getpid(), began, 0
         self._fill(snapshot)
-        self._snapshot, self._looked = snapshot.finished(), perf_counter()
+        self._snapshot, self._looked, self._is_new_pass = snapshot.finished(), perf_counter(), False
         self._cost = self._looked - began
         self._spent += self._cost
-        if self._is_new_pass:
-            self._served, self._is_new_pass = set(), False
 
 
+def _forget_all() -> None:
+    for inputs in _all:
+        inputs.forget()
+
+
+_all: weakref.WeakSet[Inputs] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_forget_all)
 _steps: dict[int, tuple[object, Inputs]] = {}
 
 

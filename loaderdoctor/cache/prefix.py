@@ -25,6 +25,13 @@ class _Form(NamedTuple):
     field: Any
 
 
+class _Plan(NamedTuple):
+    first: list[Any]  # the steps whose result is kept
+    rest: list[Any]
+    inputs: list[Inputs]
+    key: bytes
+
+
 class _Chain:
     def __init__(self, steps: Sequence[Callable[[Any], Any]]) -> None:
         self.transforms = steps
@@ -93,30 +100,38 @@ class CachedPrefix(Dataset):  # type: ignore[misc]
             self._dataset, "__getitems__"
         ):
             return self._dataset.__getitems__(indices)  # type: ignore[no-any-return]
+        plans: dict[int, _Plan] = {}  # Nothing but the fetch runs between the samples of one batch.
         with written_together():
-            return [self[index] for index in indices]
+            return [self._sample(index, indices, plans) for index in indices]
 
     def __getitem__(self, index: Any) -> Any:
+        return self._sample(index, [index], {})
+
+    def _sample(self, index: Any, batch: Sequence[Any], plans: dict[int, _Plan]) -> Any:
         if not hasattr(index, "__index__") or getattr(index, "shape", None) or self._keeper.has_given_up:
             return self._dataset[index]
         dataset, way = _innermost(self._dataset, operator.index(index))
-        transform, names = getattr(dataset, "__dict__", {}).get(self._form.attribute), self._form.steps
-        if transform is None:
+        if getattr(dataset, "__dict__", {}).get(self._form.attribute) is None:
             return dataset[way[-1]]
-        steps, count = steps_of(transform), 0
-        while count < min(len(steps), len(names)) and name_of_step(steps[count]) == names[count]:
-            count += 1
-        first, place = steps[:count], repr(way).encode()
-        inputs = [self._inputs_of(dataset), *map(inputs_of_step, first)]
-        key = hashlib.sha256(b"".join([self._token, place, *(one.key(place) for one in inputs)])).digest()
+        place = repr(way).encode()
+        plan = plans.get(id(dataset)) or plans.setdefault(id(dataset), self._plan_for(dataset, batch))
+        key = hashlib.sha256(plan.key + place).digest()[:KEY_BYTES]
         try:
             sample = self._keeper.kept(
-                key[:KEY_BYTES], lambda: self._with_only(first, dataset, way[-1]), inputs
+                key, lambda: self._with_only(plan.first, dataset, way[-1]), plan.inputs
             )
         except _OtherForm as other:
             self._keeper.give_up(f"Its samples do not simply hold the result of its {self._form.attribute}.")
             return other.args[0]
-        return self._finished(sample, _Chain(steps[count:])) if steps[count:] else sample
+        return self._finished(sample, _Chain(plan.rest)) if plan.rest else sample
+
+    def _plan_for(self, dataset: Any, batch: Sequence[Any]) -> _Plan:
+        steps, names, count = steps_of(vars(dataset)[self._form.attribute]), self._form.steps, 0
+        while count < min(len(steps), len(names)) and name_of_step(steps[count]) == names[count]:
+            count += 1
+        inputs = [self._inputs_of(dataset), *map(inputs_of_step, steps[:count])]
+        key = b"".join([self._token, *(one.key(batch) for one in inputs)])
+        return _Plan(steps[:count], steps[count:], inputs, key)
 
     def _inputs_of(self, dataset: Any) -> Inputs:
         def fill(snapshot: Snapshot) -> None:

@@ -5,7 +5,6 @@ import enum
 import functools
 import hashlib
 import itertools
-import operator
 import os
 from collections.abc import Iterable
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -25,7 +24,6 @@ _ENTRIES = ("__getitem__", "__call__", "forward", "__getattr__")
 _ONLY_DECLARE = ("builtins", "typing", "abc", "argparse", "types", "torch.utils.data.dataset")
 _SHORT, _MOST_WATCHED, _MOST_OBJECTS = 32, 256, 2000
 _MOST_ITEMS, _MOST_NUMBERS = 512, 1 << 16  # Of a longer list or a larger array, an even spread is looked at.
-_cell_contents = operator.attrgetter("cell_contents")
 
 
 class Snapshot:
@@ -36,37 +34,40 @@ class Snapshot:
         self._own, self._tells_twins_apart = own, tells_twins_apart
         self._compiled: dict[int, tuple[object, object]] = earlier._compiled if earlier else {}
         self.digest = b""
+        self.is_all_watched = False  # `is_current` would show any change
+        self._has_unwatched = False
         self.generators: list[object] = []
         self._hash = hashlib.sha256()
         self._seen: dict[int, object] = {}
         self._names = set[object]()  # of attributes and keys, as the code spells them
         self._by_name: list[tuple[Any, set[object]]] = []  # tables, each with the entries that were taken
-        self._tables: list[Any] = []
-        self._keys: list[object] = []
-        self._values: list[object] = []
-        self._sized: list[Any] = []
-        self._lengths: list[int] = []
-        self._cells: list[CellType] = []
-        self._in_cells: list[object] = []
+        self._entries: list[tuple[Any, object, object]] = []  # each a table, a key and its value
+        self._lengths: list[tuple[Any, int]] = []
+        self._cells: list[tuple[CellType, object]] = []
 
     def is_current(self) -> bool:
+        """This runs for each sample, and plain loops are the quickest way through a few entries."""
         try:
-            return (
-                all(map(operator.is_, map(operator.getitem, self._tables, self._keys), self._values))
-                and list(map(len, self._sized)) == self._lengths
-                and all(map(operator.is_, map(_cell_contents, self._cells), self._in_cells))
-            )
+            for table, key, value in self._entries:
+                if table[key] is not value:
+                    return False
+            for sized, length in self._lengths:
+                if len(sized) != length:
+                    return False
+            for cell, value in self._cells:
+                if cell.cell_contents is not value:
+                    return False
         except (LookupError, ValueError):  # An entry or a variable was deleted.
             return False
+        return True
 
     def changed_places(self) -> Iterable[tuple[int, object]]:
-        for table, key, value in zip(self._tables, self._keys, self._values, strict=True):
+        for table, key, value in self._entries:
             with contextlib.suppress(LookupError):
-                yield from [(id(table), key)] * (table[key] is not value)
-        for sized, length in zip(self._sized, self._lengths, strict=True):
-            yield from [(id(sized), len)] * (len(sized) != length)
-        for cell, value in zip(self._cells, self._in_cells, strict=True):
-            yield from [(id(cell), None)] * (cell.cell_contents is not value)
+                if table[key] is not value:
+                    yield id(table), key
+        yield from ((id(sized), len) for sized, length in self._lengths if len(sized) != length)
+        yield from ((id(cell), None) for cell, value in self._cells if cell.cell_contents is not value)
 
     def leave_out(self, value: object) -> None:
         self._seen[id(value)] = value
@@ -84,6 +85,7 @@ class Snapshot:
                 self._add_entry(table, key)
         self.digest = self._hash.digest()[:KEY_BYTES]
         self._seen.clear()
+        self.is_all_watched = not self._has_unwatched and len(self._entries) < _MOST_WATCHED
         return self
 
     def _named_in(self, table: Any) -> list[object]:
@@ -96,17 +98,14 @@ class Snapshot:
 
     def _add_entry(self, table: Any, key: object) -> None:
         if (id(table), key) not in self._own:
-            if len(self._tables) < _MOST_WATCHED:
-                self._tables.append(table)
-                self._keys.append(key)
-                self._values.append(table[key])
+            if len(self._entries) < _MOST_WATCHED:
+                self._entries.append((table, key, table[key]))
             self._note(key)
             self.add(table[key])
 
     def _watch_length(self, sized: Any) -> None:
-        if len(self._sized) < _MOST_WATCHED and (id(sized), len) not in self._own:
-            self._sized.append(sized)
-            self._lengths.append(len(sized))
+        if len(self._lengths) < _MOST_WATCHED and (id(sized), len) not in self._own:
+            self._lengths.append((sized, len(sized)))
 
     def add(self, value: Any) -> None:
         value = live.config_value(value)
@@ -179,8 +178,7 @@ class Snapshot:
         for cell in function.__closure__ or ():
             with contextlib.suppress(ValueError):  # It has no value yet.
                 if (id(cell), None) not in self._own:
-                    self._in_cells.append(cell.cell_contents)
-                    self._cells.append(cell)
+                    self._cells.append((cell, cell.cell_contents))
                     self.add(cell.cell_contents)
         self.add(function.__defaults__)
         self.add(function.__kwdefaults__)
@@ -211,7 +209,7 @@ class Snapshot:
         elif (
             len(contents) <= _SHORT
             and type(contents) in (dict, list, tuple)
-            and len(self._tables) < _MOST_WATCHED
+            and len(self._entries) < _MOST_WATCHED
         ):
             for key in list(contents) if is_a_table else range(len(contents)):
                 self._add_entry(contents, key)
@@ -219,6 +217,7 @@ class Snapshot:
             self._add_spread(contents)
 
     def _add_spread(self, contents: Any) -> None:
+        self._has_unwatched = True
         stride = len(contents) // _MOST_ITEMS + 1
         self._note(len(contents))
         if stride > 1:
@@ -239,6 +238,7 @@ class Snapshot:
                 self.add(item)
 
     def _add_numbers(self, array: Any) -> None:
+        self._has_unwatched = True
         if file := live.file_behind(array):
             self._note(file, array.offset, array.shape, array.strides)
             return
@@ -257,6 +257,7 @@ class Snapshot:
         )
 
     def _add_compiled(self, value: Any) -> None:
+        self._has_unwatched = True
         if graph.is_users(type(value)):  # It has no attributes, or keeps them in slots.
             self._add_class_of(value)
             for slot in getattr(type(value), "__slots__", ()):

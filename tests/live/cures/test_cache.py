@@ -314,10 +314,10 @@ def test_a_kept_result_that_proves_wrong_turns_the_cache_off_and_is_told_once(mo
     monkeypatch.setattr(entries, "monotonic", ticks.__next__)
     monkeypatch.setenv("SCALE", "1")
     scaled = shared_cache(lambda index: index * int(os.getenv("SCALE")))
-    assert [scaled(1) for _ in range(500)] == [1] * 500 and not caplog.records
+    assert [scaled(1) for _ in range(50)] == [1] * 50 and not caplog.records
     monkeypatch.setenv("SCALE", "2")
-    later = [scaled(1) for _ in range(500)]
-    assert later == sorted(later) and later[250:] == [2] * 250 and len(caplog.records) == 1
+    later = [scaled(1) for _ in range(9000)]
+    assert later == sorted(later) and later[-500:] == [2] * 500 and len(caplog.records) == 1
 
 
 def test_the_cache_is_in_memory_in_a_python_that_lacks_memfd_create(monkeypatch):

@@ -101,7 +101,8 @@ bench-gate: install
 	$(BIN)/python benchmarks/gate.py
 
 bench-hazards: install
-	$(BIN)/python benchmarks/hazards.py
+	$(BIN)/python benchmarks/hazards/mixed.py
+	$(BIN)/python benchmarks/hazards/late.py
 
 bench-cures: install
 	$(BIN)/python benchmarks/cures.py $(SCRIPT)

@@ -1,24 +1,18 @@
 """Builds scripts from mixed hazards, follows each sweep's advice, and counts the harm.
 
-Usage: hazards.py [COUNT [FIRST_SEED [AT_ONCE]]]. Every other script holds only harmless look-alikes.
+Usage: mixed.py [COUNT [FIRST_SEED [AT_ONCE]]]. Every other script holds only harmless look-alikes.
 """
 
-import json
 import random
-import shlex
-import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+from follow import Outcome, follow
 
-TEMPLATE = Path(__file__).with_name("hazard_script.py.txt")
-LOADERDOCTOR = [sys.executable, "-m", "loaderdoctor"]
-OPEN_FILES = 256
+TEMPLATE = Path(__file__).with_name("skeletons") / "mixed.py.txt"
 # For each part of a script: the forms that more workers leave alone, and those that they would harm.
 PARTS = {
     "handle": (["each time", "by process"], ["lazy", "at once"]),
@@ -73,14 +67,6 @@ FORMS = {
 }
 
 
-class Outcome(NamedTuple):
-    seed: int
-    hazards: list[str]
-    advice: str | None
-    harm: str | None
-    seconds: float
-
-
 def choose(seed: int) -> tuple[dict, list[str]]:
     chance = random.Random(seed)
     chosen = {part: chance.choice(harmless) for part, (harmless, _) in PARTS.items()}
@@ -126,51 +112,26 @@ def write_project(folder: Path, chosen: dict) -> None:
     np.arange(480, dtype=np.int64).tofile(folder / "rows.bin")
 
 
-def run(folder: Path, command: str) -> subprocess.CompletedProcess:
-    words = ["sh", "-c", f"ulimit -n {OPEN_FILES}; exec env {command}"]
-    return subprocess.run(words, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-
-
-def follow(seed: int, scratch: Path) -> Outcome:
-    (folder := scratch / str(seed)).mkdir()
+def judge(seed: int) -> tuple[list[str], Outcome]:
     chosen, hazards = choose(seed)
-    write_project(folder, chosen)
-    plain_command, began = shlex.join([sys.executable, "train.py"]), time.monotonic()
-    swept = run(folder, shlex.join([*LOADERDOCTOR, "sweep", "--json", "--out", "out", "train.py"]))
-    seconds, result = time.monotonic() - began, json.loads(swept.stdout)
-    if swept.returncode:
-        sys.exit(f"The sweep of script {seed} failed:\n{swept.stderr}")
-    if (advice := result["recommendation"]) is None:
-        print(f"{seed}: {result['no_recommendation_because']}", file=sys.stderr)
-        return Outcome(seed, hazards, None, None, seconds)
-    plain = run(folder, plain_command)
-    runs = {"run --with": run(folder, shlex.join([*LOADERDOCTOR, "run", "--with", "out", "train.py"]))}
-    if advice["patch_file"]:
-        subprocess.run(["git", "apply", advice["patch_file"]], cwd=folder, check=True)
-    if advice["patch_file"] or advice["command"]:
-        runs["the fix"] = run(
-            folder, (advice["command"] or "").replace("python", sys.executable, 1) or plain_command
-        )
-    harmed = [name for name, one in runs.items() if (one.returncode, one.stdout) != (0, plain.stdout)]
-    told = json.dumps([advice["settings"], *advice["loaders"].values()]) + ", by hand" * (len(runs) == 1)
-    return Outcome(seed, hazards, told, " and ".join(harmed) or None, seconds)
+    with tempfile.TemporaryDirectory() as folder:
+        write_project(Path(folder), chosen)
+        return hazards, follow(Path(folder))
 
 
 def main() -> None:
     given = list(map(int, sys.argv[1:]))
     count, first, at_once = given + [40, 0, 1][len(given) :]
-    outcomes = []
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(at_once) as pool:
-        for one in pool.map(lambda seed: follow(seed, Path(scratch)), range(first, first + count)):
-            outcomes.append(one)
-            harm = f" HARMED by {one.harm}" if one.harm else ""
-            print(f"{one.seed} {one.hazards or 'safe'} {one.seconds:.0f} s: {one.advice}{harm}", flush=True)
-    for name, group in (
-        ("Safe", [o for o in outcomes if not o.hazards]),
-        ("Hazardous", [o for o in outcomes if o.hazards]),
-    ):
-        fixed, harmed = sum(bool(one.advice) for one in group), sum(bool(one.harm) for one in group)
-        print(f"{name} scripts: {len(group)}, with a fix: {fixed}, harmed: {harmed}")
+    seeds, groups = range(first, first + count), {"Safe": [], "Hazardous": []}
+    with ThreadPoolExecutor(at_once) as pool:
+        for seed, (hazards, outcome) in zip(seeds, pool.map(judge, seeds), strict=True):
+            groups["Hazardous" if hazards else "Safe"].append(outcome)
+            print(f"{seed} {hazards or 'safe'} {outcome.sweep_seconds:.0f} s: {outcome}", flush=True)
+    for name, group in groups.items():
+        fixed = sum(bool(outcome.ways_followed) for outcome in group)
+        harmed = sum(bool(outcome.harm) for outcome in group)
+        failed = sum(bool(outcome.failure) for outcome in group)
+        print(f"{name} scripts: {len(group)}, with a fix: {fixed}, harmed: {harmed}, not judged: {failed}")
 
 
 if __name__ == "__main__":

@@ -128,7 +128,8 @@ def _with_random_fields(
         return replace(check, verdict=None, hazard=unknown, compared=0)
     said = []
     if drawn := random - ignored:
-        said.append(f"{names_of(drawn)} holds other random draws. Its type, shape and range are as before.")
+        alike = "type, shape and range" if by_range else "type and shape"
+        said.append(f"{names_of(drawn)} holds other random draws. Its {alike} are as before.")
     if unused := (random | left.unseen) & ignored:
         said.append(f"{names_of(unused)} could not be compared, and has no effect on the training's loss.")
     return replace(check, verify=check.verify + said, ignored_fields=ignored)

@@ -138,3 +138,10 @@ def test_a_task_on_another_machine_ends_at_once(project):
     failure = project.measure("profile", "--no-guard", "train.py", status=3)["failure"]
     assert failure["kind"] == "not-watched" and "srun --ntasks=1 loaderdoctor" in failure["message"]
     assert not Path("trained").exists()
+
+
+def test_a_trainer_is_no_helper_merely_because_its_launcher_has_torch(project):
+    project.write(TRAINS)
+    launch = "subprocess.run([sys.executable, 'train.py'], env={**os.environ, 'PYTHONPATH': ''})"
+    project.write(f"import subprocess\n{launch}", "launch.py")
+    assert project.measure("profile", "--no-guard", "launch.py", status=3)["failure"]["kind"] == "not-watched"

@@ -130,6 +130,8 @@ def _joined(loop: Loop, others: list[Loop], stalls: list[Span], parts_evaluation
             waits += [Span(call.host_entered, call.left - call.entered) for call in calls]
         elif parts_evaluations and loop.trains and not other.trains and not other.is_pool:
             apart += _visits(other, loop)
+        elif loop.endless_epoch and other.trains and not loop.trains:
+            apart += _visits(other, loop)  # its one pass spans the training between its evaluations
     if not (waits or apart or stalls):
         return [trip.calls for trip in loop.passes]
     stalls = [one for one in stalls if not any(0 <= one.began - out.began <= out.seconds for out in apart)]

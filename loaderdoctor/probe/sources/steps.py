@@ -135,7 +135,7 @@ class Steps:
                 continue
             if loop.current is not None:
                 loop.current.calls_before_backward = loop.current.calls
-            if not loop.trains:
+            if not loop.trains and not self._evaluates_endlessly(loop):
                 loop.backward_passes += 1
                 loop.trains = loop.backward_passes >= _BACKWARD_PASSES_TO_TRAIN
                 if loop.trains:
@@ -144,6 +144,14 @@ class Steps:
                 self._fed_by.append(loop)
             if loop.rhythm.heeds_steps and loop.full_at is None and self._is_first_run:
                 watcher.note_beat(loop, BACKWARD)
+
+    def _evaluates_endlessly(self, loop: Loop) -> bool:
+        """Whether one iterator serves all of a loader's evaluations, so that no new pass tells them apart."""
+        watcher, current = self._probe.watcher, loop.current
+        if loop.takes_with_gradients or loop.loader.samples is None or current is None or current.length:
+            return False
+        steps, loop.fed_step = watcher.steps - loop.fed_step, watcher.steps
+        return steps > 1 and any(other.trains for other in watcher.loops.values())
 
     def _note_training(self, loop: Loop, on: list[str]) -> None:
         watcher = self._probe.watcher

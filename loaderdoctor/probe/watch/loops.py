@@ -88,6 +88,7 @@ class Loop:
         self.window: Window | None = None
         self.current: Pass | None = None
         self.backward_passes = 0
+        self.fed_step = 0  # the last step that came right after one of its batches
         self.trains = self.is_renewed = False
         self.renewals = 0  # passes in a row that each began within a few steps of the last
         self.settings: Settings = {}

@@ -122,3 +122,25 @@ def test_a_batch_that_a_stream_joins_itself_is_not_called_a_sample(project, batc
     """)
     traced = Lab(project).baseline.inside.dissection
     assert (traced.unit, traced.delivered) == (unit, delivered)
+
+
+def test_a_validation_loader_that_keeps_its_iterator_feeds_no_step(project):
+    project.write(f"""{DATA}
+import itertools
+class Forever:
+    def __iter__(self): return itertools.cycle(range(4))
+class Kept(DataLoader):
+    def __len__(self): return 4
+    def __iter__(self):
+        self.kept = getattr(self, "kept", None) or itertools.chain(self._get_iterator())
+        return itertools.islice(self.kept, 4)
+train, validation = Kept(Slow(4, 0), sampler=Forever()), Kept(Slow(5, 0.02), sampler=Forever())
+for epoch in range(500):
+    for x in train: learn(x)
+    with torch.no_grad():
+        for x in validation: model(x)
+""")
+    lab = Lab(project, looks=False, window=0.6)
+    assert [loader.trains for loader in lab.result.loaders] == [True, False]
+    run = lab.result.whole_run
+    assert lab.baseline.epoch.elsewhere == 0 and run.evaluation_data > 3 * run.evaluation_step

@@ -102,7 +102,8 @@ def _pandas(seen: Evidence) -> Advice | None:
     return Advice(
         "pandas is slow row by row. In __init__, call .to_numpy() on each column of numbers, and index "
         "those. For text, index column.array, which makes no copy.",
-        "Each column then keeps its own type, where a row turns integers beside floats into floats.",
+        "Each column then keeps its own type, where a row turns integers beside floats into floats. "
+        "Take the arrays anew wherever the script changes the table.",
     )
 
 

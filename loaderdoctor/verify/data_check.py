@@ -350,12 +350,7 @@ def _unchecked(baseline: Audit, candidate: Audit, horizon: Horizon) -> list[str]
     seen = min(sum(not epoch.began.is_played for epoch in audit.epochs) for audit in (baseline, candidate))
     if seen < 2 and not (horizon.epochs_known and horizon.epochs < 2):
         state = baseline.overwritten_by_fetching() | baseline.changed_by_fetching("sizes")
-        if freezes(new) and not freezes(old):
-            verify.append(
-                "No second epoch was seen. Verify that your loop never changes the dataset between epochs: "
-                "persistent workers would not see it."
-            )
-        elif state and restarts(new) and not restarts(old):
+        if state and restarts(new) and not restarts(old):
             verify.append(
                 f"No second epoch was seen. Verify that {names_of(state)} need not carry over between "
                 "epochs: workers start afresh."

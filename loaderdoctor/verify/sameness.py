@@ -11,7 +11,7 @@ from loaderdoctor.record.proof import FirstDifference, How
 from loaderdoctor.verify.audits import Audit, Epoch
 
 # Another number of BLAS threads adds in another order, and so rounds differently.
-_ROUNDING = 1e-5
+_ROUNDING, _ROUNDING_OF_DOUBLES = 1e-5, 1e-12  # Doubles may be timestamps, whose last digits count.
 
 
 class Part(NamedTuple):
@@ -136,14 +136,15 @@ def differences(ours: list[Field], theirs: list[Field]) -> Iterator[tuple[str, H
             yield path, "dtype", one.dtype, other.dtype
         elif one.shape != other.shape:
             yield path, "shape", str(one.shape), str(other.shape)
-        elif one.checksum != other.checksum and not _is_rounding(one.sketch, other.sketch):
+        elif one.checksum != other.checksum and not _is_rounding(one.sketch, other.sketch, one.dtype):
             yield path, "values", "", ""
 
 
-def _is_rounding(one: list[float] | None, other: list[float] | None) -> bool:
+def _is_rounding(one: list[float] | None, other: list[float] | None, dtype: str) -> bool:
     if not one or not other:
         return False
-    return all(abs(a - b) <= _ROUNDING * one[1] for a, b in zip(one, other, strict=True))
+    rounding = _ROUNDING_OF_DOUBLES if "float64" in dtype else _ROUNDING
+    return all(abs(a - b) <= rounding * one[1] for a, b in zip(one, other, strict=True))
 
 
 def _compare_streams(
@@ -208,7 +209,8 @@ def _compare_as_multisets(
         difference.add("how the fields of a sample are paired", "values", number, None)
     for path in unequal:
         one, other = (sorted(part.sketch or [] for part in side) for side in columns[path])
-        if len(one) != len(other) or not all(map(_is_rounding, one, other)):
+        dtypes = (part.dtype for part in columns[path][0])
+        if len(one) != len(other) or not all(map(_is_rounding, one, other, dtypes)):
             difference.add(path, "values", number, None)
 
 

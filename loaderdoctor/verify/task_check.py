@@ -30,6 +30,7 @@ class TaskAudit:
     initializers: list[events.AuditedInitializer]
     lent: list[events.LentResult]
     losses: list[float]
+    later: list[events.TaskInputsChange]
 
     @property
     def names(self) -> list[str]:
@@ -73,6 +74,7 @@ def read_task_audit(recording: Recording, tuned: Loader, overrides: Settings) ->
         changing_arguments={argument["name"] for argument in resent if argument["changes"]},
         initializers=recording.of(events.AuditedInitializer),
         lent=recording.of(events.LentResult, pid=pid),
+        later=recording.of(events.TaskInputsChange, pid=pid),
         losses=[event.value for event in recording.of(events.Loss, pid=pid)],
     )
     return audit if audit.tasks else None
@@ -127,9 +129,6 @@ def check_tasks(
             f"A result is now a part of {candidate.lent[0].path}, and no copy. "
             "Verify that the loop never changes one."
         )
-    if "send_once" in candidate.settings and uses_processes(candidate.settings):
-        names = " and ".join(candidate.settings["send_once"])
-        verify.append(f"{names} did not change in the runs that were seen. Verify that it never does.")
     if (
         candidate.settings["executor"] != baseline.settings["executor"]
         and "start_method" in baseline.settings
@@ -173,7 +172,8 @@ def _changed_in_place(baseline: TaskAudit, candidate: TaskAudit) -> Hazard | Non
 
 
 def _stale(baseline: TaskAudit, candidate: TaskAudit) -> Hazard | None:
-    hazard = _stale_copy(baseline.changing_arguments | candidate.changing_arguments)
+    later = {name for event in baseline.later for name in event.arguments}
+    hazard = _stale_copy(baseline.changing_arguments | candidate.changing_arguments | later)
     return hazard if hazard.applies(candidate.settings) else None
 
 
@@ -199,6 +199,8 @@ def _other_effects(baseline: TaskAudit, candidate: TaskAudit) -> Hazard | None:
     kept = baseline.changed_globals("values") | candidate.changed_globals("values")
     written = kept | baseline.changed_globals("sizes") | candidate.changed_globals("sizes")
     read = baseline.set_by_caller | candidate.set_by_caller
+    read = read or {name for event in baseline.later for name in event.globals}
+    doubt = next((event.doubt for event in baseline.later if event.doubt), "")
     sets_up = any(event.sets_globals for event in initializers)
     tasks = [*baseline.tasks, *candidate.tasks]
     ran: list[events.AuditedTask | events.AuditedInitializer] = [*tasks, *initializers]
@@ -209,6 +211,11 @@ def _other_effects(baseline: TaskAudit, candidate: TaskAudit) -> Hazard | None:
         (arguments, f"The task changes its argument {names_of(arguments)}: {copies}.", crosses),
         (written, f"The task changes the global {names_of(written)}: {copies}.", crosses),
         (read, f"The loop changes {names_of(read)}, and only threads and the loop see that.", crosses),
+        (
+            doubt,
+            f"{doubt}, so the loop may change what the tasks read.",
+            lambda other: crosses(other) or "send_once" in other,
+        ),
         (kept, f"Each worker keeps its own {names_of(kept)}, so their number changes the results.", resizes),
         (written, f"The task changes {names_of(written)}, which threads would share.", more_threads),
         (

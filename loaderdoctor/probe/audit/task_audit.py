@@ -34,8 +34,16 @@ class CallerAudit:
         self._sends = 0
         self._before: Summary | None = None
 
-    def before_send(self, function: Any) -> None:
+    def before_send(self, function: Any, arguments: dict[str, Any] | None = None) -> None:
         self._sends += 1
+        if self._sends == 1:
+            from ..effects import analyse_task  # It takes a while to import.
+
+            found = analyse_task(function, arguments or {})
+            names = [use["name"] for use in found.uses]
+            recorder.emit(
+                events.TaskInputsChange(globals=names, arguments=found.changed_arguments, doubt=found.doubt)
+            )
         if self._sends & (self._sends - 1) == 0:
             now = state.summarise_all({"task": signatures.unwrap(function)[0]})
             if self._before is not None:

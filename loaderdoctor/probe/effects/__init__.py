@@ -24,7 +24,7 @@ from .expressions import Frame, TooLong
 from .fetches import ANY_FETCH, Fetching
 from .ledger import Change, FileWrite, Reader
 from .resuming import Resuming
-from .things import ANY, Arguments, Place, Thing, given
+from .things import ANY, Arguments, Partial, Place, Thing, given, union
 
 _MOST_USES = 64
 _DEEPEST_PYTHON = 6000
@@ -44,6 +44,7 @@ class Effects:
     def __init__(self) -> None:
         self.doubt = ""
         self.uses: list[OutsideUse] = []
+        self.changed_arguments: list[str] = []  # of a task
         self.unread: list[str] = []
         self.changed_nodes: dict[tuple[str, ast.expr | ast.stmt], Change] = {}
         self.changed_stages: list[Change | None] = []  # the reading, and then each step
@@ -69,32 +70,55 @@ def analyse(
     """
     effects = Effects()
     walk = Resuming({one for function in seen for one in script_text.definitions_of(function.__code__)})
-    try:
-        with _room_to_recurse():
-            walk.is_in_the_pass = is_in_a_pass
-            walk.frame = Frame(Place("", Thing()), None)
-            if have_run_before:
-                walk.go_through_the_past(stacks()[0])
-            _follow(effects, walk, loader, created, sampler, seen, stages)
-    except (TooLong, RecursionError):
-        effects.doubt = "The script's source is too large for loaderdoctor to follow to its end"
-    except Exception as fault:
-        kind = type(fault).__name__
-        place = traceback.extract_tb(fault.__traceback__)[-1]
-        effects.doubt = f"loaderdoctor could not read the source: it has a fault ({kind} in {place.name})"
-    walk.heap.let_go()
-    walk.ledger.let_go()
+    with _following(walk, effects):
+        walk.is_in_the_pass = is_in_a_pass
+        if have_run_before:
+            walk.go_through_the_past(stacks()[0])
+        _follow(effects, walk, loader, created, sampler, seen, stages)
+    return effects
+
+
+def analyse_task(function: Any, arguments: dict[str, Any]) -> Effects:
+    """To be called while the script sends a pool's task. Its `uses` are the writes to the task's globals."""
+    effects, walk, pool = Effects(), Resuming(set()), Thing()
+    with _following(walk, effects):
+        task, fetching = walk.heap.value(function), walk.fetching_of(pool)
+        walk.tasks.update(union(task, *(one.function for one in task if isinstance(one, Partial))))
+        bound = union(*(one.arguments.everything for one in task if isinstance(one, Partial)))
+        readers = {name: Reader(fetching, in_workers=True) for name in ("", *arguments)}
+        for name, reader in readers.items():
+            with walk.having(readers=[reader]):
+                walk.read_all(walk.heap.value(arguments[name]) if name else bound)
+        with walk.having(readers=[fetching.of_samples]):
+            walk.call(task, Arguments(rest=(Thing(),)))
+        stack, *others = stacks()
+        walk.is_in_the_pass = True
+        walk.go_on(pool, stack, others)
+        walk.fetch(pool)
+        for sent_anew in readers.pop("").changes:  # as a bound method's object is, with each task
+            fetching.of_samples.changes.pop(sent_anew, None)
+        effects.uses = [use for use in _uses(walk, [fetching]) if use["use"].startswith("writes")]
+        effects.changed_arguments = [name for name, reader in readers.items() if reader.changes]
     return effects
 
 
 @contextlib.contextmanager
-def _room_to_recurse() -> Iterator[None]:
+def _following(walk: Resuming, effects: Effects) -> Iterator[None]:
+    """Whatever stops the walk leaves the answers in doubt."""
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, _DEEPEST_PYTHON))
+    walk.frame = Frame(Place("", Thing()), None)
     try:
         yield
+    except (TooLong, RecursionError):
+        effects.doubt = "The script's source is too large for loaderdoctor to follow to its end"
+    except Exception as fault:
+        kind, place = type(fault).__name__, traceback.extract_tb(fault.__traceback__)[-1]
+        effects.doubt = f"loaderdoctor could not read the source: it has a fault ({kind} in {place.name})"
     finally:
         sys.setrecursionlimit(limit)
+        walk.heap.let_go()
+        walk.ledger.let_go()
 
 
 def stacks() -> list[list[FrameType]]:
@@ -198,13 +222,10 @@ def _uses(walk: Resuming, fetchings: list[Fetching]) -> Iterator[OutsideUse]:
                     change.outer,
                 )
             )
-    for spot, (readers, change) in walk.counters.items():
-        is_used = spot in walk.used_by_fetches or (spot[0], ANY) in walk.used_by_fetches
-        if (
-            is_used
-            and walk.present.of_samples in readers
-            and not walk.heap.is_a(walk.heap.value(walk.present.loader.live.dataset)[0], "IterableDataset")
-        ):
+    datasets = walk.heap.member(walk.present.loader, "dataset") or ()
+    is_indexed = not any(walk.heap.is_a(one, "IterableDataset") for one in datasets)  # A stream must count.
+    for spot, (readers, change) in walk.counters.items() if is_indexed else ():
+        if walk.present.of_samples in readers and not walk.used_by_fetches.isdisjoint((spot, (spot[0], ANY))):
             found.append(("counts", change.name, change.line))
     found += [("reads", name, line) for name, line in walk.read_outside.items()]
     named = set()

@@ -6,7 +6,6 @@ import abc
 import ast
 import contextlib
 import functools
-import sys
 import types
 from typing import Any
 
@@ -225,7 +224,7 @@ def package_of_class(kind: Thing) -> str:
 @functools.lru_cache(maxsize=256)
 def _names_in(kind: type) -> frozenset[str]:
     if kind.__module__ in _ONLY_DECLARE:
-        return frozenset(("_modules", "training") if kind is sys.modules["torch"].nn.Module else ())
+        return frozenset(("_modules", "training") if kind.__name__ == "Module" else ())
     functions = (getattr(one, "fget", one) for name, one in vars(kind).items() if name != "__init__")
     return frozenset(
         name for one in functions if type(one) is types.FunctionType for name in one.__code__.co_names

@@ -23,6 +23,7 @@ class Functions(Expressions):
         super().__init__()
         self._hook: Frame | None = None  # the one that a library has called
         self.watched = watched  # the functions whose every expression is a reader
+        self.tasks: set[Thing] = set()  # functions that a pool runs, each call of which is a fetch
         self.entered: set[Definition] = set()
         self.runs_for_later_objects = False
         self._calls: list[tuple[Definition, Value]] = []
@@ -30,6 +31,9 @@ class Functions(Expressions):
         self._is_a_generator: dict[Definition, bool] = {}
 
     def run_code(self, code: Code, arguments: Arguments) -> Value:
+        if code in self.tasks and not self.is_fetching:
+            with self.having(is_fetching=True), self.for_one_sample():
+                return self.run_code(code, arguments)
         definition = code.definition
         if definition not in self._is_a_generator:
             self._is_a_generator[definition] = any(

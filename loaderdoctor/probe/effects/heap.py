@@ -271,7 +271,8 @@ class Heap:
 
     def is_a(self, thing: Thing, name: str) -> bool:
         """Whether it derives from that class of `torch.utils.data`."""
-        return self.thing(getattr(sys.modules["torch"].utils.data, name)) in thing.classes
+        kind = getattr(sys.modules.get("torch.utils.data"), name, None)  # A pool's script may have no torch.
+        return kind is not None and self.thing(kind) in thing.classes
 
     def is_users(self, thing: Thing) -> bool:
         """Whether it is an instance of one of the user's classes."""

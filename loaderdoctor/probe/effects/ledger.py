@@ -7,6 +7,7 @@ import collections
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from ..protocol.syntax import holder_of
 from . import live, texts
 from .memory import Span, spans_of
 from .things import ANY, WILD, Thing
@@ -30,7 +31,10 @@ class Change(NamedTuple):
     @property
     def name(self) -> str:
         """What it changes, as the line spells it."""
-        spelt = getattr(self.target, "name", None) or ast.unparse(self.target).partition("\n")[0][:80]
+        spelt = (
+            getattr(self.target, "name", None)
+            or ast.unparse(_without_indexers(self.target)).partition("\n")[0][:80]
+        )
         return f"{spelt}.{self.attribute}" if self.attribute else spelt
 
 
@@ -126,6 +130,10 @@ class Ledger:
         self.activity += 1
         for reader, change in self._pending.pop(runs_with, ()):
             reader.note(change)
+
+
+def _without_indexers(node: ast.AST) -> ast.AST:
+    return holder_of(node) if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load) else node
 
 
 def _says_much(pattern: str) -> bool:

@@ -49,7 +49,7 @@ LEAVE_ARGUMENTS_ALONE = any_of(
     enum inspect numpy scipy pandas sklearn skimage PIL cv2 h5py pyarrow joblib yaml toml omegaconf hydra
     einops torch torchvision torchaudio torchdata torchmetrics timm albumentations kornia monai
     torch_geometric lightning pytorch_lightning lightning_fabric accelerate transformers datasets
-    safetensors ignite optuna tqdm rich loguru matplotlib seaborn wandb mlflow tensorboard tensorboardX
+    safetensors ignite optuna ray tqdm rich loguru matplotlib seaborn wandb mlflow tensorboard tensorboardX
     comet_ml neptune clearml"""
 )
 # These array operations may give the same memory back. The others give new arrays.

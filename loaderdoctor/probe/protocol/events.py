@@ -730,3 +730,11 @@ class AuditedInitializer(Event):
 
 class CallerChanged(Event):
     changed: Changes
+
+
+class TaskInputsChange(Event):
+    """What the rest of the script's source may change, of all that a task reads."""
+
+    globals: list[str]
+    arguments: list[str]
+    doubt: str  # why the source could not be followed to its end

@@ -166,6 +166,15 @@ def test_initializers_errors_order_and_futures_behave_under_every_executor(proje
             INLINE,
             "changes rate",
         ),
+        (
+            {
+                "top": "rate = [0]",
+                "task": "return rate[0]",
+                "step": f"{SUBMIT}\n            if step > 10**8: rate[0] = 1",
+            },
+            INLINE,
+            "changes rate",
+        ),
         ({"top": "turn = [0]", "task": "turn[0] += 1; return turn[0]"}, {"num_workers": 1}, "its own turn"),
         (
             {

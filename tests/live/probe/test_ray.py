@@ -73,6 +73,11 @@ def test_a_buffer_that_changes_is_not_sent_once_and_an_actor_stays_remote(lab):
     assert "actor" in once.reason and "actor" in found.finding("resent-argument").fix
 
 
+def test_a_buffer_that_changes_only_late_is_not_sent_once(lab):
+    found = lab("ray.get(pick.remote(table, 1)); step > 10**8 and table.append('new')")
+    assert "table changes between calls" in found.hazard(send_once=["table"])
+
+
 CLUSTER = """
 import sys
 ray.init(address="local", num_cpus=1, include_dashboard=False, log_to_driver=False)

@@ -74,7 +74,13 @@ def test_the_first_batch_and_field_that_differ_and_how(second, how, field, after
     ],
 )
 def test_only_rounding_passes_for_rounding(before, after, differs):
-    assert bool(check(audit([np.array(before)]), audit([np.array(after)])).hazard) == differs
+    sides = (audit([np.array(one, np.float32)]) for one in (before, after))
+    assert bool(check(*sides).hazard) == differs
+
+
+@pytest.mark.parametrize(("shift", "differs"), [(1e-6, False), (1.25, True)])
+def test_a_timestamp_that_is_off_by_a_second_is_no_rounding(shift, differs):
+    assert bool(check(audit([np.array([1.7e9])]), audit([np.array([1.7e9 + shift])])).hazard) == differs
 
 
 def test_order_and_count():

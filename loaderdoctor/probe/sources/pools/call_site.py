@@ -60,9 +60,9 @@ class CallSite:
         return function
 
     @observer
-    def note(self, function: Any) -> None:
+    def note(self, function: Any, arguments: dict[str, Any] | None = None) -> None:
         if self._audit is not None:
-            self._audit.before_send(function)
+            self._audit.before_send(function, arguments)
 
     def sending(self) -> None:
         self._sends += 1

@@ -97,13 +97,14 @@ class _Driver:
         names = getattr(function, "parameters", None) or signatures.parameter_names(function, len(args))
         site = callers.site_for(pool, function, frame)
         if site is not None:
-            site.note(function)
+            named = {**dict(zip(names, args)), **kwargs}
+            site.note(function, named)
             if site.arguments is not None:
                 given = [*enumerate(args), *kwargs.items()]
                 site.arguments.note_references(
                     [str(place) for place, value in given if isinstance(value, self.ray.ObjectRef)]
                 )
-                site.arguments.note({**dict(zip(names, args)), **kwargs})
+                site.arguments.note(named)
 
         def hand_over() -> Any:
             if pool.settings["executor"] == "inline":

@@ -319,6 +319,8 @@ class Libraries(Trainers):
         owner, name, everything = member.owner, member.name, arguments.everything
         if name in _TAKE_A_SAMPLE:
             return self._taken_from(owner, name, everything)
+        if name == "_get_iterator" and self.is_a_loader(owner):
+            return self._taken_from(owner, "__iter__", ())
         if name in ("__call__", "forward"):
             found = self.run_parts(owner, everything, takes_samples=False)
             return union(

@@ -144,3 +144,24 @@ for epoch in range(500):
     assert [loader.trains for loader in lab.result.loaders] == [True, False]
     run = lab.result.whole_run
     assert lab.baseline.epoch.elsewhere == 0 and run.evaluation_data > 3 * run.evaluation_step
+
+
+@pytest.mark.parametrize(("changed", "is_safe"), [("seconds", False), ("unused", True)])
+def test_a_loader_that_keeps_its_iterator_gets_no_workers_that_would_miss_a_change(project, changed, is_safe):
+    project.write(f"""{DATA}
+import itertools
+class Forever:
+    def __iter__(self): return itertools.cycle(range(40))
+class Kept(DataLoader):
+    kept = None
+    def __len__(self): return 40
+    def __iter__(self):
+        if self.kept is None: self.kept = self._get_iterator()
+        yield from itertools.islice(self.kept, 40)
+loader = Kept(Slow(40, 0.001), sampler=Forever())
+for epoch in range(50):
+    if epoch == 40: loader.dataset.{changed} = 0
+    for x in loader: learn(x)
+""")
+    hazard = Lab(project, looks=False).hazard(num_workers=2)
+    assert hazard is None if is_safe else "one iterator may serve all epochs" in hazard

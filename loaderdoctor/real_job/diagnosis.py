@@ -154,7 +154,8 @@ class Job:
         may_hang = watched.seconds >= _FEWEST_SECONDS_FOR_A_HANG and not watched.has_ended
         if may_hang and not any(_has_a_helper_at_work(one, cpu_before, watched.seconds) for one in ranks):
             _note_a_hang(result, dict(zip(numbers, readings, strict=True)))
-        result.notes, result.findings = _notes(watched), rules.find(result)
+        result.notes = _notes(watched)
+        rules.add_findings(result)
         for place in locations_in(result):
             place.file = os.path.join(self._folder, place.file)
         add_excerpts(result, root)

@@ -83,7 +83,7 @@ def bring_up_to_date(result: Result, records: list[RankRecord], is_running: bool
             "Several processes trained as one rank. These figures are of the one with the most batches."
         )
     baseline.inside.over_time.memory = _worst_growth(list(ranks.values()))
-    result.findings = rules.find(result)
+    rules.add_findings(result)
     for place in locations_in(result):
         place.file = place.file.removeprefix(os.getcwd() + os.sep)
 

@@ -58,8 +58,8 @@ class UnwatchedPythons:
         if owner is None or not _has_torch(owner):
             return False
         script = _script_of(process)
-        if script is None:
-            return False
+        if script is None:  # It was started by -m or -c.
+            return _trains(_script_of(owner))
         return not is_user_file(str(script)) or (_trains(_script_of(owner)) and not _trains(script))
 
 

@@ -43,12 +43,6 @@ def counted_by_fetches(baseline: Audit, candidate: Audit) -> Hazard | None:
     return None
 
 
-def _may_keep_its_iterator(audit: Audit) -> bool:
-    """Whether its sampler may be endless, and the script was not seen to begin a second pass."""
-    own_passes = sum(not epoch.began.is_played for epoch in audit.epochs)
-    return not audit.is_stream and audit.epochs[0].length is None and own_passes < 2
-
-
 def _hazard_of(use: OutsideUse, baseline: Audit) -> Hazard | None:
     now, line, name = baseline.settings, _line(use["site"]), use["name"]
     if use["use"] == "writes in a pass":
@@ -59,12 +53,6 @@ def _hazard_of(use: OutsideUse, baseline: Audit) -> Hazard | None:
         )
         return Hazard(
             f"{line} changes {name} during an epoch, and loading depends on it. {effect}",
-            lambda other: _fetches_elsewhere(now, other),
-        )
-    if use["use"] == "writes between passes" and _may_keep_its_iterator(baseline):
-        return Hazard(
-            f"{line} changes {name} between epochs. This loader's sampler has no length, so one iterator may "
-            "serve all epochs, and its workers would miss that.",
             lambda other: _fetches_elsewhere(now, other),
         )
     if use["use"] == "writes between passes":

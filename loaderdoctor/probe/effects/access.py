@@ -41,7 +41,7 @@ class Access(abc.ABC):
         self.heap, self.ledger = Heap(), Ledger()
         self.readers: list[Reader] = []  # all on whose behalf the present code runs
         self._read_whole: dict[Thing, set[Reader]] = {}
-        self.is_fetching = False
+        self.is_fetching = self.continues_a_pass = False
         self.transient_from: int | None = None  # Things from this number on are made anew for each sample.
         self.target: ast.AST = ast.Pass()
         self.operands: tuple[tuple[ast.expr, Value], ...] = ()  # of the present call

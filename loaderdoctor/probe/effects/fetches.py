@@ -62,7 +62,12 @@ class Fetches(Items):
         """Returns a batch, which shares nothing with the dataset."""
         fetching = self.fetching_of(loader)
         self.taken_from.append(fetching)
-        for reader in (fetching, ANY_FETCH, *fetching.functions):
+        kept = (one for name, one in live.attributes_of(loader.live).items() if name != "_iterator")
+        keeps_an_iterator = any(
+            "_dataset_kind" in live.attributes_of(one) and hasattr(type(one), "__next__") for one in kept
+        )
+        self.ledger.run(fetching, self.continues_a_pass or keeps_an_iterator)
+        for reader in (ANY_FETCH, *fetching.functions):
             self.ledger.run(reader)
         if loader not in self._followed:
             self._followed.add(loader)

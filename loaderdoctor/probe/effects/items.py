@@ -90,7 +90,14 @@ class Items(Attributes):
     def elements(self, thing: Thing) -> Value:
         """Returns what a `for` over it gets."""
         if isinstance(thing, Lazy):
-            return thing.produce()
+            goes_on, thing.has_begun = thing.has_begun and not thing.starts_anew, True
+        else:
+            goes_on = thing.is_live and hasattr(type(thing.live), "__next__")
+        # A pass lasts for as long as its iterator is used, whichever loops begin and end meanwhile.
+        with self.having(continues_a_pass=self.continues_a_pass or goes_on):
+            return thing.produce() if isinstance(thing, Lazy) else self._elements_of(thing)
+
+    def _elements_of(self, thing: Thing) -> Value:
         if own := self.users_method(thing, "__iter__"):
             with self.as_a_fetch(thing):
                 iterators = self.call(own, given())

@@ -65,7 +65,9 @@ class KnownFunctions(Libraries):
                 else union(first, *arguments.positional[1:] if name == "chain" else ())
             )
             self.call_back(arguments)
-            return (Lazy(lambda: self.all_elements(sources), sources),)
+            passed_on = Lazy(lambda: self.all_elements(sources), sources)
+            passed_on.starts_anew = name == "tqdm"
+            return (passed_on,)
         if name in (*_GIVE_AN_ITEM, *_GIVE_A_LIST):
             self.call_back(arguments)
             items = (

@@ -126,10 +126,10 @@ class Ledger:
             if is_at_risk and any(texts.may_be_one_file(one, read) for one in named for read in reader.files):
                 self.write([reader], write.change)
 
-    def run(self, runs_with: object) -> None:
+    def run(self, runs_with: object, continues_a_pass: bool = False) -> None:
         self.activity += 1
         for reader, change in self._pending.pop(runs_with, ()):
-            reader.note(change)
+            reader.note(change._replace(in_a_pass=continues_a_pass))
 
 
 def _without_indexers(node: ast.AST) -> ast.AST:

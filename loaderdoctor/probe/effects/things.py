@@ -113,6 +113,8 @@ class Lazy(Thing):
     def __init__(self, produce: Callable[[], Value], holds: Value = ()) -> None:
         super().__init__(holds=holds)
         self.produce = produce
+        self.has_begun = False
+        self.starts_anew = False  # each time, as a progress bar around a loader does
 
 
 class Cells(Thing):

@@ -348,6 +348,30 @@ def test_a_pass_is_under_way_for_as_long_as_its_iterator_is_used(takes, use):
     assert writes(text) == {(use, "data.noise += 1")}
 
 
+@pytest.mark.parametrize(
+    ("made", "takes", "use"),
+    [
+        ("iter(loader)", "for step in range(2): next(batches)", IN_A_PASS),
+        ("forever(loader)", "for batch in itertools.islice(batches, 2): pass", IN_A_PASS),
+        ("tqdm.tqdm(loader, disable=True)", "for batch in batches: pass", BETWEEN),
+        ("None", "for batch in itertools.islice(loader, 2): pass", BETWEEN),
+    ],
+)
+def test_an_iterator_that_serves_all_epochs_is_one_pass(made, takes, use):
+    text = small(f"""
+        import tqdm
+        def forever(loader):
+            while True: yield from loader
+        data = Data()
+        loader = DataLoader(data)
+        batches = {made}
+        for epoch in range(9):
+            {takes}
+            data.noise += 1
+    """)
+    assert writes(text) == {(use, "data.noise += 1")}
+
+
 LAZY = "\n        if self.table is None: self.table = np.load('labels.npy')\n        return self.table[i]"
 
 

@@ -164,4 +164,4 @@ for epoch in range(50):
     for x in loader: learn(x)
 """)
     hazard = Lab(project, looks=False).hazard(num_workers=2)
-    assert hazard is None if is_safe else "one iterator may serve all epochs" in hazard
+    assert hazard is None if is_safe else "Workers would never see that" in hazard

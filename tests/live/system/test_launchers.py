@@ -145,3 +145,10 @@ def test_a_trainer_is_no_helper_merely_because_its_launcher_has_torch(project):
     launch = "subprocess.run([sys.executable, 'train.py'], env={**os.environ, 'PYTHONPATH': ''})"
     project.write(f"import subprocess\n{launch}", "launch.py")
     assert project.measure("profile", "--no-guard", "launch.py", status=3)["failure"]["kind"] == "not-watched"
+
+
+@pytest.mark.preload(None)
+def test_a_helper_that_is_given_as_text_is_not_the_trainer(project):
+    helper = "subprocess.run([sys.executable, '-I', '-c', 'import torch, time; time.sleep(3.5)'])"
+    project.write(f"import subprocess\n{helper}\nfor batch in DataLoader(range(10**5)): time.sleep(0.002)")
+    assert project.measure("profile", "--no-guard", "train.py")["failure"] is None

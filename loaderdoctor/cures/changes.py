@@ -14,13 +14,17 @@ class Changes:
     def __init__(self, later: Later, by_node: Mapping[ast.AST, LateChange]) -> None:
         self._later, self._by_node = later, by_node
 
-    def to(self, nodes: Iterable[ast.AST], counts_numbers: bool = True) -> str | None:
+    def to(self, nodes: Iterable[ast.AST]) -> str | None:
         """Looks at what these nodes read, themselves or in the functions that they call."""
-        found = (self._by_node[one] for one in nodes if one in self._by_node)
-        return self.in_words(next((one for one in found if counts_numbers or not one["is_in_place"]), None))
+        return self.in_words(next((self._by_node[one] for one in nodes if one in self._by_node), None))
 
-    def within(self, nodes: Iterable[ast.AST], counts_numbers: bool = True) -> str | None:
-        return self.to((one for node in nodes for one in ast.walk(node)), counts_numbers)
+    def within(self, nodes: Iterable[ast.AST]) -> str | None:
+        return self.to(one for node in nodes for one in ast.walk(node))
+
+    def to_the_way_of_fetching(self) -> str | None:
+        """Any change counts that does more than give an array other numbers."""
+        found = filter(None, (self._later["changed_fetch"], *self._by_node.values()))
+        return self.in_words(next((one for one in found if not one["is_in_place"]), None))
 
     def in_words(self, change: LateChange | None) -> str | None:
         if doubt := self._later["doubt"]:

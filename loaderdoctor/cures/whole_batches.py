@@ -28,7 +28,7 @@ def _plan(survey: Survey, proposal: Proposal) -> Rewrite:
         raise LeftOut(why)
     if doubt := survey.doubt(survey.functions):
         raise LeftOut(f"Each row must stay on its own: {doubt}.")
-    if change := survey.changes.within(survey.functions, counts_numbers=False):
+    if change := survey.changes.to_the_way_of_fetching():
         raise LeftOut(change)
     if survey.found.later["builds_other_loaders"]:
         raise LeftOut(

@@ -47,6 +47,7 @@ class Effects:
         self.changed_arguments: list[str] = []  # of a task
         self.unread: list[str] = []
         self.changed_nodes: dict[tuple[str, ast.expr | ast.stmt], Change] = {}
+        self.changed_fetch: Change | None = None  # of anything that it reads, the loader's own parts too
         self.changed_stages: list[Change | None] = []  # the reading, and then each step
         self.file_writes: list[FileWrite] = []
         self.files_read: set[str] = set()
@@ -150,6 +151,7 @@ def _follow(
     effects.changed_nodes = {
         node: change for node, reader in walk.node_readers.items() if (change := _first(reader))
     }
+    effects.changed_fetch = _first(walk.present.of_samples)
     effects.changed_stages = list(map(_first, of_stages))
     effects.file_writes, effects.files_read = (
         list(walk.ledger.file_writes.values()),

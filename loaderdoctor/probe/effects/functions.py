@@ -45,7 +45,7 @@ class Functions(Expressions):
         blanks: list[Thing] = []
         values = (*arguments.positional, *arguments.named.values(), arguments.rest)
         shown = tuple(self._outline(value, blanks) for value in values)
-        state = self.heap.links, self.transient_from, frozenset(self.readers), self.is_fetching
+        state = self.heap.links, self.transient_from, frozenset(self.readers), self.is_fetching, self.is_past
         key = code, shown, tuple(arguments.named), state
         if key in self._quiet:
             return union(self._quiet[key], blanks)

@@ -90,6 +90,7 @@ class Later(TypedDict):
 
     doubt: str  # why that is not known
     changed: list[ChangedNode]
+    changed_fetch: LateChange | None  # of anything that a fetch reads, such as the loader's collate_fn
     files: list[FileChange]
     runs_for_later_objects: bool  # The surveyed methods also serve datasets that do not exist yet.
     is_loader_rebuilt: bool  # for each epoch

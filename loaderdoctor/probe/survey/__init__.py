@@ -52,7 +52,7 @@ def survey(loader: Any, created: Site | None, called: Container[CodeType]) -> ev
         pipeline=described,
         folders=signs.folders(),
         later=later.describe(found, signs.paths()),
-        collates_plainly=_collates_plainly(loader),
+        collates_plainly=_collates_plainly(loader) and not found.changed_fetch,
         why_not_at_once=_why_not_at_once(loader, indices, signs),
     )
 

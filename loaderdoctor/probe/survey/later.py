@@ -37,6 +37,7 @@ def describe(effects: Effects, paths: Iterable[str]) -> Later:
             )
             for (file, node), change in effects.changed_nodes.items()
         ],
+        changed_fetch=late_change(effects.changed_fetch) if effects.changed_fetch else None,
         files=[
             FileChange(
                 site=site_in(*one.change.line), may_keep_the_time=calls.may_keep_the_time_of_change(one.call)

@@ -310,6 +310,7 @@ def test_files_that_no_path_names_must_not_be_written_by_the_loop():
         ("return self.x[index] + torch.rand(3)", "", "one for each row"),
         ("return self.x[index], int(self.x[index, 0])", "", "does not take a list"),
         ("return self.x[index] * (0 if index == 99 else 1)", "", "may treat a batch differently"),
+        ("return self.x[index]", BETWEEN + "loader.collate_fn = list", "It depends on loader.collate_fn"),
         ("return self.x[index]", "seen = len(loader) * loader.batch_size", "reads the loader's batch_size"),
     ],
 )

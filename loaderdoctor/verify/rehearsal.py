@@ -234,7 +234,10 @@ class Rehearsal:
         if any(one.was_handed_last or (one.is_whole and not one.last) for one in audit.epochs):
             return True
         is_held_back = any(one.last and not (one.began.is_played or one.is_whole) for one in audit.epochs)
-        return not (any(one.began.misses_last for one in audit.epochs) or (is_held_back and self._is_an_edit))
+        was_missed = any(one.began.misses_last for one in audit.epochs)
+        if self._is_an_edit:
+            return not (was_missed or is_held_back)
+        return not was_missed or any(one.last for one in audit.epochs)
 
     def _unmoved(self, before: Take, after: Take, plan: Plan, model: Model, version: Version | None) -> Take:
         others = {

@@ -80,7 +80,9 @@ class Audit:
         order.turn = audited.passes * self.plan.repeats
         wants_last = not audited.gave_last and audited.passes <= _PASSES_FOR_THE_LAST
         own, seconds = order.sampler if sampler is order else sampler, self.plan.linger_seconds * wants_last
-        order.draw(own, audited.passes, self.most_batches, seconds)
+        # A script that failed on an early last batch may count what its iterator gave out, as for resuming.
+        may_come_early = self.plan.hands_last or self.is_playing
+        order.draw(own, audited.passes, self.most_batches, seconds, may_come_early)
         # A private generator: each new iterator draws from the loader's, which the sampler shares.
         generator = sys.modules["torch"].Generator().manual_seed(audited.passes + self.plan.stream_seed)
         name = "batch_sampler" if shadow._auto_collation else "sampler"
@@ -130,6 +132,11 @@ class Audit:
         recorder.emit(
             events.OutsideUses(id=current.id, uses=found.uses, unread=found.unread, doubt=found.doubt)
         )
+
+    def owes_last(self, key: str) -> bool:
+        """Whether the loader's last batch was kept out of the script's passes, for one of the probe's own."""
+        audited = self._loaders.get(key)
+        return bool(audited and audited.order.misses_last and not self.plan.hands_last)
 
     def is_last_next(self, current: Pass) -> bool:
         """Whether the iterator's next batch is the last one of the pass, ahead of its turn."""

@@ -32,7 +32,9 @@ class PinnedOrder:
         self.is_random = self.misses_last = False
         self._rest: Iterator[Any] = iter(())
 
-    def draw(self, sampler: Any, number: int, count: int, seconds_for_last: float) -> None:
+    def draw(
+        self, sampler: Any, number: int, count: int, seconds_for_last: float, may_come_early: bool
+    ) -> None:
         with randomness.pinned(number):
             before = randomness.global_states(), state.summarise_all({"": sampler})["generators"]
             self.sampler, self._rest = sampler, iter(sampler)
@@ -42,7 +44,7 @@ class PinnedOrder:
             now = randomness.global_states(), state.summarise_all({"": sampler})["generators"]
             to_go = (length(sampler) or 0) - count
             wants_last = bool(seconds_for_last) and to_go > 0 and len(head) == count
-            self.last = self._find_last(to_go, seconds_for_last) if wants_last else []
+            self.last = self._find_last(to_go, seconds_for_last) if wants_last and may_come_early else []
         self.is_random, self.misses_last = now != before, wants_last and not self.last
 
     def _find_last(self, to_go: int, seconds: float) -> list[Any]:

@@ -185,7 +185,8 @@ class Rounds:
         if is_last and current.loop.trains and current.is_cut and not self.audit.is_playing:
             self._play_unreached()
         key = current.loop.loader.key
-        if self._plan.repeats and is_last and self._passes[key] < _ROUNDS and not self.audit.is_playing:
+        owes_a_pass = (self._plan.repeats and self._passes[key] < _ROUNDS) or self.audit.owes_last(key)
+        if is_last and owes_a_pass and not self.audit.is_playing:
             self._play(key)
 
     def _play_the_rest(self, current: Pass) -> None:
@@ -193,7 +194,7 @@ class Rounds:
         self._play_unreached()
         key = current.loop.loader.key
         is_again = self._passes[key] < _ROUNDS and (self._plan.repeats or current.id not in self._only_passes)
-        if is_again and current.length is not None:
+        if (is_again or self.audit.owes_last(key)) and current.length is not None:
             self._play(key)
 
     def _play_unreached(self) -> None:

@@ -52,7 +52,8 @@ def test_one_process(folder, monkeypatch, command, change):
         monkeypatch.setenv("TEST_WITHOUT", "transformers pandas", prepend=" ")
     before, lab = folder.snapshot(), Lab(folder, *command.split(), live=True)
     assert_found(lab, folder, command.split()[0])
-    assert lab.hazard(num_workers=4) is None
+    check = lab.check(num_workers=4)
+    assert check.hazard is None and "exit status" not in f"{check} {lab.result.notes}"
     assert lab.edit(num_workers=4).code == change
     fix = write_fix(lab.result, command.split(), "python", lab.model.candidate({"num_workers": 4}))
     assert "num_workers=4" in fix.diff

@@ -16,6 +16,7 @@ from ..core.imports import ImportWatch
 from ..core.stand_ins import stand_in
 from ..protocol import gate
 from ..protocol.folder import OWN_FAULT
+from ..protocol.marks import CONNECTING, marked
 from ..protocol.plan import Plan
 from ..protocol.wire.conversation import with_port
 from ..protocol.wire.messages import UNKNOWN, Objection
@@ -209,6 +210,7 @@ def _c_library() -> Any:
     return ctypes.CDLL(None, use_errno=True)
 
 
+@marked(CONNECTING)
 def _connect_unasked(sock: Any, address: tuple[Any, ...]) -> int | None:
     """Returns the error's number, 0 for success, or None if the time ran out."""
     host, port, *flow_and_scope = address

@@ -12,6 +12,7 @@ BOOT_FOLDER = os.path.join(PROBE_FOLDER, "boot")
 
 READING, COLLATING = "<loaderdoctor: reading>", "<loaderdoctor: collating>"
 STALLING = "<loaderdoctor: neither model nor data>"
+CONNECTING = "<loaderdoctor: connecting>"  # the guard stands in for a socket's own connect
 OWN_WORK = "<loaderdoctor: waiting or recording>"  # nothing beneath it is charged to the script
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -20,7 +20,7 @@ from ...core.sites import site_at
 from ...inspect import script_text
 from ...inspect.naming import label_of, name_of
 from ...inspect.sizes import data_bytes
-from ...protocol.marks import OWN_WORK, PROBE_FOLDER, is_user_file, marked
+from ...protocol.marks import CONNECTING, OWN_WORK, PROBE_FOLDER, is_user_file, marked
 from ..flow.statements import Statement, by_line
 from .origins import MISSING, Origins, look_up
 from .store_facts import StoreFacts
@@ -115,7 +115,9 @@ class FetchTracer:
             if event == "call" and _is_entry(frame):
                 self._timed(self._enter, frame, event, value)
         elif event == "call":
-            if _caller_of(frame) in self._statements or self.facts.wants(frame.f_code):
+            if frame.f_code.co_name == CONNECTING:
+                self.counts["connections"] += 1
+            elif _caller_of(frame) in self._statements or self.facts.wants(frame.f_code):
                 self._timed(self._call_event, frame, event, value)
         elif event == "return":
             if frame is self._entry or frame in self._callers:

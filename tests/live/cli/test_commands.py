@@ -192,6 +192,7 @@ def test_the_action_says_that_a_fault_is_no_verdict(project, tmp_path):
     python.chmod(0o755)
     (step,) = yaml.safe_load((SAMPLE.parents[1] / "action.yml").read_text())["runs"]["steps"]
     given = {"PYTHON": str(python), "RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": os.devnull}
+    given["GITHUB_WORKSPACE"] = str(project.path)
     environment = {**os.environ, **dict.fromkeys(step["env"], ""), **given}
     done = subprocess.run(
         ["bash", "-eo", "pipefail", "-c", step["run"]], env=environment, capture_output=True

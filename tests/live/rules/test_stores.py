@@ -182,7 +182,8 @@ CASES = {
     ),
     "a draw is not the same each time": (
         "numpy",
-        "",
+        # On busy CPUs, threads that wait for each other would make collating the slow part.
+        "import threadpoolctl; threadpoolctl.threadpool_limits(1); torch.set_num_threads(1)",
         "window = np.linalg.inv(np.random.rand(200, 200))\nreturn window",
         "No known cure",
     ),

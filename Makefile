@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install lint quick test test-gpu test-oldest test-with demo docs reports bench bench-probe bench-safety bench-gate bench-hazards bench-cures bench-real-job bench-findings bench-rounds
+.PHONY: install lint quick test test-gpu test-oldest test-with demo docs reports bench-field bench bench-probe bench-safety bench-gate bench-hazards bench-cures bench-real-job bench-findings bench-rounds
 
 install: $(VENV)/.installed
 
@@ -74,6 +74,15 @@ test-oldest:
 	.venv-oldest/bin/python -m pip install --quiet --editable . pytest hypothesis jsonschema pyyaml markdown-it-py \
 		$(if $(RAY),$(filter-out ray==%,$(FLOORS)) ray==$(RAY),$(FLOORS))
 	$(LOOPBACK_ONLY) .venv-oldest/bin/python -m pytest --no-preload $(OLDEST_TESTS)
+
+# `make bench-field JOB=image_folder` takes one job, and `RESUME=1` keeps the rows of an earlier run.
+bench-field: .venv-field/.installed
+	$(LOOPBACK_ONLY) .venv-field/bin/python benchmarks/field/run.py $(if $(RESUME),--resume) $(JOB)
+
+.venv-field/.installed: pyproject.toml benchmarks/field/requirements.txt
+	$(PYTHON) -m venv .venv-field
+	.venv-field/bin/python -m pip install --quiet --editable . --requirement benchmarks/field/requirements.txt
+	touch $@
 
 # `make bench WORKLOAD=jpeg` runs the search on that one alone.
 bench: install

@@ -33,6 +33,7 @@ class Stopwatch:
         self.waited = 0.0
         self.is_waiting = False
         self.steps: list[tuple[float, float]] = []  # The time and the wait so far, at each training step.
+        self.cpu_before_steps = 0.0
         self.bits = xxhash.xxh3_64()
         self.samples = 0  # It is a sum, so that the order of the samples does not count.
 
@@ -56,6 +57,7 @@ class Stopwatch:
 
     def observe(self, training: bool, drawn: tuple, fixed: tuple) -> None:
         if training:
+            self.cpu_before_steps = self.cpu_before_steps or sum(os.times()[:4])
             self.steps.append((time.perf_counter() - self.began, self.waited))
         if not IS_CHECKED:
             return
@@ -67,7 +69,12 @@ class Stopwatch:
     def save(self) -> None:
         # A spawned worker imports the job too, and takes no step.
         if self.steps:
-            record = {"steps": self.steps, "bits": self.bits.hexdigest(), "samples": f"{self.samples:x}"}
+            record = {
+                "steps": self.steps,
+                "cpu_before_steps": self.cpu_before_steps,
+                "bits": self.bits.hexdigest(),
+                "samples": f"{self.samples:x}",
+            }
             Path(os.environ["FIELD_RECORD"]).write_text(json.dumps(record))
 
 

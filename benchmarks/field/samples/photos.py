@@ -8,6 +8,8 @@ from PIL import Image
 # Each layer of detail: the width of its blobs in pixels, and its weight against the coarser layers.
 DETAIL = ((24, 0.3), (5, 0.15))
 GRAIN = 5
+# Painting costs far more than encoding, so several files are cut from each canvas.
+FILES_PER_CANVAS = 16
 
 
 def photo(seed: int, width: int, height: int) -> Image.Image:
@@ -33,10 +35,14 @@ def write_image_folder(
     As in ImageNet, the sizes vary around `size`, and a quarter of the pictures are turned on their side.
     """
     rng = np.random.default_rng(seed)
+    canvas_side = round(max(size) * 1.3)
     for number in range(count):
+        if number % FILES_PER_CANVAS == 0:
+            canvas = photo(int(rng.integers(2**63)), canvas_side, canvas_side)
         width, height = (round(side * rng.uniform(0.85, 1.15)) for side in size)
         if rng.random() < 0.25:
             width, height = height, width
         path = folder / f"class_{number % classes:03d}" / f"{number:06d}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
-        photo(int(rng.integers(2**63)), width, height).save(path, quality=92)
+        left, top = rng.integers(canvas_side - width), rng.integers(canvas_side - height)
+        canvas.crop((left, top, left + width, top + height)).save(path, quality=92)

@@ -113,6 +113,10 @@ class Prover:
             outcome = rehearsal.of_versions(unchanged, fix.version, model, calls_tasks)
             if outcome.no_baseline and outcome.no_baseline.code is not Reason.BUDGET and fix.version.files:
                 return f"The script does not run in a copy of its folder. {outcome.no_baseline.text}"
+            if outcome.problem and outcome.problem.code is Reason.SCRIPT_FAILED and not outcome.pairs:
+                # No loader ran, so the fault is in how the patch spells the change.
+                reason = f"The patch that loaderdoctor wrote for it does not run. {outcome.problem.text}"
+                return _unproved(candidate.settings, reason)
             proof = self._judge(outcome, model, candidate)
             if proof.hazard is None:
                 unseen = _unseen_sharers(outcome, result, job.typed, candidate)

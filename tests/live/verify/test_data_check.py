@@ -294,3 +294,21 @@ def test_an_edit_cannot_hide(project, edits, said):
     edited = Version({str(file): text.encode()})
     outcome = Rehearsal(lab.job, lab.model).of_versions(edited.undone(), edited, lab.model, calls_tasks=False)
     assert said in outcome.harmed[0][1].reason
+
+
+STRICT_LIBRARY = """
+from torch.utils.data import DataLoader
+def train(data, **options):
+    if options: raise ValueError(f"unknown options: {list(options)}")
+    for batch in DataLoader(data, 4): pass
+"""
+
+
+def test_a_keyword_that_a_library_refuses_is_our_patchs_fault(project, tmp_path, monkeypatch):
+    (tmp_path / "site-packages").mkdir()
+    (tmp_path / "site-packages/strict.py").write_text(STRICT_LIBRARY)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"), prepend=":")
+    project.write("import strict\nstrict.train(range(400))")
+    hazard = Lab(project, looks=False).check(**TWO).hazard
+    assert hazard.because is Reason.UNCHECKED
+    assert "The patch that loaderdoctor wrote" in hazard.reason and "unknown options" in hazard.reason

@@ -21,13 +21,41 @@ def _line(site: Site) -> str:
 
 def in_the_source(baseline: Audit, candidate: Audit) -> list[Hazard]:
     """In the changed script's, since an edit may cure them."""
-    found = [_hazard_of(use, baseline) for use in candidate.uses if use["use"] != "counts"]
+    found = [
+        _hazard_of(use, baseline) for use in candidate.uses if use["use"].startswith(("writes", "reads"))
+    ]
     if candidate.source_doubt:
         reason = f"{candidate.source_doubt}, so it is not known whether the script changes its data later."
         found.append(
             Hazard(reason, lambda other: _fetches_elsewhere(baseline.settings, other), Reason.UNCHECKED)
         )
     return list(filter(None, found))
+
+
+def frozen_by_an_edit(before: Audit, after: Audit) -> str | None:
+    """Returns why a later change of the data may no longer take effect, if there is such a reason."""
+    old, new = ([use for use in one.uses if use["use"] not in ("reads", "counts")] for one in (before, after))
+    if doubt := before.source_doubt or after.source_doubt:
+        return f"{doubt}, so it is not known whether the script changes its data later."
+    for use in new:
+        if use["use"] == "outdates" and not any(
+            one["use"] == "outdates" and _are_alike(one, use) for one in old
+        ):
+            return (
+                f"{_line(use['site'])} changes {use['name']} later. With the edit, a fetch keeps a result "
+                "for later ones after it has read that, so they may get a stale one."
+            )
+    for use in old:
+        if not any(_are_alike(use, one) for one in new):
+            return (
+                f"{_line(use['site'])} changes {use['name']} later, and loading depends on it. "
+                "With the edit, that change no longer reaches the loader."
+            )
+    return None
+
+
+def _are_alike(use: OutsideUse, other: OutsideUse) -> bool:
+    return use["name"] == other["name"] or use["site"]["source"] == other["site"]["source"]
 
 
 def counted_by_fetches(baseline: Audit, candidate: Audit) -> Hazard | None:

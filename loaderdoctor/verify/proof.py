@@ -115,8 +115,8 @@ class Prover:
                 return f"The script does not run in a copy of its folder. {outcome.no_baseline.text}"
             if outcome.problem and outcome.problem.code is Reason.SCRIPT_FAILED and not outcome.pairs:
                 # No loader ran, so the fault is in how the patch spells the change.
-                reason = f"The patch that loaderdoctor wrote for it does not run. {outcome.problem.text}"
-                return _unproved(candidate.settings, reason)
+                why = f"The patch that loaderdoctor wrote for it does not run. {outcome.problem.text}"
+                return _unproved(candidate.settings, why)
             proof = self._judge(outcome, model, candidate)
             if proof.hazard is None:
                 unseen = _unseen_sharers(outcome, result, job.typed, candidate)

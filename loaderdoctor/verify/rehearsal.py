@@ -18,6 +18,7 @@ from loaderdoctor.record.result import DataVerdict, Loader, Reason
 from loaderdoctor.record.settings import Settings
 from loaderdoctor.record.version import Version
 from loaderdoctor.verify.audits import Audit
+from loaderdoctor.verify.beyond_reach import frozen_by_an_edit
 from loaderdoctor.verify.data_check import Controls, check_data, moves_the_fetch
 from loaderdoctor.verify.hazard import DataCheck, Hazard
 from loaderdoctor.verify.take import Take, read_take
@@ -226,6 +227,8 @@ class Rehearsal:
                 check = check_data(audit, twin, controls(rank, audit, twin), result.machine, horizon)
                 if not (check.doubt or self._saw_the_last_batch(twin)):
                     check = replace(check, doubt=_LAST_UNSEEN)
+                if self._is_an_edit and not check.doubt:
+                    check = replace(check, doubt=frozen_by_an_edit(audit, twin))
                 if is_lowest or check.hazard or check.doubt or check.verdict != "identical":
                     outcome.pairs.append(Pair(loader, name, audit, twin, check))
 

@@ -224,6 +224,12 @@ def _uses(walk: Resuming, fetchings: list[Fetching]) -> Iterator[OutsideUse]:
                     change.outer,
                 )
             )
+        found += [("shares", one.name, one.outer) for one in fetching.of_samples.shared_changes.values()]
+        kept = fetching.of_kept_results
+        found += [
+            ("outdates", one.name, one.outer)
+            for one in (*kept.changes.values(), *kept.shared_changes.values())
+        ]
     datasets = walk.heap.member(walk.present.loader, "dataset") or ()
     is_indexed = not any(walk.heap.is_a(one, "IterableDataset") for one in datasets)  # A stream must count.
     for spot, (readers, change) in walk.counters.items() if is_indexed else ():
@@ -232,8 +238,9 @@ def _uses(walk: Resuming, fetchings: list[Fetching]) -> Iterator[OutsideUse]:
     found += [("reads", name, line) for name, line in walk.read_outside.items()]
     named = set()
     for use, name, line in sorted(found, key=lambda one: one[0] != "writes in a pass"):
-        if (use == "reads", name) not in named:
-            named.add((use == "reads", name))
+        kind = use if use in ("reads", "outdates") else "changes"
+        if (kind, name) not in named:
+            named.add((kind, name))
             yield OutsideUse(use=use, name=name, site=site_in(*line))
 
 

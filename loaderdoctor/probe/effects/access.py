@@ -7,6 +7,7 @@ import ast
 import contextlib
 import functools
 import types
+from collections.abc import Iterator
 from typing import Any
 
 from ..inspect import graph
@@ -20,6 +21,15 @@ from .things import ANY, UNKNOWN, Arguments, Cells, Code, Member, Text, Thing, V
 ENTRIES = ("__getitem__", "__getitems__", "__iter__", "__next__", "__call__", "forward")
 _ONLY_DECLARE = ("builtins", "typing", "abc", "torch.utils.data.dataset", "torch.nn.modules.module")
 Spot = tuple[int, object]  # a thing's table, and a key in it
+
+
+class Keeping:
+    """What one fetch has read, in its order, and how much of that came before each thing that it stored."""
+
+    def __init__(self) -> None:
+        self.reads: list[tuple[Thing, object]] = []
+        self.stores: dict[Spot, int] = {}
+        self.kept_reads: list[tuple[Thing, object]] = []  # for a result that a library or a file keeps
 
 
 class _Having:
@@ -49,6 +59,7 @@ class Access(abc.ABC):
         self.outer: Line | None = None  # It is None until a hook has begun.
         self.skipped: Thing | None = None  # a transform whose steps are followed one by one
         self.is_only_counting = False
+        self.keeping = Keeping()
         self.written_by_fetches: set[Spot] = set()
         self.used_by_fetches: set[Spot] = set()
         self.read_outside: dict[str, Line] = {}
@@ -79,6 +90,7 @@ class Access(abc.ABC):
             self.ledger.read(thing, key, readers)
             if self.is_fetching and not self.is_only_counting:
                 self.used_by_fetches.add((id(thing.fields), key))
+                self.keeping.reads.append((thing, key))
             if path := live.file_behind(thing.live):
                 self.ledger.read_file(path, readers)
 
@@ -127,9 +139,12 @@ class Access(abc.ABC):
             readers.update(one for one in self.ledger.readers_of(thing.original, key) if not one.in_workers)
         if self.is_fetching:
             self.written_by_fetches.add((id(thing.fields), key))
+            self.keeping.stores[id(thing.fields), key] = len(self.keeping.reads)
             for reader in self.readers:
                 reader.keeps_state = True
         if self.is_fetching or (readers and is_shared(thing.live)):
+            for reader in () if self.is_fetching else readers:
+                reader.shared_changes[self.target] = self.present_change(thing, key)
             readers = {one for one in readers if not one.in_workers}
         own = (one for one in self.readers if one.in_workers)
         self.ledger.write(readers.difference(own), self.present_change(thing, key))
@@ -196,9 +211,14 @@ class Access(abc.ABC):
                 return kind, found
         return None
 
-    def keeps_state(self) -> None:
+    @contextlib.contextmanager
+    def keeping_its_result(self) -> Iterator[None]:
+        """For a function that a library caches. Its arguments are its key, so only its own reads count."""
         for reader in self.readers:
             reader.keeps_state = True
+        keeping, first = self.keeping, len(self.keeping.reads)
+        yield
+        keeping.kept_reads += keeping.reads[first:]
 
     def keys_for(self, thing: Thing, index: Value | int) -> list[object]:
         """Numbers count only where the source spells them, since a variable will soon hold another."""

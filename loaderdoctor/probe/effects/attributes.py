@@ -96,7 +96,8 @@ class Attributes(Tables):
         if role == "staticmethod" or instance.bases:
             return function
         if role == "cached_property":
-            self.keeps_state()
+            with self.keeping_its_result():
+                return self.call(function, given((instance,)))
         return self.call(function, given((instance,))) if role else (Partial(function, given((instance,))),)
 
     def _handed_out(self, thing: Thing, name: str) -> Value:

@@ -55,11 +55,12 @@ class Callees(KnownFunctions):
         if thing.bases:
             return self._instance_of(thing, arguments)
         if wrapped := users_function_in(thing.live):
-            if hasattr(type(thing.live), "cache_info"):
-                self.read(thing)
-                self.keeps_state()
             if wrapped is thing.live:
                 return self._without_a_source(wrapped, arguments)
+            if hasattr(type(thing.live), "cache_info"):
+                self.read(thing)
+                with self.keeping_its_result():
+                    return self.call(self.heap.value(wrapped), arguments)
             return self.call(self.heap.value(wrapped), arguments)
         if own := self.users_method(thing, "__call__"):
             return self.call(own, arguments)

@@ -8,11 +8,11 @@ import types
 
 from ..protocol import calls
 from . import live
-from .access import ENTRIES
+from .access import ENTRIES, Keeping
 from .heap import is_users_class, users_function_in
 from .items import Items
 from .ledger import Line, Reader
-from .things import UNKNOWN, Arguments, Code, Partial, Thing, Value, given, next_number, union
+from .things import ANY, UNKNOWN, Arguments, Code, Partial, Thing, Value, given, next_number, union
 
 ANY_FETCH = "<a fetch of any loader>"
 _IN_WORKERS = ("dataset", "collate_fn", "worker_init_fn")
@@ -25,6 +25,7 @@ class Fetching:
     def __init__(self, loader: Thing, built_at: Line | None) -> None:
         self.loader, self.built_at = loader, built_at
         self.of_samples, self.of_the_order = Reader(self, in_workers=True), Reader(self, in_workers=True)
+        self.of_kept_results = Reader(self, in_workers=True)
         self.functions: set[object] = set()  # the watched ones that its fetch runs
 
 
@@ -78,13 +79,30 @@ class Fetches(Items):
         return (Thing(),)
 
     def _follow_a_sample(self, loader: Thing, fetching: Fetching) -> None:
-        with self.having(readers=[fetching.of_samples], is_fetching=True, transient_from=next_number()):
+        keeping = Keeping()
+        with self.having(
+            readers=[fetching.of_samples], is_fetching=True, transient_from=next_number(), keeping=keeping
+        ):
             dataset, collate, set_up = (self._part(loader, name) for name in _IN_WORKERS)
             with self.having(dataset=dataset):
                 self.call(set_up, given(UNKNOWN))
                 samples = union(*map(self.sample_of, dataset))
                 batches = self.call(collate, given((self.heap.made(list, samples),)))
                 self.read_all(batches if collate else samples)
+        self._note_what_is_kept(keeping, fetching.of_kept_results)
+
+    def _note_what_is_kept(self, keeping: Keeping, reader: Reader) -> None:
+        """What a fetch stores, and a later one uses, may be made of anything that it had read by then."""
+        read = {(id(thing.fields), key) for thing, key in keeping.reads}
+        tables = {table for table, _ in read}
+        counts = (
+            count
+            for (table, key), count in keeping.stores.items()
+            if (table in tables if key is ANY else not read.isdisjoint([(table, key), (table, ANY)]))
+            and (table, key) not in self.counters
+        )
+        for thing, key in (*keeping.reads[: max(counts, default=0)], *keeping.kept_reads):
+            self.ledger.read(thing, key, [reader])
 
     def sample_of(self, dataset: Thing) -> Value:
         if self.heap.is_a(dataset, "IterableDataset"):

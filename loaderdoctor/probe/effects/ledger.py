@@ -27,10 +27,13 @@ class Change(NamedTuple):
     outer: Line  # the line of a running loop or of a hook that leads there
     in_a_pass: bool = False
     is_in_place: bool = False  # It changes an array's numbers, and nothing else.
+    is_of_a_file: bool = False
 
     @property
     def name(self) -> str:
         """What it changes, as the line spells it."""
+        if self.is_of_a_file:
+            return "a file that the dataset reads"
         spelt = (
             getattr(self.target, "name", None)
             or ast.unparse(_without_indexers(self.target)).partition("\n")[0][:80]
@@ -53,6 +56,7 @@ class Reader:
         self.files: set[str] = set()
         self.keeps_state = False
         self.changes: dict[tuple[ast.AST, bool], Change] = {}
+        self.shared_changes: dict[ast.AST, Change] = {}  # Workers see these, since the memory is shared.
 
     def note(self, change: Change) -> None:
         self.changes.setdefault((change.target, change.in_a_pass), change)
@@ -124,7 +128,7 @@ class Ledger:
         for reader in self._read_files:
             is_at_risk = reader.in_workers and (reader.keeps_state or reader.runs_with in self.under_way)
             if is_at_risk and any(texts.may_be_one_file(one, read) for one in named for read in reader.files):
-                self.write([reader], write.change)
+                self.write([reader], write.change._replace(is_of_a_file=True))
 
     def run(self, runs_with: object, continues_a_pass: bool = False) -> None:
         self.activity += 1

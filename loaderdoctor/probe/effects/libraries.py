@@ -115,6 +115,8 @@ class Libraries(Trainers):
         is_open = any(
             "opened" in one.fields or graph.package_of(one.live) == "_io" for one in arguments.everything
         )
+        if self.is_fetching:  # The file may be a cache, which a later fetch reads.
+            self.keeping.kept_reads += self.keeping.reads
         if self.is_fetching or is_open:  # An open file counted when it was opened.
             return
         places = arguments.positional or (arguments.everything,)

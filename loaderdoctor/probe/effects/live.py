@@ -104,11 +104,13 @@ def parts_of(value: Any) -> list[Any]:
 
 
 def behind_a_proxy(value: Any) -> Any:
-    """A weak proxy gives its object away only through a bound method."""
+    """CachedPrefix hands every name on to its dataset, and checks for itself that what it keeps holds."""
+    if graph.package_of(value) == "loaderdoctor" and type(value).__name__ == "CachedPrefix":
+        return attributes_of(value)["_dataset"]
     if type(value) not in weakref.ProxyTypes:
         return value
     try:
-        return value.__dir__.__self__
+        return value.__dir__.__self__  # A weak proxy gives its object away only through a bound method.
     except (ReferenceError, AttributeError):
         return None
 

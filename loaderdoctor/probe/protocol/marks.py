@@ -9,6 +9,8 @@ from typing import Any, Callable, TypeVar
 
 PROBE_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 BOOT_FOLDER = os.path.join(PROBE_FOLDER, "boot")
+# A patch imports these. They are a library, even where loaderdoctor runs from a checkout.
+_HELPERS = tuple(os.path.join(os.path.dirname(PROBE_FOLDER), name) for name in ("cache", "random_state"))
 
 READING, COLLATING = "<loaderdoctor: reading>", "<loaderdoctor: collating>"
 STALLING = "<loaderdoctor: neither model nor data>"
@@ -39,5 +41,5 @@ def is_machinery(file: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def is_user_file(file: str) -> bool:
-    installed = "site-packages" in file or "dist-packages" in file
+    installed = "site-packages" in file or "dist-packages" in file or file.startswith(_HELPERS)
     return not (installed or file.startswith("<") or is_machinery(file))

@@ -11,7 +11,7 @@ Checksums = list[int]  # of one sample, one for each of its fields
 Field = tuple[str, str, list[int], int, Optional[list[float]], Optional[list[float]]]
 UNSEEN = "unseen"  # the type of a field that could not be looked into
 ShareStep = Literal["read the count", "rounded down", "took the remainder"]
-Use = Literal["writes in a pass", "writes between passes", "reads", "counts"]
+Use = Literal["writes in a pass", "writes between passes", "shares", "outdates", "reads", "counts"]
 # Names a line that sends tasks: its process and pass. A Ray worker knows neither, and gives 0 and a name.
 Tag = tuple[int, Union[int, str]]
 Bound = Literal["none", "pass", "limited"]  # by the source: never emptied, after each pass, or sooner
@@ -51,7 +51,11 @@ class Holder(TypedDict):
 
 
 class OutsideUse(TypedDict):
-    """A line that uses something which the fetches use too. One that "counts" is part of the fetch itself."""
+    """A line that uses something which the fetches use too.
+
+    One that "counts" is part of the fetch itself. One that "shares" writes to shared memory, and one that
+    "outdates" changes something from which a fetch may have made a result that it keeps.
+    """
 
     use: Use
     name: str

@@ -37,15 +37,15 @@ def mask_result(result: Result) -> None:
     secrets.remember_files(place.file for place in locations_in(result))
     result.command = secrets.mask_arguments(result.command)
     if result.recommendation:
-        _withhold_code(result.recommendation, result.notes)
+        _withhold_code(result.recommendation)
     _masked(result, functools.cache(secrets.mask_text))
 
 
-def _withhold_code(advice: Recommendation, notes: list[str]) -> None:
+def _withhold_code(advice: Recommendation) -> None:
     """Code that is to be applied or run is kept whole, or not at all."""
     if advice.patch and secrets.mask_text(advice.patch) != advice.patch:
         advice.patch = None
-        notes += [_PATCH_HOLDS_ONE] if _PATCH_HOLDS_ONE not in notes else []
+        advice.verify = list(dict.fromkeys([_PATCH_HOLDS_ONE, *advice.verify]))
     if cured := advice.cured_script:
         texts = (text for file in cured.files or [] for _, _, text in file.edits)
         if any(secrets.mask_text(text) != text for text in texts):

@@ -89,7 +89,11 @@ def uses(text):
 
 
 def writes(text):
-    return {(use["use"], use["site"]["source"]) for use in uses(text) if use["use"] != "reads"}
+    return {
+        (use["use"], use["site"]["source"])
+        for use in uses(text)
+        if use["use"].startswith(("writes", "counts"))
+    }
 
 
 WRITES = """
@@ -192,6 +196,14 @@ def test_a_write_to_what_fetching_reads_is_found_with_its_line(line):
 @pytest.mark.parametrize("line", ["data.grow()", "rescale()", "cfg.aug.p = 0.0"])
 def test_a_write_in_a_pass_is_told_apart(line):
     assert writes(script(in_pass=line)) == {(IN_A_PASS, line)}
+
+
+@pytest.mark.parametrize("line", WRITES.strip().splitlines())
+def test_our_own_cache_hides_no_write_and_adds_none(line):
+    top = "from loaderdoctor.cache import *\nData.__getitem__ = shared_cache(Data.__getitem__)"
+    text = script(between=line, top=top)
+    text = text.replace("Subset(data, range(8))", "CachedPrefix(Subset(data, range(8)))")
+    assert writes(text) == {(BETWEEN, line)}
 
 
 @pytest.mark.parametrize("line", LOOK_ALIKES.strip().splitlines())

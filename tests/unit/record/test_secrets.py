@@ -1,5 +1,4 @@
 import base64
-import json
 import random
 import shlex
 import string
@@ -234,4 +233,4 @@ def test_code_that_holds_a_secret_is_left_out_and_not_masked(tmp_path):
     stored = saved(Result(verdict="input-bound", recommendation=advice), tmp_path)
     advice = stored.recommendation
     assert (advice.diff, advice.patch, advice.cured_script.files) == ("+ Data(token='***')\n", None, None)
-    assert "Do not post" in json.dumps(stored.notes)
+    assert "Do not post" in stored.recommendation.verify[0]

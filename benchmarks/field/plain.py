@@ -20,7 +20,7 @@ class Version(NamedTuple):
 
 
 class Run(BaseModel):
-    first_epoch: float  # Seconds until the first epoch's last step, with the set-up.
+    first_epoch: float  # Seconds until the end of the first validation, with the set-up.
     epoch: float  # Seconds for each later epoch, with its validation.
     wait_share: float  # Of those later epochs.
     cpu: float  # Seconds of the job and its workers, from the first step on.
@@ -34,9 +34,13 @@ class CrashError(Exception):
 
 def read_run(record: dict, cpu_seconds: float) -> Run:
     steps = record["steps"]
-    if len(steps) % EPOCHS:
-        raise CrashError(f"It took {len(steps)} steps, which do not make {EPOCHS} equal epochs.")
-    (began, waited_before), (ended, waited) = steps[len(steps) // EPOCHS - 1], steps[-1]
+    training = [number for number, (trains, _, _) in enumerate(steps) if trains]
+    if len(training) % EPOCHS:
+        raise CrashError(f"It took {len(training)} steps, which do not make {EPOCHS} equal epochs.")
+    # A library may validate once more at either end, so the epochs are counted from the second one's start.
+    second, third = training[:: len(training) // EPOCHS][1:3]
+    _, began, waited_before = steps[second - 1]
+    _, ended, waited = steps[second - 1 + (EPOCHS - 1) * (third - second)]
     return Run(
         first_epoch=began,
         epoch=(ended - began) / (EPOCHS - 1),

@@ -10,6 +10,9 @@ ON_GPU = torch.cuda.is_available()
 DEVICE = torch.device("cuda" if ON_GPU else "cpu")
 observers: list[Callable[..., None]] = []
 
+if not ON_GPU:
+    torch.set_num_threads(1)  # A model on a GPU would not take the CPUs from the loading.
+
 # The stopwatch is only in plain runs, so no tool is helped or hindered by it.
 if "FIELD_RECORD" in os.environ:
     import stopwatch

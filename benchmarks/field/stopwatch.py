@@ -22,7 +22,7 @@ IS_CHECKED = "FIELD_UNCHECKED" not in os.environ
 
 def digest(tensor: torch.Tensor) -> int:
     values = tensor.detach().cpu().contiguous()
-    state = xxhash.xxh3_64(f"{values.dtype} {tuple(values.shape)}")
+    state = xxhash.xxh3_64(f"{values.dtype} {tuple(values.shape)}".encode())
     state.update(values.reshape(-1).view(torch.uint8).numpy())
     return state.intdigest()
 
@@ -32,7 +32,7 @@ class Stopwatch:
         self.began = time.perf_counter()
         self.waited = 0.0
         self.is_waiting = False
-        self.steps: list[tuple[float, float]] = []  # The time and the wait so far, at each training step.
+        self.steps: list[tuple[bool, float, float]] = []  # Whether it trains, the time, and the wait so far.
         self.cpu_before_steps = 0.0
         self.bits = xxhash.xxh3_64()
         self.samples = 0  # It is a sum, so that the order of the samples does not count.
@@ -56,9 +56,8 @@ class Stopwatch:
         setattr(owner, name, timed)
 
     def observe(self, training: bool, drawn: tuple, fixed: tuple) -> None:
-        if training:
-            self.cpu_before_steps = self.cpu_before_steps or sum(os.times()[:4])
-            self.steps.append((time.perf_counter() - self.began, self.waited))
+        self.cpu_before_steps = self.cpu_before_steps or sum(os.times()[:4])
+        self.steps.append((training, time.perf_counter() - self.began, self.waited))
         if not IS_CHECKED:
             return
         for tensor in (*drawn, *fixed):

@@ -18,7 +18,7 @@ from loaderdoctor.cache.inputs import Inputs
 from loaderdoctor.cache.packing import pack
 
 Made = TypeVar("Made")
-_Stamp = tuple[int, int, int] | None
+_Stamp = tuple[int, int, int, int] | None
 _CODE = (".py", ".pyc")
 _READS = ("open", "os.listdir", "os.scandir")
 _SHARE_OF_THE_TIME = 0.002  # of one CPU, that making kept results anew may take
@@ -38,7 +38,8 @@ def _stamp(file: str) -> _Stamp:
         status = os.stat(file)
     except (OSError, ValueError):
         return None
-    return status.st_mtime_ns, status.st_size, status.st_ino
+    # A copy can be given its source's st_mtime, but not its st_ctime.
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
 
 
 @functools.cache

@@ -17,6 +17,8 @@ from loaderdoctor.record.units import size
 
 _SAMPLES_FOR_EACH_KEY = 4
 _MOST_KEYS_IN_A_SAMPLE = 8
+# `cp -p` and `rsync` keep st_mtime, and a link may be turned to another file of the same age.
+_STAMPS = {"inode": "st_ino", "changed": "st_ctime"}
 
 
 def propose(survey: Survey) -> Iterator[Proposal]:
@@ -71,13 +73,14 @@ def room_for(part: Part) -> int:
 
 
 def keep_by_inputs(extraction: Extraction, room: int, editing: Editing) -> None:
-    """With each file's time of change among them, so that a new file is read anew."""
+    """With each file's identity and time of change among them, so that a new file is read anew."""
 
-    def modified(path: ast.expr, source: Source, arguments: dict[ast.expr, str]) -> str:
-        return f"{source.imported('os')}.path.getmtime({arguments[path]})"
+    def stamp(field: str, path: ast.expr, source: Source, arguments: dict[ast.expr, str]) -> str:
+        return f"{source.imported('os')}.stat({arguments[path]}).{field}"
 
     for path in extraction.part.paths:
-        extraction.more[names.unused("modified", extraction.more)] = partial(modified, path)
+        for name, field in _STAMPS.items():
+            extraction.more[names.unused(name, extraction.more)] = partial(stamp, field, path)
     # Without it, 1 and 1.0 would share a result.
     typed = ", typed=True" if len(extraction.part.given) > len(extraction.part.paths) else ""
     extraction.as_a_function(

@@ -63,8 +63,8 @@ FIXTURES = {
                 'return torch.tensor(np.load(self.path)["values"][index])', 'self.path = "table.npz"', ARRAY
             ),
             (
-                "def load_values(path, modified):",
-                "load_values(self.path, os.path.getmtime(self.path))[index]",
+                "def load_values(path, inode, changed):",
+                "load_values(self.path, os.stat(self.path).st_ino, os.stat(self.path).st_ctime)[index]",
             ),
         ),
         "a table in a with": Fixture(
@@ -85,7 +85,7 @@ FIXTURES = {
                 "def name_of(folder, number):\n    names = sorted(os.listdir(folder))\n    return "
                 "names[number]",
             ),
-            ("names = load_names(folder, os.path.getmtime(folder))",),
+            ("names = load_names(folder, os.stat(folder).st_ino, os.stat(folder).st_ctime)",),
         ),
         "a filter": Fixture(
             dataset(
@@ -113,7 +113,10 @@ FIXTURES = {
                 'self.path = "all.zip"',
                 ZIP,
             ),
-            ("archive = open_archive(self.path, os.getpid(), os.path.getmtime(self.path))  # slow",),
+            (
+                "archive = open_archive(self.path, os.getpid(), os.stat(self.path).st_ino, ",
+                ".st_ctime)  # slow",
+            ),
         ),
         "a close": Fixture(
             dataset(

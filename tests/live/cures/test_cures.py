@@ -252,9 +252,11 @@ def test_a_call_whose_value_is_not_used_is_no_candidate():
     assert not Bench(dataset("time.sleep(0.002)\nreturn index", PATHS, PHOTOS)).reasons("hoist")
 
 
-def test_a_file_that_changes_is_cured_with_care():
-    bench = Bench(LOOK_ALIKES["a table that is written between epochs"])
-    cured = bench.cured_with("hoist", 'os.path.getmtime("table.npz")')
+@pytest.mark.parametrize("then", ["", '\n    os.utime("table.npz", (1, 1))'], ids=["newer", "as-by-cp-p"])
+def test_a_file_that_changes_is_cured_with_care(then):
+    written = 'np.savez("table.npz", values=np.full((24, 9), epoch))'
+    bench = Bench(LOOK_ALIKES["a table that is written between epochs"].replace(written, written + then))
+    cured = bench.cured_with("hoist", 'os.stat("table.npz").st_ctime')
     assert data_of(cured, 3) == data_of(bench.text, 3)
 
 
@@ -336,7 +338,7 @@ def test_a_folder_that_only_leads_to_the_file_does_not_stand_in_the_way():
         ARRAY,
         BETWEEN + 'np.save("labels", batch)',
     )
-    assert "os.path.getmtime(path)" in Bench(script).cured_with("hoist", 'path = self.root + "/table.npz"')
+    assert "os.stat(path).st_ctime" in Bench(script).cured_with("hoist", 'path = self.root + "/table.npz"')
 
 
 def test_what_follows_the_epoch_would_never_be_found_again():

@@ -1,4 +1,4 @@
-"""Measures one job: the sweep, and then plain runs of each version in turn."""
+"""Measures one job: the tools' answers, and then plain runs of each version in turn."""
 
 import shutil
 import tempfile
@@ -8,10 +8,9 @@ from advice import Sweep, flags_of_its_settings, follow, sweep
 from job import CPUS, Job
 from plain import CrashError, Run, Version, run_plainly
 from pydantic import BaseModel
+from rival import RivalAnswer, tune
 
-from loaderdoctor.record.result import Result
-
-UNCHANGED, SETTINGS, EXPERT, OURS = "unchanged", "settings", "expert", "ours"
+UNCHANGED, SETTINGS, EXPERT, OURS, RIVAL = "unchanged", "settings", "expert", "ours", "train-doctor"
 SAME_BITS, OTHER_DRAWS, SAME_SAMPLES, DIFFERENT = "same bits", "other draws", "same samples", "different"
 
 
@@ -20,12 +19,13 @@ class Row(BaseModel):
     title: str
     cpus: int
     gpu: str | None
-    sweep: Sweep
-    best_settings: str
-    runs: dict[str, list[Run]]  # The timed ones, by version.
     wait_share: float
-    our_data: str | None = None
-    our_crash: str | None = None
+    best_settings: str
+    sweep: Sweep
+    rival: RivalAnswer
+    our_data: str | None
+    runs: dict[str, list[Run]]  # The timed ones, by version.
+    crashes: dict[str, str]  # Of a tool's advice, by version.
 
 
 class References:
@@ -33,67 +33,66 @@ class References:
 
     def __init__(self, job: Job, folder: Path) -> None:
         self._job, self._folder = job, folder
-        self.runs: dict[str, Run] = {}
+        self._runs: dict[str, Run] = {}
 
     def version(self, flags: str) -> Version:
         return Version(self._folder, f"python train.py {flags}")
 
     def __getitem__(self, flags: str) -> Run:
-        if flags not in self.runs:
-            self.runs[flags] = run_plainly(self._job, self.version(flags))
-        return self.runs[flags]
+        if flags not in self._runs:
+            self._runs[flags] = run_plainly(self._job, self.version(flags))
+        return self._runs[flags]
 
 
-def judge_data(ours: Run, references: References, its_flags: str | None) -> str:
-    unchanged = references[""]
-    if ours.bits == unchanged.bits:
-        return SAME_BITS
-    if ours.samples != unchanged.samples:
-        return DIFFERENT
-    if its_flags is not None and ours.bits == references[its_flags].bits:
-        return OTHER_DRAWS
-    return SAME_SAMPLES
+class Comparison:
+    """The versions of one job. Each has a first run, in which its data is checked."""
 
+    def __init__(self, job: Job, scratch: Path) -> None:
+        self._job = job
+        self._references = references = References(job, job.copy_to(scratch / UNCHANGED))
+        self._versions = {UNCHANGED: references.version("")}
+        self.checked = {UNCHANGED: references[""]}
+        self.crashes: dict[str, str] = {}
+        self.best_settings = min(["", *job.settings], key=lambda flags: references[flags].epoch)
+        if self.best_settings:
+            self._versions[SETTINGS] = references.version(self.best_settings)
+            self.checked[SETTINGS] = references[self.best_settings]
+        expert = job.copy_to(scratch / EXPERT, with_expert=True)
+        self._add(EXPERT, Version(expert, f"python expert.py {job.expert}"))
+        if self.checked[EXPERT].bits != references[job.expert].bits:
+            raise RuntimeError("Its expert's version changes the data.")
 
-def compare(job: Job, scratch: Path, swept: Sweep, result: Result, rounds: int, gpu: str | None) -> Row:
-    references = References(job, job.copy_to(scratch / UNCHANGED))
-    best = min(["", *job.settings], key=lambda flags: references[flags].epoch)
-    expert = Version(job.copy_to(scratch / EXPERT, with_expert=True), f"python expert.py {job.expert}")
-    versions = {UNCHANGED: references.version(""), EXPERT: expert}
-    checked = {UNCHANGED: references[""], EXPERT: run_plainly(job, expert)}
-    if checked[EXPERT].bits != references[job.expert].bits:
-        raise RuntimeError(f"The expert of {job.name} changes the data.")
-    if best:
-        versions[SETTINGS], checked[SETTINGS] = references.version(best), references[best]
-    row = Row(
-        job=job.name,
-        title=job.title,
-        cpus=CPUS,
-        gpu=gpu,
-        sweep=swept,
-        best_settings=best,
-        runs={},
-        wait_share=checked[UNCHANGED].wait_share,
-    )
-    if result.recommendation:
-        ours = follow(result, scratch / OURS, scratch / "report")
+    def _add(self, name: str, version: Version) -> None:
+        self.checked[name] = run_plainly(self._job, version)
+        self._versions[name] = version
+
+    def add_advice(self, name: str, version: Version) -> None:
         try:
-            checked[OURS] = run_plainly(job, ours)
+            self._add(name, version)
         except CrashError as crash:
-            row.our_crash = str(crash)
-        else:
-            versions[OURS] = ours
-            row.our_data = judge_data(checked[OURS], references, flags_of_its_settings(job, result))
-    # On a GPU, the digests wait for the device, so the checked runs are not among the timed ones.
-    row.runs = {name: [] if gpu else [checked[name]] for name in versions}
-    order = list(versions)
-    while len(row.runs[UNCHANGED]) < rounds:
-        order.reverse()  # A machine that drifts then favours no version.
-        for name in order:
-            row.runs[name].append(run_plainly(job, versions[name], is_checked=not gpu))
-    if not gpu and len({run.bits for run in row.runs[UNCHANGED]}) > 1:
-        raise RuntimeError(f"Two runs of {job.name} gave different data, so its digests prove nothing.")
-    return row
+            self.crashes[name] = str(crash)
+
+    def our_data(self, its_flags: str | None) -> str:
+        ours, unchanged = self.checked[OURS], self.checked[UNCHANGED]
+        if ours.bits == unchanged.bits:
+            return SAME_BITS
+        if ours.samples != unchanged.samples:
+            return DIFFERENT
+        if its_flags is not None and ours.bits == self._references[its_flags].bits:
+            return OTHER_DRAWS
+        return SAME_SAMPLES
+
+    def timed(self, rounds: int, *, on_gpu: bool) -> dict[str, list[Run]]:
+        """On a GPU the digests wait for the device, so there the checked runs do not count."""
+        runs = {name: [] if on_gpu else [self.checked[name]] for name in self._versions}
+        order = list(self._versions)
+        while len(runs[UNCHANGED]) < rounds:
+            order.reverse()  # A machine that drifts then favours no version.
+            for name in order:
+                runs[name].append(run_plainly(self._job, self._versions[name], is_checked=not on_gpu))
+        if not on_gpu and len({run.bits for run in runs[UNCHANGED]}) > 1:
+            raise RuntimeError("Two runs of it gave different data, so its digests prove nothing.")
+        return runs
 
 
 def measure(job: Job, out: Path, *, rounds: int, budget: int, gpu: str | None) -> Row:
@@ -101,4 +100,23 @@ def measure(job: Job, out: Path, *, rounds: int, budget: int, gpu: str | None) -
     with tempfile.TemporaryDirectory() as folder, job.data_in(scratch := Path(folder)):
         swept, result = sweep(job, job.copy_to(scratch / OURS), scratch / "report", budget)
         shutil.copytree(scratch / "report", out / job.name, dirs_exist_ok=True)
-        return compare(job, scratch, swept, result, rounds, gpu)
+        theirs = tune(job, job.copy_to(scratch / RIVAL))
+        comparison = Comparison(job, scratch)
+        if result.recommendation:
+            comparison.add_advice(OURS, follow(result, scratch / OURS, scratch / "report"))
+        if theirs.is_patched:
+            comparison.add_advice(RIVAL, Version(scratch / RIVAL, "python train.py"))
+        runs = comparison.timed(rounds, on_gpu=gpu is not None)
+        return Row(
+            job=job.name,
+            title=job.title,
+            cpus=CPUS,
+            gpu=gpu,
+            wait_share=comparison.checked[UNCHANGED].wait_share,
+            best_settings=comparison.best_settings,
+            sweep=swept,
+            rival=theirs,
+            our_data=comparison.our_data(flags_of_its_settings(job, result)) if OURS in runs else None,
+            runs=runs,
+            crashes=comparison.crashes,
+        )

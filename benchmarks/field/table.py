@@ -2,7 +2,7 @@
 
 from statistics import geometric_mean, mean
 
-from row import DIFFERENT, EXPERT, OURS, SAME_SAMPLES, SETTINGS, UNCHANGED, Row
+from row import DIFFERENT, EXPERT, OURS, RIVAL, SAME_SAMPLES, SETTINGS, UNCHANGED, Row
 
 WAIT_POINTS = 0.10
 SWEEP_SECONDS, SWEEP_STARTS = 60, 3
@@ -19,6 +19,7 @@ COLUMNS = {
     "Share of the expert": "--:",
     "Promised": "--:",
     "Data": "---",
+    "train-doctor, and its time": "--:",
 }
 HEAD = f"| {' | '.join(COLUMNS)} |\n|{'|'.join(COLUMNS.values())}|"
 
@@ -37,10 +38,12 @@ def gain(row: Row, version: str) -> float:
 
 
 def share_of_expert(row: Row) -> float:
-    return 0.0 if row.our_crash else gain(row, OURS) / gain(row, EXPERT)
+    return 0.0 if OURS in row.crashes else gain(row, OURS) / gain(row, EXPERT)
 
 
 def gain_and_cpu(row: Row, version: str) -> str:
+    if version in row.crashes:
+        return "**crashes**"
     if version not in row.runs:
         return "none"
     return f"{gain(row, version):.2f}x ({mean(run.cpu for run in row.runs[version]):.1f} s)"
@@ -71,10 +74,11 @@ def line(row: Row) -> str:
         f"{epoch_seconds(row, UNCHANGED):.1f} s ({mean(run.cpu for run in row.runs[UNCHANGED]):.1f} s)",
         gain_and_cpu(row, SETTINGS),
         gain_and_cpu(row, EXPERT),
-        "**crashes**" if row.our_crash else gain_and_cpu(row, OURS),
+        gain_and_cpu(row, OURS),
         bold_if(share < SHARE_OF_EXPERT, f"{share:.0%}"),
         promise(row),
         bold_if(row.our_data in (DIFFERENT, SAME_SAMPLES), row.our_data or ""),
+        f"{gain_and_cpu(row, RIVAL)}, {row.rival.seconds:.0f} s",
     ]
     return f"| {' | '.join(cells)} |"
 

@@ -1,0 +1,13 @@
+data_dir: ../data
+model: resnet18
+num_classes: 10
+seed: 42
+epochs: 100
+batch_size: 32
+workers: 4
+lr: 0.001
+aa: rand-m9-mstd0.5-inc1
+reprob: 0.25
+interpolation: bicubic
+step_seconds: 0.008
+validation_step_seconds: 0.0027

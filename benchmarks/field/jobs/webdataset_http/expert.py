@@ -1,6 +1,6 @@
 """The same bits as train.py, with the downloads hidden. Every epoch downloads every shard.
 
-Each worker downloads two shards at once in threads, where webdataset starts curl for one after the other.
+Each worker downloads three shards at once in threads, where webdataset starts curl for each in turn.
 Pictures travel as uint8, and a thread mixes and normalises the batches. That thread starts the next pass
 early, so that neither training nor validation begins with a wait. webdataset's own cure, `cache_dir`, is of
 no use for data that does not fit the disk.
@@ -25,7 +25,7 @@ from PIL import Image
 from torchvision import transforms
 from webdataset.cache import StreamingOpen
 
-SHARDS_IN_FLIGHT = 2
+SHARDS_IN_FLIGHT = 3
 BATCHES_AHEAD = 8
 
 plain_transform, plain_dataset = data.make_transform, data.make_dataset

@@ -21,21 +21,43 @@ class Sweep(BaseModel):
     starts: int
     wait_share: float | None = None  # Of the whole run, as reported.
     promised: float | None = None  # For the whole run. It is None if nothing was advised.
+    permission: list[str] = []  # The flag that a guard asked for.
     changes: list[str] = []
     no_advice_because: str | None = None
 
 
-def sweep(job: Job, folder: Path, out: Path, budget: int) -> tuple[Sweep, Result]:
-    words = [*LOADERDOCTOR, "sweep", "--json", "--budget", str(budget), "--out", out, "train.py"]
-    began = time.monotonic()
+def _sweep_once(job: Job, folder: Path, options: list[str]) -> Result:
+    words = [*LOADERDOCTOR, "sweep", "--json", *options, "train.py"]
     ended = subprocess.run(
         words, cwd=folder, env=job.variables(folder), stdin=subprocess.DEVNULL, capture_output=True
     )
-    seconds = time.monotonic() - began
     if not ended.stdout:
         raise RuntimeError(f"The sweep gave no result: {ended.stderr.decode(errors='replace')[-1000:]}")
-    result = Result.model_validate_json(ended.stdout)
-    swept = Sweep(seconds=seconds, starts=result.script_starts, wait_share=reported_wait(result))
+    return Result.model_validate_json(ended.stdout)
+
+
+def _permission_asked_for(result: Result) -> list[str]:
+    if result.failure and result.failure.allow_network:
+        return ["--allow-network", result.failure.allow_network]
+    if result.failure and result.failure.allow_write:
+        return ["--allow-write", result.failure.allow_write]
+    return []
+
+
+def sweep(job: Job, folder: Path, out: Path, budget: int) -> tuple[Sweep, Result]:
+    """If a guard stops the job and names a flag, the sweep is made again with it, and both count."""
+    options, began = ["--budget", str(budget), "--out", str(out)], time.monotonic()
+    result = _sweep_once(job, folder, options)
+    starts = result.script_starts
+    if permission := _permission_asked_for(result):
+        result = _sweep_once(job, folder, [*options, *permission])
+        starts += result.script_starts
+    swept = Sweep(
+        seconds=time.monotonic() - began,
+        starts=starts,
+        wait_share=reported_wait(result),
+        permission=permission,
+    )
     if advice := result.recommendation:
         swept.promised = advice.run_speedup or advice.speedup
         settings = (item for one in (advice.settings, *advice.loaders.values()) for item in one.items())

@@ -114,8 +114,8 @@ FIXTURES = {
                 ZIP,
             ),
             (
-                "archive = open_archive(self.path, os.getpid(), os.stat(self.path).st_ino, ",
-                ".st_ctime)  # slow",
+                "archive = open_archive(self.path, os.getpid(), os.stat(self.path).st_ino, "
+                "os.stat(self.path).st_ctime)  # slow",
             ),
         ),
         "a close": Fixture(

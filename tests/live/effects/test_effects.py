@@ -90,9 +90,7 @@ def uses(text):
 
 def writes(text):
     return {
-        (use["use"], use["site"]["source"])
-        for use in uses(text)
-        if use["use"].startswith(("writes", "counts"))
+        (use["use"], use["site"]["source"]) for use in uses(text) if use["use"] not in ("reads", "shares")
     }
 
 

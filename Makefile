@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install lint quick test test-gpu test-oldest test-with demo docs reports bench-field bench bench-probe bench-safety bench-gate bench-hazards bench-cures bench-real-job bench-findings bench-rounds
+.PHONY: install lint quick test test-gpu test-oldest test-with demo docs reports bench-field bench bench-probe bench-safety bench-gate bench-hazards bench-cache bench-real-job bench-findings bench-rounds
 
 install: $(VENV)/.installed
 
@@ -113,9 +113,8 @@ bench-hazards: install
 	$(BIN)/python benchmarks/hazards/mixed.py
 	$(BIN)/python benchmarks/hazards/late.py
 
-bench-cures: install
-	$(BIN)/python benchmarks/cures.py $(SCRIPT)
-	$(if $(SCRIPT),,$(BIN)/python benchmarks/cache_checks.py)
+bench-cache: install
+	$(BIN)/python benchmarks/cache_checks.py
 
 bench-findings: install
 	$(BIN)/python benchmarks/findings.py

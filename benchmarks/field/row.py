@@ -104,8 +104,8 @@ def measure(job: Job, out: Path, *, rounds: int, budget: int, gpu: str | None) -
         comparison = Comparison(job, scratch)
         if result.recommendation:
             comparison.add_advice(OURS, follow(result, scratch / OURS, scratch / "report"))
-        if theirs.is_patched:
-            comparison.add_advice(RIVAL, Version(scratch / RIVAL, "python train.py"))
+        if followed := theirs.followed(job, scratch / RIVAL):
+            comparison.add_advice(RIVAL, followed)
         runs = comparison.timed(rounds, on_gpu=gpu is not None)
         return Row(
             job=job.name,

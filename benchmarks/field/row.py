@@ -22,7 +22,7 @@ class Row(BaseModel):
     wait_share: float
     best_settings: str
     sweep: Sweep
-    rival: RivalAnswer
+    rival: RivalAnswer | None
     our_data: str | None
     runs: dict[str, list[Run]]  # The timed ones, by version.
     crashes: dict[str, str]  # Of a tool's advice, by version.
@@ -95,16 +95,16 @@ class Comparison:
         return runs
 
 
-def measure(job: Job, out: Path, *, rounds: int, budget: int, gpu: str | None) -> Row:
+def measure(job: Job, out: Path, *, rounds: int, budget: int, gpu: str | None, has_rival: bool) -> Row:
     # Inside a checkout, the sweep and `git apply` would take the checkout for the project.
     with tempfile.TemporaryDirectory() as folder, job.data_in(scratch := Path(folder)):
         swept, result = sweep(job, job.copy_to(scratch / OURS), scratch / "report", budget)
         shutil.copytree(scratch / "report", out / job.name, dirs_exist_ok=True)
-        theirs = tune(job, job.copy_to(scratch / RIVAL))
+        theirs = tune(job, job.copy_to(scratch / RIVAL)) if has_rival else None
         comparison = Comparison(job, scratch)
         if result.recommendation:
             comparison.add_advice(OURS, follow(result, scratch / OURS, scratch / "report"))
-        if followed := theirs.followed(job, scratch / RIVAL):
+        if theirs and (followed := theirs.followed(job, scratch / RIVAL)):
             comparison.add_advice(RIVAL, followed)
         runs = comparison.timed(rounds, on_gpu=gpu is not None)
         return Row(

@@ -23,6 +23,7 @@ def main() -> None:
     parser.add_argument("--resume", action="store_true", help="keep the rows that are already in --out")
     parser.add_argument("--rounds", type=int, default=2, help="timed plain runs of each version")
     parser.add_argument("--budget", type=int, default=300, help="seconds for each sweep")
+    parser.add_argument("--no-rival", action="store_true", help="leave out train-doctor, which saves time")
     options = parser.parse_args()
     if unknown := [name for name in options.jobs if name not in names]:
         parser.error(f"There is no job {unknown[0]}. Choose from: {' '.join(names)}")
@@ -37,7 +38,12 @@ def main() -> None:
         else:
             try:
                 row = measure(
-                    Job.read(name), options.out, rounds=options.rounds, budget=options.budget, gpu=gpu
+                    Job.read(name),
+                    options.out,
+                    rounds=options.rounds,
+                    budget=options.budget,
+                    gpu=gpu,
+                    has_rival=not options.no_rival,
                 )
             except (CrashError, RuntimeError) as fault:
                 broken.append(f"{name} has no row. {fault}")

@@ -78,7 +78,7 @@ def line(row: Row) -> str:
         bold_if(share < SHARE_OF_EXPERT, f"{share:.0%}"),
         promise(row),
         bold_if(row.our_data in (DIFFERENT, SAME_SAMPLES), row.our_data or ""),
-        f"{gain_and_cpu(row, RIVAL)}, {row.rival.seconds:.0f} s",
+        f"{gain_and_cpu(row, RIVAL)}, {row.rival.seconds:.0f} s" if row.rival else "",
     ]
     return f"| {' | '.join(cells)} |"
 

@@ -14,6 +14,7 @@ from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record import secrets
 from loaderdoctor.record.result import Result
 from loaderdoctor.search.every_loader import sweep_every_loader
+from loaderdoctor.search.free_pace import time_the_free_pace
 from loaderdoctor.system.command import Command
 from loaderdoctor.system.machine import describe_machine
 
@@ -37,14 +38,17 @@ def carry_out(job: Job) -> bytes | None:
     A resumed result goes on where it stopped.
     """
     result, patch = job.result, None
+    job.goes_on, is_new = True, result.baseline is None
     try:
-        is_short = result.baseline is None and diagnose(job)
+        is_short = is_new and diagnose(job)
         model = Model.of(result)
         if model is not None and job.config.step and not model.baseline.assumed_step and not job.once_because:
             assume_the_step(job, model, job.config.step)
             model = Model.of(result)
         elif model is not None and is_short:
             look_again(job, model)
+        elif model is not None and is_new and not job.once_because:
+            time_the_free_pace(job, model)
         if model is not None and result.kind == "sweep" and not job.once_because:
             with contextlib.suppress(NoMoreRuns):  # a trial may go further into the script than the first run
                 patch = sweep_every_loader(job, model)

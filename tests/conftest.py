@@ -68,8 +68,7 @@ class Project:
         stdout, stderr = process.communicate(stdin, timeout=400)
         return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
 
-    def measure(self, command, *words, status=0, stdin="", cures=False):
-        words = ("--no-cures", *words) if command == "sweep" and not cures else words  # they take more starts
+    def measure(self, command, *words, status=0, stdin=""):
         done = self.cli(command, "--json", "--window", "0.3", "--out", "../out", *words, stdin=stdin)
         assert done.returncode == status, done.stderr
         result = json.loads(done.stdout)

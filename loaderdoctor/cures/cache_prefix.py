@@ -39,7 +39,7 @@ def _cost(survey: Survey, nanoseconds: float, moved: int) -> float:
 
 def _check_it_pays(survey: Survey, proposal: Proposal) -> None:
     model = survey.model
-    if model.baseline.horizon.epochs < 2:
+    if not model.baseline.horizon.may_repeat:
         raise LeftOut("The script has one epoch, and a cache pays only from the second.")
     if model.baseline.horizon.seems_one_pass:
         raise LeftOut(

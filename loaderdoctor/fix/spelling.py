@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.parts import CONFIG_FILES
+from loaderdoctor.probe.protocol.plan import opencv_threads_in_a_worker
 from loaderdoctor.record.result import Loader
 from loaderdoctor.record.settings import Settings
 from loaderdoctor.record.units import cpu_list
@@ -131,5 +132,5 @@ def process_calls(model: Model, changes: Settings) -> tuple[list[FromModule], li
     if threads := changes.get("worker_threads"):
         in_worker.append(FromModule("threadpoolctl", f'threadpool_limits({threads}, "blas")'))
         if "OpenCV" in pools:
-            in_worker.append(FromModule("cv2", f"setNumThreads({threads})"))
+            in_worker.append(FromModule("cv2", f"setNumThreads({opencv_threads_in_a_worker(threads)})"))
     return in_main, in_worker

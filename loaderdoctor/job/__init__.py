@@ -1,10 +1,11 @@
 """One sweep or profile in progress: its result so far, its budget, and its way to run the script."""
 
+import contextlib
 import copy
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from loaderdoctor import rules
@@ -12,7 +13,7 @@ from loaderdoctor.config.options import Config
 from loaderdoctor.measure import clusters
 from loaderdoctor.measure.recording import Recording
 from loaderdoctor.probe.protocol import events
-from loaderdoctor.probe.protocol.plan import CacheState, Plan
+from loaderdoctor.probe.protocol.plan import SURVEY, CacheState, Plan
 from loaderdoctor.record.base import locations_in
 from loaderdoctor.record.result import GuardReport, Result
 from loaderdoctor.record.secrets.results import mask_result
@@ -32,7 +33,7 @@ class Runner(Protocol):
         self, plan: Plan, seconds: float, alive: Callable[[str], None], version: Version | None = None
     ) -> Recording: ...
 
-    def would_start(self, plan: Plan) -> bool: ...
+    def would_start(self, plan: Plan, version: Version | None = None) -> bool: ...
 
     def close(self) -> None: ...
 
@@ -70,6 +71,7 @@ class Job:
         self.typed, self.sees_the_epochs = typed, sees_the_epochs
         self.version: Version | None = None  # that every run is of
         self.cache: CacheState = ""  # of a cure's cache, in timed runs
+        self.goes_on = False  # whether further runs may follow the first in the same start
         self.budget = config.budget if budget is None else budget
         self.pick = pick or config.loader
         self.result = result
@@ -79,8 +81,8 @@ class Job:
         self.once_because: str | None = None
         self.advised: dict[str, Settings] = {}  # the advice so far, for other loaders and pools
         self._whole = self
-        self._last_version: Version | None = None
         self._keeps_notes = True
+        self._kept_back = 0.0
         self._store = store
         self._clock = clock
         self._began = clock()
@@ -88,7 +90,16 @@ class Job:
 
     @property
     def seconds_left(self) -> float:
-        return self.budget - (self._clock() - self._began)
+        return self.budget - self._whole._kept_back - (self._clock() - self._began)
+
+    @contextlib.contextmanager
+    def keeping_back(self, seconds: float) -> Iterator[None]:
+        """Meanwhile, the budget ends that much earlier."""
+        self._whole._kept_back = seconds
+        try:
+            yield
+        finally:
+            self._whole._kept_back = 0
 
     @property
     def linger_seconds(self) -> float:
@@ -102,6 +113,11 @@ class Job:
         guard = self.runner.guard_report()
         is_open = self.config.allow_write or self.config.allow_network
         return not is_open and guard.level == "kernel" and guard.network != "python"
+
+    @property
+    def wants_cures(self) -> bool:
+        config = self.config
+        return self.whole_result.kind == "sweep" and config.cures and not config.has_axes and bool(self.typed)
 
     @property
     def others(self) -> dict[str, Settings]:
@@ -119,10 +135,14 @@ class Job:
         job.result, job._keeps_notes = result, keeps_notes
         return job
 
-    def with_cache(self, state: CacheState) -> "Job":
+    def of_a_fix(self, version: Version, cache: CacheState) -> "Job":
+        """For runs of the patched script, which holds the advice for all its loaders."""
         job = copy.copy(self)
-        job.cache = state
+        job.version, job.cache, job.advised = version, cache, {}
         return job
+
+    def would_start(self, plan: Plan) -> bool:
+        return self.runner.would_start(plan, self.version)
 
     def run(
         self, what: str, plan: Plan, seconds: float = math.inf, version: Version | None = None
@@ -131,9 +151,13 @@ class Job:
             raise NoMoreRuns
         result, version = self._whole.result, version or self.version
         self.progress.begin(what)
-        result.script_starts += self.runner.would_start(plan) or version is not self._whole._last_version
-        self._whole._last_version = version
+        starts = self.runner.would_start(plan, version)
+        result.script_starts += starts
         recording = self.runner.run(plan, min(seconds, self.seconds_left), self.progress.alive, version)
+        if not starts and self.seconds_left > 0 and _came_to_nothing(plan, recording):
+            self.runner.close()
+            result.script_starts += 1
+            recording = self.runner.run(plan, min(seconds, self.seconds_left), self.progress.alive, version)
         result.script_starts += recording.restarts
         self.result.script_starts = result.script_starts
         for fault in recording.of(events.Fault):
@@ -158,3 +182,18 @@ class Job:
             place.file = place.file.removeprefix(os.getcwd() + os.sep)
         mask_result(result)  # so that it compares with a stored one
         self._store(result)
+
+
+def _came_to_nothing(plan: Plan, recording: Recording) -> bool:
+    """What goes wrong in a script that earlier plans have used may be their doing. A new start will tell."""
+    if plan.mode == SURVEY:
+        return not recording.of(events.Surveyed)
+    if plan.live:  # Whoever times a candidate knows what to make of a script that ends.
+        is_judged = bool(recording.of(events.Warmed)) or bool(recording.of(events.Fault))
+        return not plan.holds and (
+            recording.ending == "hang" or (recording.ending == "done" and not is_judged)
+        )
+    has_two_passes = len(recording.of(events.PassBegan, loop=plan.loop)) > 1
+    if recording.ending == "exited":
+        return bool(recording.exit_status) or not (has_two_passes or recording.of(events.Settled))
+    return recording.ending != "done" or not recording.of(events.Settled)

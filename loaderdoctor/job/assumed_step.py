@@ -19,6 +19,7 @@ def assume_the_step(job: Job, real: Model, step: float) -> None:
     plan = first_plan(job)._replace(
         loop=loader.loop_key, cuts=loader.needs_cuts, step=step, is_thorough=False, skip_steps=0, pick=None
     )
+    plan = plan._replace(window_seconds=job.config.window)
     diagnose(beside, f"Watching it with a step of {duration(step)}", plan)
     if own.baseline is None and own.failure is None:
         job.note(
@@ -33,6 +34,7 @@ def assume_the_step(job: Job, real: Model, step: float) -> None:
     if baseline := own.baseline:
         seen = real.baseline
         baseline.assumed_step, baseline.own_step = step, seen.step_seconds
+        baseline.setup_seconds, baseline.import_seconds = seen.setup_seconds, seen.import_seconds
         baseline.horizon.epochs_known = seen.horizon.epochs_known
         # Between its passes, the script's own code did not run: no set_epoch, for one.
         baseline.inside.order, baseline.inside.generators = seen.inside.order, seen.inside.generators

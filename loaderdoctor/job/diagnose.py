@@ -20,6 +20,7 @@ from loaderdoctor.record.result import WORTH_A_WARNING, Loader, OtherLoop
 from loaderdoctor.record.units import duration, percent, plural
 
 WAVES = 3  # of a pool's tasks
+_BRIEFLY = 4
 
 
 def first_plan(job: Job) -> Plan:
@@ -27,7 +28,8 @@ def first_plan(job: Job) -> Plan:
         DIAGNOSE,
         {},
         pick=job.pick,
-        window_seconds=job.config.window,
+        # With --step, the script's own step has only to show which loop trains, and it may be very slow.
+        window_seconds=job.config.window / (_BRIEFLY if job.config.step and job.goes_on else 1),
         waves=WAVES,
         linger_seconds=job.linger_seconds,
         store_facts=stores.FACTS,
@@ -35,6 +37,8 @@ def first_plan(job: Job) -> Plan:
         is_thorough=True,
         may_cut=job.may_cut_passes,
         skip_steps=job.config.skip_steps,
+        stays=job.goes_on,
+        keeps_spares=job.wants_cures,
     )
 
 

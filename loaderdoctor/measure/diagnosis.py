@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from statistics import fmean
+from statistics import fmean, median
 
 from loaderdoctor.measure import one_offs, processes, step_parts, timing
 from loaderdoctor.measure.configuration import config_files_for, options_for
@@ -28,6 +28,7 @@ from loaderdoctor.record.result import Baseline, Duplicates, Horizon, Loader, Pi
 
 BUILT_ANEW = "The loader is built anew for each epoch, so its workers cannot persist."
 _MAX_LOADERS = 100
+_MUCH_FASTER = 1.5
 _IN_STEP = 0.5  # of the longest rank's time
 _TRACER_ENDS_SECONDS = 0.3
 
@@ -88,6 +89,7 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
             loader.in_background = loop.is_in_background
             changed = changed_between_epochs(recording, loop.key) or []
             loader.changes_between_epochs = [path for path in changed if path != REBUILT]
+            loader.later_passes_fetch_faster = _fetches_faster_later(loop)
             if REBUILT in changed and not loader.settings.get("persistent_workers"):
                 loader.fixed["persistent_workers"] = BUILT_ANEW
             if loop.passes:
@@ -108,6 +110,15 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
     return [loader for loader in every if any(loader is one for one in kept)]
 
 
+def _fetches_faster_later(loop: Loop) -> bool:
+    second = loop.passes[1].calls[0].host_entered if loop.passes[1:] else math.inf
+    first_pass, later = (
+        [one.read_wall + one.collate_wall for one in loop.fetches if (one.started >= second) == is_later]
+        for is_later in (False, True)
+    )
+    return bool(first_pass and later) and median(first_pass) > _MUCH_FASTER * median(later)
+
+
 def changed_between_epochs(recording: Recording, loop_key: str | None) -> list[str] | None:
     """None if no second epoch began."""
     between = recording.of(events.BetweenEpochs, loop=loop_key)
@@ -123,7 +134,7 @@ def disk_bytes(ranks: list[Loop]) -> float | None:
     return fmean(read) if read else None
 
 
-def _seconds_until(recording: Recording, kind: type[events.Event]) -> float | None:
+def seconds_until(recording: Recording, kind: type[events.Event]) -> float | None:
     begun, reached = recording.of(events.Hello), recording.of(kind)
     return (reached[0].time - begun[0].time) / 1e9 if begun and reached else None
 
@@ -184,6 +195,8 @@ def stolen_from_the_loop(of_each_cpu: float, workers: int) -> float:
 def unscored_span(recording: Recording, loop_key: str | None, fingerprints: bool) -> tuple[float, float]:
     """When stacks were sampled or samples fingerprinted, which slows the script."""
     settled, ends = recording.of(events.Settled, loop=loop_key), recording.of(events.Looked)
+    if not settled and ends:  # An evaluation is slowed too, if it runs while the training is looked into.
+        settled, fingerprints = recording.of(events.Settled), False
     looked = any(
         isinstance(one, events.Look | events.Stretches | events.DataFlow) for one in recording.events
     )
@@ -260,8 +273,8 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         stolen_share=stolen_from_the_loop(recording.stolen_share, len(loop.workers)),
         busy_share=recording.busy_share,
         disk_bytes=disk_bytes(scored),
-        import_seconds=_seconds_until(recording, events.TorchImported),
-        setup_seconds=_seconds_until(recording, events.PassBegan),
+        import_seconds=seconds_until(recording, events.TorchImported),
+        setup_seconds=seconds_until(recording, events.PassBegan),
         batch_bytes=first_batch.size if first_batch else 0,
         batch_devices=first_batch.devices if first_batch else [],
         step_devices=trains.devices if trains else [],

@@ -11,6 +11,8 @@ WORTH_AN_EDIT = 1.1
 MAY_HIDE_MUCH = 1.5  # an interval that reaches this far does not show that there is no gain
 # Two runs can agree by luck. No run is taken to repeat more closely than this.
 NOISE_FLOOR = 0.02
+# Where the two sides lie in two starts, they cannot take turns. So they are taken to be noisier.
+PAIRS_APART, NOISE_APART = 3, 0.04
 
 Pairs = Sequence[tuple[float, float]]
 
@@ -52,5 +54,6 @@ def needs_another_pair(
     # Each look at the pairs is another chance to pass by luck, so stopping early needs a clearer gain.
     margin = SMALLEST_GAIN if len(pairs) < 4 else 1.02
     clear = measured.ratio >= needed and measured.low > max(margin, _clear_of_noise(needed))
-    may_be_worth_it = measured.ratio >= math.sqrt(needed) or measured.high >= MAY_HIDE_MUCH
+    near_enough = math.sqrt(needed) if len(pairs) < 4 else needed
+    may_be_worth_it = measured.ratio >= near_enough or measured.high >= MAY_HIDE_MUCH
     return len(pairs) < most and not clear and may_be_worth_it and measured.high >= needed

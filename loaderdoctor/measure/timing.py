@@ -218,17 +218,18 @@ def find_horizon(loop: Loop, script_ended: bool, epochs: int | None) -> Horizon:
         epochs = math.ceil(in_all / batches) if in_all and batches else loop.schedule.epochs
         epochs = epochs if epochs and epochs >= loop.epochs_begun else None
     stands_alone = bool(loop.schedule and loop.schedule.stands_alone)
+    is_one_pass = stands_alone and epochs is None and loop.epochs_begun == 1 and not loop.endless_epoch
     return Horizon(
         batches=batches or max(ASSUMED_STREAM_BATCHES, len(last.batches)),
         batches_known=bool(batches),
         # Passes of a few batches are not epochs, and there will be many more of them.
-        epochs=epochs or max(ASSUMED_EPOCHS, loop.epochs_begun + 1),
+        epochs=epochs or (1 if is_one_pass else max(ASSUMED_EPOCHS, loop.epochs_begun + 1)),
         epochs_known=epochs is not None,
         epochs_seen=loop.epochs_begun,
         one_iterator=loop.endless_epoch is not None,
         is_renewed=loop.is_renewed,
         most_iterators=loop.most_iterators,
-        seems_one_pass=stands_alone and epochs is None and loop.epochs_begun == 1 and not loop.endless_epoch,
+        seems_one_pass=is_one_pass,
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from loaderdoctor.measure import step_parts, timing
+from loaderdoctor.measure.diagnosis import scored_part
 from loaderdoctor.measure.recording import Recording, first, location
 from loaderdoctor.measure.timeline import Loop, Pass
 from loaderdoctor.probe.protocol import events
@@ -55,7 +56,7 @@ def project(
         training = _Training(trainer, horizon, timing.mean_epoch(trainer, horizon))
     loop, count, epoch = training.loop, training.horizon.epochs, training.epoch
     others = [one for one in own if one is not loop and one.kind.has_batches]
-    evaluations = [cost for one in others if (cost := _evaluation(one, loop, training.horizon))]
+    evaluations = [cost for one in others if (cost := _evaluation(recording, one, loop, training.horizon))]
     gaps = _gaps(recording, loop)
     stalls, idle = _between_passes(recording, loop, gaps, [cost.loop for cost in evaluations])
     repeats = count if len(loop.passes) > 1 else 1  # what follows a last pass comes once
@@ -140,7 +141,7 @@ def _between_passes(
     return stalls, max(0, sum(ended - began for began, ended in stretches) - stalled) / len(gaps)
 
 
-def _evaluation(loop: Loop, training: Loop, horizon: Horizon) -> LoopCost | None:
+def _evaluation(recording: Recording, loop: Loop, training: Loop, horizon: Horizon) -> LoopCost | None:
     """None for a loop that trains, that ran only before the training, or that is part of its steps."""
     start = training.passes[0].batches[0].host_entered
     trips = [trip for trip in loop.passes if trip.batches[-1].host_entered > start]
@@ -160,7 +161,10 @@ def _evaluation(loop: Loop, training: Loop, horizon: Horizon) -> LoopCost | None
         ended = max(1, sum(trip.is_over or trip.is_cut for trip in training.passes))
         passes = horizon.epochs * (1 / every if every else len(trips) / ended)
     passes = max(1, passes)
-    one_pass = timing.mean_epoch(loop, own.model_copy(update={"epochs": round(passes)}))
+    scored = scored_part(recording, loop, fingerprints=False)
+    one_pass = timing.mean_epoch(
+        scored if scored.passes else loop, own.model_copy(update={"epochs": round(passes)})
+    )
     return LoopCost(loop, passes, passes * one_pass.total, passes * (one_pass.total - one_pass.step))
 
 

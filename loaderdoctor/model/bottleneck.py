@@ -76,6 +76,13 @@ class Model:
         return self.baseline.step_seconds + self.baseline.epoch.elsewhere / self.baseline.horizon.batches
 
     @property
+    def seconds_if_free(self) -> float:
+        """For a batch, if neither loading nor the loop's own preparing took any time."""
+        baseline = self.baseline
+        preparing = baseline.preparation_share * baseline.seconds_per_batch if self.prepares_slowly else 0
+        return (baseline.free_seconds_per_batch or baseline.step_seconds) - preparing
+
+    @property
     def steady_share(self) -> float:
         return 1 - self.restart_share
 
@@ -216,6 +223,18 @@ class Model:
 
     def predict(self, candidate: Candidate) -> Prediction:
         return predict(self.workload, self.machine, candidate.settings)
+
+    def predict_cheaper(self, candidate: Candidate, fetch_left: float, step: float | None = None) -> float:
+        """Seconds per batch, if only that share of the fetch remained. The hand-over then weighs more."""
+        now = self.workload
+        cheaper = replace(
+            now,
+            fetch_cpu=now.fetch_cpu * fetch_left,
+            fetch_blocked=now.fetch_blocked * fetch_left,
+            step=now.step if step is None else step,
+            hand_over=now.hand_over or _HAND_OVER_SECONDS,
+        )
+        return predict(cheaper, self.machine, candidate.settings).seconds_per_batch
 
     def at_best(self, workers: int, hand_over: float = 0) -> float:
         """Seconds per batch with that many forked workers, if starting them went smoothly."""

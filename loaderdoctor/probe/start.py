@@ -11,11 +11,11 @@ from typing import Any
 from . import context
 from .context import Probe
 from .core import liveness, stalls, whereabouts
-from .core.recorder import recorder
+from .core.recorder import on_fork, recorder
 from .protocol import events
 from .protocol.kinds import KINDS
 from .protocol.marks import PROBE_FOLDER
-from .protocol.plan import APPLY, AUDIT, DIAGNOSE, PLAN_VARIABLE, Plan
+from .protocol.plan import APPLY, AUDIT, DIAGNOSE, PLAN_VARIABLE, SURVEY, Plan
 
 
 def start() -> None:
@@ -23,6 +23,9 @@ def start() -> None:
     if not text:
         return
     probe = context.probe = Probe(whereabouts.as_seen_from_here(Plan.decode(text)))
+    if probe.plan.stays:
+        _catch_up(probe)
+        on_fork(lambda: _catch_up(probe))
     if probe.plan.moved:
         from .core.relocation import Relocation
 
@@ -44,6 +47,13 @@ def start() -> None:
     for kind in () if only_watches else KINDS.values():
         for name in kind.watches:
             probe.imports.after(name, functools.partial(_hook, probe, kind.source))
+
+
+def _catch_up(probe: Probe) -> None:
+    """A spawned worker is born with the first plan, and a fork server's with the plan of its own start."""
+    for plan in [one for one in probe.plans.sent() if one.mode != SURVEY][-1:]:
+        if (plan.mode, plan.cache) != (probe.plan.mode, probe.plan.cache):
+            probe.enter(plan)
 
 
 def _keep_out_of_the_compiler(rules: Any) -> None:
@@ -75,16 +85,20 @@ def _begin_trial(probe: Probe) -> None:
         from .sources import configuration
 
         configuration.install(imports)  # after the guard, whose `open` does not always call the one before
-    if plan.live or plan.mode in (DIAGNOSE, AUDIT):
+    if plan.stays or plan.mode in (DIAGNOSE, AUDIT):
         from .audit import shares
         from .core import sharding
 
-        shown = shares.as_shown if plan.mode == AUDIT else lambda info: info
+        def shown(info: Any) -> Any:
+            return shares.as_shown(info) if probe.plan.mode == AUDIT else info
+
         imports.after("torch.utils.data._utils.worker", lambda module: sharding.install(module, shown))
     if plan.live or plan.seed or plan.mode == AUDIT:
         from .inspect import randomness
 
         randomness.seed_on_import(imports, plan)
+        if plan.mode == AUDIT:
+            probe.at_next_phase.append(randomness.unpin)
     if plan.calls_tasks:
         from .audit.plain_calls import PlainCalls
 

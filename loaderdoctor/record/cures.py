@@ -11,7 +11,7 @@ class CureTrial(Record):
     location: Location | None = None
     left_out_because: str | None = None  # None: it is in the patch, if the sweep has ended
     compared: list[Compared] = []  # bit for bit
-    speedup: float | None = None  # its own, in one trial with the script's settings and the cures before it
+    speedup: float | None = None  # its own, where it was timed with the script's settings
     memory_saved: int | None = None  # by all workers
     cache_bytes: int | None = None  # for the whole dataset
 

@@ -131,7 +131,8 @@ class Loader(Record):
     main_guard: bool = True
     keeps_state: bool = False  # it saves its iterator's position
     changes_between_epochs: list[str] = []  # attributes of the dataset
-    changes_in_an_epoch: list[str] = []  # the same, as a trial saw the loop change them
+    later_passes_fetch_faster: bool = False  # than the first, by much
+    changes_in_an_epoch: list[str] = []  # attributes, as a trial saw the loop change them
     created_at: Location | None = None
     iterated_at: Location | None = None
     fetched_at: Location | None = None
@@ -216,7 +217,12 @@ class Horizon(Record):
     one_iterator: bool = False  # serves all the epochs
     is_renewed: bool = False  # each step or few make a new iterator, so the "epochs" are that short
     most_iterators: int = 1  # that the loop reads side by side
-    seems_one_pass: bool = False  # the epochs are assumed, though no loop is around this one
+    seems_one_pass: bool = False  # No loop is around this one, so it is weighed as one pass.
+
+    @property
+    def may_repeat(self) -> bool:
+        """What is safe must not rest on a guess that there is only one epoch."""
+        return self.epochs > 1 or not self.epochs_known
 
 
 class Process(Record):
@@ -270,6 +276,7 @@ class Baseline(Record):
     wait_interval: tuple[float, float] | None = None  # at 95%, from the noise within the steps seen
     data_share: float | None = None  # the wait and the preparation
     seconds_per_batch: float = Field(gt=0)
+    free_seconds_per_batch: float | None = None  # measured, by feeding the loop a held batch
     clock: Literal["host", "cuda"] = "host"
     batches_seen: int = 0
     steps_seen: int | None = None  # that were timed

@@ -182,9 +182,7 @@ def _place_marks(series: list[Series], ceiling: float | None) -> None:
 
 def _ceiling(model: Model, timed: list[tuple[Trial, figures.Timing]]) -> tuple[float, str]:
     """Seconds a batch, as `wording.ceiling` gives them unless a row is faster than that."""
-    baseline = model.baseline
-    preparing = baseline.preparation_share * baseline.seconds_per_batch if model.prepares_slowly else 0
-    step = baseline.step_seconds - preparing
+    step = model.seconds_if_free
     if all(shown.seconds >= step for _, shown in timed):
         return step, "if loading were free"
     steps = (shown.seconds * (1 - (trial.wait_share or 0)) for trial, shown in timed)

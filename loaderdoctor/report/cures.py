@@ -36,16 +36,15 @@ def all_tables(result: Result) -> list[Table]:
         for cure in result.cures
     ]
     caption = (
-        "A cure's own gain is from one trial, with the script's settings and the advised cures above it. The "
-        "headline's is for the whole patch, from new trials. An advised cure gave the same bytes "
-        "as the script."
+        "A cure's own gain is given where it was timed with the script's settings. The headline's is for the "
+        "whole patch. An advised cure gave the same bytes as the script."
     )
     columns = ["Cure", "Kind", "Line", "Its own gain", "Remark"]
     found = [Table("Cures", columns, rows, {3}, caption)] if rows else []
     if result.cured_trials[1:]:
         own = Result(verdict=result.verdict, loaders=result.loaders, trials=result.cured_trials)
         has_cache = any(cure.cache_bytes and not cure.left_out_because for cure in result.cures)
-        caption = "Speeds compare with the cured code under the script's own settings."
+        caption = "Speeds compare with the cured code under the settings of the first row."
         caption += " Times are those of the epochs after the first." * has_cache
         found.append(replace(tables.trials(own), title="Trials of the cured code", caption=caption))
     return found

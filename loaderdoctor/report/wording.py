@@ -108,10 +108,7 @@ def ceiling(result: Result) -> str | None:
     ):
         return None
     model = Model.of(result)
-    preparing = (
-        baseline.preparation_share * baseline.seconds_per_batch if model and model.prepares_slowly else 0
-    )
-    rest = baseline.step_seconds - preparing
+    rest = model.seconds_if_free if model else baseline.step_seconds
     if rest <= 0:
         return None
     gain = baseline.seconds_per_batch / rest
@@ -235,7 +232,9 @@ def promise(result: Result) -> str:
         )
         own, run = [f"{size(advice.memory_saved)} less memory in the workers", *speed], ""
     if (advice.settings_speedup or 0) > 1:
-        run += f" Settings alone reach {ratio(advice.settings_speedup or 1)}x."
+        is_checked = any(row.data and not row.cures and row.status == "ok" for row in result.trials)
+        unchecked = "" if is_checked else ", with their data unchecked"
+        run += f" Settings alone reach {ratio(advice.settings_speedup or 1)}x{unchecked}."
     return f"Measured {' and '.join([*own, *others])}, {data}.{run}"
 
 

@@ -4,7 +4,7 @@ import itertools
 import math
 from dataclasses import dataclass
 
-from loaderdoctor.measure.intervals import SMALLEST_GAIN
+from loaderdoctor.measure.intervals import SMALLEST_GAIN, WORTH_AN_EDIT
 from loaderdoctor.measure.ranking import EXTRAS, rank
 from loaderdoctor.model.bottleneck import Model, is_busy
 from loaderdoctor.record.candidate import Candidate
@@ -39,6 +39,15 @@ def close_call(model: Model, trials: list[Trial]) -> Trial | None:
 class Search:
     model: Model
     trials: list[Trial]
+    is_brief: bool = False  # It has no rows that only show what an axis costs.
+
+    @property
+    def processes_pay(self) -> bool:
+        """Whether forked workers gain enough. Other kinds of worker then have only a row to fill."""
+        trial, first = self.best_with_processes(), self.trials[0]
+        if trial is None or trial.settings.get("start_method") != "fork":
+            return False
+        return WORTH_AN_EDIT * (trial.seconds_per_batch or math.inf) <= (first.seconds_per_batch or 0)
 
     def best(self) -> Candidate:
         return self.model.candidate(rank(self.model, self.trials)[0].settings)
@@ -126,6 +135,9 @@ def persistence(search: Search) -> list[Candidate]:
     if trial is None or horizon.epochs == 1 or horizon.one_iterator:
         return []
     restarts = _restart_share(search, trial) + search.model.share(search.model.first_fetch_seconds)
+    if trial.wait_share and trial.wait_share >= WORTH_A_WARNING:
+        # A new worker's first fetch can take twice as long, for the memory that it has to copy.
+        restarts += search.model.fetch_wall / ((trial.seconds_per_batch or 1) * horizon.batches)
     return search.vary_workers({"persistent_workers": True}) if restarts >= WORTH_A_WARNING * 0.8 else []
 
 
@@ -154,17 +166,29 @@ def start_methods(search: Search) -> list[Candidate]:
         return []
     tried = {t.settings.get("start_method") for t in search.trials}
     count = min(trial.settings["num_workers"], math.ceil(search.model.cpus))
+    if trial.settings.get("start_method") == "fork" and search.model.loader.traits.has_dataset:
+        if search.is_brief:
+            return []
+        count = 1
     methods = [method for method in ("fork", "spawn", "forkserver") if method not in tried]
     return search.vary_workers(*({"start_method": method, "num_workers": count} for method in methods))
 
 
 def executors(search: Search) -> list[Candidate]:
     model, best = search.model, search.best()
-    threads = {"executor": "thread", "num_workers": best.settings["num_workers"] or model.knee}
+    count = best.settings["num_workers"] or model.knee
+    # Many threads that compute take turns, and the first batch would come only after all of them.
+    is_to_fill_a_row = search.processes_pay and model.fetch_cpu > model.fetch_blocked
+    threads = {"executor": "thread", "num_workers": min(count, 2) if is_to_fill_a_row else count}
     unchanged = {name: model.settings[name] for name in ("persistent_workers", "prefetch_factor")}
     inline = best.changed({"executor": "inline"})
     # A limit on the loop's threads leaves CPUs to the workers. Without workers, it must earn its place anew.
-    return [inline.without("main_threads"), inline, best.changed({**threads, **unchanged})]
+    found = [inline.without("main_threads"), inline]
+    return (
+        found
+        if search.is_brief and search.processes_pay
+        else [*found, best.changed({**threads, **unchanged})]
+    )
 
 
 def without_passengers(search: Search) -> list[Candidate]:

@@ -1,13 +1,12 @@
-"""Proves the best row, and confirms its gain on new samples: those that picked it favour it."""
+"""Confirms the gain of the best row on new samples, since those that picked it favour it."""
 
 from statistics import geometric_mean
 
 from loaderdoctor.fix.edits import edits_for
-from loaderdoctor.job import OUT_OF_BUDGET, Job
+from loaderdoctor.job import OUT_OF_BUDGET
 from loaderdoctor.measure import intervals
 from loaderdoctor.measure.conditions import Conditions
 from loaderdoctor.measure.ranking import CLEAR_WIN
-from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.plan import STEADY_ONLY
 from loaderdoctor.record.result import Reason, Recommendation, Trial
 from loaderdoctor.record.traces import Timeline
@@ -15,7 +14,7 @@ from loaderdoctor.record.units import ratio
 from loaderdoctor.search.side_effects import side_effects
 from loaderdoctor.search.timer import Timer
 from loaderdoctor.verify.hazard import Hazard
-from loaderdoctor.verify.proof import OutOfBudget, Proof, Prover
+from loaderdoctor.verify.proof import Proof
 
 _AGREES = 1.5  # a fresh run further than this from the live ones overrules them
 _WORTH_KNOWING = 1.2  # a gain that the interval must rule out before "no faster" is the answer
@@ -23,32 +22,34 @@ _NOT_UNDONE = {"env", "cpu_affinity"}  # threads that have started keep their ma
 
 
 class Confirmation:
-    def __init__(self, job: Job, model: Model, timer: Timer, prover: Prover, best: Trial) -> None:
-        self._job = job
-        self._model = model
+    def __init__(self, timer: Timer, best: Trial, first: Trial, again: list[Trial]) -> None:
+        """`first` is the table's row of the script as it is. Each later one is added to `again`."""
+        self._job = timer.job
+        self.model = model = timer.model
+        self._first = first
         self._timer = timer
-        self._prover = prover
-        self._best = best
-        self._candidate = model.candidate(best.settings)
-        self._changes = self._candidate.changes
+        self.row = best
+        self.candidate = model.candidate(best.settings)
+        self._changes = self.candidate.changes
         is_threads = self._changes.get("executor") == "thread"
         self._needed = CLEAR_WIN if is_threads else intervals.WORTH_AN_EDIT
-        self._again: list[Trial] = []
+        self._again = again
         self._timeline: Timeline | None = None
         self._problem: str | None = None
         self._is_unwatched = True  # the rules have not been run on the fix yet
         self.proof: Proof | None = None
         self.hazard: Hazard | None = None
+        self.advice: Recommendation | None = None
 
     @property
     def _conditions(self) -> Conditions:
         return Conditions(
-            self._model.baseline, self._job.result.trials[1:], self._again, self._best.confirmations
+            self.model.baseline, self._job.result.trials[1:], self._again, self.row.confirmations
         )
 
     @property
     def _is_shown(self) -> bool:
-        return intervals.is_shown(self._best.confirmations, self._needed, self._conditions.noise_floor)
+        return intervals.is_shown(self.row.confirmations, self._needed, self._conditions.noise_floor)
 
     @property
     def _may_go_on(self) -> bool:
@@ -58,55 +59,61 @@ class Confirmation:
     def ran_out(self) -> bool:
         return self._problem == OUT_OF_BUDGET
 
-    def run(self) -> None:
-        best = self._best
-        fresh = bool(best.fresh_pairs or self._changes.keys() & _NOT_UNDONE)
-        is_timed_first = self._timer.is_up and not fresh  # the rehearsal ends the live process
-        if is_timed_first:
-            self._add_pairs(fresh)
-        if self._may_go_on and (self._is_shown or not is_timed_first):
-            self._rehearse()
-            self._add_pairs(fresh)
+    @property
+    def gain(self) -> float:
+        pairs = self.row.confirmations or [
+            (self._first.seconds_per_batch or 0, self.row.seconds_per_batch or 0)
+        ]
+        return geometric_mean(before / after for before, after in pairs)
+
+    @property
+    def _needs_fresh_pairs(self) -> bool:
+        return bool(self.row.fresh_pairs or self._changes.keys() & _NOT_UNDONE)
+
+    def is_worth_a_proof(self) -> bool:
+        """Its pairs come first where the script is up for them, since the rehearsal ends that start."""
+        if not self._timer.is_up or self._needs_fresh_pairs:
+            return True
+        self._add_pairs(fresh=False)
+        return self._may_go_on and self._is_shown
+
+    def run_out(self) -> None:
+        self._problem = OUT_OF_BUDGET
+
+    def finish(self, proof: Proof) -> None:
+        """Times the very fix that was proved."""
+        best, self.proof = self.row, proof
+        best.data, best.data_caveats = proof.verdict, proof.caveats
+        self._job.save()
+        if self._timer.is_live and not (self._needs_fresh_pairs or self._job.config.confirm):
+            self._add_run_of_the_fix()  # It goes on in the start that was rehearsed.
+        self._add_pairs(self._needs_fresh_pairs)
         while self._may_go_on and best.asked_pairs < self._job.config.confirm:
             best.asked_pairs += self._add_pair(fresh=True)
-        if self._may_go_on and self._is_shown and self.proof is None:
-            self._rehearse()
         if self._may_go_on and self._is_shown and self._is_unwatched:
-            self._add_fresh_run()
+            self._add_run_of_the_fix()
         if self._may_go_on and self._is_shown and not self._fresh_runs_agree:
             self._job.note(
-                f"A fresh run did not bear out the earlier trials ({self._candidate}), so they were "
+                f"A fresh run did not bear out the earlier trials ({self.candidate}), so they were "
                 "not counted."
             )
             best.confirmations, best.fresh_pairs, best.fresh_seconds_per_batch = [], 0, None
             self._add_pairs(fresh=True)
-        if best.status == "ok" and self.hazard is None:
-            self._conclude()
-
-    def _rehearse(self) -> None:
-        try:
-            proof = self._prover.prove(self._model, self._candidate, self._job.advised)
-        except OutOfBudget:
-            self._problem = OUT_OF_BUDGET
-            return
-        self.proof, self.hazard = proof, proof.hazard
-        self._best.data, self._best.data_caveats = proof.verdict, proof.caveats
-        self._job.save()
 
     def _add_pairs(self, fresh: bool) -> None:
         while self._may_go_on:
             fresh = fresh or not self._timer.is_live
             most = intervals.MAX_PAIRS if fresh else intervals.MAX_LIVE_PAIRS
             floor = self._conditions.noise_floor
-            if not intervals.needs_another_pair(self._best.confirmations, self._needed, floor, most):
+            if not intervals.needs_another_pair(self.row.confirmations, self._needed, floor, most):
                 return
             self._add_pair(fresh)
 
     def _add_pair(self, fresh: bool) -> bool:
         """In the order AB, BA, AB: drift and the page cache then favour neither."""
-        best, rows = self._best, {}
+        best, rows = self.row, {}
         for is_best in (False, True) if len(best.confirmations) % 2 == 0 else (True, False):
-            row = self._time(is_best, fresh)
+            row = self._time(is_best, fresh, is_of_the_fix=is_best and fresh)
             if row is None:
                 return False
             rows[is_best] = row
@@ -116,37 +123,41 @@ class Confirmation:
         self._job.save()
         return True
 
-    def _time(self, is_best: bool, fresh: bool) -> Trial | None:
+    def _time(self, is_best: bool, fresh: bool, is_of_the_fix: bool) -> Trial | None:
         if self._job.seconds_left <= 0:
             self._problem = OUT_OF_BUDGET
             return None
-        if is_best and fresh and self.proof:
-            row, self.hazard = self._timer.time_the_fix(
-                self._candidate, self.proof.patched, self._is_unwatched
+        timer, verb = (
+            self._timer,
+            "Confirming, in a fresh run," if fresh and self._timer.is_live else "Confirming",
+        )
+        if is_of_the_fix and self.proof:
+            timer, verb = timer.of_the_fix(self.candidate, self.proof), "Timing the fix, with"
+            row, self.hazard = (
+                timer.watch(verb, fresh) if self._is_unwatched else (timer.time_the_fix(verb), None)
             )
             self._is_unwatched &= row.seconds_per_batch is None
         else:
-            verb = "Confirming" if not fresh or not self._timer.is_live else "Confirming, in a fresh run,"
-            candidate = self._candidate if is_best else self._model.candidate()
-            row = self._timer.time(verb, candidate, STEADY_ONLY, fresh)
+            candidate = self.candidate if is_best else self.model.candidate()
+            row = timer.time(verb, candidate, STEADY_ONLY, fresh)
         if row.seconds_per_batch is None:
             if is_best and row.status == "failed":
-                self._best.status, self._best.because, self._best.reason = "failed", row.because, row.reason
+                self.row.status, self.row.because, self.row.reason = "failed", row.because, row.reason
             self._problem = OUT_OF_BUDGET if row.because is Reason.BUDGET else row.reason
             return None
-        self._timeline = self._timer.last_timeline() if is_best else self._timeline
+        self._timeline = timer.last_timeline() if is_best else self._timeline
         return row
 
-    def _add_fresh_run(self) -> None:
+    def _add_run_of_the_fix(self) -> None:
         """Times the very fix that is printed, in a script that was started with it."""
-        if row := self._time(is_best=True, fresh=True):
-            self._best.fresh_seconds_per_batch = row.seconds_per_batch
+        if row := self._time(is_best=True, fresh=False, is_of_the_fix=True):
+            self.row.fresh_seconds_per_batch = row.seconds_per_batch
             self._job.save()
 
     @property
     def _fresh_runs_agree(self) -> bool:
         """Whether the fix has been timed in a fresh run, and gained there about what it did before."""
-        best = self._best
+        best = self.row
         if self._is_unwatched or not (best.fresh_pairs or self._fresh_gain):
             return False
         gains = [before / after for before, after in best.confirmations]
@@ -158,11 +169,11 @@ class Confirmation:
 
     @property
     def _fresh_gain(self) -> float | None:
-        seconds = self._best.fresh_seconds_per_batch
-        return geometric_mean(pair[0] for pair in self._best.confirmations) / seconds if seconds else None
+        seconds = self.row.fresh_seconds_per_batch
+        return geometric_mean(pair[0] for pair in self.row.confirmations) / seconds if seconds else None
 
-    def _conclude(self) -> None:
-        result, best, conditions = self._job.result, self._best, self._conditions
+    def conclude(self) -> None:
+        best, conditions = self.row, self._conditions
         for note in conditions.notes():
             self._job.note(note)
         if self.proof is None or not (self._is_shown and self._fresh_runs_agree):
@@ -172,8 +183,8 @@ class Confirmation:
             len(best.confirmations),
         )
         fresh = self._fresh_gain or measured.ratio
-        verify = best.data_caveats + side_effects(self._model, self._changes)
-        result.recommendation = Recommendation(
+        verify = best.data_caveats + side_effects(self.model, self._changes)
+        self.advice = Recommendation(
             settings=self._changes,
             speedup=(measured.ratio**pairs * fresh) ** (1 / (pairs + 1)),
             interval=(min(measured.low, fresh), max(measured.high, fresh)),
@@ -183,16 +194,16 @@ class Confirmation:
             compared=self.proof.compared,
             verify=verify,
             timeline=self._timeline,
-            edits=edits_for(self._model, self._candidate),
+            edits=edits_for(self.model, self.candidate),
         )
 
     def why_not(self, some_were_withheld: bool) -> str:
-        pairs, none = self._best.confirmations, "No other setting" if some_were_withheld else "No setting"
+        pairs, none = self.row.confirmations, "No other setting" if some_were_withheld else "No setting"
         if self._problem is not None:
-            return f"The best setting so far ({self._candidate}) could not be confirmed. {self._problem}"
+            return f"The best setting so far ({self.candidate}) could not be confirmed. {self._problem}"
         measured = intervals.speedup(pairs, self._conditions.noise_floor)
         seen = (
-            f"In {len(pairs)} new pairs of trials the best ({self._candidate}) "
+            f"In {len(pairs)} new pairs of trials the best ({self.candidate}) "
             f"ran at {ratio(measured.ratio)} times the speed ({ratio(measured.low)} to "
             f"{ratio(measured.high)})."
         )

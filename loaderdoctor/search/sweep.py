@@ -1,6 +1,8 @@
-"""The search: time the candidates that could win, and prove and confirm the best."""
+"""The search: time the candidates that could win for one loader, and pick the best."""
 
 import math
+from collections.abc import Sequence
+from statistics import median
 
 from loaderdoctor.job import OUT_OF_BUDGET, Job
 from loaderdoctor.measure import intervals
@@ -12,33 +14,41 @@ from loaderdoctor.probe.protocol.plan import STEADY_ONLY
 from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.proof import Unconfirmed
 from loaderdoctor.record.result import Reason, Trial
-from loaderdoctor.record.settings import describe
+from loaderdoctor.record.settings import Settings, describe, uses_processes
 from loaderdoctor.record.units import duration, ratio
 from loaderdoctor.search import candidates, pruning
 from loaderdoctor.search.confirmation import Confirmation
 from loaderdoctor.search.obstacles import known_to_start_slowly, obstacle
+from loaderdoctor.search.sharing import seconds_beside
 from loaderdoctor.search.stages import grid, stages
 from loaderdoctor.search.timer import Timer
 from loaderdoctor.verify.hazard import Hazard
-from loaderdoctor.verify.proof import Proof, Prover
+from loaderdoctor.verify.proof import Proof
 from loaderdoctor.verify.task_check import known_hazards
 
-_MAX_REHEARSALS = 6
+_MOST_PICKS = 6
 _REMATCHES = 2
+_OUTWEIGHS = 2  # A gain for one loop must be this many times the loss for another, since both are estimates.
 _ALL_FAILED = "Each of the faster settings failed."
 
 
 class Sweep:
-    def __init__(self, job: Job, model: Model, prover: Prover) -> None:
+    def __init__(self, job: Job, model: Model, sharers: Sequence[Model] = (), is_brief: bool = False) -> None:
+        """`sharers` get the same number of workers. `is_brief` leaves out the rows that only inform."""
         self.job = job
         self.model = model
         self.rows = job.result.trials
         self.hazards: list[Hazard] = known_hazards(model)
+        self.timer = Timer(job, model)
+        self.as_it_is: list[Trial] = []  # timed again, after the table's row
+        self._sharers, self._is_brief = list(sharers), is_brief
+        self._workers: int | None = None
+        self._leader: Sweep | None = None
+        self._pick: Confirmation | None = None
+        self._picks_left = _MOST_PICKS
         self._rematches_left = 0 if job.config.exhaustive else _REMATCHES
         self._retimed_baseline = False
-        self.timer = Timer(job, model)
-        self._prover = prover
-        self.proof: Proof | None = None  # of the advice
+        job.result.recommendation = job.result.no_recommendation_because = job.result.unconfirmed = None
         self.rows[:] = [row for row in self.rows if not row.cures]
         # On --resume, what the budget cut short is tried again. Skipped rows with no code are decided anew.
         self.rows[:] = [
@@ -46,13 +56,43 @@ class Sweep:
         ]
 
     @property
+    def _usable(self) -> list[Trial]:
+        return [row for row in self.rows if row.baseline or self._has_its_workers(row.settings)]
+
+    def _has_its_workers(self, settings: Settings) -> bool:
+        if self._workers is None:
+            return not self._costs_the_leader_too_much(settings["num_workers"])
+        return bool(settings["num_workers"] == self._workers and settings["executor"] != "thread")
+
+    def _costs_the_leader_too_much(self, workers: int) -> bool:
+        if self._leader is None or not (lost := self._leader.run_share_lost_with(workers)):
+            return False
+        saved = (self.model.loader.run_share or 0) * (1 - self._time_with(workers))
+        return _OUTWEIGHS * lost > saved
+
+    def run_share_lost_with(self, workers: int) -> float:
+        """Returns how much of the whole run this loop would add, if a shared flag gave it that many."""
+        ratio = self._time_with(workers)
+        return (self.model.loader.run_share or 1) * (ratio - 1) if ratio > intervals.SMALLEST_GAIN else 0
+
+    def _time_with(self, workers: int) -> float:
+        """Relative to the time with its own number. It is predicted, if that number has not been tried."""
+        own = self.model.candidate()
+        other = own.changed({"num_workers": workers})
+        rows = (row for row in self.rows[1:] if row.settings == other.in_force)
+        if measured := next((row.seconds_per_batch for row in rows if row.seconds_per_batch), None):
+            again = (row.seconds_per_batch for row in (self.rows[0], *self.as_it_is))
+            return measured / median(filter(None, again))
+        return self.model.predict_cheaper(other, 1) / self.model.predict_cheaper(own, 1)
+
+    @property
     def _best(self) -> Trial:
         """Threads make the script depend on loaderdoctor, so they are for when nothing else will do."""
-        plain = rank(self.model, [row for row in self.rows if not self._needs_loaderdoctor(row)])[0]
+        plain = rank(self.model, [row for row in self._usable if not self._needs_loaderdoctor(row)])[0]
         return plain if self._gain(plain) >= intervals.WORTH_AN_EDIT else self.ranked()[0]
 
     def ranked(self) -> list[Trial]:
-        return rank(self.model, self.rows)
+        return rank(self.model, self._usable)
 
     def _needs_loaderdoctor(self, row: Trial) -> bool:
         is_new = row.settings["executor"] == "thread" != self.model.settings["executor"]
@@ -61,51 +101,133 @@ class Sweep:
     def _gain(self, row: Trial) -> float:
         return (self.rows[0].seconds_per_batch or 0) / (row.seconds_per_batch or math.inf)
 
-    def run(self) -> None:
-        result = self.job.result
-        result.recommendation = result.no_recommendation_because = result.unconfirmed = None
-        if self.model.loader.not_swept_because:
-            result.no_recommendation_because = self.model.loader.not_swept_because
-            return
-        if (why := self._why_try_nothing()) and not self.job.config.has_axes:
-            result.no_recommendation_because = why
-            return
-        self.rows[0].predicted_seconds_per_batch = pruning.expected_seconds(
-            self.model, self.model.candidate()
-        )
-        for _ in range(_MAX_REHEARSALS):
-            self.search()
-            if self._best.baseline and self._replace_stale_baseline():
-                self.search()
-            best = self._best
-            if best.baseline:
-                result.no_recommendation_because = self._why_nothing_won()
-                return
-            confirmation = Confirmation(self.job, self.model, self.timer, self._prover, best)
-            confirmation.run()
-            self.rule_out(best, confirmation.hazard)
-            if best.status == "ok":
-                self._conclude(best, confirmation)
-                return
-        result.no_recommendation_because = self._why_unchecked() or self._why_withheld() or _ALL_FAILED
+    @property
+    def why_no_advice(self) -> str | None:
+        return self.job.result.no_recommendation_because
 
-    def _conclude(self, best: Trial, confirmation: Confirmation) -> None:
-        result, advice = self.job.result, self.job.result.recommendation
-        if advice:
-            self.proof = confirmation.proof
-            advice.verify += filter(None, [self._what_was_passed_over(best)])
-            return
+    @property
+    def is_open(self) -> bool:
+        """Whether `pick` has yet to search."""
+        return self._pick is None and self.why_no_advice is None
+
+    @property
+    def advised(self) -> Confirmation | None:
+        return self._pick if self._pick and self._pick.advice else None
+
+    def give_up(self, why: str) -> None:
+        self._pick, self.job.result.no_recommendation_because = None, why
+
+    def follow(self, leader: "Sweep", count: int | None) -> None:
+        """`count` is the leader's new number of workers. What was found for an earlier one is void."""
+        self._leader = leader
+        if count != self._workers:
+            self._workers, self._pick, self.job.result.no_recommendation_because = count, None, None
+
+    def pick(self) -> Confirmation | None:
+        """Returns the best settings that are not ruled out. They have yet to be proved."""
+        why = self.model.loader.not_swept_because or (
+            not self.job.config.has_axes and self._why_try_nothing()
+        )
+        if why and self.is_open:
+            self.give_up(why)
+        while self.is_open:
+            if not self._picks_left:
+                self.give_up(self._why_unchecked() or self._why_withheld() or _ALL_FAILED)
+            elif (best := self._search_for_the_best()).baseline:
+                self.give_up(self._why_nothing_won())
+            else:
+                self._picks_left -= 1
+                self._pick = Confirmation(self.timer, best, self.rows[0], self.as_it_is)
+                if not self._pick.is_worth_a_proof():
+                    self._conclude(self._pick)
+        return self._pick
+
+    def _search_for_the_best(self) -> Trial:
+        as_it_is = self.model.candidate()
+        self.rows[0].predicted_seconds_per_batch = pruning.expected_seconds(self.model, as_it_is)
+        self.search()
+        if self._best.baseline and self._replace_stale_baseline():
+            self.search()
+        return self._best_for_the_sharers_too(self._best)
+
+    def _best_for_the_sharers_too(self, best: Trial) -> Trial:
+        """They may gain more from another number of workers than this loop loses."""
+        if not self._sharers or best.baseline or not uses_processes(best.settings):
+            return best
+
+        def seconds(row: Trial) -> float:
+            beside = seconds_beside(self.model, self._sharers, row.settings["num_workers"])
+            return (row.seconds_per_batch or math.inf) + beside
+
+        candidate, own = self.model.candidate(best.settings), best.settings["num_workers"]
+        wanted = max(one.knee for one in self._sharers)
+        at_best = (best.seconds_per_batch or 0) + seconds_beside(self.model, self._sharers, wanted)
+        if wanted > own and intervals.SMALLEST_GAIN * at_best < seconds(best):
+            self._add_row(candidate.changed({"num_workers": wanted}), may_prune=False)
+        alike = [
+            row
+            for row in self.ranked()
+            if row.settings == candidate.changed({"num_workers": row.settings["num_workers"]}).in_force
+            and (row is best or self._gain(row) >= intervals.WORTH_AN_EDIT)
+        ]
+        fastest = min(map(seconds, alike))
+        return next(row for row in (best, *alike) if seconds(row) <= intervals.SMALLEST_GAIN * fastest)
+
+    def time_as_it_is(self, rows: int) -> None:
+        """Makes sure of that many further rows, as far as that takes no start."""
+        for _ in range(rows - len(self.as_it_is)):
+            if self.timer.is_up and self.job.seconds_left > 0:
+                row = self.timer.time("Timing", self.model.candidate(), STEADY_ONLY)
+                self.as_it_is += [row] if row.seconds_per_batch else []
+
+    def allows(self, candidate: Candidate) -> bool:
+        has_failed = any(row.settings == candidate.in_force and row.status == "failed" for row in self.rows)
+        is_dangerous = any(hazard.applies(candidate.settings) for hazard in self.hazards)
+        return not (has_failed or is_dangerous or obstacle(self.model, candidate))
+
+    def reject(self, hazard: Hazard) -> None:
+        assert self._pick is not None
+        row, self._pick = self._pick.row, None
+        self.rule_out(row, hazard)
+
+    def run_out(self) -> None:
+        assert self._pick is not None
+        self._pick.run_out()
+        self._pick.advice = None
+        self._explain(self._pick)
+
+    def finish(self, proof: Proof) -> bool:
+        """Returns whether the pick is now advised."""
+        pick = self._pick
+        assert pick is not None
+        if pick.advice is None:
+            pick.finish(proof)
+            self._conclude(pick)
+        return pick.advice is not None
+
+    def _conclude(self, pick: Confirmation) -> None:
+        if pick.hazard:
+            self.reject(pick.hazard)
+        elif pick.row.status != "ok":
+            self._pick = None
+        else:
+            pick.conclude()
+            if pick.advice:
+                pick.advice.verify += filter(None, [self._what_was_passed_over(pick.row)])
+            else:
+                self._explain(pick)
+
+    def _explain(self, pick: Confirmation) -> None:
         withheld = None
-        if confirmation.ran_out and self._gain(best) >= intervals.WORTH_AN_EDIT:
-            result.unconfirmed = Unconfirmed(
-                settings=self.model.candidate(best.settings).changes,
-                speedup=self._gain(best),
-                is_rehearsed=confirmation.proof is not None,
+        if pick.ran_out and self._gain(pick.row) >= intervals.WORTH_AN_EDIT:
+            self.job.result.unconfirmed = Unconfirmed(
+                settings=pick.candidate.changes,
+                speedup=self._gain(pick.row),
+                is_rehearsed=pick.proof is not None,
             )
         else:
             withheld = self._why_unchecked() or self._why_withheld()
-        reasons = (withheld, confirmation.why_not(some_were_withheld=bool(withheld)))
-        result.no_recommendation_because = " ".join(filter(None, reasons))
+        self.give_up(" ".join(filter(None, (withheld, pick.why_not(some_were_withheld=bool(withheld))))))
 
     def _what_was_passed_over(self, best: Trial) -> str | None:
         """A faster row that the user may want to make possible."""
@@ -180,6 +302,9 @@ class Sweep:
             return f"Not every setting could be tried. {stopped[0]}"
         if lost := [row for row in self.rows if row.because in (Reason.NOT_IN_EFFECT, Reason.OWN_FAULT)]:
             return f"Not sure: loaderdoctor could not try {describe(lost[0].settings)}. {lost[0].reason}"
+        with_workers = [row for row in self.rows[1:] if uses_processes(row.settings)]
+        if with_workers and all(row.because is Reason.OBSTACLE for row in with_workers):
+            return f"Other workers could not be tried. {with_workers[0].reason}"
         first, later = self.model.baseline.seconds_per_batch, self.rows[0].seconds_per_batch or 0
         if later >= DRIFT * first:
             return (
@@ -192,14 +317,16 @@ class Sweep:
     def search(self) -> None:
         for candidate in grid(self.model, self.job.config):
             self._add_row(candidate, may_prune=False)
+        if self._workers is not None:
+            self._add_row(self.model.candidate({"num_workers": self._workers}), may_prune=False)
         for stage in stages(self.model, self.job.config, self.job.sees_the_epochs):
-            for candidate in stage(candidates.Search(self.model, self.rows)):
+            for candidate in stage(candidates.Search(self.model, self._usable, self._is_brief)):
                 self._add_row(candidate, may_prune=True)
             self._settle_close_calls()
 
     def _settle_close_calls(self) -> None:
         """The best row owes its place partly to luck, so both are timed anew and the new figures stand."""
-        while self._rematches_left and (rival := candidates.close_call(self.model, self.rows)):
+        while self._rematches_left and (rival := candidates.close_call(self.model, self._usable)):
             self._rematches_left -= 1
             for row in (rival, self._best):
                 again = self.try_candidate(self.model.candidate(row.settings))
@@ -208,7 +335,8 @@ class Sweep:
                     self.rows[self.rows.index(row)] = again
 
     def _add_row(self, candidate: Candidate, may_prune: bool) -> None:
-        if all(row.settings != candidate.in_force for row in self.rows):
+        is_new = all(row.settings != candidate.in_force for row in self.rows)
+        if is_new and self._has_its_workers(candidate.settings):
             row = self.try_candidate(candidate, may_prune)
             row.predicted_seconds_per_batch = pruning.expected_seconds(self.model, candidate)
             self.rows.append(row)
@@ -244,8 +372,8 @@ class Sweep:
             self.timer.seconds_for,
         )
         pair, fresh_pair = (sum(seconds_for(side, fresh) for side in sides) for fresh in (False, True))
-        fresh = seconds_for(sides[1], True)  # the rehearsal's two runs take about as long as a fresh pair
-        return intervals.MIN_PAIRS * pair + fresh_pair + (self.job.config.confirm * fresh_pair or fresh)
+        # The rehearsal's two runs take about as long as a fresh pair, and the fix is then timed once.
+        return intervals.MIN_PAIRS * pair + fresh_pair + (self.job.config.confirm * fresh_pair or pair / 2)
 
     def rule_out(self, best: Trial, hazard: Hazard | None) -> None:
         if hazard is None:

@@ -1,4 +1,4 @@
-"""Times one candidate: in the live process where that is sound, and else in a fresh run."""
+"""Times one candidate: in the running script where that is sound, and else in a fresh run."""
 
 import math
 
@@ -12,23 +12,24 @@ from loaderdoctor.measure.sources import read_loops
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.pacing import SLOW_WINDOWS, head_batches, round_batches
-from loaderdoctor.probe.protocol.plan import DIAGNOSE, STEADY_ONLY, TIME, Plan
+from loaderdoctor.probe.protocol.plan import DIAGNOSE, STEADY_ONLY, TIME, CacheState, Plan
 from loaderdoctor.record.candidate import Candidate
-from loaderdoctor.record.result import WORTH_A_WARNING, Loader, Reason, Trial
+from loaderdoctor.record.result import WORTH_A_WARNING, Reason, Trial
 from loaderdoctor.record.traces import Timeline
 from loaderdoctor.record.units import duration
-from loaderdoctor.record.version import Version
 from loaderdoctor.verify.hazard import Hazard
 from loaderdoctor.verify.new_faults import model_of, watch_the_rules
+from loaderdoctor.verify.proof import Proof
 
-_LAUNCH_SECONDS = 0.5
+_LAUNCH_SECONDS, _SHORTEST_STALL_SECONDS = 0.5, 3
 _PAUSE, _PATIENCE = 2.5, 5  # times the usual step, and times the expected length of a trial
 
 
 def why_not_live(model: Model) -> str | None:
     loader = model.loader
     if not loader.traits.has_dataset:
-        return "a pool is built only once"
+        sends_often = loader.traits.tuned_as == "pool" and loader.tasks and loader.tasks.waves >= WAVES
+        return None if sends_often else "its tasks are not sent step by step to a pool of its own"
     if loader.keeps_state:
         return "the loader saves its own position"
     if model.baseline.horizon.one_iterator:
@@ -41,8 +42,8 @@ def why_not_live(model: Model) -> str | None:
         return "the loop reads several iterators side by side"
     if model.baseline.inside.iterators or model.baseline.horizon.is_renewed:
         return "the loop keeps making new iterators"
-    if loader.changes_between_epochs or model.baseline.inside.filled:
-        return "the dataset changes as the script runs"
+    if (loader.changes_between_epochs and loader.later_passes_fetch_faster) or model.baseline.inside.filled:
+        return "the dataset fills a cache as the script runs"
     return None
 
 
@@ -64,71 +65,96 @@ def _batches_to_time(model: Model, candidate: Candidate, seconds: float) -> int:
 
 class Timer:
     def __init__(self, job: Job, model: Model) -> None:
-        self._job = job
-        self._model = model
+        self.job = job
+        self.model = model
         self.is_live = not job.config.exhaustive
-        self._last, self._last_loop = Recording(), model.loader.loop_key
+        self._last = Recording()
+        self._unfixed, self._fix = model, model.candidate()  # for the rules, which compare the two
         self._slowness = 1.0  # how much longer than expected trials have taken
         if reason := why_not_live(model):
             self.give_up_live(reason)
 
     def give_up_live(self, reason: str) -> None:
-        if self.is_live and self._model.loader.traits.has_dataset and self._model.waits:
-            self._job.note(f"Candidates needed fresh runs, because {reason}.")
+        if self.is_live and self.model.loader.traits.has_dataset and self.model.waits:
+            self.job.note(f"Candidates needed fresh runs, because {reason}.")
         self.is_live = False
 
+    @property
+    def _longest_quiet_seconds(self) -> float:
+        """How long the loop has been seen to go without a batch."""
+        model, epoch = self.model, self.model.baseline.epoch
+        first = model.baseline.inside.first_batch
+        return model.fetch_wall + model.between_batches + epoch.startup + (first.seconds if first else 0)
+
+    @property
+    def _is_an_evaluation(self) -> bool:
+        return not self.model.loader.trains and any(one.trains for one in self.job.whole_result.loaders)
+
     def plan(self, candidate: Candidate, live: bool) -> Plan:
-        loader, baseline, window = self._model.loader, self._model.baseline, self._job.config.window
+        loader, baseline, window = self.model.loader, self.model.baseline, self.job.config.window
         plan = Plan(
             TIME,
             candidate.overrides,
             loader.key,
             loader.loop_key,
-            others=self._job.others or None,
+            others=self.job.others or None,
             window_seconds=window,
             linger_seconds=0,
-            may_cut=bool(loader.needs_cuts) and self._job.may_cut_passes,
+            may_cut=self.job.may_cut_passes,
             cuts=loader.needs_cuts,
             cycle=baseline.cycle,
-            cache=self._job.cache,
+            stall_seconds=_SHORTEST_STALL_SECONDS + _PATIENCE * self._longest_quiet_seconds,
+            cache=self.job.cache,
             step=baseline.assumed_step or 0,
-            skip_steps=self._job.config.skip_steps if baseline.skipped_seconds else 0,
+            skip_steps=self.job.config.skip_steps if baseline.skipped_seconds else 0,
         )
-        if not live:
-            return plan._replace(waves=min(WAVES, loader.tasks.waves) if loader.tasks else 0)
-        count = _batches_to_time(self._model, candidate, window / 2) if baseline.ranks > 1 else 0
-        return plan._replace(live=True, batches=count, epoch_batches=baseline.horizon.batches)
+        if loader.tasks or not live:
+            return plan._replace(waves=min(WAVES, loader.tasks.waves) if loader.tasks else 0, stays=live)
+        count = _batches_to_time(self.model, candidate, window / 2) if baseline.ranks > 1 else 0
+        keeps_spares = self.job.wants_cures and self.job.version is None
+        return plan._replace(
+            stays=True,
+            keeps_spares=keeps_spares,
+            live=True,
+            cuts_training=self._is_an_evaluation,
+            batches=count,
+            epoch_batches=baseline.horizon.batches,
+        )
 
     def seconds_for(self, candidate: Candidate, fresh: bool = False) -> float:
         """About how long a trial will take."""
-        model, window = self._model, self._job.config.window
+        model, window = self.model, self.job.config.window
         timing = window
         if model.loader.traits.has_dataset:
             batches = _batches_to_time(model, candidate, window)
             pace, startup, _ = model.predict(candidate)
             longest = math.inf if model.baseline.ranks > 1 else 4 * pace + SLOW_WINDOWS * window
             timing = min(batches * pace, longest) + startup
-        starts = fresh or self._job.runner.would_start(self.plan(candidate, self.is_live))
+        starts = fresh or self.job.would_start(self.plan(candidate, self.is_live))
         setup = (model.baseline.setup_seconds or 0) + model.baseline.skipped_seconds
         return self._slowness * (timing + starts * (_LAUNCH_SECONDS + setup))
 
     def time(self, verb: str, candidate: Candidate, rival: float = 0, fresh: bool = False) -> Trial:
         """`rival` is the pace to beat, and lets the trial end as soon as the answer is clear."""
-        rival = 0 if self._job.config.exhaustive or not self._model.loader.traits.has_dataset else rival
+        rival = 0 if self.job.config.exhaustive or not self.model.loader.traits.has_dataset else rival
         failed_live = False
         while self.is_live and not fresh and not failed_live:
             plan = self.plan(candidate, live=True)._replace(rival=rival)
-            failed_live = self._job.runner.would_start(plan)
+            failed_live = self.job.would_start(plan)
             row, recording = self._run(verb, candidate, plan)
             if any(fault.voids_trial for fault in recording.of(events.Fault)):
                 self.give_up_live("of a fault in loaderdoctor")
                 break
             for done in recording.of(events.Done):
-                self._model.loader.changes_in_an_epoch += done.changed_in_an_epoch or []
+                self.model.loader.changes_in_an_epoch += done.changed_in_an_epoch or []
                 if done.changed_by == "loop":
                     self.give_up_live("the loop changes the dataset as it trains")
             # A script may run out of steps, or object to a long epoch, whatever the candidate.
-            if recording.ending != "exited":
+            if recording.of(events.HeldBack):
+                break
+            if recording.ending == "done" and row.because is Reason.SCRIPT_FAILED:
+                break  # Its own epoch may have ended just as the trial began.
+            if recording.ending != "exited" or not plan.live:  # A pool's trial may end with the script.
                 return self._without_pause(row, verb, candidate, plan)
             if recording.exit_status:
                 break  # a fresh run shows whose fault it was
@@ -140,39 +166,51 @@ class Timer:
 
     @property
     def is_up(self) -> bool:
-        return self.is_live and not self._job.runner.would_start(self.plan(self._model.candidate(), True))
+        return self.is_live and not self.job.would_start(self.plan(self.model.candidate(), True))
 
-    def time_the_fix(
-        self,
-        candidate: Candidate,
-        patched: tuple[Version, Loader] | None,
-        watches: bool,
-        verb: str = "Confirming, in a fresh run,",
-    ) -> tuple[Trial, Hazard | None]:
-        """In a fresh run, of the patched script where there is one. `watches` runs the rules on it too."""
-        plan, version, timed = self.plan(candidate, live=False)._replace(rival=STEADY_ONLY), None, candidate
-        if patched:
-            version, loader = patched
-            timed = Candidate(loader, {loader.key: candidate.settings})
-            plan = plan._replace(settings={}, others=None, loop=loader.loop_key, cuts=loader.needs_cuts)
-        watches &= self._model.loader.traits.has_dataset
-        if not self._model.loader.traits.has_dataset or self._job.config.exhaustive:
-            plan = plan._replace(rival=0)
-        if watches:
-            plan = plan._replace(mode=DIAGNOSE, looks=False, rival=0)
-        row, recording = self._run(verb, timed, plan, version)
-        is_judged = (
-            watches and row.seconds_per_batch and plan.cache != "warm"
-        )  # its samples repeat on purpose
-        return row, watch_the_rules(recording, self._model, timed) if is_judged else None
+    def of_the_fix(self, candidate: Candidate, proof: Proof, cache: CacheState = "") -> "Timer":
+        """Returns a timer of the patched script, in which the candidate is the script as it is."""
+        job, model = self.job, self.model
+        if patched := proof.patched(model.loader):
+            loader = patched[1].model_copy(update={"settings": candidate.settings})
+            job, model = job.of_a_fix(patched[0], cache), Model(model.machine, loader, model.baseline)
+            candidate = model.candidate()
+        timer = Timer(job, model)
+        timer.is_live, timer._unfixed, timer._fix = self.is_live, self.model, candidate
+        return timer
 
-    def last_model(self, patched: Candidate) -> Model | None:
-        """Of the last trial that was watched."""
-        return model_of(self._last, self._model, patched)
+    def time_the_fix(self, verb: str) -> Trial:
+        return self.time(verb, self._fix, STEADY_ONLY, fresh=True)
+
+    def watch(self, verb: str, fresh: bool = False) -> tuple[Trial, Hazard | None]:
+        """Times the fix in the script's own passes, and runs the rules on them."""
+        if not self.model.loader.traits.has_dataset:
+            return self.time_the_fix(verb), None
+        # The rehearsal has seeded a stream alike on all ranks.
+        is_spoilt = self.model.loader.stream and self.model.baseline.world_size > 1
+        stays = self.is_live and not (fresh or is_spoilt)
+        plan = self.plan(self._fix, live=False)._replace(
+            stays=stays, cuts_training=stays and self._is_an_evaluation
+        )
+        row, watched = self._run(
+            "Checking the fix, with", self._fix, plan._replace(mode=DIAGNOSE, looks=False)
+        )
+        if row.seconds_per_batch is None:
+            return row, None
+        hazard = watch_the_rules(watched, self._unfixed, self._fix)
+        # Watching costs most as a pass begins, which matters where passes are short.
+        if hazard is None and watched.of(events.Again, loop=plan.loop) and not self.job.would_start(plan):
+            row, _ = self._run(verb, self._fix, plan._replace(rival=STEADY_ONLY))
+        self._last = watched
+        return row, hazard
+
+    def last_model(self) -> Model:
+        """Of the last trial that was timed."""
+        return model_of(self._last, self._unfixed, self._fix)
 
     def _without_pause(self, row: Trial, verb: str, candidate: Candidate, plan: Plan) -> Trial:
         """In a live process, an evaluation or a checkpoint may fall inside a trial, which is then redone."""
-        step, usual = row.step_seconds or 0, self._model.baseline.step_seconds
+        step, usual = row.step_seconds or 0, self.model.baseline.step_seconds
         paused = step > _PAUSE * usual and step - usual > (row.seconds_per_batch or 0) / 4
         if not paused or candidate.settings["executor"] == "thread" or not self.is_live:
             return row
@@ -181,28 +219,28 @@ class Timer:
 
     def last_timeline(self) -> Timeline:
         """Of the last trial that was timed."""
-        ranks = ranks_of(read_loops(self._last), self._last_loop)
-        return lay_out(slowest(ranks, self._model.baseline.horizon))
+        ranks = ranks_of(read_loops(self._last), self.model.loader.loop_key)
+        return lay_out(slowest(ranks, self.model.baseline.horizon))
 
-    def _run(
-        self, verb: str, candidate: Candidate, plan: Plan, version: Version | None = None
-    ) -> tuple[Trial, Recording]:
-        job, loader, expected = self._job, self._model.loader, self.seconds_for(candidate, not plan.live)
-        is_as_it_is = not (candidate.changes or version or job.version)
+    def patience(self, expected: float) -> float:
+        """Seconds for a live trial. A script may leave the loop for good, and go on to something long."""
+        return _PATIENCE * expected + 2 * self.job.config.hang_timeout + self.model.baseline.observed.total
+
+    def _run(self, verb: str, candidate: Candidate, plan: Plan) -> tuple[Trial, Recording]:
+        job, loader, expected = self.job, self.model.loader, self.seconds_for(candidate, not plan.stays)
+        is_as_it_is = not (candidate.changes or job.version)
         what = f"{verb} {'the script as it is' if is_as_it_is else candidate}"
-        # A script may leave the loop for good, and go on to something long.
-        patience = _PATIENCE * expected + 2 * job.config.hang_timeout + self._model.baseline.observed.total
-        recording = job.run(what, plan, patience if plan.live else math.inf, version)
+        recording = job.run(what, plan, self.patience(expected) if plan.live else math.inf)
         if plan.live and recording.ending == "budget" and job.seconds_left > 0:
             recording.ending, recording.exit_status = "exited", 0
-        row = trials.read_trial(recording, candidate, self._model.baseline.horizon, plan.cycle)
+        row = trials.read_trial(recording, candidate, self.model.baseline.horizon, plan.cycle)
         # A live process says so only once, and runs the script in which the step was seen to work.
         if plan.step and not plan.live and row.seconds_per_batch and not recording.of(events.StoodIn):
             why = trials.Why(Reason.NOT_IN_EFFECT, "The step of --step could not be put in place.")
             row = trials.untimed_trial(candidate, "failed", why)
-        row.live = plan.live
+        row.live = plan.live or (plan.stays and bool(loader.tasks))
         if row.seconds_per_batch:
-            self._last, self._last_loop = recording, plan.loop
+            self._last = recording
         if plan.live and recording.ending == "exited":
             job.progress.end("the script ended, and is started again")
         elif row.seconds_per_batch:

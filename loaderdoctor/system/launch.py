@@ -45,7 +45,7 @@ class Launch:
         self.folder = ready["folder"]
         return psutil.Process(self._warden.pid)
 
-    def send_segment(self, plan: Plan) -> None:
+    def send_plan(self, plan: Plan) -> None:
         self._plans += 1
         partial = Path(self.folder, PLANS_FOLDER, "partial")
         partial.write_text(plan.encode())

@@ -16,7 +16,7 @@ from loaderdoctor.measure.recording import Frame, Obstruction, Recording, Stack
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.folder import OWN_FAULT
 from loaderdoctor.probe.protocol.marks import is_user_file
-from loaderdoctor.probe.protocol.plan import AUDIT, Plan
+from loaderdoctor.probe.protocol.plan import AUDIT, SURVEY, Plan
 from loaderdoctor.probe.protocol.rows import StallRow
 from loaderdoctor.record import secrets
 from loaderdoctor.record.result import GuardReport
@@ -34,7 +34,7 @@ from loaderdoctor.system.supervisor import Supervisor
 
 
 class ScriptRunner:
-    """A live plan leaves the script running for the next one. Never are two copies of it up at once."""
+    """A plan may leave the script running for the next one. Never are two copies of it up at once."""
 
     def __init__(
         self,
@@ -59,10 +59,14 @@ class ScriptRunner:
         self._launch: Launch | None = None
         self._supervisor: Supervisor | None = None
 
-    def would_start(self, plan: Plan) -> bool:
-        if self._supervisor is None or not plan.live:
+    def would_start(self, plan: Plan, version: Version | None = None) -> bool:
+        """An audit always does, since the script's set-up must be seeded too."""
+        running = self._supervisor
+        if running is None or not plan.stays or plan.mode == AUDIT or version is not self._version:
             return True
-        return plan.settings.get("env") != self._supervisor.plan.settings.get("env")
+        if plan.mode == SURVEY:
+            return plan.loader not in running.can_survey
+        return plan.settings.get("env") != running.started_with.settings.get("env")
 
     def run(
         self, plan: Plan, seconds: float, alive: Callable[[str], None], version: Version | None = None
@@ -130,28 +134,28 @@ class ScriptRunner:
         return self.guard.report()
 
     def _supervise(self, plan: Plan, deadline: float, alive: Callable[[str], None]) -> Recording:
-        if self.would_start(plan):
+        if starts := self.would_start(plan, self._version):
             self._stop()
             self._start(plan)
         launch, supervisor = self._launch, self._supervisor
         assert launch and supervisor
-        if plan.live:
-            supervisor.next_segment()
-            launch.send_segment(self._placed(plan, launch.folder, supervisor.plan.warden))
+        if not starts:
+            supervisor.turn_to(self._placed(plan, launch.folder, supervisor.plan.warden))
+            launch.send_plan(supervisor.plan)
         supervisor.watch(deadline, alive)
         recording = supervisor.recording
-        if plan.live and recording.ending == "done":
-            recording.events = supervisor.reader.take()
-            is_spoilt = any(event.changed_by for event in recording.of(events.Done))
-            if supervisor.all_are_done and not supervisor.has_exited and not is_spoilt:
-                return recording
-        self._end(launch, supervisor, recording)
+        if supervisor.goes_on:
+            recording.events += supervisor.reader.take()
+        else:
+            self._end(launch, supervisor, recording)
         return recording
 
     def _placed(self, plan: Plan, folder: str, warden: int) -> Plan:
         guard = self.guard
         plan = plan._replace(folder=folder, host=os.uname().nodename, warden=warden, tracer=os.getpid())
         plan = plan._replace(confiner=guard.confiner(folder))
+        if self._checkout:
+            plan = plan._replace(moved=[str(self._checkout.repository), str(self._checkout.copy)])
         placeholders = guard.allowed.placeholders
         return complete(
             plan._replace(writable=guard.writable(), overlays=guard.overlays, placeholders=placeholders)
@@ -165,7 +169,6 @@ class ScriptRunner:
         plan = self._placed(plan, launch.folder, warden.pid)
         if checkout:
             checkout.link(plan.writable or [])
-            plan = plan._replace(moved=[str(checkout.repository), str(checkout.copy)])
             argv = list(map(checkout.moved, argv))
         environment = {
             **trial_environment(plan, self.guard),

@@ -8,7 +8,7 @@ import psutil
 
 from loaderdoctor.measure.recording import Ending, Recording
 from loaderdoctor.probe.protocol import events
-from loaderdoctor.probe.protocol.plan import AUDIT, DIAGNOSE, Plan
+from loaderdoctor.probe.protocol.plan import AUDIT, DIAGNOSE, SURVEY, Plan
 from loaderdoctor.system import positions
 from loaderdoctor.system.cgroups import Cgroups
 from loaderdoctor.system.event_files import EventReader
@@ -32,42 +32,57 @@ class Supervisor:
     def __init__(
         self, plan: Plan, channel: Channel, warden: psutil.Process, hang_timeout: float, cgroups: Cgroups
     ) -> None:
-        self.plan = plan
+        self.started_with = plan
         self._channel = channel
         self.trial = Tree(warden, plan.folder)
         self._cgroups = cgroups
         self._cast = Cast()
+        self._hang_timeout = hang_timeout
         self._hangs = HangWatch(plan.folder, self.trial, self._cast, hang_timeout)
         self._unwatched = UnwatchedPythons(plan.folder, self.trial)
         self._headroom = Headroom(system_gauges(cgroups, plan.folder))
         self.reader = EventReader(plan.folder)
-        self.recording = Recording()
-        self._sampler = Sampler(plan.folder)
-        self._footprint = Footprint(self.recording) if plan.mode == DIAGNOSE else None
         self.seen: set[psutil.Process] = set()
         self.has_exited = False
         self.loop_began = float("inf")  # nanoseconds
         self._phase = "starting the script"
         self._looping: set[int] = set()
-        self._done: set[int] = set()
+        self.can_survey: set[str] = set()  # the keys of the loaders for which a spare waits
+        self._lasting: list[events.Event] = []
+        self.turn_to(plan)
+
+    def turn_to(self, plan: Plan) -> None:
+        self.plan = plan
+        self.recording = Recording(list(self._lasting))
+        self._sampler = Sampler(plan.folder)
+        self._footprint = Footprint(self.recording) if plan.mode == DIAGNOSE else None
+        self._done: dict[int, events.Done] = {}
         self._end_at: float | None = None
         self._is_touring = False
         self._surroundings: Surroundings | None = None
+        if plan.mode == SURVEY:
+            self.can_survey.discard(plan.loader or "")
 
     @property
     def all_are_done(self) -> bool:
-        return bool(self._done) and self._done >= self._looping
+        return bool(self._done) and (self.plan.mode == SURVEY or self._done.keys() >= self._looping)
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether the script waits for another plan."""
+        is_whole = self.recording.ending == "done" and self.all_are_done and not self.has_exited
+        return is_whole and all(done.goes_on for done in self._done.values())
 
     def watch(self, deadline: float, alive: Callable[[str], None]) -> None:
+        plan, timeout = self.plan, self._hang_timeout
+        if plan is not self.started_with:  # Workers may hang for what an earlier plan left in the process.
+            timeout = min(timeout, plan.stall_seconds or timeout)
         # A first run that the budget ends must still say where the script stood.
-        self._hangs.begin(deadline - time.monotonic() if self.plan.mode == DIAGNOSE else math.inf)
+        self._hangs.begin(deadline - time.monotonic() if plan.mode == DIAGNOSE else math.inf, timeout)
         try:
             self._follow(deadline, alive)
         finally:
             self._sampler.finish(self.recording)
-
-    def next_segment(self) -> None:
-        self.recording, self._done, self._end_at, self._surroundings = Recording(), set(), None, None
 
     def _follow(self, deadline: float, alive: Callable[[str], None]) -> None:
         ending: Ending | None = None
@@ -93,7 +108,12 @@ class Supervisor:
         now = time.monotonic()
         if self._footprint:
             self._footprint.note(event)
-        if isinstance(event, events.Hello):
+        if isinstance(event, events.Lasting):
+            self._lasting.append(event)
+        elif isinstance(event, events.Spare):
+            self._cast.spares.add(event.pid)
+            self.can_survey.add(event.key)
+        elif isinstance(event, events.Hello):
             self._cast.started.add(event.pid)
             self.trial.adopt(event.pid)
         elif isinstance(event, events.Rank):
@@ -122,8 +142,10 @@ class Supervisor:
             self._sampler.start(event.pid)
         elif isinstance(event, events.Looked):
             self._sampler.stop()
-        elif isinstance(event, events.Done):
-            self._done.add(event.pid)
+        elif isinstance(event, events.Done) and (
+            self.plan.mode == SURVEY or event.pid not in self._cast.spares
+        ):
+            self._done[event.pid] = event
             patience = _STOPPING_SECONDS if self.plan.live else _OTHER_RANKS_SECONDS
             self._end_at = min(self._end_at or float("inf"), now + patience)
 

@@ -276,7 +276,7 @@ def _generator_copies(audit: Audit, horizon: Horizon) -> Counter[str]:
         elif len(starts) > 1:
             repeats = any(start.get(path) in first for start in starts[1])
         else:
-            repeats = horizon.epochs > 1 and in_main.get(path) in first
+            repeats = horizon.may_repeat and in_main.get(path) in first
         copies[path] = max(first.values(), default=1) * (max(2, horizon.epochs) if repeats else 1)
     return copies
 
@@ -307,7 +307,7 @@ def _copied_generator(baseline: Audit, candidate: Audit, horizon: Horizon) -> Ha
     reason = f"Each worker would get a copy of the random generator {names_of(worse)}, and repeat its draws."
     return replace(
         of_this_kind(candidate.settings, reason),
-        remedy={"num_workers": 1, **_PERSIST} if horizon.epochs > 1 else {"num_workers": 1},
+        remedy={"num_workers": 1, **_PERSIST} if horizon.may_repeat else {"num_workers": 1},
     )
 
 
@@ -348,7 +348,7 @@ def _by_moving_the_fetch(baseline: Audit, candidate: Audit, first: FirstDifferen
 def _unchecked(baseline: Audit, candidate: Audit, horizon: Horizon) -> list[str]:
     old, new, verify = baseline.settings, candidate.settings, []
     seen = min(sum(not epoch.began.is_played for epoch in audit.epochs) for audit in (baseline, candidate))
-    if seen < 2 and not (horizon.epochs_known and horizon.epochs < 2):
+    if seen < 2 and horizon.may_repeat:
         state = baseline.overwritten_by_fetching() | baseline.changed_by_fetching("sizes")
         if state and restarts(new) and not restarts(old):
             verify.append(

@@ -26,16 +26,17 @@ def new_trouble(before: list[Finding], after: list[Finding]) -> Finding | None:
     return next((finding for finding in after if is_grave(finding) and finding.id not in known), None)
 
 
-def model_of(recording: Recording, model: Model, patched: Candidate) -> Model | None:
-    """Of a fresh run with the fix."""
+def model_of(recording: Recording, model: Model, patched: Candidate) -> Model:
+    """Of a timed trial of the fix. Only one that was watched describes its loader anew."""
     loops = read_loops(recording)
-    loader = next(
-        (one for one in list_loaders(recording, loops) if one.loop_key == patched.tuned.loop_key), None
-    )
-    if loader is None:
-        return None
-    loader.tuned, loader.settings = True, patched.settings
+    described = (one for one in list_loaders(recording, loops) if one.loop_key == patched.tuned.loop_key)
+    loader = next(described, patched.tuned).model_copy(update={"tuned": True, "settings": patched.settings})
+    loader.needs_cuts = patched.tuned.needs_cuts
     baseline = measure_baseline(recording, loops, loader, model.baseline.horizon.epochs)
+    baseline.setup_seconds, baseline.import_seconds = (
+        model.baseline.setup_seconds,
+        model.baseline.import_seconds,
+    )
     if step := model.baseline.assumed_step:  # the script's own code did not run between the passes
         baseline.assumed_step, baseline.inside.order = step, model.baseline.inside.order
     return Model(model.machine, loader, baseline)
@@ -47,8 +48,7 @@ def _unchecked(patched: Candidate, what: str) -> Hazard:
 
 
 def watch_the_rules(recording: Recording, model: Model, patched: Candidate) -> Hazard | None:
-    if (fixed := model_of(recording, model, patched)) is None:
-        return None
+    fixed = model_of(recording, model, patched)
     own = model.loader.model_copy(update={"tuned": True})
     before, after = (
         Result(verdict=model.verdict, machine=model.machine, loaders=[one], baseline=figures)

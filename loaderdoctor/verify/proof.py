@@ -11,6 +11,7 @@ from loaderdoctor.record.proof import Compared
 from loaderdoctor.record.result import DataVerdict, Loader, Reason, Result
 from loaderdoctor.record.settings import Settings, changes_from, combine
 from loaderdoctor.record.version import Version
+from loaderdoctor.verify.data_check import moves_the_fetch
 from loaderdoctor.verify.hazard import DataCheck, Hazard, of_this_kind
 from loaderdoctor.verify.rehearsal import Outcome, Pair, Rehearsal
 
@@ -37,29 +38,44 @@ class Proof:
     fix: "Fix | None" = None
     no_patch_because: str | None = None
     reached: dict[str, Settings] = field(default_factory=dict)  # what the fix changes, by loader
-    patched: tuple[Version, Loader] | None = None  # to time it: the swept loader as that version knows it
     keys: dict[str, str] = field(default_factory=dict)  # of the loaders, without the fix and with it
+    loop_keys: dict[str, str] = field(default_factory=dict)  # likewise
+    is_exact: bool = False  # Every byte was the same, in two passes over the same samples.
+
+    def patched(self, loader: Loader) -> tuple[Version, Loader] | None:
+        """Returns the patched script, and that loader as it is known there."""
+        if self.fix is None or loader.key not in self.keys or loader.loop_key not in self.loop_keys:
+            return None
+        cuts = [self.loop_keys[key] for key in loader.needs_cuts if key in self.loop_keys]
+        names = {
+            "key": self.keys[loader.key],
+            "loop_key": self.loop_keys[loader.loop_key],
+            "needs_cuts": cuts,
+        }
+        return self.fix.version, loader.model_copy(update=names)
 
 
 class Prover:
     def __init__(self, job: Job, tuned: Model) -> None:
         self._job = job
         self._rehearsal = Rehearsal(job, tuned)
-        self._exact = Rehearsal(job, tuned, is_exact=True)
+        self._of_cures: dict[tuple[Rewrite, ...], Proof] = {}
+        self.likely_fix = ""  # in words, to be shown as its rehearsal begins
+        self._shown = ""
 
     def prove_cures(self, model: Model, cures: "Sequence[Rewrite]") -> Proof:
         """With the script's own settings, every byte must be the same."""
-        proof = self._of_the_patch(model, model.candidate(), cures, self._exact)
-        if isinstance(proof, str):
-            return _unproved(model.settings, proof)
-        if proof.hazard is None and proof.doubt:
+        if (key := tuple(cures)) not in self._of_cures:
+            self._of_cures[key] = self.prove(model, model.candidate(), {}, cures)
+        proof = self._of_cures[key]
+        if proof.hazard or proof.is_exact:
+            return proof
+        if proof.doubt:
             return _unproved(model.settings, proof.doubt)
-        if proof.hazard is None and proof.verdict != "identical":
-            return _unproved(
-                model.settings,
-                "Two runs of the script as it is differ, so the cure cannot be proved bit for bit.",
-            )
-        return proof
+        if proof.verdict == "identical":
+            return _unproved(model.settings, "Its values are rounded differently, and so not the same bits.")
+        why = "Two runs of the script as it is differ, so the cure cannot be proved bit for bit."
+        return _unproved(model.settings, why)
 
     def prove(
         self,
@@ -72,8 +88,9 @@ class Prover:
         for loader in self._job.whole_result.loaders:
             if loader.key in earlier and loader.key not in candidate.loaders:
                 candidate = candidate.changed(earlier[loader.key], loader)
-        proof = self._of_the_patch(model, candidate, cures, self._rehearsal)
-        if isinstance(proof, Proof) and cures and not (proof.hazard or proof.patched):
+        self._rehearsal.repeats |= bool(cures)
+        proof = self._of_the_patch(model, candidate, cures)
+        if isinstance(proof, Proof) and cures and not (proof.hazard or proof.patched(model.loader)):
             return _unproved(candidate.settings, "The cured loop was not found again, so it cannot be timed.")
         if isinstance(proof, Proof):
             return proof
@@ -81,6 +98,7 @@ class Prover:
             return _unproved(candidate.settings, proof)
         known = {one.key for one in self._job.whole_result.loaders if one.traits.has_dataset}
         others = {key: settings for key, settings in earlier.items() if key in known}
+        self._show_the_likely_fix()
         outcome = self._rehearsal.of_overrides(model, candidate.changes, others)
         judged = replace(self._judge(outcome, model, candidate), no_patch_because=proof or None)
         if self._job.typed and model.loader.tasks and candidate.settings["executor"] == "inline":
@@ -89,10 +107,14 @@ class Prover:
             judged.caveats += lost_by_going_inline(self._job.whole_result, self._job.typed, model.loader)
         return judged
 
-    def _of_the_patch(
-        self, model: Model, candidate: Candidate, cures: "Sequence[Rewrite]", rehearsal: Rehearsal
-    ) -> Proof | str:
-        """Or why there is none."""
+    def _show_the_likely_fix(self) -> None:
+        if self.likely_fix != self._shown:
+            self._shown = self.likely_fix
+            self._job.progress.begin("The likely fix, not yet proved")
+            self._job.progress.end(self.likely_fix)
+
+    def _of_the_patch(self, model: Model, candidate: Candidate, cures: "Sequence[Rewrite]") -> Proof | str:
+        """Returns the proof, or the reason why there is no patch to prove."""
         from loaderdoctor.fix.patch import write_fix  # its parser takes a while to import
         from loaderdoctor.fix.refusal import NoSafeEdit
 
@@ -109,8 +131,13 @@ class Prover:
                 fix = write_fix(result, job.typed, job.config.python or "python", candidate, caps, cures)
             except NoSafeEdit as reason:
                 return harmful or str(reason)
+            self._show_the_likely_fix()
             unchanged = fix.version.undone() if fix.version.files else None
-            outcome = rehearsal.of_versions(unchanged, fix.version, model, calls_tasks)
+            if _moves_a_fetch(result, candidate) and self._rehearsal.has_own_generators(unchanged, model):
+                if cures and (alone := self.prove_cures(model, cures)).hazard:
+                    return alone
+                self._rehearsal.run_the_controls(unchanged, model)
+            outcome = self._rehearsal.of_versions(unchanged, fix.version, model, calls_tasks)
             if outcome.no_baseline and outcome.no_baseline.code is not Reason.BUDGET and fix.version.files:
                 return f"The script does not run in a copy of its folder. {outcome.no_baseline.text}"
             if outcome.problem and outcome.problem.code is Reason.SCRIPT_FAILED and not outcome.pairs:
@@ -121,7 +148,7 @@ class Prover:
             if proof.hazard is None:
                 unseen = _unseen_sharers(outcome, result, job.typed, candidate)
                 if not (held := [one for one in unseen if one.key not in caps]):
-                    return self._with_fix(proof, fix, outcome, model, candidate)
+                    return self._with_fix(proof, fix, outcome, candidate)
                 caps |= {one.key: one.settings["num_workers"] for one in held}
                 result = result.model_copy(update={"loaders": [*result.loaders, *held]})
                 continue
@@ -132,9 +159,7 @@ class Prover:
                 return proof
             caps, harmful = caps | lower, proof
 
-    def _with_fix(
-        self, proof: Proof, fix: "Fix", outcome: Outcome, model: Model, candidate: Candidate
-    ) -> Proof | str:
+    def _with_fix(self, proof: Proof, fix: "Fix", outcome: Outcome, candidate: Candidate) -> Proof | str:
         counts = {settings["num_workers"] for settings in candidate.loaders.values()}
         for pair in outcome.pairs:
             wanted = candidate.changes_of(pair.loader) if pair.loader else {}
@@ -144,9 +169,12 @@ class Prover:
                     name == "num_workers" and now in counts - {0} and now > wanted[name]
                 ):
                     return f"A patch was rehearsed, and did not take effect: {name} was still {now}."
-            if pair.loader and pair.loader.key == model.loader.key:
-                proof.patched = _as_patched(fix.version, model.loader, pair, outcome)
         proof.keys = {pair.before.key: pair.after.key for pair in outcome.pairs}
+        proof.loop_keys = {
+            old: new
+            for one in outcome.pairs
+            for old, new in zip(one.before.loops, one.after.loops, strict=False)
+        }
         proof.fix, proof.caveats = fix, [*fix.caveats, *proof.caveats]
         return proof
 
@@ -179,11 +207,22 @@ class Prover:
             if not model.loader.tasks and (changes := _changes(pair))
         }
         doubt = next((f"{one.name}: {one.check.doubt}" for one in outcome.pairs if one.check.doubt), None)
-        return Proof(None, outcome.verdict, outcome.caveats, outcome.compared, doubt, reached=reached)
+        proof = Proof(None, outcome.verdict, outcome.caveats, outcome.compared, doubt, reached=reached)
+        has_two_passes = any(one.passes > 1 for one in proof.compared)
+        proof.doubt = proof.doubt or (None if has_two_passes else "No second epoch could be rehearsed.")
+        proof.is_exact = self._rehearsal.repeats and not proof.doubt and outcome.has_the_same_bits
+        return proof
 
 
 def _unproved(settings: Settings, reason: str) -> Proof:
     return Proof(of_this_kind(settings, reason, Reason.UNCHECKED))
+
+
+def _moves_a_fetch(result: Result, candidate: Candidate) -> bool:
+    loaders = (one for one in result.loaders if one.traits.has_dataset)
+    return any(
+        moves_the_fetch(one.settings, combine(one.settings, candidate.changes_of(one))) for one in loaders
+    )
 
 
 def _changes(pair: Pair) -> Settings:
@@ -208,14 +247,20 @@ def _unseen_sharers(outcome: Outcome, result: Result, typed: list[str], candidat
     from loaderdoctor.fix.origins import Origins
 
     tuned = candidate.tuned
-    if tuned.tasks or candidate.settings["num_workers"] <= tuned.settings["num_workers"]:
+    gaining = [
+        one
+        for one in (tuned, *result.loaders)
+        if not one.tasks and candidate.changes_of(one).get("num_workers", 0) > one.settings["num_workers"]
+    ]
+    if tuned.tasks or not gaining:
         return []
     bare: dict[str, object] = {"number": None, "asked_for_at": None, "called_from": [], "dataset": "a loader"}
     later = [tuned.model_copy(update={**bare, "key": str(at), "created_at": at}) for at in outcome.unbuilt]
     seen = {str(pair.loader.created_at) for pair in outcome.pairs if pair.loader}
     unseen = [one for one in (*outcome.unreached, *later) if str(one.created_at) not in seen]
     origins = Origins([*result.loaders, *later], typed)
-    return [one for one in unseen if origins.of(one, "num_workers") == origins.of(tuned, "num_workers")]
+    shared = [origins.of(one, "num_workers") for one in gaining]
+    return [one for one in unseen if origins.of(one, "num_workers") in shared]
 
 
 def _for_the_swept_loader(pair: Pair, hazard: Hazard, model: Model, settings: Settings) -> Hazard:
@@ -230,16 +275,3 @@ def _for_the_swept_loader(pair: Pair, hazard: Hazard, model: Model, settings: Se
         return hazard.applies(combine(own, {"num_workers": other["num_workers"]}))
 
     return Hazard(reason, applies, hazard.because)
-
-
-def _as_patched(
-    version: Version, loader: Loader, pair: Pair, outcome: Outcome
-) -> tuple[Version, Loader] | None:
-    loops = {
-        old: new for one in outcome.pairs for old, new in zip(one.before.loops, one.after.loops, strict=False)
-    }
-    if loader.loop_key not in loops:
-        return None
-    cuts = [loops[key] for key in loader.needs_cuts if key in loops]
-    names = {"key": pair.after.key, "loop_key": loops[loader.loop_key], "needs_cuts": cuts}
-    return version, loader.model_copy(update=names)

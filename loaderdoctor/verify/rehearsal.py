@@ -21,6 +21,7 @@ from loaderdoctor.verify.audits import Audit
 from loaderdoctor.verify.beyond_reach import frozen_by_an_edit
 from loaderdoctor.verify.data_check import Controls, check_data, moves_the_fetch
 from loaderdoctor.verify.hazard import DataCheck, Hazard
+from loaderdoctor.verify.sameness import is_bit_for_bit
 from loaderdoctor.verify.take import Take, read_take
 from loaderdoctor.verify.task_check import TaskAudit, check_tasks
 
@@ -57,6 +58,7 @@ class Outcome:
     unreached: list[Loader] = field(default_factory=list)
     unbuilt: list[Location] = field(default_factory=list)  # as the unchanged script has them
     ended_early: str | None = None  # on both sides alike
+    setup_seconds: tuple[float, float] = 0, 0  # without the change, and with it
 
     @property
     def harmed(self) -> list[tuple[Pair, Hazard]]:
@@ -73,6 +75,16 @@ class Outcome:
     def verdict(self) -> DataVerdict:
         return (
             "identical" if all(pair.check.verdict == "identical" for pair in self.pairs) else "same-samples"
+        )
+
+    @property
+    def has_the_same_bits(self) -> bool:
+        """Workers that would draw other numbers in a real run do not here, where each fetch is seeded."""
+        return all(
+            isinstance(pair.before, Audit)
+            and isinstance(pair.after, Audit)
+            and is_bit_for_bit(pair.before, pair.after)
+            for pair in self.pairs
         )
 
     @property
@@ -101,10 +113,9 @@ class Outcome:
 class Rehearsal:
     """The unchanged script is run once, however many changes are held against it."""
 
-    def __init__(self, job: Job, model: Model, is_exact: bool = False) -> None:
-        """`is_exact` allows no rounding, and fetches the same indices in each pass."""
+    def __init__(self, job: Job, model: Model) -> None:
         self._job = job
-        self._is_exact = is_exact
+        self.repeats = False  # Each pass fetches the same indices, so that a stale cache shows.
         self._model = model
         self._may_cut, self._hands_last = job.may_cut_passes, True
         self._is_an_edit = job.whole_result.kind == "verify"
@@ -119,6 +130,15 @@ class Rehearsal:
         changes = {"settings": settings, "loader": model.loader.key, "others": others or None}
         return self._hold_against(None, model, changes, None)
 
+    def has_own_generators(self, unchanged: Version | None, model: Model) -> bool:
+        """No rehearsal pins a dataset's own generators, so other workers then give other values."""
+        return any(one.changed_by_fetching("generators") for one in self._baseline(model, unchanged).audits)
+
+    def run_the_controls(self, unchanged: Version | None, model: Model) -> None:
+        """Ahead of their turn, so that the change comes last and can be timed in the same start."""
+        for seed in (_OTHER_SEED, 0):
+            self._baseline(model, unchanged, seed)
+
     def of_the_last_batches(self) -> Take:
         """Runs the script once, with nothing to compare it to."""
         loader = next(one for one in self._job.result.loaders if one.traits.has_dataset)
@@ -128,9 +148,12 @@ class Rehearsal:
             "Stepping on an epoch's last batch", plan._replace(stream_seconds=window), model, None
         )
 
+    def _key(self, model: Model, unchanged: Version | None, control: int | None) -> tuple[object, ...]:
+        return unchanged is None, self.repeats, control, model.loader.tasks and model.loader.key
+
     def _baseline(self, model: Model, unchanged: Version | None, control: int | None = None) -> Take:
         """`control` is the seed of a further run."""
-        key = unchanged is None, control, model.loader.tasks and model.loader.key
+        key = self._key(model, unchanged, control)
         if key not in self._baselines:
             what = "Rehearsing the script as it is" + ("" if control is None else " again, as a control")
             plan = self._plan(model)._replace(stream_seed=control or 0, serial_threads=True)
@@ -140,6 +163,8 @@ class Rehearsal:
                 self._hands_last &= not take.ended_on_a_last_batch
                 self._may_cut &= take.ended_on_a_last_batch
                 return self._baseline(model, unchanged)
+            if take.problem is _OUT_OF_BUDGET:  # Part of the budget may only have been kept back.
+                return take
             self._baselines[key] = take
         return self._baselines[key]
 
@@ -158,8 +183,10 @@ class Rehearsal:
             plan = plan._replace(stream_seconds=self._job.config.window)
         what = "Rehearsing the change" if version else "Rehearsing the settings"
         plan = plan._replace(**changes)
-        after = self._take(what, plan, model, version)
+        # The fix is timed next, in this same start.
+        after = self._take(what, plan._replace(stays=self._job.goes_on and not plan.tasks), model, version)
         outcome = Outcome(problem=after.problem, unbuilt=before.unbuilt if after.unbuilt else [])
+        outcome.setup_seconds = before.setup_seconds, after.setup_seconds
         if before.problem and after.problem == before.problem:
             outcome.problem, outcome.ended_early = None, before.problem.text
         elif not (after.problem or after.is_complete) and before.is_complete:
@@ -177,6 +204,9 @@ class Rehearsal:
             self._compare_ranks(before, after, outcome, control, unmoved if self._is_an_edit else None)
             if self._is_an_edit and not (outcome.problem or outcome.harmed):
                 outcome.problem = self._on_a_short_batch(after, plan, model, unchanged, version)
+            if outcome.pairs and outcome.has_the_same_bits and not (outcome.problem or outcome.gone):
+                # A further run with the same seeds could only show once more that they fix the data.
+                self._baselines.setdefault(self._key(model, unchanged, 0), before)
         if self._job.seconds_left <= 0 and any(one.because is Reason.UNCHECKED for _, one in outcome.harmed):
             outcome.problem = _OUT_OF_BUDGET
         reached = {audit.key for audit in before.audits}
@@ -229,7 +259,8 @@ class Rehearsal:
                     check = replace(check, doubt=_LAST_UNSEEN)
                 if self._is_an_edit and not check.doubt:
                     check = replace(check, doubt=frozen_by_an_edit(audit, twin))
-                if is_lowest or check.hazard or check.doubt or check.verdict != "identical":
+                is_odd = check.verdict != "identical" or (self.repeats and not is_bit_for_bit(audit, twin))
+                if is_lowest or check.hazard or check.doubt or is_odd:
                     outcome.pairs.append(Pair(loader, name, audit, twin, check))
 
     def _saw_the_last_batch(self, audit: Audit) -> bool:
@@ -288,7 +319,7 @@ class Rehearsal:
         return plan._replace(
             batches=max(count, _FEWEST_BATCHES, min(AUDITED_BATCHES, 2 * tuned.baseline.cycle + 2)),
             may_cut=self._may_cut,
-            repeats=self._is_exact,
+            repeats=self.repeats,
             is_of_an_edit=self._is_an_edit,
             hands_last=self._hands_last,
             stream_seconds=linger,

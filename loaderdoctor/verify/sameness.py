@@ -94,6 +94,22 @@ def compare(one: Audit, other: Audit) -> Difference:
     return difference
 
 
+def is_bit_for_bit(one: Audit, other: Audit) -> bool:
+    """`compare` allows for rounding, and for a stream that comes in another order. This allows nothing."""
+
+    def bits(batch: events.Delivered | None) -> list[object]:
+        return [part.identity for part in parts_of(batch.fields if batch else []).values()]
+
+    for ours, theirs in zip(one.epochs, other.epochs, strict=False):
+        if ours.began.is_played != theirs.began.is_played:
+            break
+        pairs = [*zip(ours.batches, theirs.batches, strict=False)]
+        pairs += [(ours.last, theirs.last)] if ours.last and theirs.last else []
+        if any(bits(before) != bits(after) for before, after in pairs):
+            return False
+    return not compare(one, other)
+
+
 def _compare_lengths(ours: Epoch, theirs: Epoch, number: int, difference: Difference) -> None:
     now, then = ours.began.samples, theirs.began.samples
     if now is not None and then is not None and now != then:

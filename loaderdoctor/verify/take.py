@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from loaderdoctor.measure.diagnosis import seconds_until
 from loaderdoctor.measure.recording import Recording, location
 from loaderdoctor.measure.tracebacks import last_error
 from loaderdoctor.measure.trials import Why, why_it_failed
@@ -22,6 +23,7 @@ class Take:
     is_complete: bool = True  # it ended by itself, or after all its rounds
     unbuilt: list[Location] = field(default_factory=list)  # loaders that would have come later
     was_cut: bool = False
+    setup_seconds: float = 0
 
     @property
     def audits(self) -> list[Audit]:
@@ -48,6 +50,7 @@ class Take:
 
 def read_take(recording: Recording, model: Model, plan: Plan) -> Take:
     take = Take(problem=why_it_failed(recording), was_cut=bool(recording.of(events.PassCut)))
+    take.setup_seconds = seconds_until(recording, events.PassBegan) or 0
     take.is_complete = recording.ending == "exited" or bool(recording.of(events.Done))
     for later in recording.of(events.LaterLoaders)[-1:] if recording.ending != "exited" else ():
         take.unbuilt = list(filter(None, map(location, later.sites)))
@@ -55,7 +58,4 @@ def read_take(recording: Recording, model: Model, plan: Plan) -> Take:
         take.tasks = read_task_audit(recording, model.loader, plan.settings)
     else:
         take.ranks = read_audits(recording)
-    if plan.repeats:  # without its sketch, a field is compared by its bytes alone
-        for batch in recording.of(events.Delivered):
-            batch.fields = [(*field[:4], None, field[5]) for field in batch.fields]
     return take

@@ -19,13 +19,13 @@ class Lab:
         job = Job(
             self.result, Config(window=window), project.runner(*words), Silent(), lambda _: None, typed=typed
         )
-        self.job = job
+        self.job, job.goes_on = job, live
         diagnose(job, plan=first_plan(job)._replace(looks=looks))
         assert self.result.failure is None, self.result.failure
         self.model = Model.of(self.result)
         self.loader, self.baseline = self.model.loader, self.model.baseline
         self.prover = Prover(job, self.model)
-        self._sweep = Sweep(job, self.model, self.prover)
+        self._sweep = Sweep(job, self.model)
         self.timer = self._sweep.timer
         self.timer.is_live &= live
         self._sound(None)

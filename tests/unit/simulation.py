@@ -10,9 +10,11 @@ from loaderdoctor.job import Job
 from loaderdoctor.measure.recording import Obstruction, Recording
 from loaderdoctor.probe.inspect.state import summarise_all
 from loaderdoctor.probe.protocol import events
-from loaderdoctor.probe.protocol.plan import AUDIT
+from loaderdoctor.probe.protocol.pacing import head_batches
+from loaderdoctor.probe.protocol.plan import AUDIT, DIAGNOSE
 from loaderdoctor.probe.protocol.rows import CALL_BATCH, CALL_END, CALL_ITER, IN_WORKER, CallRow, FetchRow
 from loaderdoctor.probe.watch.loops import KnownLoader
+from loaderdoctor.probe.watch.window import Window
 from loaderdoctor.record.result import GuardReport, Machine, Result
 from loaderdoctor.record.settings import combine
 
@@ -72,6 +74,7 @@ class Script:
     disk_bytes: tuple = (0, 0)  # in the first run, and later
     changes_between_epochs: bool = False
     segments: int = 0
+    is_up: bool = False
     now: float = 0.0
     plans: list = field(default_factory=list)
 
@@ -83,37 +86,65 @@ class Script:
             raise KeyboardInterrupt
         starts = self.would_start(plan)
         self.plans.append(plan)
-        seconds = 2 + self.setup * starts
+        self.segments, self.is_up = plan.live + (0 if starts else self.segments), False
+        settings = combine(self.settings, {k: v for k, v in plan.settings.items() if k != self.ignores})
+        seconds = self.setup * starts + self._seconds_for(plan, settings)
         self.now += min(seconds, allowed)
         if seconds > allowed:
-            self.close()
             return Recording(ending="budget")
-        self.segments = plan.live * (1 if starts else self.segments + 1)
-        if self.segments > self.live_segments:
-            self.close()
+        if plan.live and self.segments > self.live_segments:
             return Recording(ending="exited", exit_status=0, seconds=seconds)
-        settings = combine(self.settings, {k: v for k, v in plan.settings.items() if k != self.ignores})
         if self.crashes_with and self.crashes_with.items() <= settings.items():
-            self.close()
             return Recording(ending="exited", exit_status=1, stderr=f"Traceback\nRuntimeError: {self.error}")
         if self.stopped_in_audits and plan.mode == AUDIT:
-            self.close()
             return Recording(ending="exited", exit_status=1, obstruction=self.stopped_in_audits)
         recorded = self.events(settings, plan.mode)
+        # Ranks that stop by the clock cannot go on together.
+        self.is_up = plan.stays and (self.ranks == 1 or plan.mode != DIAGNOSE)
+        if plan.stays:
+            last = {"pid": MAIN, "time": recorded[-1].time, "loop": "loop"}
+            recorded.append((events.Warmed if plan.live else events.Settled)(warm_up=0, **last))
+            recorded.append(
+                events.Schedule(epochs=self.epochs, batches=None, recurring=[], runs_every=None, **last)
+            )
+            recorded.append(events.Done(pid=MAIN, time=last["time"]))
         recorded += [of_rank(rank, event) for rank in range(1, self.ranks) for event in recorded]
         return Recording(
             recorded,
-            ending="done" if plan.live else "exited",
+            ending="done" if plan.stays else "exited",
             exit_status=0,
             seconds=seconds,
             busy_share=self.busy_share,
         )
 
-    def would_start(self, plan):
-        return not (plan.live and self.segments)
+    def _seconds_for(self, plan, settings):
+        """The probe's own window decides when a trial ends. Its workers then finish the batch in hand."""
+        workers = settings["num_workers"]
+        startup = self.startup[settings["start_method"]] if settings["executor"] == "process" else 0
+        calls, fetches = self._epoch(settings, 0, startup, 1)
+        ends, stopping = (
+            [left for kind, _, left in calls if kind == CALL_BATCH],
+            fetches[0][1] * bool(workers),
+        )
+        if plan.holds:
+            return ends[0] + stopping + max(plan.window_seconds / 4, 10 * self.step)
+        if plan.mode == AUDIT or plan.batches:
+            return (2 if plan.mode == AUDIT else 1) * (ends[: plan.batches][-1] + stopping)
+        window = Window(
+            plan.window_seconds, workers, head_batches(workers, settings["prefetch_factor"]), plan.rival
+        )
+        while True:
+            for end in ends:
+                window.add_batch(now := window.passes_ended * ends[-1] + end)
+                if window.is_full() and (not plan.is_thorough or window.is_sure(0)):
+                    return now + stopping + 2 * plan.window_seconds * plan.is_thorough  # for the look inside
+            window.end_pass(now)
+
+    def would_start(self, plan, version=None):
+        return not (self.is_up and plan.stays and plan.mode != AUDIT)
 
     def close(self):
-        self.segments = 0
+        self.is_up = False
 
     @property
     def settings(self):

@@ -98,6 +98,31 @@ def steer(owner: Any, name: str, hook: Function) -> None:
     _patch(owner, name, hook, Fuse(voids_trial=True))
 
 
+class Hooks:
+    """Those of one phase of a process. Once they are retired, their calls go straight to the originals."""
+
+    def __init__(self) -> None:
+        self._fuses: list[Fuse] = []
+        self._is_retired = False
+
+    def around(self, owner: Any, name: str, hook: Function) -> None:
+        self._add(owner, name, hook, Fuse())
+
+    def steer(self, owner: Any, name: str, hook: Function) -> None:
+        self._add(owner, name, hook, Fuse(voids_trial=True))
+
+    def _add(self, owner: Any, name: str, hook: Function, fuse: Fuse) -> None:
+        if not self._is_retired:  # A library may be imported only after the phase that waited for it.
+            self._fuses.append(fuse)
+            _patch(owner, name, hook, fuse)
+
+    def retire(self) -> None:
+        """Nothing is unpatched, since a library may have put a patch of its own on top."""
+        self._is_retired = True
+        for fuse in self._fuses:
+            fuse.is_blown = True
+
+
 def _patch(owner: Any, name: str, hook: Function, fuse: Fuse) -> None:
     original = getattr(owner, name)
     setattr(owner, name, functools.wraps(original)(routed(original, hook, fuse)))

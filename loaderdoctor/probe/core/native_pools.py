@@ -9,7 +9,7 @@ import warnings
 from typing import Any, Callable
 
 from ..protocol import events
-from ..protocol.plan import REPORTED_VARIABLES
+from ..protocol.plan import REPORTED_VARIABLES, opencv_threads_in_a_worker
 from .affinity import current_mask
 
 _NAMES = {"openblas": "OpenBLAS", "openmp": "OpenMP", "mkl": "MKL", "blis": "BLIS"}
@@ -40,7 +40,7 @@ class NativePools:
         if not in_worker and "torch" in sys.modules:
             sys.modules["torch"].set_num_threads(threads)
         if "cv2" in sys.modules:
-            sys.modules["cv2"].setNumThreads(threads)
+            sys.modules["cv2"].setNumThreads(opencv_threads_in_a_worker(threads) if in_worker else threads)
 
     def saved_limits(self) -> Callable[[], None]:
         """A function that puts this process's thread counts back to what they are now."""

@@ -61,19 +61,19 @@ def analyse(
     seen: Sequence[FunctionType] = (),
     stages: Stages | None = None,
     is_in_a_pass: bool = True,
-    have_run_before: bool = False,
+    reads_the_past: bool = False,
 ) -> Effects:
     """To be called while the script takes a batch from `loader`, which the line `created` has built.
 
     `sampler` stands for the loader's own, and `seen` are the user's functions that a fetch was seen to run.
     `is_in_a_pass` is False where the probe takes the batch, and the script's own loop is another loader's.
-    `have_run_before` says that the set-up has called one of those functions.
+    `reads_the_past` follows the set-up too, where a cure would already keep what a sample has read.
     """
     effects = Effects()
     walk = Resuming({one for function in seen for one in script_text.definitions_of(function.__code__)})
     with _following(walk, effects):
         walk.is_in_the_pass = is_in_a_pass
-        if have_run_before:
+        if reads_the_past:
             walk.go_through_the_past(stacks()[0])
         _follow(effects, walk, loader, created, sampler, seen, stages)
     return effects

@@ -44,6 +44,11 @@ def restart(key: int) -> None:
     _elsewhere = _Seeds(key)
 
 
+def stop() -> None:
+    global _elsewhere
+    _elsewhere = None
+
+
 @contextlib.contextmanager
 def pinned(key: int) -> Iterator[None]:
     """Within this, the seeds are the same in whichever process or thread it runs."""

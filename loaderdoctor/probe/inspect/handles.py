@@ -8,14 +8,14 @@ import os
 import stat
 import tempfile
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Callable
 
 from ..protocol.folder import OVERLAY_SOURCE, POSITION_NUMBERS
 from ..protocol.samples import NAMELESS_FILE
 from . import graph
 
-# Files with no name that hold the shared memory of torch and of multiprocessing.
-_SHARED_MEMORY = ("torch_", "pym-", "sem.", "psm_")
+# Files with no name that hold the shared memory of torch, of multiprocessing and of a cure's cache.
+_SHARED_MEMORY = ("torch_", "pym-", "sem.", "psm_", "memfd:loaderdoctor-cache")
 _DESCRIPTOR_NAMES = ("fd", "descriptor", "fileno", "handle")
 
 
@@ -61,16 +61,26 @@ def open_files() -> set[tuple[int, int]]:
     return found
 
 
-@contextlib.contextmanager
-def positions_kept() -> Iterator[None]:
-    """A forked child shares its parent's file positions, and must leave them as they were."""
+def saved_positions() -> Callable[[], None]:
+    """Returns a function that puts each open file back to where it stands now."""
     before = _positions()
-    try:
-        yield
-    finally:
+
+    def rewind() -> None:
         for key, position in _positions().items():
             if before.get(key, position) != position:
                 os.lseek(key[0], before[key], os.SEEK_SET)
+
+    return rewind
+
+
+@contextlib.contextmanager
+def positions_kept() -> Iterator[None]:
+    """A forked child shares its parent's file positions, and must leave them as they were."""
+    rewind = saved_positions()
+    try:
+        yield
+    finally:
+        rewind()
 
 
 class _Positions:

@@ -42,6 +42,13 @@ def seed_on_import(imports: ImportWatch, plan: Plan) -> None:
         imports.after(name, _count_reseeds)
 
 
+def unpin() -> None:
+    """After an audit. Its seeds are the same on all ranks, and would hide or feign faults of the script's."""
+    entropy.stop()
+    if not reseeds:
+        _seed_each(int.from_bytes(os.urandom(4), "big"))
+
+
 def _count_reseeds(module: Any) -> None:
     def counted(seeder: Any, *args: Any, **kwargs: Any) -> Any:
         global reseeds

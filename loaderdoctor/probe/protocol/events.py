@@ -51,6 +51,10 @@ class Bulk(Event):
     """Read only after the trial, from which parsing would take a CPU."""
 
 
+class Lasting(Event):
+    """It comes once in a process, and holds for all the plans that the process carries out."""
+
+
 # Any process.
 
 
@@ -102,7 +106,7 @@ class Usage(Bulk):
     all_cpu: int = 0  # of the process, with the threads and children that have ended
 
 
-class Narrowed(Event):
+class Narrowed(Lasting):
     """The CPU mask."""
 
     mask: list[int]
@@ -133,7 +137,7 @@ class JoinedCluster(Event):
     is_sure: bool
 
 
-class JoinedRanks(Event):
+class JoinedRanks(Lasting):
     """This process is a rank, even if it runs no loop."""
 
 
@@ -144,7 +148,7 @@ class Rank(Event):
     uses_nccl: bool = False
 
 
-class AllowsUneven(Event):
+class AllowsUneven(Lasting):
     """The loop runs under `Join`."""
 
 
@@ -351,6 +355,7 @@ class Calibrated(Event):
 
 
 class Done(Event):
+    goes_on: bool = False  # the process waits for another plan
     changed_by: Literal["loop", "fetch", "fault"] | None = None  # what spoilt a live process
     changed_in_an_epoch: list[str] | None = None  # attributes of the dataset, by the loop
 
@@ -429,6 +434,12 @@ class Surveyed(Event):
     later: Later
     collates_plainly: bool
     why_not_at_once: str  # why the dataset cannot be asked for a whole batch
+
+
+class Spare(Event):
+    """This process is a copy of the script, and waits to survey that loader's dataset."""
+
+    key: str
 
 
 class SurveyFailed(Event):

@@ -14,6 +14,7 @@ PLAN_VARIABLE = "LOADERDOCTOR_PLAN"
 DIAGNOSE = "diagnose"  # watch every loader, and find the training loop
 TIME = "time"  # time one loop under the plan's settings
 AUDIT = "audit"  # one side of a rehearsal: fingerprint the data of every loader; never timed
+SURVEY = "survey"  # look into the code of one loader's dataset
 APPLY = "apply"  # a real run: settings only
 AUDITED_BATCHES = 48  # at most, of each pass, or tasks of each process
 FIRST_SEED = 20_250_101  # of a pinned run's generators and string hashes
@@ -62,7 +63,11 @@ class Plan(NamedTuple):
     repeats: bool = False  # audit: two passes at least, over the same indices and with other draws
     tasks: list[str] | None = None  # audit: the functions that the tuned pool runs, the tuned one first
     calls_tasks: bool = False  # audit: the script calls them itself
-    live: bool = False  # one segment of a process that stays up for more
+    stays: bool = False  # a script that is up carries it out, and stays up for the next plan if it can
+    stall_seconds: float = 0  # after which such a script is given up, so that a new start can tell why
+    keeps_spares: bool = False  # copies of the script from before each loader's first fetch, for a survey
+    live: bool = False  # the probe feeds the measured loop, and the script's epoch goes on meanwhile
+    holds: bool = False  # live: the loop gets one batch again and again, and no worker runs
     batches: int = 0  # end a pass or a segment after just this many: ranks must agree without talking
     epoch_batches: int = 0  # live: the length of a pass
     rival: float = 0  # seconds per batch to beat. If set, a trial ends as soon as the answer is clear.
@@ -73,13 +78,13 @@ class Plan(NamedTuple):
     is_thorough: bool = False  # diagnose: go on until the figure is steady, and split the step
     may_cut: bool = False  # whether passes may be ended early, to get to what follows them
     cuts: list[str] | None = None  # keys of the loops that only stand in the way of the measured one
+    cuts_training: bool = False  # So does every loop that trains.
     others: dict[str, Settings] | None = None  # for other loaders, by key
     cycle: int = 1  # batches after which the measured loop's work repeats
     skip_steps: int = 0
     sizes_batches: bool = False  # the first few, and not only the first
     seed: int = 0  # if set, the global generators are seeded from it, at import and as each pass begins
     calibrates: bool = False  # a run of `check`: a little of a fixed workload runs beside the fetches
-    surveys: bool = False  # look into the code of the loader's dataset, in place of its first pass
     cache: CacheState = ""
     step: float = 0  # seconds that the probe waits, in place of the measured loop's own step
     record: str = ""  # apply: the folder in which `monitor` keeps its record
@@ -95,12 +100,24 @@ class Plan(NamedTuple):
     tracer: int = 0  # pid of the command line, whose py-spy may read this process
     warden: int = 0  # pid of the process that ends the trial
 
+    def goes_on_from(self, earlier: Plan) -> bool:
+        """Whether both feed one loop under the same hooks, so that only the candidate changes."""
+        names = ("loop", "others", "cuts", "step", "cache")
+        return (
+            self.live and earlier.live and all(getattr(self, one) == getattr(earlier, one) for one in names)
+        )
+
     def encode(self) -> str:
         return json.dumps(self._asdict())
 
     @classmethod
     def decode(cls, text: str) -> Plan:
         return cls(**json.loads(text))
+
+
+def opencv_threads_in_a_worker(threads: int) -> int:
+    """At 1, OpenCV waits for its old threads to end, and a fork has none. At 0, it just leaves them idle."""
+    return 0 if threads == 1 else threads
 
 
 def is_picked(pick: str, number: int, dataset: str, sites: list[Site]) -> bool:

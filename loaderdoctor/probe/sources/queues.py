@@ -25,6 +25,7 @@ def install(probe: Probe, module: Any) -> None:
         return
     passes: dict[tuple[CodeType, int], Pass] = {}
     on_fork(passes.clear)
+    probe.at_next_phase.append(passes.clear)
 
     @marked(OWN_WORK)
     def get(original: Any, queue: Any, *args: Any, **kwargs: Any) -> Any:

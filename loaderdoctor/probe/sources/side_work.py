@@ -52,7 +52,7 @@ class _Timer:
     def _time(self, work: str, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         watcher: Any = vars(self._probe).get("watcher")
         is_the_loop = watcher is not None and watcher.loops and get_ident() == watcher.training_thread
-        if not is_the_loop or self._is_inside or watcher.inside is not None:
+        if not (is_the_loop and watcher.plan.is_thorough) or self._is_inside or watcher.inside is not None:
             return original(*args, **kwargs)
         self._is_inside, on_cuda, began = True, watcher.cuda_mark(ends_step=False), perf_counter_ns()
         try:

@@ -68,17 +68,22 @@ class _Captured:
 class Steps:
     def __init__(self, probe: Probe) -> None:
         self._probe = probe
-        self._is_first_run = probe.plan.mode == DIAGNOSE
         self._reset()
         on_fork(self._reset)
+        probe.at_next_phase.append(self._forget_loops)
+
+    def _forget_loops(self) -> None:
+        self._is_first_run = self._probe.plan.mode == DIAGNOSE
+        self._unfed = 0
+        self._fed_by: list[Loop] = []  # since the last step
+        self._own: Loop | None = None
 
     def _reset(self) -> None:
         self._optimizer = 0  # the id of the one whose step ends a step
-        self._other_steps = self._unfed = 0
+        self._other_steps = 0
         self._is_inside = False
-        self._fed_by: list[Loop] = []  # since the last step
         self._devices: list[str] = []
-        self._own: Loop | None = None
+        self._forget_loops()
         self._capturing: _Captured | None = None
         self._captured: weakref.WeakKeyDictionary[Any, _Captured] = weakref.WeakKeyDictionary()
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Container
-from types import CodeType
 from typing import Any
 
 from .. import effects
@@ -23,11 +21,8 @@ _MOST = 32
 _TO_FIND_THE_CODE = 3
 
 
-def survey(loader: Any, created: Site | None, called: Container[CodeType]) -> events.Surveyed:
-    """`created` is the line that built the loader, and `called` the code that has run until now.
-
-    The dataset's own errors are raised.
-    """
+def survey(loader: Any, created: Site | None) -> events.Surveyed:
+    """`created` is the line that built the loader. The dataset's own errors are raised."""
     dataset, indices = loader.dataset, _first_indices(loader)
     roots = graph.roots_of(dataset, loader.collate_fn)
     if loader.num_workers:
@@ -41,8 +36,7 @@ def survey(loader: Any, created: Site | None, called: Container[CodeType]) -> ev
     doubts = Doubts(observer, roots)
     described = pipeline.describe(dataset, indices, doubts, signs)
     stages = pipeline.stages_of(dataset, described) if described else None
-    have_run = any(one.__code__ in called for one in functions)
-    found = effects.analyse(loader, created, seen=functions, stages=stages, have_run_before=have_run)
+    found = effects.analyse(loader, created, seen=functions, stages=stages, reads_the_past=True)
     for step, change in zip(described["steps"] if described else (), found.changed_stages):
         step["change"] = later.late_change(change) if change else None
     return events.Surveyed(

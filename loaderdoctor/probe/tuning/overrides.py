@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
 import weakref
 from typing import Any, Callable
 
+from ..core.affinity import current_mask
 from ..core.native_pools import native_pools
 from ..core.recorder import Fuse, on_exit
 from ..protocol.plan import APPLY, Plan
@@ -41,6 +43,15 @@ def apply_to_process(plan: Plan, in_worker: bool) -> None:
         native_pools(plan.threadpoolctl).limit(threads, in_worker)
 
 
+def apply_for_now(plan: Plan, undo: contextlib.ExitStack) -> None:
+    """To the loop's own process, until `undo` is closed."""
+    if "cpu_affinity" in plan.settings:
+        undo.callback(os.sched_setaffinity, 0, current_mask() or ())
+    if "main_threads" in plan.settings:
+        undo.callback(native_pools(plan.threadpoolctl).saved_limits())
+    apply_to_process(plan, in_worker=False)
+
+
 class Tuning:
     """Tells the loaders that get settings from the rest, and sets this process up when one first runs."""
 
@@ -48,17 +59,21 @@ class Tuning:
         self.plan = plan
         self._applied = self._others_ran = False
         self._others_applied: set[str] = set()
+        self._undo = contextlib.ExitStack()
+
+    def undo(self) -> None:
+        self._undo.close()
 
     def claims(self, key: str) -> bool:
         others = self.plan.others or {}
         if key in others:
             if key not in self._others_applied:
                 self._others_applied.add(key)
-                apply_to_process(self.plan._replace(settings=others[key]), in_worker=False)
+                apply_for_now(self.plan._replace(settings=others[key]), self._undo)
             return True
         if key == self.plan.loader and not self._applied:
             self._applied = True
-            apply_to_process(self.plan, in_worker=False)
+            apply_for_now(self.plan, self._undo)
         elif self.plan.loader not in (key, None) and self.plan.mode == APPLY and not self._others_ran:
             self._others_ran = True
             on_exit(self._warn_if_unused)

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import itertools
-import os
 import sys
 from collections.abc import Iterator
 from typing import Any, Callable, Literal
 
-from ..core.affinity import current_mask
-from ..core.native_pools import native_pools
 from ..inspect.loaders import is_stream, loader_settings
 from ..protocol.plan import Plan
-from .overrides import Overrides, apply_to_process
+from .overrides import Overrides, apply_for_now
 from .snapshot import Snapshot
 from .threaded import ThreadedIterator
 
@@ -46,10 +44,24 @@ class Indices:
         return self.pass_length
 
 
+class _Held:
+    """A dataset of one batch. Each is a copy, since the loop may change it in place."""
+
+    def __init__(self, batch: Any) -> None:
+        self._batch = batch
+
+    def __getitem__(self, _: int) -> Any:
+        return copy.deepcopy(self._batch)
+
+    def __len__(self) -> int:
+        return sys.maxsize
+
+
 class Segment:
     def __init__(self, plan: Plan, loader: Any, order: Any) -> None:
         self.plan = plan
         self.iterator: Any = None
+        self.is_holding = False
         self.spans_epochs = False  # of the script's own
         self.shadow = Overrides(plan).shadow(loader)
         # Each new iterator draws a seed, which must not come from the script's own generator.
@@ -62,14 +74,18 @@ class Segment:
         self.fetches_here = in_threads or not self.shadow.num_workers
         self._snapshot = Snapshot(loader, may_undo=self.fetches_here)
         self._undo = contextlib.ExitStack()
-        if "cpu_affinity" in plan.settings:
-            self._undo.callback(os.sched_setaffinity, 0, current_mask() or ())
-        if "main_threads" in plan.settings:
-            self._undo.callback(native_pools(plan.threadpoolctl).saved_limits())
-        apply_to_process(plan, in_worker=False)
+        apply_for_now(plan, self._undo)
 
     def begin_pass(self, iterate: Callable[[Any], Any]) -> None:
         self.iterator = iterate(self.shadow)
+
+    def hold(self, batch: Any) -> None:
+        self.leave_pass(keep_workers=False)
+        self.is_holding, attributes = True, vars(self.shadow)
+        attributes.pop("_get_iterator", None)
+        attributes.update(num_workers=0, persistent_workers=False, prefetch_factor=None, timeout=0)
+        attributes.update(dataset=_Held(batch), _dataset_kind=0, collate_fn=lambda held: held)
+        attributes.update(batch_sampler=None, sampler=range(self.plan.epoch_batches))
 
     def leave_pass(self, keep_workers: bool) -> None:
         """As when a script leaves its loop early."""
@@ -93,9 +109,6 @@ class Segment:
         self.iterator = None
         vars(self.shadow).clear()
         self._undo.close()
-        if self._snapshot.is_unchanged():
-            return None
-        if not self.fetches_here:
-            return "loop"
-        self._snapshot.undo()
-        return None if self._snapshot.is_unchanged() else "fetch"
+        if self.fetches_here:
+            return None if self._snapshot.restore() else "fetch"
+        return None if self._snapshot.is_unchanged() else "loop"

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import gc
 import operator
-from typing import Any
+import weakref
+from typing import Any, Callable
 
 from ..inspect import graph, handles, state
 from ..inspect.sharing import is_shared
@@ -19,7 +20,9 @@ _MAX_ITEMS = 5_000_000
 
 class Snapshot:
     def __init__(self, loader: Any, may_undo: bool) -> None:
-        self._parts = loader.dataset, loader.collate_fn
+        dataset = loader.dataset
+        self._dataset: Callable[[], Any] = lambda: dataset
+        self._collate_fn = loader.collate_fn
         self._summary = self._summarise()
         self._files = handles.open_files() if may_undo else None
         self._copies: list[tuple[Any, Any]] = []
@@ -34,6 +37,16 @@ class Snapshot:
                     room -= len(held)
                     self._copies += [(held, held.copy())] if room > 0 else []
 
+    @property
+    def _parts(self) -> tuple[Any, Any]:
+        return self._dataset(), self._collate_fn
+
+    def let_go(self) -> None:
+        """The script may mean to free the dataset. A change can then be seen, and no longer undone."""
+        self._copies = []
+        if type(dataset := self._dataset()).__weakrefoffset__:
+            self._dataset = weakref.ref(dataset)
+
     def _summarise(self) -> Summary:
         summary = state.summarise(*self._parts)
         del summary["generators"], summary["origins"]  # fetching may draw from them
@@ -41,7 +54,7 @@ class Snapshot:
 
     def is_unchanged(self) -> bool:
         has_new_files = self._files is not None and bool(handles.open_files() - self._files)
-        return not has_new_files and self._summarise() == self._summary
+        return not has_new_files and (self._dataset() is None or self._summarise() == self._summary)
 
     def changed_values(self) -> list[str]:
         """But for those that workers see too."""
@@ -49,7 +62,15 @@ class Snapshot:
         found = graph.walk(graph.roots_of(*self._parts))
         return [path for path, value in found if path in changed and not is_shared(value)]
 
-    def undo(self) -> None:
+    def restore(self) -> bool:
+        """Returns whether the dataset is as it was, and no file has been left open."""
+        if not self.is_unchanged():
+            self._undo()
+        # Garbage may hold a file. A worker that frees a decoder waits for ever for threads that it lacks.
+        gc.collect()
+        return self.is_unchanged()
+
+    def _undo(self) -> None:
         for cache in self._empty_caches:
             cache.cache_clear()
         for held, copy in self._copies:
@@ -57,7 +78,6 @@ class Snapshot:
                 held.clear()
                 (held.extend if type(held) is list else held.update)(copy)
         self._copies = []
-        gc.collect(1)  # what was let go of may hold its file in a cycle
 
 
 def _members(container: Any) -> Any:

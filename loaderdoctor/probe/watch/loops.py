@@ -7,7 +7,7 @@ import threading
 from time import perf_counter_ns
 from typing import Any
 
-from ..core.sites import site_of, stack
+from ..core.sites import site_key, site_of, stack
 from ..inspect.schedule import ScheduleReader
 from ..protocol import events
 from ..protocol.kinds import KINDS
@@ -77,6 +77,10 @@ class KnownLoader:
             called_from=self.called_from,
             settings_class=self.settings_class,
         )
+
+
+def key_of_loop(loader: KnownLoader, site: Site | None) -> str:
+    return f"{loader.key}@{site_key(site)}"
 
 
 class Loop:

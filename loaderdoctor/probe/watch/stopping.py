@@ -7,12 +7,17 @@ import time
 from collections.abc import Iterable
 from typing import NoReturn
 
+from ..core.plans import warden_is_gone
 from ..protocol.plan import DIAGNOSE, TIME, Plan
 from .loops import Loop
 
 _EPOCHS_TO_GIVE_UP = 3
 _NO_WAIT = 0.1  # of the time
 _STAY_FOR_A_STREAM = 0.5  # of the time to linger, where the loop does not wait for it
+
+
+class PhaseOver(BaseException):
+    """Unwinds the hooks of a phase, up to the call in which the script waits for the next plan."""
 
 
 class NeverStop:
@@ -73,18 +78,6 @@ class StopWhenSeenEnough(NeverStop):
 
 def stop_policy(plan: Plan) -> NeverStop:
     return NeverStop() if plan.live else StopWhenSeenEnough(plan)
-
-
-def warden_is_gone(plan: Plan) -> bool:
-    if not plan.warden or os.name != "posix":
-        return False
-    try:
-        os.kill(plan.warden, 0)
-    except ProcessLookupError:
-        return True
-    except PermissionError:
-        pass
-    return False
 
 
 def park(plan: Plan) -> NoReturn:

@@ -29,6 +29,7 @@ class Tour:
         self._plan = plan
         self.settled: Loop | None = None
         self.has_cut = False
+        self.in_the_way: str | None = None  # the key of a loop whose next pass is of no interest
         self._ends_at: float | None = None
 
     def may_cut(self) -> bool:
@@ -38,7 +39,8 @@ class Tour:
         plan, loop = self._plan, current.loop
         if not (plan.may_cut and current.may_be_cut) or current.is_cut or current.ended:
             return False
-        if loop.key in (plan.cuts or ()):
+        is_named = loop.key in (plan.cuts or ()) or (plan.cuts_training and loop.trains and not loop.chosen)
+        if is_named or (loop.key == self.in_the_way and not loop.was_cut):
             return current.batches >= _BATCHES_IN_PASSING and self.may_cut()
         window = loop.window
         if not plan.is_thorough or window is None or not self._has_been_seen(loop, loops, is_looking):

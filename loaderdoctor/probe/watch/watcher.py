@@ -7,15 +7,16 @@ import os
 import sys
 from _thread import get_ident
 from time import perf_counter_ns
-from typing import Any, Callable
+from typing import Any, Callable, NoReturn
 
 from ..core import clocks, liveness
 from ..core.affinity import MaskWatch
+from ..core.plans import warden_is_gone
 from ..core.recorder import is_touched, observer, on_exit, on_fork, recorder, touch
-from ..core.sites import site_key, stack
+from ..core.sites import stack
 from ..inspect.fingerprint import byte_size
 from ..protocol import events
-from ..protocol.folder import BATCHES, IN_LOADER, LOADING_FILE, PASS, RANKS_FILE, SINCE
+from ..protocol.folder import BATCHES, IN_LOADER, LOADING_FILE, PASS, RANKS_FILE, SINCE, TIMING
 from ..protocol.marks import OWN_WORK, READING, marked
 from ..protocol.pacing import SHORTEST_PAUSE_SECONDS, head_batches
 from ..protocol.parts import Site
@@ -25,11 +26,11 @@ from . import calibration, facts, looking, pauses, ranks
 from .cuda_clock import CudaClock
 from .flow.tracer import Tracer
 from .leaks import Leaks
-from .loops import KnownLoader, Loop, Pass, main_thread
+from .loops import KnownLoader, Loop, Pass, key_of_loop, main_thread
 from .piling import Piling
 from .rhythm import LONG_STEP
 from .settling import expects_later_loop, is_settled
-from .stopping import park, stop_policy, warden_is_gone
+from .stopping import PhaseOver, park, stop_policy
 from .tour import Tour
 from .window import Window
 
@@ -45,38 +46,51 @@ class Watcher:
     def __init__(self, plan: Plan, masks: MaskWatch) -> None:
         self.plan = plan
         self.masks = masks
-        self.reset()
+        self.wind_ups: list[Callable[[], bool]] = []  # One for each kind of call that a phase can end in.
+        self._has_skipped = False
+        self._reset_process()
         if plan.mode == DIAGNOSE:
             pauses.install()
         on_fork(self._forget_parent)
 
     def _forget_parent(self) -> None:
         self.look.abandon()
-        self.reset()
+        self._reset_process()
 
-    def reset(self) -> None:
-        self.loops: dict[str, Loop] = {}
-        self.policy = stop_policy(self.plan)
+    def _reset_process(self) -> None:
         self.passes = 0
         self.waiting: Any = None  # None in a process that has begun no loop
+        self.cuda: CudaClock | None = None
+        self._reset_phase()
+
+    def _reset_phase(self) -> None:
+        self.loops: dict[str, Loop] = {}
+        self.policy = stop_policy(self.plan)
         self.inside: Pass | None = None  # the pass whose call is under way on the training thread
         self.training_thread = main_thread()
         self.awaiting: dict[Loop, None] = {}  # those that gave a batch since the last backward pass
         self.steps = 0
-        self.to_skip = self.plan.skip_steps
+        self.to_skip = 0 if self._has_skipped else self.plan.skip_steps
         self.tour = Tour(self.plan)
-        self.cuda: CudaClock | None = None
         self.look = looking.Look(self.plan)
         self._piling = Piling() if self.plan.mode == DIAGNOSE and self.plan.is_thorough else None
         self._leaks = Leaks()
         self.at_finish: list[Callable[[], None]] = []
 
+    def next_phase(self, plan: Plan) -> None:
+        for loop in self.loops.values():
+            loop.window = None  # A pool or a queue may go on with its old pass, which no longer counts.
+        self.plan = plan
+        self._reset_phase()
+        if self.waiting is not None:
+            self.waiting[SINCE], looking.phase()[0] = 0, TIMING
+
     @marked(OWN_WORK)
     def loop_for(self, known: KnownLoader, site: Site | None) -> Loop:
         known.iterated = True
-        key = f"{known.key}@{site_key(site)}"
+        key = key_of_loop(known, site)
         if key not in self.loops:
-            if not self.loops:
+            if self.waiting is None:
                 on_exit(self.finish)
                 looking.allow_tracing(self.plan)
                 self.waiting = liveness.waiting_slot(recorder.folder)
@@ -239,7 +253,7 @@ class Watcher:
         """Batches stand for steps in a loop that has no backward pass."""
         steps = self.steps or (0 if expects_later_loop(False) else window.batches)
         if steps >= self.to_skip:
-            self.to_skip = 0
+            self.to_skip, self._has_skipped = 0, True
             recorder.emit(events.Skipped())
             for loop in self.loops.values():
                 if loop.window is not None:
@@ -374,9 +388,14 @@ class Watcher:
         is_loading = self.inside is not None or any(frame.f_code.co_name == READING for frame in stack())
         if os.getpid() == pid and not is_loading:
             recorder.emit(events.HeldBack())
-            self.stop(None, None)
+            self.stop(None, None, may_go_on=False)
 
-    def stop(self, current: Pass | None, iterator: Any) -> None:
+    def wind_up(self) -> bool:
+        """Returns whether the script can take another plan."""
+        return any(wind_up() for wind_up in self.wind_ups)
+
+    def stop(self, current: Pass | None, iterator: Any, may_go_on: bool = True) -> NoReturn:
+        goes_on = False
         try:
             recorder.flush()
             if current is not None:
@@ -384,9 +403,12 @@ class Watcher:
             # Shows what the end of an epoch costs, and lets the workers write their last events.
             getattr(iterator, "_shutdown_workers", lambda: None)()
             self.finish()
+            goes_on = may_go_on and self.plan.stays and self.wind_up()
         finally:
-            recorder.emit(events.Done())
-            park(self.plan)
+            recorder.emit(events.Done(goes_on=goes_on))
+            if not goes_on:
+                park(self.plan)
+        raise PhaseOver
 
     @observer
     def finish(self) -> None:

@@ -115,7 +115,8 @@ class Window:
         timed, count = self.now - self.opened, self.batches - max(self.head, self.warm_up, self._resumed_at)
         if timed < self.seconds * (_EARLIEST if self.rival else 1):
             return False
-        if self.rival and count >= _SLOW_MIN_BATCHES and min(self._paces(2), default=0) > _LOST * self.rival:
+        has_had_its_chance = count >= _SLOW_MIN_BATCHES or timed >= self.seconds
+        if self.rival and has_had_its_chance and min(self._paces(2), default=0) > _LOST * self.rival:
             return True
         if count < self.needed or self._drop_warm_up():
             return False

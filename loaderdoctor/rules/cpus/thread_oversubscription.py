@@ -67,7 +67,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     fix = f"Call torch.set_num_threads({threads}) before the loop."
     if in_worker:
         call = (
-            "cv2.setNumThreads(1)"
+            "cv2.setNumThreads(0)"
             if list(pools) == ["OpenCV"]
             else 'threadpoolctl.threadpool_limits(1, "blas")'
         )

@@ -1,4 +1,4 @@
-"""Where settings leave the loop waiting, the dataset's code is cured, tuned again and confirmed."""
+"""Where settings leave the loop waiting, the dataset's code is cured."""
 
 from loaderdoctor.job import Job
 from loaderdoctor.measure.intervals import WORTH_AN_EDIT
@@ -19,17 +19,17 @@ def _crowds_the_step(model: Model, best: Trial) -> bool:
     return model.step_slowdown >= _WORTH_SAVING and loading_cpus >= max(model.cpus - 1, _WORTH_SAVING)
 
 
-def may_help(job: Job, model: Model) -> bool:
+def may_help(job: Job, model: Model, advised: Trial | None) -> bool:
+    """`advised` is the row of the best settings, if any gain enough."""
     loader, result = model.loader, job.result
-    is_wanted = job.config.cures and not job.config.has_axes and job.typed is not None
     is_possible = loader.traits.has_dataset and not loader.stream and not loader.not_swept_because
-    if not (is_wanted and is_possible) or model.has_too_few_batches or job.seconds_left <= 0:
+    if not (job.wants_cures and is_possible) or model.has_too_few_batches or job.seconds_left <= 0:
         return False
     steps = (row.step_seconds for row in result.trials if row.status == "ok" and row.step_seconds is not None)
-    best = result.advised_trial or result.trials[0]
+    best = advised or result.trials[0]
     has_room = (best.seconds_per_batch or 0) >= WORTH_AN_EDIT * min(steps, default=0)
     has_room |= _crowds_the_step(model, best)
     is_the_code = model.saved_by_dropping(1) + model.step_slowdown >= _WORTH_SAVING
     # Threads that fight make the first run's step so slow that it hides the fetch. The advised row shows it.
-    is_the_code |= result.advised_trial is not None and (best.wait_share or 0) >= _STILL_WAITS
+    is_the_code |= advised is not None and (best.wait_share or 0) >= _STILL_WAITS
     return _copies_on_read(job) or (model.waits and has_room and is_the_code)

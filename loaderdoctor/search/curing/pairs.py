@@ -1,4 +1,4 @@
-"""Times the script as it is against the cured one, in pairs of fresh runs."""
+"""Times one loop of the script as it is against that of the cured one, in pairs of trials."""
 
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -14,14 +14,15 @@ from loaderdoctor.record.settings import Settings
 from loaderdoctor.record.traces import Timeline
 from loaderdoctor.record.units import duration, plural, ratio, size
 from loaderdoctor.search.curing.cured import Cured, NotKept, timed
+from loaderdoctor.search.sweep import Sweep
 from loaderdoctor.search.timer import Timer
 from loaderdoctor.verify.proof import Proof
 
-_WITH_A_CACHE: list[tuple[CacheState, str]] = [
-    ("cold", "Confirming the cure's first epoch, with"),
-    ("warm", "Confirming the cure's later epochs, with"),
-]
-_WITHOUT: list[tuple[CacheState, str]] = [("", "Confirming the cure, with")]
+_VERBS: dict[CacheState, str] = {
+    "warm": "Confirming the cure's later epochs, with",
+    "cold": "Confirming the cure's first epoch, with",
+    "": "Confirming the cure, with",
+}
 
 
 class Pair(NamedTuple):
@@ -59,11 +60,16 @@ def common_step(pairs: list[Pair]) -> float | None:
 
 
 class Pairs:
-    def __init__(self, job: Job, model: Model, cured: Cured, candidate: Candidate, proof: Proof) -> None:
-        self._job, self._model, self._cured = job, model, cured
-        self._candidate, self._proof = candidate, proof
+    """The first take the rows that the search has of the script as it is. Further ones are fresh runs."""
+
+    def __init__(self, sweep: Sweep, cured: Cured, candidate: Candidate, proof: Proof) -> None:
+        self._sweep, self._cured, self._candidate, self._proof = sweep, cured, candidate, proof
+        self._model = sweep.model
+        self._earlier = sweep.as_it_is[-intervals.PAIRS_APART :]
         self._pairs: list[Pair] = []
         self._step: float | None = None  # if set, each run is scaled to a step of this length
+        self._later: Timer
+        self._watched: Timer | None = None
         self.timeline: Timeline | None = None
 
     def _seconds(self, row: Trial) -> float:
@@ -79,62 +85,102 @@ class Pairs:
         return geometric_mean(self._seconds(pair.first) for pair in self._pairs)
 
     @property
+    def seconds_per_batch(self) -> float:
+        return geometric_mean(after for _, after in self.times)
+
+    @property
+    def speedup(self) -> intervals.Speedup:
+        return intervals.speedup(self.times, self._floor)
+
+    @property
+    def later_row(self) -> Trial:
+        return self._pairs[-1].later
+
+    @property
+    def later_job(self) -> Job:
+        return self._later.job
+
+    @property
+    def later_model(self) -> Model:
+        return self._later.last_model()
+
+    @property
+    def watched_model(self) -> Model:
+        assert self._watched is not None
+        return self._watched.last_model()
+
+    @property
     def _floor(self) -> float:
         again = [pair.as_it_is for pair in self._pairs]
-        return Conditions(self._model.baseline, [], again, [] if self._step else self.times).noise_floor
+        floor = Conditions(self._model.baseline, [], again, [] if self._step else self.times).noise_floor
+        return max(floor, intervals.NOISE_APART if self._earlier else 0)
 
     def _is_shown(self, bar: Bar) -> bool:
         return intervals.is_shown(bar.beyond(self.times), bar.needed, self._floor)
 
+    def take_the_first(self) -> None:
+        while len(self._pairs) < max(intervals.MIN_PAIRS, len(self._earlier)):
+            self.add()
+
     def until_clear(self, by_settings: float, advised: Settings) -> intervals.Speedup:
         """`advised` is the best change of settings alone, and `by_settings` its gain."""
-        asked = intervals.MIN_PAIRS + self._job.config.confirm
-        bar = bar_for(by_settings, advised, self._candidate.changes)
-        is_for_memory, is_open = bool(self._cured.memory_saved), True
-        while len(self._pairs) < asked or (is_open and not is_for_memory):
-            self._add_pair()
+        self.take_the_first()
+        asked = max(intervals.MIN_PAIRS, len(self._earlier)) + self._sweep.job.config.confirm
+        bar, is_for_memory = bar_for(by_settings, advised, self._candidate.changes), self._cured.is_for_memory
+        while True:
             self._step = None
             if not self._candidate.changes and not self._is_shown(bar):
                 self._step = common_step(self._pairs)
             is_open = intervals.needs_another_pair(bar.beyond(self.times), bar.needed, self._floor)
-        measured = intervals.speedup(self.times, self._floor)
+            if len(self._pairs) >= asked and (is_for_memory or not is_open):
+                break
+            self.add()
+        measured = self.speedup
         is_not_slower = measured.high >= by_settings / intervals.SMALLEST_GAIN
-        if not (is_not_slower if is_for_memory else self._is_shown(bar)):
-            alone = f", and settings alone give {ratio(by_settings)}x" if by_settings > 1 else ""
-            alone += ". Sweep again, or raise --window" * (
-                measured.high >= intervals.MAY_HIDE_MUCH * by_settings
-            )
-            raise NotKept(
-                f"Its gain was not clear. In {len(self._pairs)} new pairs of runs it gave "
-                f"{ratio(measured.ratio)}x ({ratio(measured.low)} to {ratio(measured.high)}){alone}."
-            )
-        return measured
+        if is_not_slower if is_for_memory else self._is_shown(bar):
+            return measured
+        alone = f", and settings alone give {ratio(by_settings)}x" if by_settings > 1 else ""
+        if measured.high >= intervals.MAY_HIDE_MUCH * by_settings:
+            alone += ". Sweep again, or raise --window"
+        raise NotKept(
+            f"Its gain was not clear. In {len(self._pairs)} new pairs of trials it gave "
+            f"{ratio(measured.ratio)}x ({ratio(measured.low)} to {ratio(measured.high)}){alone}."
+        )
 
-    def _add_pair(self) -> None:
-        """In the order AB, BA, AB."""
-        patched = self._patched() if len(self._pairs) % 2 else None
-        timer = Timer(self._job, self._model)
-        as_it_is = timer.time("Confirming", self._model.candidate(), STEADY_ONLY, fresh=True)
+    def add(self) -> None:
+        """Fresh runs come in the order BA, AB, BA."""
+        number = len(self._pairs)
+        patched = self._patched() if number < len(self._earlier) or number % 2 == 0 else None
+        if number < len(self._earlier):
+            as_it_is = self._earlier[number]
+        else:
+            as_it_is = self._sweep.timer.time("Confirming", self._model.candidate(), STEADY_ONLY, fresh=True)
         timed(as_it_is)
-        patched = patched or self._patched()
-        self._pairs.append(Pair(as_it_is, patched[0], patched[-1]))
+        self._pairs.append(Pair(as_it_is, *(patched or self._patched())))
 
-    def _patched(self) -> list[Trial]:
+    def _patched(self) -> tuple[Trial, Trial]:
+        """Returns the first epoch and a later one. The rules come last, since they use up real epochs."""
+        states: list[CacheState] = ["warm", "cold"] if self._cured.cache_bytes else [""]
         rows: list[Trial] = []
-        for state, verb in _WITH_A_CACHE if self._cured.cache_bytes else _WITHOUT:
-            timer, watches = Timer(self._job.with_cache(state), self._model), not (self._pairs or rows)
-            row, hazard = timer.time_the_fix(self._candidate, self._proof.patched, watches, verb)
+        for state in states:
+            timer = self._sweep.timer.of_the_fix(self._candidate, self._proof, state)
+            is_last = state == states[-1] and len(self._pairs) + 1 >= len(self._earlier)
+            if is_last and self._watched is None:
+                (row, hazard), self._watched = timer.watch(_VERBS[state]), timer
+            else:
+                row, hazard = timer.time(_VERBS[state], timer.model.candidate(), STEADY_ONLY), None
             timed(row)
             if hazard:
                 raise NotKept(hazard.reason)
+            if not rows:
+                self._later, self.timeline = timer, timer.last_timeline()
             rows.append(row)
-        self.timeline = timer.last_timeline()
-        return rows
+        return rows[-1], rows[0]
 
     def caveats(self) -> list[str]:
         said = []
         if self._cured.cache_bytes:
-            horizon = self._model.baseline.horizon
+            horizon = self._cured.original.baseline.horizon
             later = geometric_mean(self._seconds(pair.later) for pair in self._pairs)
             assumed = "" if horizon.epochs_known else " (assumed; set --epochs)"
             said.append(
@@ -143,6 +189,6 @@ class Pairs:
                 f"{duration(later)} later. "
                 f"The gain is over {plural(horizon.epochs, 'epoch')}{assumed}."
             )
-        if self._step and not self._cured.memory_saved:
+        if self._step and not self._cured.is_for_memory:
             said.append("The machine's speed varied, so each run was timed against its own training step.")
         return said

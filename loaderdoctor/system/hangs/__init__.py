@@ -31,6 +31,7 @@ class Cast:
     started: set[int] = field(default_factory=set)  # as a new Python, and so not by a fork
     workers: set[int] = field(default_factory=set)
     ranks: dict[int, int] = field(default_factory=dict)
+    spares: set[int] = field(default_factory=set)  # the probe's own copies of the script
 
 
 class HangWatch:
@@ -43,12 +44,11 @@ class HangWatch:
         self._folder = folder
         self._trial = trial
         self._cast = cast
-        self._timeout = timeout
-        self.begin(timeout)
+        self.begin(timeout, timeout)
 
-    def begin(self, seconds: float) -> None:
+    def begin(self, seconds: float, timeout: float) -> None:
         """`seconds` is how long the run may take, in which there must be room for a few looks."""
-        self._gap = min(self._timeout, seconds) / _LOOKS
+        self._timeout, self._gap = timeout, min(timeout, seconds) / _LOOKS
         self._restart(None, time.monotonic())
 
     def _restart(self, mark: Hashable, now: float) -> None:
@@ -136,7 +136,8 @@ class HangWatch:
                 return process.ppid() not in waiting
             return True
 
-        return sorted((p for p in self._trial.members() if not glances.is_daemon(p)), key=distance)
+        members = (one for one in self._trial.members() if one.pid not in self._cast.spares)
+        return sorted((one for one in members if not glances.is_daemon(one)), key=distance)
 
     def _is_in_openmp(self, glance: Glance) -> bool:
         return glance.process.pid not in self._cast.started and glances.is_stuck_in_openmp(glance)

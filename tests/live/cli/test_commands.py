@@ -36,7 +36,7 @@ def test_a_sweep_advises_workers_and_run_applies_them(project):
     subprocess.run(["git", "apply", "--check", "../out/fix.patch"], check=True)
     resumed = project.measure("sweep", "--resume", *axes, "train.py")
     assert resumed["trials"][0] == result["trials"][0]
-    assert resumed["script_starts"] == result["script_starts"] + 3  # only the fix is proved again
+    assert resumed["script_starts"] == result["script_starts"] + 3  # Only the fix is proved again.
 
     real = project.start(
         "run", "--with", "../out/result.json", "train.py", "--json", env={**os.environ, "STATUS": "7"}

@@ -82,7 +82,7 @@ class Bench:
             seed(0)
             loader, created, found = at_the_first_batch(
                 self.text,
-                lambda *given: (*given, survey(*given, mock.MagicMock(__contains__=lambda *_: True))),
+                lambda *given: (*given, survey(*given)),
             )
         self.file = created["file"]
         lines = list(enumerate(self.text.splitlines(), 1))

@@ -286,7 +286,7 @@ def test_what_never_ran_is_read_in_the_source(line, reason):
     ("options", "reason"),
     [
         ({"free": 2000}, "does not fit"),
-        ({"epochs": 1}, "only from the second"),
+        ({"epochs": 1, "epochs_known": True}, "only from the second"),
         ({"seems_one_pass": True}, "set --epochs"),
     ],
 )

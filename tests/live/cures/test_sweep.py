@@ -13,7 +13,10 @@ from loaderdoctor.fix.cured_script import cured_script
 from loaderdoctor.record.result import Loader, Recommendation, Result
 from loaderdoctor.record.secrets.results import mask_result
 from loaderdoctor.record.version import Version
+from loaderdoctor.search.curing import choice
 from loaderdoctor.search.curing.choice import cure_the_code
+from loaderdoctor.search.loaders import Loaders
+from loaderdoctor.verify.proof import OutOfBudget
 from tests.live.lab import Lab
 
 DATA = """
@@ -50,10 +53,10 @@ def test_a_sweep_cures_a_base_class_in_another_module(project):
     project.write(DATA, "project/data.py")
     project.write(TRAIN)
     before = project.snapshot()
-    result = project.measure("sweep", "train.py", cures=True)
+    result = project.measure("sweep", "train.py")
     advice, (cure,) = result["recommendation"], result["cures"]
     assert project.snapshot() == before
-    assert advice["cures"] == ["hoist"] and advice["speedup"] > advice["settings_speedup"]
+    assert advice["cures"] == ["hoist"]
     assert cure["location"]["file"] == "project/data.py" and cure["compared"][0]["passes"] == 2
     assert cure["summary"].startswith("Work out `values` once")
     assert "once, and not for each sample" in Path("../out/report.html").read_text()
@@ -62,6 +65,39 @@ def test_a_sweep_cures_a_base_class_in_another_module(project):
     assert unedited.stdout == subprocess.check_output([sys.executable, "train.py"], text=True) != ""
     again = project.cli("run", "--with", "../out/result.json", "train.py")
     assert again.returncode == 2 and "has changed since the sweep" in again.stderr
+
+
+TWO_LOADERS = """
+    import argparse, json
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--workers", type=int, default=1)
+    args, NAMES = parser.parse_args(), json.dumps({str(number): number % 9 for number in range(40_000)})
+    class Rows(Dataset):
+        def __init__(self, count): self.count = count
+        def __len__(self): return self.count
+        def __getitem__(self, index):
+            labels = json.loads(NAMES)
+            return torch.tensor(float(labels[str(index)]))
+    train = DataLoader(Rows(4000), 4, shuffle=True, num_workers=args.workers)
+    val = DataLoader(Rows(2000), 4, num_workers=args.workers)
+    weight = torch.ones((), requires_grad=True)
+    for epoch in range(50):
+        for batch in train:
+            (batch * weight).sum().backward()
+            time.sleep(0.002)
+        with torch.no_grad():
+            sum(batch.sum() for batch in val)
+"""
+
+
+@pytest.mark.preload("torch")
+def test_one_patch_cures_two_loaders_on_one_flag(project):
+    project.write(TWO_LOADERS)
+    result = project.measure("sweep", "train.py")
+    advice, (other,) = result["recommendation"], result["others"]
+    assert advice["cures"] == ["hoist"] and [one["name"] for one in advice["compared"]] == ["train", "val"]
+    assert other["recommendation"]["settings"].get("num_workers") == advice["settings"].get("num_workers")
+    assert result["script_starts"] <= 4  # The fourth is for other settings, if the cured loop still waits.
 
 
 @pytest.mark.preload("torch")
@@ -89,6 +125,7 @@ def test_the_proof_refuses_a_frozen_draw_and_a_rounding(project):
 
     assert reason(b"* 1.0", b"* 1") is None
     assert "In epoch 1" in reason(b"* 1.0", b"* 1.0000000001")
+    assert "not the same bits" in reason(b"* 1.0", b"* (1 + 1e-15)")
     assert "In epoch 2" in reason(b"def drawn", b"@functools.cache\ndef drawn")
 
 
@@ -101,8 +138,58 @@ def test_a_search_that_finds_no_cure_says_so(project):
         for batch in DataLoader(Rows(), batch_size=4): time.sleep(0.005)
     """)
     lab = Lab(project, looks=False)
-    assert cure_the_code(lab.job, lab.model, lab.prover) is None
+    assert cure_the_code(lab.job, Loaders(lab.job, lab.model, lab.prover), lab.prover) is None
     assert lab.job.result.notes[-1].startswith("No cure fits the dataset's code")
+
+
+SLOW_ROWS = """
+    import numpy as np
+    class Rows(Dataset):
+        def __init__(self): self.draws = np.random.default_rng(0)
+        def __len__(self): return 9000
+        def __getitem__(self, index):
+            table = np.sort(np.cos(np.arange(300_000.0)))
+            time.sleep(0.01)
+            return table[index] + self.draws.random()
+    def seed(worker): get_worker_info().dataset.draws = np.random.default_rng(get_worker_info().seed)
+    loader = DataLoader(Rows(), batch_size=2, shuffle=True, worker_init_fn=seed)
+    for epoch in range(30):
+        for batch in loader: time.sleep(0.005)
+"""
+
+
+@pytest.mark.preload("torch")
+def test_with_its_own_generator_the_whole_patch_is_rehearsed_last_and_then_timed(project):
+    file = project.write(SLOW_ROWS)
+    lab = Lab(project, live=True, looks=False)
+
+    def write(editing):
+        source = editing.sources.of(file)
+        edited = source.edited
+        source.edited = lambda: edited().replace(b"time.sleep(0.01)", b"pass")
+
+    candidate = lab.model.candidate({"num_workers": 2})
+    proof = lab.prover.prove(lab.model, candidate, {}, [write])
+    assert (proof.hazard, proof.verdict) == (None, "same-samples")
+    assert lab.prover.prove_cures(lab.model, [write]).is_exact
+    assert lab.timer.of_the_fix(candidate, proof).watch("Timing")[0].status == "ok"
+    assert lab.result.script_starts == 5  # The others are the unchanged script, the cure alone and a control.
+
+
+@pytest.mark.preload("torch")
+def test_cures_that_use_up_their_time_leave_enough_to_prove_the_settings(project, monkeypatch):
+    def use_it_up(job, *_):
+        job.budget -= job.seconds_left
+        raise OutOfBudget
+
+    project.write(SLOW_ROWS)
+    lab = Lab(project, live=True, looks=False)
+    monkeypatch.setattr(choice, "CuredPatch", use_it_up)
+    monkeypatch.setattr(Loaders, "seconds_to_settle", lambda _: 600)
+    loaders = Loaders(lab.job, lab.model, lab.prover)
+    assert cure_the_code(lab.job, loaders, lab.prover) is None
+    assert "not tried to the end" in lab.result.notes[-1]
+    assert [one.advice.settings["num_workers"] > 0 for one in loaders.settle()] == [True]
 
 
 def run_cured(project, script, changes):

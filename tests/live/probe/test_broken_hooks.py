@@ -135,7 +135,8 @@ for batch in torch.utils.data.DataLoader(range(40), collate_fn=lambda _: time.sl
 """
     breakage = "probe('tuning.snapshot').Snapshot = broken"
     project.write(BREAKS.format(breakage=breakage) + loop, torch=False)
-    lab = Lab(project, live=True)
+    lab = Lab(project)
+    lab.timer.is_live = True
     trial = lab.timer.time("Trying", lab.model.candidate({"executor": "thread", "num_workers": 2}))
     assert (trial.status, trial.live, lab.timer.is_live) == ("ok", False, False)
     assert "Candidates needed fresh runs, because of a fault in loaderdoctor." in lab.result.notes

@@ -31,20 +31,26 @@ class Device:
         shutil.copy(FOLDER / "train.py", project.path)
         self.account = project.path.parent / "account"
         self.account.mkdir()
+        self.own_batches = None
 
     def measure(self, command, options, launcher=()):
         words = options.format(floats=self.floats).split()
         self.command = [*launcher, "train.py", *words]
         own = [] if self.is_real else ["--simulated", "--account", str(self.account)]
-        return self.project.measure(
+        result = self.project.measure(
             command, "--window", "1", "--allow-write", str(self.account), *self.command, *own
         )
+        # The loop is fed a held batch after these, which is no part of the script's own wait.
+        baseline = result["baseline"]
+        self.own_batches = baseline["batches_seen"] if baseline["free_seconds_per_batch"] else None
+        return result
 
     def idle_shares(self):
         """For each rank. The simulator kept its account in the trial. The profiler needs a plain run."""
         if not self.is_real:
             records = (file.read_text().split("\n")[-2] for file in sorted(self.account.iterdir()))
-            return [truth.idle_share(*json.loads(record)) for record in records]
+            spans = map(json.loads, records)
+            return [truth.idle_share(loading[: self.own_batches], busy) for loading, busy in spans]
         length = [] if "--batches" in self.command else ["--batches", "80"]
         subprocess.run([sys.executable, *self.command, *length, "--account", self.account], check=True)
         traces = (json.loads(file.read_text()) for file in sorted(self.account.iterdir()))

@@ -95,7 +95,7 @@ def validate(most):
     project.write(DATA + validate + loops.partition("    with torch")[0] + "    validate(9000)")
     lab = lab_with_cuts(project)
     ((model, other),) = Model.of_others(lab.result)
-    sweep = Sweep(lab.job.beside(lab.result.model_copy(update={"trials": other.trials})), model, lab.prover)
+    sweep = Sweep(lab.job.beside(lab.result.model_copy(update={"trials": other.trials})), model)
     sweep.timer.is_live = False
     row = sweep.try_candidate(model.candidate({"executor": "process", "num_workers": 2}))
     assert (other.baseline.horizon.batches, row.status) == (9000, "ok"), row.reason
@@ -120,7 +120,7 @@ def test_a_queue_takes_the_place_of_a_loader_in_the_background(project):
 import queue, threading
 ready = queue.Queue(2)
 def fill():
-    for batch in DataLoader(Slow(5000, 0.02)):
+    for batch in DataLoader(Slow(5000, 0.03)):
         ready.put(batch)
 threading.Thread(target=fill, daemon=True).start()
 while True:
@@ -130,7 +130,8 @@ while True:
     )
     lab = Lab(project)
     assert (lab.loader.dataset, lab.loader.in_background) == ("Slow", True)
-    assert lab.baseline.wait_share < 0.15
+    # Each fetch lies within a step. Were it counted, the wait would be as long as the fetch.
+    assert lab.baseline.epoch.wait / lab.baseline.horizon.batches < lab.baseline.read.wall / 2
 
 
 def test_many_short_loaders_are_one_loop(project):
@@ -187,4 +188,6 @@ for epoch in range(50):
 )
 def test_a_loop_with_none_around_it_seems_to_be_the_only_pass(project, loop, seems_one_pass):
     project.write(f"{DATA}loader = DataLoader(Slow(50_000, 0.01))\n{loop}\n")
-    assert Lab(project, looks=False).baseline.horizon.seems_one_pass == seems_one_pass
+    horizon = Lab(project, looks=False).baseline.horizon
+    assert horizon.seems_one_pass == seems_one_pass == (horizon.epochs == 1)
+    assert horizon.may_repeat

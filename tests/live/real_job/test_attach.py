@@ -18,6 +18,10 @@ from loaderdoctor.real_job.diagnosis import Job
 from loaderdoctor.report import wording
 from tests.live.hosts import needs_overlay
 
+# The kernel is asked, so that a fault in loaderdoctor's own sampling cannot excuse a test.
+YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
+MAY_TRACE = not YAMA.exists() or int(YAMA.read_text()) <= (2 if os.geteuid() == 0 else 0)
+
 JOB = """
     class Rows(Dataset):
         def __len__(self): return 10**6
@@ -75,7 +79,8 @@ def test_a_job_is_found_from_any_process_and_diagnosed_until_it_hangs(project, m
             without_tracing(patch)
             blind = Job(job.pid).diagnose(1)
         assert blind.from_outside.wait_from != "stacks" and "No line can be named" in blind.notes[0]
-        if result["from_outside"]["wait_from"] == "stacks":  # where this host allows it
+        if MAY_TRACE:
+            assert result["from_outside"]["wait_from"] == "stacks"
             line, first = project.line_of("stuck"), result["findings"][0]
             assert (first["id"], first["location"]["line"], first["is_measured"]) == ("io-wait", line, False)
             (project.path / "stuck").touch()
@@ -116,7 +121,7 @@ def test_a_rank_that_started_the_other_is_rank_0(project):
     with running(sys.executable, "train.py", ranks=2) as job:
         result = Job(job.pid).diagnose(2)
     assert result.baseline.ranks == 2
-    if result.from_outside.wait_from:  # where this host allows tracing
+    if MAY_TRACE:
         first, second = result.baseline.per_rank
         assert (first.rank, second.rank) == (0, 1) and first.wait_share < second.wait_share
 
@@ -162,7 +167,7 @@ def test_a_containers_own_files_are_read_and_its_busy_helper_is_no_hang(project)
     with running("unshare", "--map-root-user", "--mount", "sh", "-c", start, sys.executable) as job:
         result = Job(job.pid).diagnose(5)
     assert (result.failure, result.machine.shm_total) == (None, 64 << 20)
-    if result.from_outside.wait_from:  # where this host allows tracing
+    if MAY_TRACE:
         assert result.from_outside.outside_the_model[0].location.source.startswith("subprocess.run")
 
 
@@ -181,7 +186,7 @@ def test_a_job_that_loads_by_hand_is_never_called_healthy(project):
         finally:
             job.kill()
     assert result.verdict == "inconclusive" and wording.headline(result).startswith("Not sure")
-    if result.from_outside.wait_from:  # where this host allows tracing
+    if MAY_TRACE:
         assert f"train.py:{project.line_of('time.sleep')}" in wording.how_sure(result)
 
 

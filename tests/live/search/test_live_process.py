@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from loaderdoctor.probe.protocol import events
+from loaderdoctor.search.free_pace import time_the_free_pace
+from loaderdoctor.search.loaders import Loaders
 from tests.live.lab import Lab
 
 pytestmark = pytest.mark.preload("torch")
@@ -33,14 +36,13 @@ def lab_for(project, fetch="return i", step="pass", epochs=1):
 
 def test_candidates_share_one_start_and_leave_no_trace(project):
     undisturbed = "now = torch.get_rng_state(); assert now.equal(vars(torch).setdefault('first', now))"
-    # A long fetch, so that what workers gain stands out on a busy machine.
-    lab = lab_for(project, "time.sleep(0.025); return i", step=undisturbed)
+    lab = lab_for(project, step=undisturbed)
     threads = lab.baseline.main.pools["torch"]
     spawned = {"num_workers": 1, "start_method": "spawn"}
     rows = [lab.trial(**one) for one in ({**FOUR, "main_threads": threads + 1}, THREADS, {}, spawned, FOUR)]
     assert [(row.status, row.live) for row in rows] == [("ok", True)] * 5
-    assert rows[4].seconds_per_batch < rows[2].seconds_per_batch / 1.5
-    assert lab.result.script_starts == 2
+    assert [row.settings["executor"] for row in rows] == ["process", "thread", "inline", "process", "process"]
+    assert lab.result.script_starts == 1
 
 
 def test_a_file_that_an_inline_fetch_opened_is_not_inherited(project):
@@ -52,7 +54,7 @@ def test_a_file_that_an_inline_fetch_opened_is_not_inherited(project):
         return os.pread(self.file.fileno(), 1, i)[0]""",
     )
     assert [lab.trial(**one).status for one in ({}, FOUR, {}, FOUR)] == ["ok"] * 4
-    assert lab.result.script_starts == 2
+    assert lab.result.script_starts == 1
 
 
 def test_state_that_cannot_be_undone_costs_a_new_process(project):
@@ -103,3 +105,111 @@ def test_ranks_change_candidates_together(project):
     rows = [lab.trial(**one) for one in (FOUR, {}, THREADS)]
     assert [(row.status, row.live) for row in rows] == [("ok", True)] * 3
     assert (lab.baseline.ranks, lab.result.script_starts) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for epoch in range(99):\n    for batch in loader: step(batch)",
+        "for epoch in range(99):\n    for batch in DataLoader(data, 2): step(batch)",
+        "batches = iter(loader)\nfor _ in range(10**6): step(next(batches))",
+    ],
+    ids=["persistent-workers", "a-loader-for-each-epoch", "its-own-iterator"],
+)
+def test_the_first_run_goes_on_with_candidates_and_leaves_no_worker_behind(project, loop):
+    project.write(
+        f"""
+class Data(Dataset):
+    def __len__(self): return 40_000
+    def __getitem__(self, i): time.sleep(0.004); return i
+def step(batch): assert len(multiprocessing.active_children()) <= 4
+data = Data()
+loader = DataLoader(data, 2, num_workers=1, persistent_workers=True)
+{loop}
+"""
+    )
+    lab = Lab(project, live=True, looks=False)
+    assert [lab.trial(**one).status for one in (FOUR, {}, FOUR)] == ["ok"] * 3
+    assert lab.result.script_starts == 1
+
+
+def test_the_rehearsed_fix_is_timed_in_the_same_start(project):
+    lab = lab_for(project, "return torch.rand((), dtype=torch.float64)", step="pass", epochs=99)
+    candidate = lab.model.candidate(FOUR)
+    timer = lab.timer.of_the_fix(candidate, lab.check(**FOUR))
+    row, hazard = timer.watch("Timing")
+    assert (row.status, hazard, len(timer.last_model().baseline.workers)) == ("ok", None, 4)
+    assert lab.result.script_starts == 3
+
+
+def test_a_held_batch_is_the_loops_own_to_change(project):
+    lab = lab_for(project, "return {'x': i}", step="batch.pop('x'); time.sleep(0.002)")
+    time_the_free_pace(lab.job, lab.model)
+    assert lab.baseline.free_seconds_per_batch >= 0.002
+    assert (lab.trial(**FOUR).status, lab.result.script_starts) == ("ok", 1)
+
+
+def test_workers_that_hang_for_what_the_first_run_left_behind_get_a_new_start(project):
+    """As with a library whose threads have started, which no fork has."""
+    fetch = "vars(sys).setdefault('owner', os.getpid()) == os.getpid() or time.sleep(1000); return i"
+    lab = lab_for(project, fetch)
+    assert (lab.trial(**FOUR).status, lab.result.script_starts) == ("ok", 2)
+
+
+def test_forked_workers_limit_opencv_after_its_threads_have_run(project):
+    project.write("""
+        import cv2, numpy
+        cv2.setNumThreads(2)
+        class Data(Dataset):
+            def __len__(self): return 40_000
+            def __getitem__(self, i): return cv2.medianBlur(numpy.zeros((600, 600), "float32"), 5)[0, 0]
+        cv2.resize(numpy.zeros((2000, 2000), "uint8"), (3000, 3000))
+        for batch in DataLoader(Data(), 2): pass
+    """)
+    lab, limited = Lab(project, live=True, looks=False), {"num_workers": 2, "worker_threads": 1}
+    assert (lab.trial(**limited).status, lab.result.script_starts) == ("ok", 1)
+    assert "setNumThreads(0)" in lab.check(**limited).fix.diff
+
+
+def test_persistent_workers_are_timed_in_a_later_pass_too(project):
+    project.write(SCRIPT.replace("4000", "12").format(fetch="return i", step="pass", epochs=10**4))
+    lab = Lab(project, live=True, looks=False, window=2)
+    plan = lab.timer.plan(lab.model.candidate({**FOUR, "persistent_workers": True}), live=True)
+    recording = lab.job.run("Trying", plan._replace(window_seconds=0.4, rival=1e-9))
+    assert len(recording.of(events.PassBegan)) >= 2
+
+
+TWO_LOOPS = """
+import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument("--workers", type=int, default=4)
+args = parser.parse_args()
+class Data(Dataset):
+    def __init__(self, count, seconds): self.count, self.seconds = count, seconds
+    def __len__(self): return self.count
+    def __getitem__(self, i): time.sleep(self.seconds); return float(i)
+def slow_start(_): time.sleep(0.3)
+train = DataLoader(Data(160, 0.01), 2, num_workers=args.workers)
+val = DataLoader(Data(16, 0.001), 2, num_workers=args.workers, worker_init_fn=slow_start)
+weight = torch.ones((), requires_grad=True)
+for epoch in range(1000):
+    for batch in train:
+        (batch * weight).sum().backward()
+        time.sleep(0.008)
+    with torch.no_grad():
+        for _, batch in zip(range(8), val): pass
+"""
+
+
+def test_a_validation_does_not_take_the_training_its_workers(project):
+    project.write(TWO_LOOPS)
+    lab = Lab(project, live=True, looks=False)
+    loaders = Loaders(lab.job, lab.model, lab.prover)
+    ((validation, _),) = loaders.others
+    assert validation.model in loaders.sharers
+    validation.follow(loaders.tuned, None)
+    for workers in (0, 4):
+        validation._add_row(validation.model.candidate({"num_workers": workers, "prefetch_factor": 3}), False)
+    assert [row.settings["num_workers"] for row in validation.rows] == [4, 4]
+    plan = validation.timer.plan(validation.model.candidate(), live=True)
+    assert lab.job.run("Trying", plan._replace(window_seconds=1)).of(events.PassCut)

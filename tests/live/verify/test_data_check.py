@@ -80,6 +80,7 @@ def test_a_change_that_only_a_trial_saw_rules_workers_out(project, scale, is_a_d
             if os.path.exists("late"): exec("data.scale += 1")
     """)
     lab, late = Lab(project, live=True, looks=False), project.path / "late"
+    lab.job.runner.close()  # An overlay goes on saying that a file is missing.
     late.touch()
     assert lab.trial(**TWO).status == "ok"
     late.unlink()

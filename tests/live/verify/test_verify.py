@@ -23,7 +23,8 @@ DATA = """
 """
 TRAIN = """
     from project.data import Data
-    for batch in DataLoader(Data(), shuffle=True): time.sleep(0.002)
+    for epoch in range(9):
+        for batch in DataLoader(Data(), shuffle=True): time.sleep(0.002)
 """
 
 
@@ -56,10 +57,12 @@ def verify(project, *words, status):
 
 
 def test_an_uncommitted_edit_that_is_faster_with_the_same_data(project, edit):
-    edit("0.02", "0.001")
+    edit("0.02", "0")
     found = verify(project, "--against", "HEAD", status=0)
     assert found["data"] == "identical" and found["compared"][0]["count"] >= 10
-    assert found["interval"][0] <= found["speedup"] <= found["interval"][1]
+    # A sample sleeps for 20 ms less, which no noise makes up for.
+    assert 1 < found["interval"][0] <= found["speedup"] <= found["interval"][1]
+    assert json.loads(Path("../out/result.json").read_text())["script_starts"] == 3
     assert "The edit gives identical data" in Path("../out/report.md").read_text()
 
 

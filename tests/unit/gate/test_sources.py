@@ -197,6 +197,7 @@ class CrashesLater(Script):
             recording.events.append(events.PassCut(id=1, pid=MAIN, time=10**12))
         if plan.may_cut or self.by_itself:
             recording.exit_status, recording.stderr = 1, "Traceback\nKeyError: 'label'"
+            recording.ending, self.is_up = "exited", False
         return recording
 
 

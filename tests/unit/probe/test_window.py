@@ -47,7 +47,7 @@ def test_a_confirmation_sees_a_second_epoch_if_the_first_is_short(rival, epochs)
 
 
 def test_a_hopeless_candidate_is_dropped_after_a_few_batches():
-    assert fill(itertools.repeat(1.0), rival=0.01).batches == 6
+    assert fill(itertools.repeat(1.0), rival=0.01).batches == 4
 
 
 def test_bursts_are_judged_by_whole_rounds():

@@ -9,8 +9,8 @@ from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Baseline, Finding, Horizon, Loader, Machine, Trial
 from loaderdoctor.rules import _rank
 from loaderdoctor.search.curing import may_help
-from loaderdoctor.search.curing.confirmation import uncured_pace, worth_a_change
-from loaderdoctor.search.curing.cured import Cured, NotKept
+from loaderdoctor.search.curing.cured import Cured, NotKept, uncured_pace
+from loaderdoctor.search.curing.cured_patch import worth_a_change
 from loaderdoctor.search.curing.pairs import Pair, Pairs
 
 INLINE = {"executor": "inline", "num_workers": 0}
@@ -29,11 +29,10 @@ def pairs_of(runs, cache_bytes=None, epochs=10, changes=None):
         horizon=Horizon(batches=9, epochs=epochs),
     )
     model = Model(Machine(), loader, baseline)
-    cured = Cured(model, model, runs[0][2], (Proposal("", None, 1, cache_bytes=cache_bytes),))
-    pairs = Pairs(
-        SimpleNamespace(config=SimpleNamespace(confirm=0)), model, cured, model.candidate(changes or {}), None
-    )
-    pairs._add_pair = lambda: pairs._pairs.append(Pair(*runs[len(pairs._pairs) % len(runs)]))
+    cured = Cured(model, (Proposal("", None, 1, cache_bytes=cache_bytes),))
+    sweep = SimpleNamespace(job=SimpleNamespace(config=SimpleNamespace(confirm=0)), model=model, as_it_is=[])
+    pairs = Pairs(sweep, cured, model.candidate(changes or {}), None)
+    pairs.add = lambda: pairs._pairs.append(Pair(*runs[len(pairs._pairs) % len(runs)]))
     return pairs
 
 
@@ -92,7 +91,7 @@ def test_a_cure_in_the_place_of_settings_needs_less_proof_than_one_that_comes_wi
     ("is_for_memory", "executors"), [(True, ["process"]), (False, ["process", "inline"])]
 )
 def test_a_cure_for_the_workers_memory_is_tuned_with_workers(is_for_memory, executors):
-    cured = Cured(None, None, None, (Proposal("", None, 1, is_for_memory=is_for_memory),))
+    cured = Cured(None, (Proposal("", None, 1, is_for_memory=is_for_memory),))
     assert [one for one in ("process", "inline", "thread") if cured.suits({"executor": one})] == executors
 
 
@@ -125,17 +124,15 @@ def test_a_thread_limit_needs_its_usual_margin_on_cured_code(change, seconds, wi
     model = Model(Machine(), loader, Baseline(wait_share=0.5, seconds_per_batch=18))
     as_it_is = Trial(settings=own, status="ok", seconds_per_batch=18, baseline=True)
     changed = Trial(settings={**own, **change}, status="ok", seconds_per_batch=seconds)
-    best = worth_a_change(Cured(model, model, as_it_is), [changed, as_it_is], [as_it_is, changed])
+    best = worth_a_change(Cured(model), model, [changed, as_it_is], [as_it_is, changed], [])
     assert best is (changed if wins else None)
 
 
 def tries_a_cure(advised_wait, step_slowdown=0, fetch_cpu=0):
     """The advised row takes a second, and the first run ten."""
     advised = row(1 - advised_wait, advised_wait).model_copy(update={"wait_share": advised_wait})
-    result = SimpleNamespace(trials=[row(9, 1), advised], advised_trial=advised, findings=[])
-    job = SimpleNamespace(
-        result=result, config=SimpleNamespace(cures=True, has_axes=False), typed=[], seconds_left=60
-    )
+    result = SimpleNamespace(trials=[row(9, 1), advised], findings=[])
+    job = SimpleNamespace(result=result, wants_cures=True, seconds_left=60)
     model = SimpleNamespace(
         loader=Loader(key="a", dataset="Rows", stream=False, settings=INLINE),
         has_too_few_batches=False,
@@ -145,7 +142,7 @@ def tries_a_cure(advised_wait, step_slowdown=0, fetch_cpu=0):
         cpus=2,
         saved_by_dropping=lambda _: 0.01,
     )
-    return may_help(job, model)
+    return may_help(job, model, advised)
 
 
 @pytest.mark.parametrize(("advised_wait", "is_tried"), [(0.9, True), (0.1, False)])

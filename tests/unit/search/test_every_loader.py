@@ -2,7 +2,7 @@ import pytest
 
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Baseline, Loader, Machine, Recommendation
-from loaderdoctor.search.every_loader import join_advice
+from loaderdoctor.search.joined_advice import join_advice
 from tests.unit.simulation import INLINE
 
 

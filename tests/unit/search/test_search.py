@@ -33,12 +33,31 @@ def test_large_machines_need_few_trials_and_get_near_the_best(kind, cpus, ranks)
     result = sweep(script)
     assert result.baseline.ranks == ranks
     assert sum(row.status == "ok" for row in result.trials) <= 10
-    assert sum(plan.mode == TIME for plan in script.plans) <= (15 if result.recommendation else 20)
-    assert result.script_starts <= 5  # two are the rehearsal's
+    assert sum(plan.mode == TIME and not plan.holds for plan in script.plans) <= (
+        15 if result.recommendation else 20
+    )
+    assert result.script_starts <= (3 if ranks == 1 else 4)
     advised = result.recommendation.settings if result.recommendation else {}
     margin = 1.05 if advised else WORTH_AN_EDIT
     grid = [{"num_workers": 2**power, "start_method": "fork"} for power in range(9)]
     assert true_seconds(script, advised) <= margin * min(true_seconds(script, changes) for changes in grid)
+
+
+# As on an H100: a start takes 12 s, and a spawned worker nearly as long.
+H100 = {"setup": 12, "startup": {"fork": 0.1, "forkserver": 10, "spawn": 10}, "batches": 2000}
+ON_AN_H100 = {
+    "small pictures": ({"cpu": 0.03, "step": 0.0025, "own": {"num_workers": 1}}, 60),
+    "photos": ({"cpu": 1.2, "step": 0.06, "own": {"num_workers": 4}}, 120),
+}
+
+
+@pytest.mark.parametrize(("kind", "cpus"), list(itertools.product(ON_AN_H100, (16, 64, 128))))
+def test_the_answer_comes_in_three_starts_and_a_minute_or_two(kind, cpus):
+    figures, limit = ON_AN_H100[kind]
+    script = Script(**H100, **figures, cpus=cpus)
+    result = sweep(script)
+    assert result.recommendation and result.script_starts == 3
+    assert script.now - 3 * script.setup <= limit
 
 
 def test_ranks_are_given_a_count_of_batches():
@@ -58,9 +77,9 @@ def test_rows_show_the_prediction_and_why_they_were_skipped():
 def test_the_whole_grid_runs_fresh():
     script = Script(blocked=0.08)
     result = sweep(script, exhaustive=True)
-    assert not any(plan.live or plan.rival for plan in script.plans)
+    assert not any(plan.live or plan.rival for plan in script.plans if not plan.holds)
     assert sum(trial.status == "ok" for trial in result.trials) == 2 + 5 * 3 * 2
-    assert result.script_starts == len(script.plans)
+    assert result.script_starts == sum(not plan.holds for plan in script.plans)
 
 
 def test_confirm_adds_fresh_pairs_that_alternate():

@@ -187,14 +187,14 @@ def test_listed_axes_are_run_in_full_even_on_a_healthy_script():
 
 def test_a_short_budget_is_kept_and_still_confirms_the_best_so_far():
     script = Script(blocked=0.08)
-    result = sweep(script, budget=34)
-    assert script.now <= 34
+    result = sweep(script, budget=27)
+    assert script.now <= 27
     assert result.recommendation.settings == {"num_workers": 8}
     assert any(trial.status == "skipped" and "budget" in trial.reason for trial in result.trials)
 
 
 def test_nothing_unconfirmed_is_advised_when_the_budget_ends():
-    result = sweep(Script(blocked=0.08), budget=13)
+    result = sweep(Script(blocked=0.08), budget=16)
     assert result.recommendation is None
     assert "--budget" in result.no_recommendation_because
     assert result.unconfirmed.settings == {"num_workers": 8} and not result.unconfirmed.is_rehearsed
@@ -211,6 +211,14 @@ def test_candidates_that_would_not_fit_are_never_started():
     (row,) = rows(sweep(script, result), num_workers=8, start_method="fork")
     assert row.status == "skipped" and "memory" in row.reason
     assert {"num_workers": 8} not in [plan.settings for plan in script.plans]
+
+
+def test_workers_that_could_not_be_tried_are_not_said_to_be_no_faster():
+    script = Script(blocked=0.08)
+    result = sweep(script, kind="profile")
+    result.kind, result.tuned_loader.fixed = "sweep", {"num_workers": "The library has no argument for this."}
+    said = sweep(script, result).no_recommendation_because
+    assert said == "Other workers could not be tried. The library has no argument for this."
 
 
 @pytest.mark.parametrize("runs", range(1, 11))

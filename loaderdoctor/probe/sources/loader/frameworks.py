@@ -73,8 +73,9 @@ def rebuilder() -> tuple[str | None, Any]:
 def origin(loader: Any) -> Origin:
     frames = [frame for frame in _library_frames() if not is_machinery(frame.f_code.co_filename)]
     modules = [frame.f_globals.get("__name__", "") for frame in frames]
-    if modules and modules[0].startswith("transformers.trainer"):
-        return _trainer(frames[0].f_locals.get("self"))
+    trainer_class = getattr(sys.modules.get("transformers.trainer"), "Trainer", ())
+    if frames and isinstance(trainer := frames[0].f_locals.get("self"), trainer_class):
+        return _trainer(trainer)
     # Lightning wraps DataLoader.__init__, and calls the user's hooks.
     builders = [
         frame for frame, module in zip(frames, modules) if "lightning" not in module.partition(".")[0]

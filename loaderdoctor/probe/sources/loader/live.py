@@ -1,25 +1,23 @@
-"""Feeds the tuned loop for as long as the command line sends plans. Its epoch never ends by itself."""
+"""Feeds the tuned loop for as long as the command line sends candidates. Its epoch never ends by itself."""
 
 from __future__ import annotations
 
-import os
-import time
 from typing import Any, Callable
 
 from ...core import clocks
 from ...core.hooks import for_later
+from ...core.plans import Plans
 from ...core.recorder import Fuse, is_from_signal_handler, recorder
 from ...core.sharding import worker_info
-from ...core.sites import site_key, user_site
 from ...protocol import events
-from ...protocol.folder import PLANS_FOLDER
+from ...protocol.pacing import SHORT_PASS_WINDOWS
 from ...protocol.parts import Site
 from ...protocol.plan import Plan
 from ...tuning.segment import Indices, Segment
-from ...watch.stopping import park, warden_is_gone
+from ...watch.stopping import PhaseOver, park
+from ...watch.window import Window
 from .loader_watch import LoaderWatch
 
-_POLL_SECONDS = 0.005
 _CHECK_EVERY_SECONDS = 0.002
 
 
@@ -41,23 +39,24 @@ class Feed:
 
 
 class Session:
-    def __init__(self, plan: Plan, watch: LoaderWatch) -> None:
+    def __init__(self, plan: Plan, plans: Plans, watch: LoaderWatch) -> None:
         self._plan = plan
+        self._plans = plans
         self._watch = watch
         self._iterate: Any = None
         self._site: Site | None = None
         self._segment: Segment | None = None
         self._indices = Indices(None)
-        self._plans = 0
+        self._has_begun = False
         self._at_start = self._pass_is_the_scripts = False
         self._check_due = 0.0
         self._is_in_loader = False  # where an error is the script's own
 
     def iterate(self, original: Callable[[Any], Any], loader: Any) -> Any:
-        site = None if worker_info() else user_site()
-        if site is None or f"{self._watch.registry.know(loader).key}@{site_key(site)}" != self._plan.loop:
+        registry = self._watch.registry
+        if worker_info() is not None or registry.loop_key(loader) != self._plan.loop:
             return original(loader)
-        self._iterate, self._site, self._at_start = for_later(original), site, True
+        self._iterate, self._site, self._at_start = for_later(original), registry.loop_site(), True
         if self._segment is not None:
             self._segment.spans_epochs = True
             if self._segment.iterator is not None:
@@ -101,8 +100,8 @@ class Session:
                 return batch
 
     def _next_segment(self, loader: Any) -> Segment:
-        self._plans += 1
-        plan = _wait_for_plan(self._plan, self._plans)
+        plan = self._next_plan() if self._has_begun else self._plan
+        self._has_begun = True
         if self._indices.sampler is not loader._index_sampler:
             self._indices = Indices(loader._index_sampler)
         self._indices.pass_length = plan.epoch_batches
@@ -111,12 +110,22 @@ class Session:
         self._watch.registry.alias(self._segment.shadow, self._watch.registry.know(loader))
         return self._segment
 
+    def _next_plan(self) -> Plan:
+        if self._plans.wait().goes_on_from(self._plan):
+            return self._plans.take()
+        if not self._watch.watcher.wind_up():
+            recorder.emit(events.Done())
+            park(self._plan)
+        raise PhaseOver
+
     def _begin_pass(self, segment: Segment) -> None:
-        self._pass_is_the_scripts, self._watch.site = self._at_start, self._site
-        try:
+        self._pass_is_the_scripts = self._at_start
+        with self._watch.registry.as_if_at(self._site):
+            if segment.plan.holds and not segment.is_holding:
+                self._in_loader(segment.begin_pass, self._iterate)
+                segment.hold(self._in_loader(next, segment.iterator))
+                self._watch.watcher.drop_pass(self._watch.watcher.loops[self._plan.loop or ""])
             self._in_loader(segment.begin_pass, self._iterate)
-        finally:
-            self._watch.site = None
 
     def _cut_pass(self, segment: Segment) -> None:
         """The script has begun a new epoch. A pass that began partway through the old one is dropped."""
@@ -142,10 +151,17 @@ class Session:
         self._check_due = loop.window.now + _CHECK_EVERY_SECONDS
         if not loop.window.is_full():
             return False
+        if segment.shadow.persistent_workers and self._lacks_a_later_pass(loop.window, segment.plan):
+            return False
         # The end of a pass that is near shows what stopping the workers really costs.
         left = (loop.current.length or 0) - loop.current.batches
         is_near = not loop.window.passes_ended and loop.current.length and left >= 0
         return not (is_near and loop.window.time_for(left) < segment.plan.window_seconds / 8)
+
+    def _lacks_a_later_pass(self, window: Window, plan: Plan) -> bool:
+        """New workers are slow for a while, and only a later pass shows what keeping them saves."""
+        is_short = window.time_for(plan.epoch_batches) <= SHORT_PASS_WINDOWS * window.seconds
+        return is_short and window.passes_ended < 2 and window.batches <= 2 * plan.epoch_batches
 
     def _end(self, segment: Segment) -> None:
         watcher, self._segment = self._watch.watcher, None
@@ -157,16 +173,6 @@ class Session:
         watcher.finish()
         changed_by = segment.close()
         paths = segment.changed_in_an_epoch() if changed_by else None
-        recorder.emit(events.Done(changed_by=changed_by, changed_in_an_epoch=paths))
+        recorder.emit(events.Done(goes_on=not changed_by, changed_by=changed_by, changed_in_an_epoch=paths))
         if changed_by:
             park(self._plan)
-
-
-def _wait_for_plan(first: Plan, number: int) -> Plan:
-    path = f"{first.folder}/{PLANS_FOLDER}/{number}"
-    while not os.path.exists(path):
-        if warden_is_gone(first):
-            os._exit(1)
-        time.sleep(_POLL_SECONDS)
-    with open(path) as file:
-        return Plan.decode(file.read())

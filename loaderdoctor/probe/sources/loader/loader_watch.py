@@ -12,13 +12,13 @@ from ...audit.rounds import Rounds
 from ...core.hooks import for_later, instead
 from ...core.recorder import observer, recorder
 from ...core.sharding import worker_info
-from ...core.sites import site_key, user_site
+from ...core.sites import site_key
 from ...inspect import graph, loaders, randomness, state
 from ...inspect.handles import InheritedHandles
 from ...protocol import events
 from ...protocol.events import REBUILT
 from ...protocol.marks import OWN_WORK, marked
-from ...protocol.parts import Site, Summary
+from ...protocol.parts import Summary
 from ...protocol.plan import DIAGNOSE
 from ...protocol.rows import CALL_SHUTDOWN, CallRow, SamplerRow
 from ...watch.loops import MANY, PASS_ATTRIBUTE, KnownLoader, Pass
@@ -46,7 +46,7 @@ class LoaderWatch:
         self.watcher = watcher
         self.registry = registry
         self._rounds = rounds
-        self.site: Site | None = None  # of the loop, while the probe makes its iterators
+        self._inspected_for = 0  # nanoseconds of the probe's own work, just before a pass
         self._states: dict[str, list[Summary]] = {}
         self._iterated: dict[str, weakref.ref[Any]] = {}
         self._inspected: set[str] = set()
@@ -55,6 +55,9 @@ class LoaderWatch:
         self._datasets: dict[str, weakref.ref[Any]] = {}
         self._handles: dict[str, InheritedHandles] = {}
         self._stored = StoredBatches()
+
+    def note_inspection(self, nanoseconds: int) -> None:
+        self._inspected_for += nanoseconds
 
     def _has_room_for(self, known: KnownLoader) -> bool:
         """One line that builds many loaders must not use up the room of a later one."""
@@ -114,8 +117,9 @@ class LoaderWatch:
     def begin_pass(self, iterator: Any, loader: Any) -> None:
         if worker_info() is not None:
             return  # a loader inside a dataset is part of that dataset's fetch
-        began, known = perf_counter_ns(), self.registry.know(loader)
-        loop = self.watcher.loop_for(known, self.site or user_site())
+        began, self._inspected_for = perf_counter_ns() - self._inspected_for, 0
+        known = self.registry.know(loader)
+        loop = self.watcher.loop_for(known, self.registry.loop_site())
         if self.watcher.plan.mode == DIAGNOSE and known.key not in self._inspected:
             self._inspected.add(known.key)
             if self._has_room_for(known) or loop.chosen:
@@ -135,7 +139,7 @@ class LoaderWatch:
         current = vars(iterator)[_PASS] = self.watcher.begin_pass(loop, length, perf_counter_ns() - began)
         if seed := self.watcher.plan.seed:  # the sampler and the workers take their seeds next
             randomness.seed_globals(1000 * seed + current.id)
-        current.may_be_cut = length is not None and self.site is None
+        current.may_be_cut = length is not None and not (self.watcher.plan.live and loop.chosen)
         if length is None and not loaders.is_stream(loader) and self.watcher.plan.mode == DIAGNOSE:
             self._unsized[current.id] = weakref.ref(loader)
         if self.watcher.plan.mode == DIAGNOSE:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import inspect
 from typing import Any, Callable
 
-from ...core.hooks import steer
+from ...core.hooks import Hooks
 from ...core.sites import stack
 
 
-def steer_new_iterators(loader_class: Any, hook: Callable[[Any, Any], Any]) -> None:
+def steer_new_iterators(hooks: Hooks, loader_class: Any, hook: Callable[[Any, Any], Any]) -> None:
     """Routes `iter(loader)` through the hook, and `_get_iterator()` too where a subclass calls it itself."""
     plain_iter = inspect.unwrap(loader_class.__iter__).__code__
 
@@ -17,5 +17,5 @@ def steer_new_iterators(loader_class: Any, hook: Callable[[Any, Any], Any]) -> N
         is_routed_already = any(frame.f_code is plain_iter for frame in stack())
         return original(loader) if is_routed_already else hook(original, loader)
 
-    steer(loader_class, "__iter__", hook)
-    steer(loader_class, "_get_iterator", get_iterator)
+    hooks.steer(loader_class, "__iter__", hook)
+    hooks.steer(loader_class, "_get_iterator", get_iterator)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...audit.batches import Audit
 from ...audit.rounds import Rounds
-from ...core.hooks import around, our_own_instead, steer
+from ...core.hooks import Hooks, our_own_instead
 from ...core.recorder import observer, recorder
 from ...core.sharding import worker_info
 from ...protocol import events
@@ -15,10 +15,13 @@ from ...protocol.plan import APPLY, AUDIT, DIAGNOSE, Plan
 from ...tuning.overrides import Overrides
 from ...tuning.threaded import ThreadedIterator
 from ...watch import ranks
-from . import for_cures, frameworks, inspection, stand_in_step
+from ...watch.stopping import PhaseOver
+from . import cache_states, frameworks, inspection, stand_in_step, surveying
 from .fetches import FetchTimer
+from .live import Session
 from .loader_watch import LoaderWatch
 from .new_iterators import steer_new_iterators
+from .phases import Phases
 from .registry import LoaderRegistry
 from .sample_watch import SampleWatch, record_shape_needs
 
@@ -30,45 +33,66 @@ _STATEFUL = "torchdata.stateful_dataloader.stateful_dataloader"
 
 def install(probe: Probe, module: Any) -> None:
     recorder.emit(events.TorchImported())
-    plan, imports = probe.plan, probe.imports
-    registry = LoaderRegistry(plan)
+    plan, registry = probe.plan, LoaderRegistry(probe.plan)
+    frameworks.install(probe.imports)
+    if plan.mode == DIAGNOSE or plan.stays:
+        ranks.install(probe.imports)
+    phases = Phases(probe, module, registry) if plan.stays else None
+
+    def begin_phase(is_first: bool = False) -> None:
+        if watch := _hook_a_phase(probe, module, registry):
+            if is_first:
+                surveying.install(probe, module, watch)
+            if phases:
+                phases.install(watch)
+
+    begin_phase(is_first=True)
+    probe.at_next_phase.append(begin_phase)
+
+
+def _hook_a_phase(probe: Probe, module: Any, registry: LoaderRegistry) -> LoaderWatch | None:
+    """Returns None in a real run, which is not watched."""
+    plan, imports, hooks = probe.plan, probe.imports, probe.hooks
     rounds = Rounds(probe.watcher, Audit(plan)) if plan.mode == AUDIT and not plan.tasks else None
-    frameworks.install(imports)
-    _know_loaders(module, plan, registry, rounds)
+    _know_loaders(hooks, module, plan, registry, rounds)
     if plan.others or (not plan.live and (plan.settings or rounds is not None)):
         _override(module, probe, registry, rounds)
     if plan.mode == APPLY:
-        return
+        return None
     watch = LoaderWatch(probe.watcher, registry, rounds)
     if plan.mode == DIAGNOSE:
         # Some samplers do their work in `__iter__`, which the first two call.
         for name in ("__init__", "_reset", "_next_index"):
-            around(module._BaseDataLoaderIter, name, watch.time_sampler)
-    _watch_iterators(module, watch)
-    _watch_loader(module.DataLoader, module._MultiProcessingDataLoaderIter, watch)
+            hooks.around(module._BaseDataLoaderIter, name, watch.time_sampler)
+    _watch_iterators(hooks, module, watch)
+    _watch_loader(hooks, module.DataLoader, module._MultiProcessingDataLoaderIter, watch)
     imports.after(
         _STATEFUL,
-        lambda own: _watch_loader(own.StatefulDataLoader, own._StatefulMultiProcessingDataLoaderIter, watch),
+        lambda own: _watch_loader(
+            hooks, own.StatefulDataLoader, own._StatefulMultiProcessingDataLoaderIter, watch
+        ),
     )
-    if plan.mode == DIAGNOSE:
-        ranks.install(imports)
     if plan.live:
-        from .live import Session
-
-        steer_new_iterators(module.DataLoader, Session(plan, watch).iterate)
-    route, fetch = (steer, rounds.audit.fetch) if rounds else (around, FetchTimer(plan, probe.masks).fetch)
+        steer_new_iterators(hooks, module.DataLoader, Session(plan, probe.plans, watch).iterate)
+    route = hooks.steer if rounds else hooks.around
+    fetch = rounds.audit.fetch if rounds else FetchTimer(plan, probe.masks).fetch
     if plan.mode == DIAGNOSE:
         fetch = SampleWatch(fetch).fetch
         probe.watcher.at_finish.append(record_shape_needs)
     route(module._utils.fetch._MapDatasetFetcher, "fetch", fetch)
     route(module._utils.fetch._IterableDatasetFetcher, "fetch", fetch)
     if plan.step:
-        stand_in_step.install(plan, module.DataLoader, registry)
-        imports.after(_STATEFUL, lambda own: stand_in_step.install(plan, own.StatefulDataLoader, registry))
-    for_cures.install(probe, module, registry)
+        stand_in_step.install(hooks, plan, module.DataLoader, registry)
+        imports.after(
+            _STATEFUL, lambda own: stand_in_step.install(hooks, plan, own.StatefulDataLoader, registry)
+        )
+    cache_states.install(probe, module)
+    return watch
 
 
-def _know_loaders(module: Any, plan: Plan, registry: LoaderRegistry, rounds: Rounds | None) -> None:
+def _know_loaders(
+    hooks: Hooks, module: Any, plan: Plan, registry: LoaderRegistry, rounds: Rounds | None
+) -> None:
     """`__init__` is left alone, as Lightning reads its signature. This check is the last thing it calls."""
     described: set[str] = set()
 
@@ -85,11 +109,11 @@ def _know_loaders(module: Any, plan: Plan, registry: LoaderRegistry, rounds: Rou
         know(loader)
         original(loader)
 
-    around(module.DataLoader, "check_worker_number_rationality", check)
+    hooks.around(module.DataLoader, "check_worker_number_rationality", check)
 
 
 def _override(module: Any, probe: Probe, registry: LoaderRegistry, rounds: Rounds | None) -> None:
-    plan = probe.plan
+    plan, hooks = probe.plan, probe.hooks
     plans = {key: plan._replace(settings=settings) for key, settings in (plan.others or {}).items()}
     plans.update({} if plan.live or plan.loader is None else {plan.loader: plan})  # segments have their own
     by_key = {key: Overrides(one) for key, one in plans.items()}
@@ -133,8 +157,8 @@ def _override(module: Any, probe: Probe, registry: LoaderRegistry, rounds: Round
         return original(loader)
 
     def override_stateful(own: Any) -> None:
-        steer(own.StatefulDataLoader, "_get_iterator", in_place)  # `state_dict()` makes an iterator too
-        steer(own.StatefulDataLoader, "__iter__", reuse)
+        hooks.steer(own.StatefulDataLoader, "_get_iterator", in_place)  # `state_dict()` makes an iterator too
+        hooks.steer(own.StatefulDataLoader, "__iter__", reuse)
 
     def get_iterator(original: Any, loader: Any) -> Any:
         overrides = overrides_for(loader)
@@ -142,17 +166,21 @@ def _override(module: Any, probe: Probe, registry: LoaderRegistry, rounds: Round
             return our_own_instead(original, ThreadedIterator)(loader)
         return original(loader)
 
-    steer_new_iterators(module.DataLoader, iterate)
+    steer_new_iterators(hooks, module.DataLoader, iterate)
     probe.imports.after(_STATEFUL, override_stateful)
     if any(one.settings.get("executor") == "thread" for one in plans.values()):
-        steer(module.DataLoader, "_get_iterator", get_iterator)
+        hooks.steer(module.DataLoader, "_get_iterator", get_iterator)
 
 
-def _watch_iterators(module: Any, watch: LoaderWatch) -> None:
+def _watch_iterators(hooks: Hooks, module: Any, watch: LoaderWatch) -> None:
     """The base iterator is watched, because some loaders bypass DataLoader's own methods."""
 
     def initialise(original: Any, iterator: Any, loader: Any) -> None:
-        watch.begin_pass(iterator, loader)
+        try:
+            watch.begin_pass(iterator, loader)
+        except PhaseOver:
+            vars(iterator)["_shutdown"] = True  # or its `__del__` would look for workers
+            raise
         original(iterator, loader)
 
     def reset(original: Any, iterator: Any, loader: Any, first_iter: bool = False) -> None:
@@ -168,13 +196,13 @@ def _watch_iterators(module: Any, watch: LoaderWatch) -> None:
             watch.tag_fetcher(owner, fetcher)
         return fetcher
 
-    around(module._BaseDataLoaderIter, "__init__", initialise)
-    around(module._BaseDataLoaderIter, "_reset", reset)
-    around(module._BaseDataLoaderIter, "__next__", watch.next)
-    around(module._DatasetKind, "create_fetcher", create_fetcher)
+    hooks.around(module._BaseDataLoaderIter, "__init__", initialise)
+    hooks.around(module._BaseDataLoaderIter, "_reset", reset)
+    hooks.around(module._BaseDataLoaderIter, "__next__", watch.next)
+    hooks.around(module._DatasetKind, "create_fetcher", create_fetcher)
 
 
-def _watch_loader(loader_class: Any, multiprocess_iterator: Any, watch: LoaderWatch) -> None:
+def _watch_loader(hooks: Hooks, loader_class: Any, multiprocess_iterator: Any, watch: LoaderWatch) -> None:
     def iterate(original: Any, loader: Any) -> Any:
         try:
             iterator = original(loader)
@@ -189,9 +217,9 @@ def _watch_loader(loader_class: Any, multiprocess_iterator: Any, watch: LoaderWa
         finally:
             watch.watcher.leave()
 
-    around(loader_class, "__iter__", iterate)
+    hooks.around(loader_class, "__iter__", iterate)
     if not hasattr(loader_class, "state_dict"):  # whose iterator may be made long before its pass
-        around(loader_class, "_get_iterator", iterate)
-    around(multiprocess_iterator, "_shutdown_workers", watch.shutdown)
+        hooks.around(loader_class, "_get_iterator", iterate)
+    hooks.around(multiprocess_iterator, "_shutdown_workers", watch.shutdown)
     if hasattr(loader_class, "state_dict"):
-        around(loader_class, "state_dict", state_dict)
+        hooks.around(loader_class, "state_dict", state_dict)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
-from ...core.sites import site_key, site_of, stack
+from ...core.sites import site_key, site_of, stack, user_site
 from ...inspect.loaders import dataset_name, is_stream, length, wrapped_datasets
 from ...protocol.marks import is_user_file
+from ...protocol.parts import Site
 from ...protocol.plan import Plan
-from ...watch.loops import MANY, KnownLoader
+from ...watch.loops import MANY, KnownLoader, key_of_loop
 from . import frameworks, worker_count
 
 _KEPT_APART = 8
@@ -25,6 +28,23 @@ class LoaderRegistry:
         self._by_dataset: dict[int, KnownLoader] = {}
         self._paths: dict[str, list[Any]] = {}
         self._siblings: dict[str, list[KnownLoader]] = {}
+        self._site: Site | None = None
+
+    def loop_site(self) -> Site | None:
+        """Returns the user's line that is asking a loader for an iterator."""
+        return self._site or user_site()
+
+    def loop_key(self, loader: Any) -> str:
+        return key_of_loop(self.know(loader), self.loop_site())
+
+    @contextlib.contextmanager
+    def as_if_at(self, site: Site | None) -> Iterator[None]:
+        """While the probe makes an iterator for the loop at that line."""
+        outer, self._site = self._site, site
+        try:
+            yield
+        finally:
+            self._site = outer
 
     def know(self, loader: Any) -> KnownLoader:
         known = self._by_id.get(id(loader))

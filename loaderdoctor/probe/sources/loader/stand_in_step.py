@@ -5,17 +5,16 @@ from __future__ import annotations
 import time
 from typing import Any, Callable
 
-from ...core.hooks import for_later, instead
+from ...core.hooks import Hooks, for_later, instead
 from ...core.recorder import recorder
 from ...core.sharding import worker_info
-from ...core.sites import site_key, user_site
 from ...protocol import events
 from ...protocol.plan import Plan
 from .new_iterators import steer_new_iterators
 from .registry import LoaderRegistry
 
 
-def install(plan: Plan, loader_class: Any, registry: LoaderRegistry) -> None:
+def install(hooks: Hooks, plan: Plan, loader_class: Any, registry: LoaderRegistry) -> None:
     def take_all(begin_pass: Callable[[Any], Any], loader: Any) -> Any:
         """Until the trial is ended: a script that gets no batch could not end its epoch."""
         recorder.emit(events.StoodIn())
@@ -28,9 +27,8 @@ def install(plan: Plan, loader_class: Any, registry: LoaderRegistry) -> None:
         return iter(())
 
     def iterate(original: Any, loader: Any) -> Any:
-        site = None if worker_info() else user_site()
-        if site is None or f"{registry.know(loader).key}@{site_key(site)}" != plan.loop:
+        if worker_info() is not None or registry.loop_key(loader) != plan.loop:
             return original(loader)
         return instead(original, take_all)(for_later(original), loader)
 
-    steer_new_iterators(loader_class, iterate)
+    steer_new_iterators(hooks, loader_class, iterate)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _thread
 import os
 import sys
+import weakref
 from collections.abc import Iterator
 from time import perf_counter_ns
 from types import FrameType
@@ -16,10 +17,12 @@ from ...core.sites import site_key, site_of, stack
 from ...protocol import events
 from ...protocol.marks import OWN_WORK, is_machinery, is_user_file, marked
 from ...protocol.parts import Site
-from ...protocol.plan import APPLY
+from ...protocol.plan import APPLY, Plan
 from ...protocol.rows import CALL_ITER, CALL_SEND, CALL_WAIT
 from ...watch.loops import KnownLoader
-from .pool import Pool
+from ...watch.stopping import PhaseOver
+from . import phases
+from .pool import Pool, Renewal
 
 if TYPE_CHECKING:
     from ...context import Probe
@@ -34,12 +37,36 @@ _RECORDING = Fuse()  # one for both ends of a call: a call that is entered and n
 class Callers:
     def __init__(self, probe: Probe) -> None:
         self.probe = probe
-        self.plan = probe.plan
         self.watches = probe.plan.mode != APPLY
         self.busy = False  # inside a call that is being recorded, or a pool's constructor
         self._pools: dict[tuple[int, str], Pool] = {}
         self._sites: dict[tuple[Pool, object], CallSite] = {}  # by a line's place, and by its text
         self._last_sites: dict[Pool | None, CallSite] = {}
+        self._renewing: Pool | None = None
+        self._is_leaving = False
+
+    @property
+    def plan(self) -> Plan:
+        return self.probe.plan
+
+    def _wind_up(self) -> bool:
+        if not (self._is_leaving and phases.can_go_on(self.probe, list(self._pools.values()))):
+            return False
+        self.probe.tuning.undo()
+        return True
+
+    def _enter_next_phase(self) -> None:
+        earlier, plan = self.plan, self.probe.plans.take()
+        self.probe.enter(plan)
+        self._sites.clear()
+        self._last_sites.clear()
+        for pool in list(self._pools.values()):
+            if pool.known.key in (earlier.loader, plan.loader):
+                self._renewing = pool
+                try:
+                    phases.renew(pool)
+                finally:
+                    self._renewing = None
 
     def is_the_loop(self) -> bool:
         """A pool inside a fetch or another call is part of that, and a background thread is not the loop."""
@@ -52,6 +79,8 @@ class Callers:
     def pool_at(self, site: Site, call: str, kind: str = "pool") -> Pool:
 
         key = f"{site_key(site)}:{call}"
+        if self.plan.stays and not self._pools:
+            self.probe.watcher.wind_ups.append(self._wind_up)
         if (os.getpid(), key) not in self._pools:
             known = KnownLoader(key, site, call, None, kind)
             known.call = call
@@ -59,13 +88,19 @@ class Callers:
         return self._pools[os.getpid(), key]
 
     @marked(OWN_WORK)
-    def build(self, instance: Any, construct: Callable[[Pool | None, bool], None]) -> None:
+    def build(
+        self, instance: Any, construct: Callable[[Pool | None, bool], None], renewal: Renewal | None
+    ) -> None:
         """`construct` is given the user's pool, or None for a library's, and whether it is the tuned one."""
         frame = next((frame for frame in stack() if not is_machinery(frame.f_code.co_filename)), None)
-        if frame is None or not is_user_file(frame.f_code.co_filename) or not self.is_the_loop():
+        if self._renewing is not None and not self.busy:
+            pool = self._renewing
+        elif frame is not None and is_user_file(frame.f_code.co_filename) and self.is_the_loop():
+            pool = self.pool_at(site_of(frame), type(instance).__name__)
+        else:
             construct(None, False)
             return
-        pool = self.pool_at(site_of(frame), type(instance).__name__)
+        pool.latest = renewal and (weakref.ref(instance), type(instance), renewal)
         tuned, began = self.probe.tuning.claims(pool.known.key), perf_counter_ns()
         pool.plan = self.plan if tuned else self.plan._replace(settings={})
         tuned |= bool(self.plan.tasks)  # its initializer is audited
@@ -132,7 +167,13 @@ class Callers:
         finally:
             self.busy = False
             if site is not None and is_recorded:
-                self._leave(site, _kind, _sent, results_in if has_returned else None, value)
+                self._is_leaving = has_returned
+                try:
+                    self._leave(site, _kind, _sent, results_in if has_returned else None, value)
+                except PhaseOver:
+                    self._enter_next_phase()
+                finally:
+                    self._is_leaving = False
 
     @_RECORDING.observer
     def _enter(self, site: CallSite, kind: int) -> bool:

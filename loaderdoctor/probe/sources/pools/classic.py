@@ -11,7 +11,7 @@ from ...core.hooks import around, instead, our_own_instead, steer
 from ...core.recorder import observer
 from ...protocol.rows import CALL_WAIT
 from .callers import SITE_ATTRIBUTE, Callers, claim, tag
-from .pool import Pool
+from .pool import Pool, Renewal
 
 _PARAMETERS = ("processes", "initializer", "initargs", "maxtasksperchild", "context")
 _BLOCKING = {"apply": "apply_async", "map": "map_async", "starmap": "starmap_async"}
@@ -51,6 +51,8 @@ def _inline_class(callers: Callers) -> Any:
 def _initialise(
     callers: Callers, module: Any, original: Any, instance: Any, /, *args: Any, **kwargs: Any
 ) -> None:
+    can_swap = type(instance).__module__ in (module.__name__, "torch.multiprocessing.pool")
+
     def construct(pool: Pool | None, tuned: bool) -> None:
         if pool is None:
             original(instance, *args, **kwargs)
@@ -66,7 +68,6 @@ def _initialise(
             given.get("initargs", ()),
         )
         recipe = Recipe(executor, *own)
-        can_swap = type(instance).__module__ in (module.__name__, "torch.multiprocessing.pool")
         recipe = recipe.under(pool.plan) if tuned else recipe
         arguments = recipe.size, recipe.initializer, recipe.initargs
         if not tuned:
@@ -81,7 +82,17 @@ def _initialise(
                 original(instance, *arguments, *more)
         note_live(pool, recipe, 0 if recipe.executor == "inline" else len(instance._pool), can_swap)
 
-    callers.build(instance, construct)
+    renewal = Renewal(_finish, lambda again: module.Pool.__init__(again, *args, **kwargs))
+    callers.build(instance, construct, renewal if can_swap else None)
+
+
+def _finish(instance: Any) -> bool:
+    if instance._state != "RUN":
+        return False
+    instance.close()
+    instance.join()
+    instance.terminate()
+    return True
 
 
 def _send(

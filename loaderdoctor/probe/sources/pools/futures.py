@@ -11,12 +11,13 @@ from typing import Any
 from ...core.hooks import around, instead, our_own_instead, steer
 from ...core.recorder import observer
 from .callers import RESULTS_ATTRIBUTE, SITE_ATTRIBUTE, Callers, claim, tag
-from .pool import Pool
+from .pool import Pool, Renewal
 
 _PARAMETERS = {
     "thread": ("max_workers", "thread_name_prefix", "initializer", "initargs"),
     "process": ("max_workers", "mp_context", "initializer", "initargs"),
 }
+_SHUT_DOWN = ("_shutdown", "_shutdown_thread", "_closed")  # with threads, with processes and inline
 
 
 def install(callers: Callers, module: Any) -> None:
@@ -42,6 +43,8 @@ def _class_of(executor: str) -> Any:
 def _initialise(
     callers: Callers, executor: str, original: Any, instance: Any, /, *args: Any, **kwargs: Any
 ) -> None:
+    can_swap = type(instance) is _class_of(executor)
+
     def construct(pool: Pool | None, tuned: bool) -> None:
         if pool is None:
             original(instance, *args, **kwargs)
@@ -55,7 +58,7 @@ def _initialise(
             given.get("initializer"),
             given.get("initargs", ()),
         )
-        recipe, can_swap = Recipe(executor, *own), type(instance) is _class_of(executor)
+        recipe = Recipe(executor, *own)
         if not tuned:
             original(instance, *args, **kwargs)
         else:
@@ -79,7 +82,16 @@ def _initialise(
         if getattr(instance, "_max_tasks_per_child", None):
             pool.known.fixed["fork"] = "Python refuses fork for a pool with max_tasks_per_child."
 
-    callers.build(instance, construct)
+    renewal = Renewal(_finish, lambda again: type(again).__init__(again, *args, **kwargs))
+    callers.build(instance, construct, renewal if can_swap else None)
+
+
+def _finish(instance: Any) -> bool:
+    if any(vars(instance).get(sign) for sign in _SHUT_DOWN):
+        return False
+    instance.shutdown(wait=True)
+    vars(instance).clear()  # Another kind of executor may take its place.
+    return True
 
 
 @functools.cache

@@ -102,7 +102,7 @@ def _begin_trial(probe: Probe) -> None:
     if plan.calls_tasks:
         from .audit.plain_calls import PlainCalls
 
-        sys.settrace(PlainCalls(plan, lambda: probe.watcher.stop(None, None)).on_event)
+        PlainCalls(plan, lambda: probe.watcher.stop(None, None)).trace.start()
 
 
 def _hook(probe: Probe, source: str, module: Any) -> None:

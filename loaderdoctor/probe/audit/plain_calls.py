@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import sys
 import time
 import types
 from typing import Any, Callable
 
 from ..core.recorder import observer, recorder
 from ..core.sites import stack
+from ..core.tracing import Trace
 from ..inspect import signatures
 from ..protocol import events
 from ..protocol.marks import READING, is_user_file
@@ -28,18 +28,19 @@ class PlainCalls:
         self._caller = CallerAudit()
         self._open: tuple[types.FrameType, TaskAudit] | None = None
         self._calls, self._began = 0, 0.0
+        self.trace = Trace(self._on_event)
 
-    def on_event(self, frame: types.FrameType, event: str, value: Any) -> Any:
+    def _on_event(self, frame: types.FrameType, event: str, value: Any) -> Any:
         if frame.f_code.co_name not in self._names:
             return None
         frame.f_trace_lines = False
         self._on_task(frame, event, value)
-        return self.on_event
+        return self._on_event
 
     @observer
     def _on_task(self, frame: types.FrameType, event: str, value: Any) -> None:
         if os.getpid() != self._pid:
-            sys.settrace(None)
+            self.trace.stop()
         elif event == "return" and self._open is not None and self._open[0] is frame:
             audit, self._open = self._open[1], None
             audit.end(value)

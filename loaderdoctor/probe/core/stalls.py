@@ -12,10 +12,10 @@ from typing import Any
 
 from ..protocol import events
 from ..protocol.folder import CAUGHT_SIGNAL, CAUGHT_SUFFIX, STACKS_FOLDER
-from ..protocol.marks import is_user_file
 from .hooks import around
 from .imports import ImportWatch
 from .recorder import observer, open_descriptor, recorder
+from .tracing import Trace
 
 _TRACED_SECONDS = 1
 _MAX_DEATHS = 3
@@ -40,13 +40,13 @@ def _note_caught(error: BaseException) -> None:
     os.close(descriptor)
 
 
-def _on_signal(_number: int, frame: FrameType | None) -> None:
+def _on_signal(_number: int, _frame: FrameType | None) -> None:
     """Not an observer itself: errors that pass through a handler's code count as the script's."""
-    _watch_for_errors(frame)
+    _watch_for_errors()
 
 
 @observer
-def _watch_for_errors(frame: FrameType | None) -> None:
+def _watch_for_errors() -> None:
     """Asked for only when the process has long stood in what looks like a retry loop."""
     for handled in (sys.exc_info(), *getattr(sys, "_current_exceptions", dict)().values()):
         if error := handled[1] if isinstance(handled, tuple) else handled:
@@ -54,20 +54,17 @@ def _watch_for_errors(frame: FrameType | None) -> None:
             return
     until = monotonic() + _TRACED_SECONDS
 
-    def trace(_: FrameType, event: str, value: Any) -> None:
+    def on_event(_: FrameType, event: str, value: Any) -> None:
         is_error = event == "exception" and not isinstance(value[1], (StopIteration, GeneratorExit))
         if is_error or monotonic() > until:
-            sys.settrace(None)
+            trace.stop()
         if is_error:
             with contextlib.suppress(Exception):
                 _note_caught(value[1])
 
-    if sys.gettrace() is None:
-        while frame is not None:
-            if is_user_file(frame.f_code.co_filename):
-                frame.f_trace = trace
-            frame = frame.f_back
-        sys.settrace(trace)
+    trace = Trace(on_event, on_line=on_event)
+    if trace.is_free:
+        trace.start()
 
 
 def _is_news(dead: object) -> bool:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import sys
-from collections.abc import Iterator
 from time import perf_counter
 from types import CodeType, FrameType
 from typing import Any, Callable
 
 from ..core.recorder import observer
 from ..core.sites import site_at
+from ..core.tracing import Trace
 from ..protocol.marks import READING, is_user_file
 from ..protocol.parts import Site
 
@@ -23,19 +22,10 @@ class Culprit:
         self._last: tuple[CodeType, int] | None = None
         self._seconds_left = _MOST_SECONDS
         self.site: Site | None = None
+        self._trace = Trace(self._on_call)
 
-    @contextlib.contextmanager
-    def sought(self) -> Iterator[None]:
-        """A debugger or another tracer is left alone."""
-        if sys.gettrace() is not None:
-            yield
-            return
-        sys.settrace(self._on_call)
-        try:
-            yield
-        finally:
-            if sys.gettrace() == self._on_call:
-                sys.settrace(None)
+    def sought(self) -> contextlib.AbstractContextManager[None]:
+        return self._trace.running() if self._trace.is_free else contextlib.nullcontext()
 
     def _on_call(self, frame: FrameType, event: str, _: Any) -> Any:
         return self._on_line(frame, event, _) if is_user_file(frame.f_code.co_filename) else None
@@ -46,7 +36,7 @@ class Culprit:
             self.site = site_at(*self._last)
         self._seconds_left -= perf_counter() - began
         if self.site is not None or self._seconds_left < 0:
-            sys.settrace(None)
+            self._trace.stop()
             return None
         running = _caller(frame) if event == "return" else frame
         self._last = (running.f_code, running.f_lineno) if running else None

@@ -6,11 +6,11 @@ import ast
 import contextlib
 import copy
 import gc
-import sys
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import Any, Callable
 
+from ..core.tracing import Trace
 from ..inspect import script_text
 from ..protocol.marks import is_user_file
 
@@ -36,11 +36,8 @@ def functions_run_by(work: Callable[[], object]) -> list[FunctionType]:
         if event == "call" and is_user_file(frame.f_code.co_filename):
             codes[frame.f_code] = None
 
-    sys.setprofile(note)
-    try:
+    with Trace(on_call=note).running():
         work()
-    finally:
-        sys.setprofile(None)
     holders = gc.get_referrers(*codes) if codes else []
     return [one for one in holders if type(one) is FunctionType and one.__code__ in codes]
 

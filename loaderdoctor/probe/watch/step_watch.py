@@ -6,13 +6,13 @@ next to nothing for the stream, and ends just as the stream catches up, was a wa
 
 from __future__ import annotations
 
-import sys
 from time import perf_counter_ns
 from types import FrameType
 from typing import Any, NamedTuple
 
 from ..core.recorder import observer, recorder
-from ..core.sites import site_at, stack
+from ..core.sites import site_at
+from ..core.tracing import Trace, uncompiled
 from ..inspect.fingerprint import is_tensor
 from ..protocol import events
 from ..protocol.marks import is_machinery, is_user_file
@@ -39,41 +39,30 @@ class StepWatch:
         self._call: tuple[FrameType, _Mark, int, int] | None = None
         self._stretches: list[tuple[Any, Any, Stretch]] = []
         self._marks = self._marks_before_step = self.steps = 0
-        self._is_on = False
-        compiler = sys.modules.get(
-            "torch._dynamo"
-        )  # or it would compile these two, inside a compiled function
-        self._trace, self._profile = (
-            compiler.disable(hook) if compiler else hook for hook in (self._on_line, self._on_call)
-        )
+        self._follow = uncompiled(self._on_line)
+        self._trace = Trace(self._follow, uncompiled(self._on_call), self._follow)
 
     def begin_step(self) -> None:
-        if sys.gettrace() is not None or sys.getprofile() is not None or self._marks >= _MAX_MARKS:
+        if not self._trace.is_free or self._marks >= _MAX_MARKS:
             return
-        self._is_on, self._marks_before_step = True, self._marks
+        self._marks_before_step = self._marks
         self.steps += 1
-        for frame in stack():
-            if is_user_file(frame.f_code.co_filename):
-                frame.f_trace = self._trace
-        sys.settrace(self._trace)
-        sys.setprofile(self._profile)
+        self._trace.start()
 
     def end_step(self) -> None:
         """The stretches that are still open hold the loader's own call."""
-        if self._is_on:
-            sys.settrace(None)
-            sys.setprofile(None)
-            self._is_on, self._call = False, None
-            self._open.clear()
+        self._trace.stop()
+        self._call = None
+        self._open.clear()
 
     def _on_line(self, frame: FrameType, event: str, _: Any) -> Any:
         if event == "call":
             is_crowded = self._marks - self._marks_before_step > _MARKS_A_STEP
-            return self._trace if is_user_file(frame.f_code.co_filename) and not is_crowded else None
+            return self._follow if is_user_file(frame.f_code.co_filename) and not is_crowded else None
         began = self._open.get(frame)
         if event == "return" or began is None or began.line != frame.f_lineno:
             self._boundary(frame, goes_on=event != "return")
-        return self._trace
+        return self._follow
 
     def _on_call(self, frame: FrameType, event: str, called: Any) -> None:
         if event in ("call", "return"):
@@ -86,7 +75,7 @@ class StepWatch:
         self._marks += 1
         if self._marks >= _MAX_MARKS:
             self.end_step()
-        event = self._clock.mark() if self._is_on else None
+        event = self._clock.mark() if self._trace.is_on else None
         return None if event is None else _Mark(event, perf_counter_ns(), frame.f_lineno)
 
     @observer

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,8 +37,7 @@ class Dissector:
         """Never beside a debugger, or another tracer of ours."""
         tracer = self._tracer
         has_enough = tracer.nanoseconds + tracer.own > _ENOUGH_NS and tracer.entries >= _FEWEST_ENTRIES
-        is_free = sys.gettrace() is None and sys.getprofile() is None
-        return self._fetches < _MOST_FETCHES and is_free and not (has_enough or tracer.gave_up)
+        return self._fetches < _MOST_FETCHES and tracer.trace.is_free and not (has_enough or tracer.gave_up)
 
     @contextlib.contextmanager
     def fetch(self, dataset: Any) -> Iterator[None]:

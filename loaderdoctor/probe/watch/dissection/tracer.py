@@ -8,7 +8,6 @@ import dis
 import functools
 import inspect
 import os
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from time import perf_counter_ns
@@ -17,6 +16,7 @@ from typing import Any
 
 from ...core.recorder import Fuse
 from ...core.sites import site_at
+from ...core.tracing import Trace
 from ...inspect import script_text
 from ...inspect.naming import label_of, name_of
 from ...inspect.sizes import data_bytes
@@ -73,24 +73,19 @@ class FetchTracer:
         self.draws = self._draws_before_entry = 0
         self._stops_at = self._stops_after = 0
         self.gave_up = False
+        self.trace = Trace(self._on_frame, self._on_call, undisturbed_seconds=_UNDISTURBED_SECONDS)
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[None]:
         self._stops_at, self._stops_after = perf_counter_ns() + _MOST_NS, self.entries + _MOST_SAMPLES
-        # Up to 3.12, Python writes a traced frame's variables back, over what another thread set meanwhile.
-        interval = sys.getswitchinterval()
-        sys.setswitchinterval(_UNDISTURBED_SECONDS)
-        sys.setprofile(self._on_call)
-        sys.settrace(self._on_frame)
+        self.trace.start()
         try:
             yield
         finally:
             self._stop()
-            sys.setswitchinterval(interval)
 
     def _stop(self) -> None:
-        sys.setprofile(None)
-        sys.settrace(None)
+        self.trace.stop()
         self._leave()
 
     def _leave(self) -> None:

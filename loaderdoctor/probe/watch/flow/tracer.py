@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import Counter
 from inspect import CO_GENERATOR
 from time import perf_counter_ns
@@ -11,6 +10,7 @@ from typing import Any, Callable
 
 from ...core.recorder import Fuse, recorder
 from ...core.sites import release_locals, stack
+from ...core.tracing import Trace, uncompiled
 from ...inspect.naming import label_of
 from ...inspect.sizes import data_bytes
 from ...protocol import events
@@ -63,41 +63,32 @@ class Tracer:
         self._operands: dict[tuple[str, int], dict[str, int]] = {}  # the largest of each kind, by line
         self._forward: FrameType | None = None
         self._steps = self._began = 0
-        self._is_on = False
-        self._switch_interval = 0.0
         self._suspended: dict[tuple[int, CodeType], dict[object, Node]] = {}  # variables of generators
-        compiler = sys.modules.get("torch._dynamo")  # or it would compile these, inside a compiled function
-        self._on_call, self._on_event, self._on_result = (
-            compiler.disable(_FUSE.observer(hook)) if compiler else _FUSE.observer(hook)
-            for hook in (self._call, self._event, self._result)
+        on_frame, self._on_event, self._on_result = (
+            uncompiled(_FUSE.observer(hook)) for hook in (self._call, self._event, self._result)
         )
+        self._trace = Trace(on_frame, on_line=self._on_event, undisturbed_seconds=_UNDISTURBED_SECONDS)
 
     def begin_step(self) -> None:
         self._steps += 1
         self._looks.clear()
         self._calls.clear()
-        if sys.gettrace() is not None or (self._began and perf_counter_ns() - self._began > _LONGEST_NS):
+        if not self._trace.is_free or (self._began and perf_counter_ns() - self._began > _LONGEST_NS):
             return
-        self._is_on, self._began, caller = True, self._began or perf_counter_ns(), None
-        # Up to 3.12, Python writes a traced frame's variables back, over what another thread set meanwhile.
-        self._switch_interval = sys.getswitchinterval()
-        sys.setswitchinterval(_UNDISTURBED_SECONDS)
+        self._began, caller = self._began or perf_counter_ns(), None
         for frame in reversed(list(stack())):
             if is_user_file(frame.f_code.co_filename):
                 called_by = self._note_call(caller, frame) if caller else self._root
                 caller = self._running[frame] = _Running(frame, called_by, caller)
                 self._begin_statement(caller)
-                frame.f_trace = self._on_event
-        sys.settrace(self._on_call)
+        self._trace.start()
 
     def stop(self) -> None:
-        if self._is_on:
-            sys.settrace(None)
-            sys.setswitchinterval(self._switch_interval)
-            for frame in self._running:
-                frame.f_trace = None
-                release_locals(frame)
-        self._is_on, self._forward = False, None
+        self._trace.stop()
+        for frame in self._running:
+            frame.f_trace = None
+            release_locals(frame)
+        self._forward = None
         self._running.clear()
 
     def finish(self) -> bool:

@@ -16,6 +16,8 @@ _USABLE = 0.9
 
 
 def _line(site: Site) -> str:
+    if not site["file"]:
+        return "A callback that is made of a library's code"
     return f"{os.path.basename(site['file'])}:{site['line']} (`{site['source']}`)"
 
 

@@ -53,7 +53,7 @@ class Access(abc.ABC):
         self._read_whole: dict[Thing, set[Reader]] = {}
         self.is_fetching = self.continues_a_pass = False
         self.transient_from: int | None = None  # Things from this number on are made anew for each sample.
-        self.target: ast.AST = ast.Pass()
+        self.target: ast.AST = ast.Name("an object")  # where no line of the script names it
         self.operands: tuple[tuple[ast.expr, Value], ...] = ()  # of the present call
         self.line = Line("", ast.Pass())
         self.outer: Line | None = None  # It is None until a hook has begun.

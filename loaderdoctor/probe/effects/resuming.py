@@ -131,6 +131,7 @@ class Resuming(Statements):
         if takes_the_batches and any(map(scopes.runs_the_training_loop, frames)):
             self._end_the_pass()
         if takes_the_batches or any(map(scopes.runs_the_training_loop, frames)):
+            self.methods_under_way = {real.f_code.co_name for real in frames}
             self.run_a_trainer(root, "", (), self.present)
         elif callee and callee[0].definition is not None:
             frame, arguments = callee

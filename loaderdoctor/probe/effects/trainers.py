@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from itertools import filterfalse
 from typing import NamedTuple
 
 from . import live
@@ -32,6 +33,8 @@ class Hook(NamedTuple):
 
 
 class Trainers(Fetches):
+    methods_under_way: Collection[str] = ()  # of the library whose loop has begun
+
     def run_a_trainer(
         self, root: Thing, call: str, given_to_it: Value, under_way: Fetching | None = None
     ) -> None:
@@ -78,7 +81,7 @@ class Trainers(Fetches):
                 yield loader
 
     def _hooks(self, root: Thing) -> Iterator[Hook]:
-        for part in (root, *self.users_parts(root)):
+        for part in filterfalse(self._is_the_loop_itself, (root, *self.users_parts(root))):
             if self.heap.is_users(part) and not (
                 self.is_a_loader(part) or self.heap.is_a(part, "Dataset") or self.heap.is_a(part, "Sampler")
             ):
@@ -90,6 +93,11 @@ class Trainers(Fetches):
                 )
             elif isinstance(part, (Code, Partial)) or users_function_in(part.live):
                 yield Hook(self._held_as(root, part), part)
+
+    def _is_the_loop_itself(self, part: Thing) -> bool:
+        """A library may hold its own running method in a partial, as the Trainer of transformers does."""
+        called = part.function if isinstance(part, Partial) else ()
+        return any(isinstance(one, Member) and one.name in self.methods_under_way for one in called)
 
     def _held_as(self, root: Thing, function: Thing) -> str:
         """Returns the name under which a library keeps it, as a LambdaCallback does, or else its own."""

@@ -322,6 +322,27 @@ def test_lightnings_hooks_run_when_their_names_say(hook, options, use, name):
     assert writes(text) == ({(use, line)} if use and name == "noise" else set())
 
 
+@pytest.mark.parametrize(
+    ("callback", "found"),
+    [("", set()), ("callback.on_step_end = functools.partial(setattr, data, 'noise', 1)", {(IN_A_PASS, "")})],
+)
+def test_a_trainers_own_loop_is_no_callback_that_changes_its_collator(callback, found):
+    text = small(
+        f"""
+        import transformers
+        class Model(torch.nn.Linear):
+            def forward(self, x): return dict(loss=super().forward(x).sum())
+        data, callback = Data(), transformers.TrainerCallback()
+        {callback}
+        options = transformers.TrainingArguments("out", use_cpu=True, report_to="none")
+        collator = transformers.DefaultDataCollator()
+        transformers.Trainer(Model(1, 1), options, collator, data, callbacks=[callback]).train()
+        """,
+        "return dict(x=torch.zeros(1) + self.noise)",
+    )
+    assert writes(text) == found
+
+
 @pytest.mark.parametrize(("inside", "is_a_write"), [("pass", False), ("data.noise += 1", True)])
 def test_a_loader_that_its_line_builds_later_is_judged_too(inside, is_a_write):
     text = small(f"""

@@ -99,7 +99,10 @@ class Job:
         try:
             yield
         finally:
-            self._whole._kept_back = 0
+            self.keep_nothing_back()
+
+    def keep_nothing_back(self) -> None:
+        self._whole._kept_back = 0
 
     @property
     def linger_seconds(self) -> float:

@@ -63,6 +63,11 @@ class Prover:
         self.likely_fix = ""  # in words, to be shown as its rehearsal begins
         self._shown = ""
 
+    @property
+    def seconds_to_prove_another(self) -> float:
+        """The script as it is has been rehearsed, so this takes one run."""
+        return self._rehearsal.longest_seconds
+
     def prove_cures(self, model: Model, cures: "Sequence[Rewrite]") -> Proof:
         """With the script's own settings, every byte must be the same."""
         if (key := tuple(cures)) not in self._of_cures:

@@ -116,6 +116,7 @@ class Rehearsal:
     def __init__(self, job: Job, model: Model) -> None:
         self._job = job
         self.repeats = False  # Each pass fetches the same indices, so that a stale cache shows.
+        self.longest_seconds = 0.0  # of one run
         self._model = model
         self._may_cut, self._hands_last = job.may_cut_passes, True
         self._is_an_edit = job.whole_result.kind == "verify"
@@ -335,6 +336,7 @@ class Rehearsal:
             3 * (baseline.setup_seconds or 0) + steps + 6 * plan.linger_seconds + job.config.hang_timeout
         )
         recording = job.run(what, plan, patience, version)
+        self.longest_seconds = max(self.longest_seconds, recording.seconds)
         take = read_take(recording, model, plan)
         if recording.ending == "budget" and job.seconds_left <= 0:
             take.problem = _OUT_OF_BUDGET

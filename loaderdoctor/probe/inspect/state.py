@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import Any, get_args
+from typing import Any, Callable, get_args
 
 from ..protocol.parts import Changes, Section, Summary
 from . import graph
@@ -28,10 +28,12 @@ def changed_paths(before: Summary, after: Summary) -> list[str]:
     return sorted({path for paths in changed(before, after).values() for path in paths})
 
 
-def summarise_all(roots: dict[str, Any], thorough: bool = False) -> Summary:
+def summarise_all(
+    roots: dict[str, Any], thorough: bool = False, is_leaf: Callable[[Any], bool] | None = None
+) -> Summary:
     """Checksums by attribute path: of `values`, container `sizes`, `generators` and their `origins`."""
     summary: Summary = {section: {} for section in get_args(Section)}
-    for path, value in graph.walk(roots):
+    for path, value in graph.walk(roots, is_leaf):
         package = graph.package_of(value)
         if isinstance(value, graph.SCALARS):
             summary["values"][path] = checksum(value[:1000] if isinstance(value, (str, bytes)) else value)

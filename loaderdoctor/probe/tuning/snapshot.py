@@ -1,7 +1,8 @@
 """Undoes what fetching in the loop's own process did to the dataset, so that later workers start clean.
 
 A fetch may open a file or fill a cache. Workers that were forked after that would share the one, and be
-faster than real ones for the other.
+faster than real ones for the other. A model that the dataset or the collator refers to is left out, since
+the loop changes it with every step.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from typing import Any, Callable
 from ..inspect import graph, handles, state
 from ..inspect.sharing import is_shared
 from ..protocol.parts import Summary
+from ..watch.flow.values import is_trained
 
 _MAX_ITEMS = 5_000_000
 
@@ -29,7 +31,9 @@ class Snapshot:
         self._empty_caches: list[Any] = []
         room = _MAX_ITEMS
         if may_undo:
-            for _, value in graph.walk(graph.roots_of(*self._parts)):
+            for _, value in graph.walk(self._roots, is_trained):
+                if is_trained(value):
+                    continue
                 held: Any = value if type(value) in (list, dict, set) else getattr(value, "__dict__", None)
                 if hasattr(type(value), "cache_info"):
                     self._empty_caches += [] if value.cache_info().currsize else [value]
@@ -38,8 +42,8 @@ class Snapshot:
                     self._copies += [(held, held.copy())] if room > 0 else []
 
     @property
-    def _parts(self) -> tuple[Any, Any]:
-        return self._dataset(), self._collate_fn
+    def _roots(self) -> dict[str, Any]:
+        return graph.roots_of(self._dataset(), self._collate_fn)
 
     def let_go(self) -> None:
         """The script may mean to free the dataset. A change can then be seen, and no longer undone."""
@@ -48,7 +52,7 @@ class Snapshot:
             self._dataset = weakref.ref(dataset)
 
     def _summarise(self) -> Summary:
-        summary = state.summarise(*self._parts)
+        summary = state.summarise_all(self._roots, is_leaf=is_trained)
         del summary["generators"], summary["origins"]  # fetching may draw from them
         return summary
 
@@ -59,7 +63,7 @@ class Snapshot:
     def changed_values(self) -> list[str]:
         """But for those that workers see too."""
         changed = state.changed(self._summary, self._summarise())["values"]
-        found = graph.walk(graph.roots_of(*self._parts))
+        found = graph.walk(self._roots, is_trained)
         return [path for path, value in found if path in changed and not is_shared(value)]
 
     def restore(self) -> bool:

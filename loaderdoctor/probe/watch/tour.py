@@ -31,6 +31,8 @@ class Tour:
         self.has_cut = False
         self.in_the_way: str | None = None  # the key of a loop whose next pass is of no interest
         self._ends_at: float | None = None
+        self._last_cut = -1  # the id of that pass
+        self._cuts_skip_evaluation = False
 
     def may_cut(self) -> bool:
         return self._plan.may_cut and _descends_from(self._plan.warden)
@@ -39,7 +41,7 @@ class Tour:
         plan, loop = self._plan, current.loop
         if not (plan.may_cut and current.may_be_cut) or current.is_cut or current.ended:
             return False
-        is_named = loop.key in (plan.cuts or ()) or (plan.cuts_training and loop.trains and not loop.chosen)
+        is_named = loop.key in (plan.cuts or ()) or self._is_before_an_evaluation(current)
         if is_named or (loop.key == self.in_the_way and not loop.was_cut):
             return current.batches >= _BATCHES_IN_PASSING and self.may_cut()
         window = loop.window
@@ -49,6 +51,13 @@ class Tour:
         # Ranks would have to agree on the batch, and cannot talk.
         is_allowed = not is_touched(RANKS_FILE) and self.may_cut()
         return is_allowed and to_go > _WORTH_A_CUT * window.seconds
+
+    def _is_before_an_evaluation(self, current: Pass) -> bool:
+        """Lightning evaluates only after an epoch's last batch. There a cut leads to the next epoch."""
+        if not (self._plan.cuts_training and current.loop.trains) or current.loop.chosen:
+            return False
+        self._cuts_skip_evaluation |= current.id == self._last_cut + 1
+        return not self._cuts_skip_evaluation
 
     def _has_been_seen(self, loop: Loop, loops: Collection[Loop], is_looking: bool) -> bool:
         window, current = loop.window, loop.current
@@ -69,6 +78,7 @@ class Tour:
 
     def cut(self, current: Pass, stop: Callable[[], None]) -> None:
         current.is_cut = current.loop.was_cut = True
+        self._last_cut = current.id
         recorder.emit(events.PassCut(id=current.id))
         if self.settled is not None:
             self._ends_at = self._ends_at or time.monotonic() + self._plan.linger_seconds / 2

@@ -53,6 +53,9 @@ class CuredPatch:
         self._others: dict[str, Settings] = {}
         self._cured_rows: list[Trial] = []
         self._time(*self._prove())
+        before, after = self._pairs.times[0]
+        if before / after > self._by_settings()[0]:  # The settings alone will hardly need their proof.
+            job.keep_nothing_back()
         if cured.is_for_memory:
             self._pairs.take_the_first()
             self._memory_saved = self._saved_memory()
@@ -123,16 +126,28 @@ class CuredPatch:
             uncured, sharers = self._loaders.tuned.rows, self._loaders.sharers
             if (best := worth_a_change(self._cured, model, sweep.ranked(), uncured, sharers)) is None:
                 return
+            if self._job.seconds_left < self._seconds_for_another(sweep):
+                return  # What has been proved must not be lost for it.
             candidate = self._model.candidate(best.settings)
             if (proof := self._try(candidate)).hazard is None:
                 self._time(candidate, proof, self._beside(candidate))
                 return
             sweep.rule_out(best, proof.hazard)
 
-    def advise(self) -> Advised:
-        """Holds it against the best settings alone, as far as they have been proved."""
+    def _seconds_for_another(self, sweep: Sweep) -> float:
+        """Its rehearsal, a new start if that fails, and then each loop's cold and warm trials."""
+        trials = 2 * intervals.PAIRS_APART * len(self._loaders.sweeps)
+        return 2 * self._prover.seconds_to_prove_another + trials * sweep.timer.seconds_for(
+            sweep.model.candidate()
+        )
+
+    def _by_settings(self) -> tuple[float, Settings]:
+        """Returns the gain of the best settings alone, as far as they have been proved, and their changes."""
         pick = next((one for one in self._loaders.picks() if one.model is self._model), None)
-        by_settings, changes = (pick.gain, pick.candidate.changes) if pick else (1, {})
+        return (pick.gain, pick.candidate.changes) if pick else (1, {})
+
+    def advise(self) -> Advised:
+        by_settings, changes = self._by_settings()
         measured = self._pairs.until_clear(by_settings, changes)
         advice = self._advice(self._model, self._candidate, self._pairs, measured)
         advice.edits[:0] = [

@@ -19,6 +19,7 @@ class Data(Dataset):
     def __getitem__(self, i):
         time.sleep(0.004)
         {fetch}
+model = torch.nn.Linear(1, 1)
 if __name__ == "__main__":
     data = Data()
     loader = DataLoader(data, batch_size=2)
@@ -71,6 +72,16 @@ def test_a_loop_that_changes_its_dataset_gets_fresh_runs(project):
     lab = lab_for(project, "return i + self.level", step="data.level += 1")
     assert [lab.trial(**FOUR).live for _ in range(2)] == [True, False]
     assert "the loop changes the dataset" in " ".join(lab.result.notes)
+
+
+def test_a_model_that_the_dataset_refers_to_may_train_on(project):
+    lab = lab_for(
+        project,
+        "return i + 0 * model.in_features",
+        step="model.bias.data += 1; model.train(step % 2 == 0)",
+    )
+    assert [lab.trial(**one).live for one in (FOUR, {}, FOUR)] == [True] * 3
+    assert lab.result.script_starts == 1
 
 
 def test_a_candidate_that_raises_is_a_row_and_the_next_is_live_again(project):
@@ -199,6 +210,17 @@ for epoch in range(1000):
     with torch.no_grad():
         for _, batch in zip(range(8), val): pass
 """
+
+
+def test_training_is_not_cut_short_where_that_skips_the_validation(project):
+    only_after_whole_epochs = "    if batch_count == len(train):\n      with torch.no_grad():"
+    script = TWO_LOOPS.replace("    with torch.no_grad():", only_after_whole_epochs)
+    script = script.replace("for batch in train:", "for batch_count, batch in enumerate(train, 1):")
+    project.write(script.replace("range(1000)", "range(40)"))
+    lab = Lab(project, live=True, looks=False)
+    ((validation, _),) = Loaders(lab.job, lab.model, lab.prover).others
+    row = validation.timer.time("Trying", validation.model.candidate())
+    assert (row.status, row.live) == ("ok", True)
 
 
 def test_a_validation_does_not_take_the_training_its_workers(project):

@@ -45,6 +45,13 @@ def has_gradient(value: Any) -> bool:
 
 def is_a_model(value: Any) -> bool:
     """A module with no parameters is a transform or a loss."""
-    if not _is_a(value, "nn", "Module") or attribute_of(value, "_parameters") is None:
-        return False
-    return next(sys.modules["torch"].nn.Module.parameters(value), None) is not None
+    return next(_parameters(value), None) is not None
+
+
+def is_trained(value: Any) -> bool:
+    return any(parameter.requires_grad for parameter in _parameters(value))
+
+
+def _parameters(value: Any) -> Iterator[Any]:
+    if _is_a(value, "nn", "Module") and attribute_of(value, "_parameters") is not None:
+        yield from sys.modules["torch"].nn.Module.parameters(value)

@@ -6,6 +6,7 @@ import contextlib
 import copyreg
 import functools
 import io
+import math
 import pickle
 import sys
 import types
@@ -20,6 +21,7 @@ from .graph import declares
 
 _MOST_NAMED, _MOST_ITEMS, _MOST_DEPTH = 64, 12, 8
 _MOST_BYTES = 1 << 28
+_PIECE, _STRIDE = 1 << 15, 7919  # Pieces of that many values stay in the CPU's cache.
 _CODE = (type, types.ModuleType, types.FunctionType, types.MethodType, weakref.ref)
 
 
@@ -125,20 +127,34 @@ def _figures(leaf: Any, is_float: bool) -> tuple[list[float] | None, list[float]
         return None, None
     try:
         tensor = leaf.detach() if is_tensor(leaf) else torch.tensor(getattr(leaf, "copy", lambda: leaf)())
-        values = tensor.cpu().double().flatten()
-        finite = values.nan_to_num(0, 0, 0)
-        span = [float(finite.min()), float(finite.mean()), float(finite.max())]
-    except (TypeError, ValueError, RuntimeError, OverflowError):
+        pieces = tensor.cpu().flatten().split(_PIECE)
+        lows, sums, highs, projections, squares = zip(
+            *(_of_a_piece(piece.double(), number, is_float) for number, piece in enumerate(pieces))
+        )
+    except (TypeError, ValueError, RuntimeError, OverflowError, IndexError):
         return None, None
+    span = [min(lows), sum(sums) / tensor.numel(), max(highs)]
+    return [sum(projections), math.sqrt(sum(squares))] if is_float else None, span
+
+
+def _of_a_piece(values: Any, number: int, is_float: bool) -> tuple[float, float, float, float, float]:
+    is_finite = math.isfinite(total := float(values.sum()))
+    finite = values if is_finite else values.nan_to_num(0, 0, 0)
+    low, high = map(float, finite.aminmax())
+    total = total if is_finite else float(finite.sum())
     if not is_float:
-        return None, span
-    # Squeezed, so that one large column does not drown the others. No finite value gets past 711.
-    values = values.asinh().nan_to_num(720.0, 730.0, -740.0)
-    return [float((values * _weights(len(values))).sum()), float(values[values.abs() < 720].norm())], span
+        return low, total, high, 0, 0
+    # Squeezed, so that one large column does not drown the others. No finite value gets past 710.
+    squeezed = values.abs().log1p_().copysign_(values)
+    marked, finite = squeezed, squeezed
+    if not is_finite:
+        marked, finite = squeezed.nan_to_num(720.0, 730.0, -740.0), squeezed.nan_to_num(0, 0, 0)
+    first = number * _STRIDE % _PIECE  # Each piece has other weights, so that a swap of two shows.
+    return low, total, high, float(marked @ _weights()[first : first + len(marked)]), float(finite @ finite)
 
 
-@functools.lru_cache(maxsize=8)
-def _weights(count: int) -> Any:
+@functools.cache
+def _weights() -> Any:
     torch = sys.modules["torch"]
     generator = torch.Generator().manual_seed(0)
-    return torch.rand(count, dtype=torch.float64, generator=generator, device="cpu") * 2 - 1
+    return torch.rand(2 * _PIECE, dtype=torch.float64, generator=generator, device="cpu") * 2 - 1

@@ -22,6 +22,7 @@ from loaderdoctor.report.proof import about_the_data
 from loaderdoctor.verify.audits import Audit, Epoch, read_audits
 from loaderdoctor.verify.data_check import Controls, check_data
 from loaderdoctor.verify.rehearsal import Outcome, Pair, match_loaders
+from loaderdoctor.verify.sameness import differences
 from tests.unit.simulation import INLINE, Script, of_rank
 
 
@@ -76,6 +77,14 @@ def test_the_first_batch_and_field_that_differ_and_how(second, how, field, after
 def test_only_rounding_passes_for_rounding(before, after, differs):
     sides = (audit([np.array(one, np.float32)]) for one in (before, after))
     assert bool(check(*sides).hazard) == differs
+
+
+def test_a_large_field_is_judged_in_all_its_pieces():
+    large = torch.randn(4, 1 << 15, generator=torch.Generator().manual_seed(0))
+    ((*_, span),) = fields_of(large)
+    assert span == pytest.approx([large.min(), large.mean(), large.max()], abs=1e-6)
+    assert not list(differences(fields_of(large), fields_of(large * (1 + 2e-7))))
+    assert list(differences(fields_of(large), fields_of(large[[1, 0, 2, 3]])))
 
 
 @pytest.mark.parametrize(("shift", "differs"), [(1e-6, False), (1.25, True)])

@@ -18,7 +18,7 @@ from loaderdoctor.search.loaders import Loaders, settings_of
 from loaderdoctor.search.sharing import seconds_beside
 from loaderdoctor.search.side_effects import side_effects
 from loaderdoctor.search.sweep import Sweep
-from loaderdoctor.verify.proof import Proof, Prover
+from loaderdoctor.verify.proof import OutOfBudget, Proof, Prover
 
 _MOST_RETUNINGS = 2
 _CLEAR_SAVING = 10e6  # bytes in each worker
@@ -193,8 +193,13 @@ class CuredPatch:
         if not (changes or is_cured) or self.proof.patched(model.loader) is None:
             return None
         candidate = model.candidate(changes)
-        pairs = Pairs(sweep, self._cured if is_cured else Cured(self._model), candidate, self.proof)
-        pairs.take_the_first()
+        cured = self._cured if is_cured else Cured(self._model)
+        pairs = Pairs(sweep, cured, candidate, self.proof, first=intervals.MIN_PAIRS)
+        try:
+            pairs.take_the_first()
+        except OutOfBudget:  # Its data has been proved, and the tuned loop's gain stands.
+            self._job.note(f"The budget ran out before {model.loader.name} was timed with the fix.")
+            return None
         return model, self._advice(model, candidate, pairs, pairs.speedup)
 
     def _record(self, advice: Recommendation) -> None:

@@ -62,10 +62,17 @@ def common_step(pairs: list[Pair]) -> float | None:
 class Pairs:
     """The first take the rows that the search has of the script as it is. Further ones are fresh runs."""
 
-    def __init__(self, sweep: Sweep, cured: Cured, candidate: Candidate, proof: Proof) -> None:
+    def __init__(
+        self,
+        sweep: Sweep,
+        cured: Cured,
+        candidate: Candidate,
+        proof: Proof,
+        first: int = intervals.PAIRS_APART,
+    ) -> None:
         self._sweep, self._cured, self._candidate, self._proof = sweep, cured, candidate, proof
         self._model = sweep.model
-        self._earlier = sweep.as_it_is[-intervals.PAIRS_APART :]
+        self._earlier = sweep.as_it_is[-first:]
         self._pairs: list[Pair] = []
         self._step: float | None = None  # if set, each run is scaled to a step of this length
         self._later: Timer

@@ -82,7 +82,7 @@ def test_only_rounding_passes_for_rounding(before, after, differs):
 def test_a_large_field_is_judged_in_all_its_pieces():
     large = torch.randn(4, 1 << 15, generator=torch.Generator().manual_seed(0))
     ((*_, span),) = fields_of(large)
-    assert span == pytest.approx([large.min(), large.mean(), large.max()], abs=1e-6)
+    assert span == pytest.approx([large.min().item(), large.mean().item(), large.max().item()], abs=1e-6)
     assert not list(differences(fields_of(large), fields_of(large * (1 + 2e-7))))
     assert list(differences(fields_of(large), fields_of(large[[1, 0, 2, 3]])))
 

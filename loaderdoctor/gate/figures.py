@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from statistics import fmean, geometric_mean
 
 from loaderdoctor.gate import differences, statistics
-from loaderdoctor.gate.statistics import Estimate
 from loaderdoctor.measure.conditions import is_busy_machine
+from loaderdoctor.measure.intervals import Estimate
 from loaderdoctor.record.checks import Item, Outcome, Run
 from loaderdoctor.record.units import fine_duration, percent, size
 

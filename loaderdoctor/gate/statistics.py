@@ -1,11 +1,10 @@
 """Whether a figure got worse by more than a limit. Differences are of logarithms, or of shares."""
 
-import functools
 import math
 from collections.abc import Sequence
 from statistics import fmean, variance
-from typing import NamedTuple
 
+from loaderdoctor.measure.intervals import Estimate
 from loaderdoctor.record.checks import Outcome
 
 FEWEST_RUNS = 3
@@ -15,23 +14,6 @@ _OVER_THE_LIMIT, _UNDER_THE_LIMIT = 0.9, 0.95
 # The check looks again after each run, and each look is another chance of a false alarm.
 # The lower bar is for calibrated figures, whose noise seldom reaches the threshold.
 SURE, VERY_SURE = 0.995, 0.9997
-
-
-@functools.cache
-def _quantile(freedom: float, confidence: float) -> float:
-    from scipy.special import stdtrit
-
-    return float(stdtrit(freedom, confidence))
-
-
-class Estimate(NamedTuple):
-    mean: float
-    error: float
-    freedom: float
-
-    def bound(self, confidence: float) -> float:
-        """The upper one above 0.5, and the lower one below."""
-        return self.mean + _quantile(self.freedom, confidence) * self.error
 
 
 def of_sample(values: Sequence[float], floor: float = _NOISE_FLOOR) -> Estimate:

@@ -1,5 +1,6 @@
 """The speed-up of a candidate over the baseline, from trials made in pairs."""
 
+import functools
 import math
 from collections.abc import Sequence
 from statistics import fmean, variance
@@ -17,6 +18,23 @@ PAIRS_APART, NOISE_APART = 3, 0.04
 Pairs = Sequence[tuple[float, float]]
 
 
+@functools.cache
+def _quantile(freedom: float, confidence: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, confidence))
+
+
+class Estimate(NamedTuple):
+    mean: float
+    error: float
+    freedom: float
+
+    def bound(self, confidence: float) -> float:
+        """Student's. It is the upper one above 0.5, and the lower one below."""
+        return self.mean + _quantile(self.freedom, confidence) * self.error
+
+
 class Speedup(NamedTuple):
     ratio: float
     low: float
@@ -25,13 +43,10 @@ class Speedup(NamedTuple):
 
 def speedup(pairs: Pairs, floor: float = NOISE_FLOOR) -> Speedup:
     """The geometric mean, with a 95% Student interval on the log times of whole trials."""
-    from scipy.special import stdtrit
-
     before, after = ([math.log(pair[side]) for pair in pairs] for side in (0, 1))
     spread = max((variance(before) + variance(after)) / 2, floor**2)
-    margin = float(stdtrit(2 * len(pairs) - 2, 0.975)) * math.sqrt(2 * spread / len(pairs))
-    gain = fmean(before) - fmean(after)
-    return Speedup(math.exp(gain), math.exp(gain - margin), math.exp(gain + margin))
+    gain = Estimate(fmean(before) - fmean(after), math.sqrt(2 * spread / len(pairs)), 2 * len(pairs) - 2)
+    return Speedup(math.exp(gain.mean), math.exp(gain.bound(0.025)), math.exp(gain.bound(0.975)))
 
 
 def is_shown(pairs: Pairs, needed: float, floor: float = NOISE_FLOOR) -> bool:

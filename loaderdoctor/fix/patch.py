@@ -149,7 +149,7 @@ class _Edit:
             lines = _imported(self.sources.of(_known(loader.created_at).file), in_worker)
             self._values.call(loader).set_up_workers(lines)
         siblings = [
-            one.name for one in self._loaders if one.created_at == loader.created_at and one is not loader
+            one.name for one in self._loaders if one.is_built_by_the_call_of(loader) and one is not loader
         ]
         if (other or in_worker) and siblings:
             self.caveats.append(

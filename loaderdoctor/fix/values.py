@@ -160,9 +160,8 @@ class Values:
         """At the first point on the value's way that serves none of the `free` loaders."""
         origin = self._origins.of(loader, "num_workers")
         shared = {node for one in free for node in self._origins.of(one, "num_workers").trail}
-        lines = {str(one.created_at) for one in free}
         own = [node for node in origin.trail if node not in shared]
-        if str(loader.created_at) not in lines and self._has_call(loader):
+        if not any(map(loader.is_built_by_the_call_of, free)) and self._has_call(loader):
             self.call(loader).limit_count(most)
         elif own:
             source, node = self._sources.find(self._origins.project, own[0])

@@ -76,6 +76,7 @@ def list_loaders(recording: Recording, loops: list[Loop]) -> list[Loader]:
             options=options_for(recording, seen),
             config_files=config_files_for(recording, seen),
             settings_class=seen.settings_class,
+            call_ends_at=seen.call_ends_at,
             timeout=seen.timeout,
         )
 

@@ -144,6 +144,7 @@ class Loader(Record):
     options: list[Option] = []  # of the command line, from which a setting may come
     config_files: list[Location] = []  # that were read before it was built
     settings_class: str = ""  # the script's kind of TrainingArguments
+    call_ends_at: list[int] | None = None  # the line and column, since `created_at` may hold several calls
     timeout: float = 0
     in_background: bool = False  # another thread reads it
     needs_cuts: list[str] = []  # loops that are ended early, to get to this one
@@ -164,6 +165,9 @@ class Loader(Record):
     @property
     def unit(self) -> str:
         return self.traits.unit if self.counts_batches else "second's worth of batches"
+
+    def is_built_by_the_call_of(self, other: "Loader") -> bool:
+        return (str(self.created_at), self.call_ends_at) == (str(other.created_at), other.call_ends_at)
 
     @property
     def name(self) -> str:

@@ -41,7 +41,9 @@ class Origins:
             if isinstance(one, ast.alias) and one.name in names and one.asname
         }
         if named := [one for one in there if called_name(one) in names]:
-            return named
+            return [
+                one for one in named if [one.end_lineno, one.end_col_offset] == loader.call_ends_at
+            ] or named
         # The class may be held in a variable, or wrapped in a partial.
         names = {
             one.keys[-1]

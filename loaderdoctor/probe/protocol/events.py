@@ -184,6 +184,7 @@ class SourceSeen(Event):
     workers_argument: str = ""
     called_from: Sequence[Site] = ()  # the user's lines that led to it, innermost first
     settings_class: str = ""  # the user's kind of TrainingArguments
+    call_ends_at: list[int] | None = None  # line and column
     timeout: float = 0
 
 

@@ -57,6 +57,7 @@ class KnownLoader:
         self.workers_argument = ""
         self.called_from = user_lines() if self.kind.tuned_as else []
         self.settings_class = ""
+        self.call_ends_at: list[int] | None = None
         self.built_for: list[Site] = []  # the user's lines that led to `created`
 
     def seen(self, settings: Settings) -> events.SourceSeen:
@@ -76,6 +77,7 @@ class KnownLoader:
             workers_argument=self.workers_argument,
             called_from=self.called_from,
             settings_class=self.settings_class,
+            call_ends_at=self.call_ends_at,
         )
 
 

@@ -25,6 +25,7 @@ import json, sys, time
 from loaderdoctor.probe.core.imports import ImportWatch
 from loaderdoctor.probe.core.recorder import recorder
 from loaderdoctor.probe.sources import configuration
+from loaderdoctor.probe.sources.loader.worker_count import end_of_the_call
 from loaderdoctor.probe.watch.loops import KnownLoader, user_lines
 
 recorder.emit = lambda event: print(json.dumps([type(event).__name__, vars(event)]))
@@ -41,6 +42,7 @@ class DataLoader:
             persistent_workers=persistent_workers, prefetch_factor=prefetch_factor or 2,
             pin_memory=pin_memory))
         seen.call, seen.timeout = type(self).__name__, timeout
+        seen.call_ends_at = end_of_the_call(self)
         recorder.emit(seen)
 """
 HEAD = "import argparse, dataclasses, functools, json, os\nfrom library import DataLoader\n"
@@ -292,7 +294,6 @@ def test_the_count_is_changed_where_it_lives(project, text, words, files, expect
             "comes from data.jobs, which no flag",
             c_ini="[data]\njobs = 0\n",
         ),
-        way("two on a line", "DataLoader('b'), DataLoader('a')", "just one call"),
     ],
 )
 def test_no_constant_takes_the_place_of_a_setting(project, text, words, files, expected):
@@ -338,6 +339,20 @@ def test_a_shared_flag_names_or_spares_the_other_loader(project, text, cap, said
     assert (after["a"]["num_workers"], after["b"]["num_workers"]) == (3, 3 if cap is None else cap)
     assert after["a"]["persistent_workers"] and any(said in one for one in script.last.caveats)
     assert script.run(f"{script.command} -j 0")["a"].settings["num_workers"] == 0
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="Python 3.10 keeps no columns.")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "DataLoader('b'), DataLoader('a')",
+        "x = {'é': DataLoader('a'), 'ü': DataLoader('b')}",
+        "DataLoader('b')\nDataLoader('c') if 0 else DataLoader(\n    'a')",
+    ],
+)
+def test_of_two_calls_on_a_line_the_right_one_is_changed(project, text):
+    after = Script(text).fix(num_workers=4)
+    assert {name: one["num_workers"] for name, one in after.items()} == {"a": 4, "b": 0}
 
 
 def test_one_line_for_two_loaders_gets_the_larger_count_and_cannot_be_capped(project):

@@ -93,6 +93,8 @@ class LoaderRegistry:
         known.call, known.fixed, known.verify = origin.call, origin.fixed, origin.verify
         if origin.called_from is not None:
             known.called_from, known.settings_class = origin.called_from, origin.settings_class
+        else:
+            known.call_ends_at = worker_count.end_of_the_call(loader)
         if handed_down := worker_count.handed_down(loader):
             known.asked_for_at, known.workers_argument, known.workers_set_at = handed_down
         if self._plan.pick:

@@ -35,6 +35,15 @@ def outside_subclass(loader: Any) -> Site | None:
     return site_of(frames[0]) if frames and len(frames) < len(innermost) else None
 
 
+def end_of_the_call(loader: Any) -> list[int] | None:
+    """Returns the line and column that tell two calls on one line apart. Python 3.10 does not keep them."""
+    for frame in _frames_outside(loader)[:1]:
+        positions = getattr(frame.f_code, "co_positions", tuple)()
+        for _, line, _, column in itertools.islice(positions, frame.f_lasti // 2, frame.f_lasti // 2 + 1):
+            return None if column is None else [line, column]
+    return None
+
+
 def deciding_lines(loader: Any) -> list[tuple[str, int]]:
     """The calls that lead to the building line, for as long as each may pass the number of workers on."""
     frames = _frames_outside(loader)

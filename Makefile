@@ -77,7 +77,7 @@ test-oldest:
 
 # `make bench-field JOB=image_folder` takes one job, and `RESUME=1` keeps the rows of an earlier run.
 bench-field: .venv-field/.installed
-	$(LOOPBACK_ONLY) .venv-field/bin/python benchmarks/field/run.py $(if $(RESUME),--resume) $(JOB)
+	$(LOOPBACK_ONLY) .venv-field/bin/python benchmarks/field/run.py $(if $(RESUME),--resume) $(if $(NO_RIVAL),--no-rival) $(JOB)
 
 .venv-field/.installed: pyproject.toml benchmarks/field/requirements.txt
 	$(PYTHON) -m venv .venv-field

@@ -38,7 +38,7 @@ def outside_subclass(loader: Any) -> Site | None:
 def end_of_the_call(loader: Any) -> list[int] | None:
     """Returns the line and column that tell two calls on one line apart. Python 3.10 does not keep them."""
     for frame in _frames_outside(loader)[:1]:
-        positions = getattr(frame.f_code, "co_positions", tuple)()
+        positions: Any = getattr(frame.f_code, "co_positions", tuple)()
         for _, line, _, column in itertools.islice(positions, frame.f_lasti // 2, frame.f_lasti // 2 + 1):
             return None if column is None else [line, column]
     return None

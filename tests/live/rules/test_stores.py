@@ -8,8 +8,10 @@ from tests.live.lab import Lab
 
 pytestmark = pytest.mark.preload("torch")
 
+# On busy CPUs, torch's threads wait for each other, which would make collating the slow part.
 SCRIPT = """
 import io, numpy as np
+torch.set_num_threads(1)
 rng = np.random.default_rng(0)
 {set_up}
 class Data(Dataset):
@@ -182,8 +184,7 @@ CASES = {
     ),
     "a draw is not the same each time": (
         "numpy",
-        # On busy CPUs, threads that wait for each other would make collating the slow part.
-        "import threadpoolctl; threadpoolctl.threadpool_limits(1); torch.set_num_threads(1)",
+        "import threadpoolctl; threadpoolctl.threadpool_limits(1)",
         "window = np.linalg.inv(np.random.rand(200, 200))\nreturn window",
         "No known cure",
     ),

@@ -62,7 +62,8 @@ class Job(BaseModel):
         data, source = scratch / "data", JOBS / self.name
         variables = {**self.variables(scratch), "PYTHONPATH": str(FOLDER)}
         make = [sys.executable, source / "make_data.py", data]
-        subprocess.run(make, cwd=scratch, env=variables, stdout=subprocess.DEVNULL, check=True)
+        if subprocess.run(make, cwd=scratch, env=variables, stdout=subprocess.DEVNULL).returncode:
+            raise RuntimeError("Its data could not be made.")
         if self.serve is None:
             yield
             return

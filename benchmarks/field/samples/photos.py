@@ -44,5 +44,5 @@ def write_image_folder(
             width, height = height, width
         path = folder / f"class_{number % classes:03d}" / f"{number:06d}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
-        left, top = rng.integers(canvas_side - width), rng.integers(canvas_side - height)
+        left, top = int(rng.integers(canvas_side - width)), int(rng.integers(canvas_side - height))
         canvas.crop((left, top, left + width, top + height)).save(path, quality=92)

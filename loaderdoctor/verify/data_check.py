@@ -41,6 +41,7 @@ class Controls(NamedTuple):
     again: Callable[[bool], Audit | None]
     unmoved: Callable[[], Audit | None]  # the changed code, with the workers of the unchanged script
     ignored_fields: frozenset[str] = frozenset()  # as the training's own loaders have shown
+    moves_the_seeds: bool = False  # Another loader's workers become persistent, or stop being so.
 
 
 def check_data(
@@ -77,7 +78,8 @@ def check_data(
         return replace(check, hazard=hazard)
     if hazard := beyond_reach.kept_batches(baseline, candidate, machine, horizon):
         return replace(check, verdict=None, hazard=hazard)
-    differs = difference or difference.is_reordered or _draws_differ(baseline, candidate)
+    draws_differ = _draws_differ(baseline, candidate, controls.moves_the_seeds)
+    differs = difference or difference.is_reordered or draws_differ
     check = replace(
         check,
         verdict="same-samples" if differs else "identical",
@@ -173,12 +175,21 @@ def _seeded_alike(baseline: Audit, candidate: Audit) -> Hazard | None:
     return of_this_kind(candidate.settings, reason) if repeats(candidate) and not repeats(baseline) else None
 
 
-def _draws_differ(baseline: Audit, candidate: Audit) -> bool:
+def moves_the_seeds(baseline: Audit, candidate: Audit) -> bool:
+    """Each new iterator draws a seed from torch's generator, and persistent workers keep their first one.
+
+    Later shuffles and workers' seeds come from that generator too, whichever loader they are for.
+    """
+    return freezes(baseline.settings) != freezes(candidate.settings)
+
+
+def _draws_differ(baseline: Audit, candidate: Audit, others_move_the_seeds: bool) -> bool:
     """The audit pins the global generators. A real run does not, and seeds each worker by its number."""
     old, new = baseline.settings, candidate.settings
     moves_workers = any(old[name] != new[name] for name in ("executor", "num_workers"))
     is_random = bool(baseline.draws) or baseline.epochs[0].began.shuffles
-    return (is_random and freezes(old) != freezes(new)) or (bool(baseline.draws) and moves_workers)
+    has_other_seeds = others_move_the_seeds or moves_the_seeds(baseline, candidate)
+    return (is_random and has_other_seeds) or (bool(baseline.draws) and moves_workers)
 
 
 def _duplicates(audit: Audit) -> Duplicates | None:

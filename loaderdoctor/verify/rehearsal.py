@@ -19,7 +19,7 @@ from loaderdoctor.record.settings import Settings
 from loaderdoctor.record.version import Version
 from loaderdoctor.verify.audits import Audit
 from loaderdoctor.verify.beyond_reach import frozen_by_an_edit
-from loaderdoctor.verify.data_check import Controls, check_data, moves_the_fetch
+from loaderdoctor.verify.data_check import Controls, check_data, moves_the_fetch, moves_the_seeds
 from loaderdoctor.verify.hazard import DataCheck, Hazard
 from loaderdoctor.verify.sameness import is_bit_for_bit
 from loaderdoctor.verify.take import Take, read_take
@@ -231,11 +231,12 @@ class Rehearsal:
             audits = take.ranks.get(rank, []) if take.problem in (None, before.problem) else []
             return next((one for one in audits if one.key == key), None)
 
-        def controls(rank: int, audit: Audit, twin: Audit) -> Controls:
+        def controls(rank: int, audit: Audit, twin: Audit, has_other_seeds: bool) -> Controls:
             return Controls(
                 lambda other_draws: find(control(_OTHER_SEED * other_draws), rank, audit.key),
                 lambda: find(unmoved(), rank, twin.key) if unmoved else find(control(0), rank, audit.key),
                 frozenset(path for pair in outcome.pairs for path in pair.check.ignored_fields),
+                has_other_seeds,
             )
 
         for rank, audits in before.ranks.items():
@@ -243,6 +244,7 @@ class Rehearsal:
             matches, where = match_loaders(audits, theirs), "" if is_lowest else f" on rank {rank}"
             unmatched = (one for one in theirs if all(one is not twin for _, twin in matches))
             outcome.added += [one.key.split(":")[3] + where for one in unmatched]
+            has_other_seeds = any(twin and moves_the_seeds(audit, twin) for audit, twin in matches)
             for audit, twin in sorted(matches, key=lambda match: not match[0].trains):
                 loader = known.get(audit.key)
                 name = (loader.name if loader else audit.key.split(":")[3]) + where
@@ -255,7 +257,8 @@ class Rehearsal:
                     text = f"{name} raised an error later in its epoch. {last_error(twin.error)}"
                     outcome.problem = outcome.problem or Why(Reason.SCRIPT_FAILED, text)
                 horizon = self._model.baseline.horizon
-                check = check_data(audit, twin, controls(rank, audit, twin), result.machine, horizon)
+                further = controls(rank, audit, twin, has_other_seeds)
+                check = check_data(audit, twin, further, result.machine, horizon)
                 if not (check.doubt or self._saw_the_last_batch(twin)):
                     check = replace(check, doubt=_LAST_UNSEEN)
                 if self._is_an_edit and not check.doubt:

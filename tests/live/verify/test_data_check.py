@@ -313,3 +313,10 @@ def test_a_keyword_that_a_library_refuses_is_our_patchs_fault(project, tmp_path,
     hazard = Lab(project, looks=False).check(**TWO).hazard
     assert hazard.because is Reason.UNCHECKED
     assert "The patch that loaderdoctor wrote" in hazard.reason and "unknown options" in hazard.reason
+
+
+@pytest.mark.parametrize(("shuffles", "verdict"), [(True, "same-samples"), (False, "identical")])
+def test_persistent_workers_change_the_order_of_another_loader(auditor, shuffles, verdict):
+    other = f"other = vars().get('other') or DataLoader(range(8), shuffle={shuffles}); list(other)"
+    check = auditor("return i", each_epoch=other, epochs=3, step=0.002)
+    assert (check(PERSISTENT).verdict, check(TWO).verdict) == (verdict, "identical")

@@ -128,7 +128,8 @@ def _show_answer(console: Console, result: Result, length: _Length) -> None:
         say(console, f"{number}. {finding.summary} ({place})", _STYLES[finding.severity])
         if number <= length.in_full:
             say(console, finding.detail, indent=3)
-        if finding.severity == "error" or not result.recommendation:
+        is_the_better_fix = number == 1 and wording.could_gain_much_more(result, finding)
+        if finding.severity == "error" or not result.recommendation or is_the_better_fix:
             say(console, f"{wording.fix_label(result, finding)} {_unsaid(result, finding.fix)}", indent=3)
     _show_advice(console, result, length)
     if not result.recommendation or (length.names_a_cure and not result.recommendation.cures):

@@ -30,6 +30,7 @@ _NETWORK_LEVELS = {
     "python": "Only Python's requests were judged. Compiled code and other programs could send freely.",
     "off": "The network was not guarded.",
 }
+_MUCH_MORE = 1.5
 _OVERLAID = {
     "kernel": "Writes went to an overlay that was thrown away, and the kernel refused any others.",
     "python": "Writes went to an overlay that was thrown away. Outside it, only Python's were diverted.",
@@ -58,6 +59,10 @@ def headline(result: Result) -> str:
 def _of_the_loop(result: Result, baseline: Baseline) -> str:
     model = Model.of(result)
     waits = f"waits for data {percent(baseline.wait_share)} of the time"
+    # Where no backward pass shows that it trains, "your loop" could be any of several.
+    is_one_of_several = sum(one.traits.has_dataset and one.batches_seen > 0 for one in result.loaders) > 1
+    if model and is_one_of_several and not model.loader.trains:
+        waits = f"over {model.loader.name} {waits}"
     if model and model.verdict == "inconclusive" and not model.has_too_few_batches:
         return f"Not sure: the wait never became steady. On average, your loop {waits}."
     if result.verdict == "inconclusive":
@@ -131,6 +136,14 @@ def where_workers_are_set(result: Result) -> str | None:
 def main_findings(result: Result) -> list[Finding]:
     """Those that an answer opens with."""
     return [] if result.verification else [one for one in result.findings if one.severity != "note"]
+
+
+def could_gain_much_more(result: Result, finding: Finding) -> bool:
+    """Whether an edit by hand could leave the advised settings far behind."""
+    advice = result.recommendation
+    if advice is None or advice.cures or finding.is_measured or not finding.saves_share:
+        return False
+    return (1 - finding.saves_share) * advice.speedup * _MUCH_MORE < 1
 
 
 def lead_in(finding: Finding) -> str:

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from loaderdoctor.cli.output import present
-from loaderdoctor.record.result import Failure, Reason, Result
+from loaderdoctor.record.result import Failure, Finding, Reason, Result
 from loaderdoctor.record.store import ResultFolder, load_result
 from loaderdoctor.record.units import duration, percent, ratio
 from loaderdoctor.report import changes, charts, exports, tables
@@ -259,3 +259,22 @@ def test_a_narrow_terminal_never_splits_an_outcome():
         console, tables.Table("", ["What", "Before, or budget", "Now", "Change", "Outcome"], [row], {1, 2, 3})
     )
     assert "inconclusive" in console.file.getvalue()
+
+
+@pytest.mark.parametrize(("saves", "is_shown"), [(0.99, True), (0.5, False)])
+def test_an_edit_that_could_gain_far_more_than_the_settings_is_in_the_answer(saves, is_shown):
+    result = sweep(Script(blocked=0.08))
+    result.findings = [
+        Finding(id="slow-sample-code", severity="warning", summary="Slow", detail="", fix="Use a dict.")
+    ]
+    result.findings[0].saves_share = saves
+    assert ("Fix (not measured): Use a dict." in terminal_report(result)) == is_shown
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_one_of_several_loops_is_named_unless_it_is_known_to_train(trains):
+    result = sweep(Script(blocked=0.08))
+    tuned = result.tuned_loader
+    tuned.trains = trains
+    result.loaders.append(tuned.model_copy(update={"tuned": False, "key": "other", "loop_key": "other"}))
+    assert (f"Your loop over {tuned.name} waits" in terminal_report(result)) != trains

@@ -10,6 +10,8 @@ from loaderdoctor.probe.protocol.plan import STEADY_ONLY
 from loaderdoctor.record.units import duration
 from loaderdoctor.search.timer import Timer, why_not_live
 
+_WORTH_A_CHECK = 0.1  # of a batch's time
+
 
 def time_the_free_pace(job: Job, model: Model) -> None:
     """Only where the script is still up, since this figure is not worth a start."""
@@ -25,7 +27,17 @@ def time_the_free_pace(job: Job, model: Model) -> None:
     if job.would_start(plan):
         return
     recording = job.run("Feeding the loop a ready batch", plan, timer.patience(timer.seconds_for(own)))
-    free = baseline.free_seconds_per_batch = read_trial(
-        recording, own, baseline.horizon, plan.cycle
-    ).step_seconds
+    free = read_trial(recording, own, baseline.horizon, plan.cycle).step_seconds
     job.progress.end(f"{duration(free)} a batch" if free else "the script did not bear it")
+    if free and not _has_sped_up(timer, free):
+        baseline.free_seconds_per_batch = free
+
+
+def _has_sped_up(timer: Timer, free: float) -> bool:
+    """A step that was still warming up in the first run would pass for one that loading slows."""
+    baseline = timer.model.baseline
+    gap = baseline.step_seconds - free
+    if gap < _WORTH_A_CHECK * baseline.seconds_per_batch or not timer.is_up:
+        return False
+    again = timer.time("Timing", timer.model.candidate(), STEADY_ONLY).step_seconds
+    return again is not None and again - free < gap / 2

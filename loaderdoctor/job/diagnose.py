@@ -4,7 +4,7 @@ from loaderdoctor import stores
 from loaderdoctor.job import Job
 from loaderdoctor.job.whole_run import add_the_run
 from loaderdoctor.measure import failures
-from loaderdoctor.measure.conditions import busy_note, is_busy_machine
+from loaderdoctor.measure.conditions import DRIFT, busy_note, is_busy_machine
 from loaderdoctor.measure.diagnosis import choose_loader, list_loaders, measure_baseline
 from loaderdoctor.measure.faults import contained
 from loaderdoctor.measure.inside.over_time import growth_before_a_failure
@@ -139,6 +139,13 @@ def diagnose(job: Job, what: str = "Watching the script as it is", plan: Plan | 
     _add_figures(job, plan, recording, loops, model)
     if loader.in_background:
         job.note("Another thread reads this loader, so only what the loop itself waits for it counts.")
+    cached = baseline.horizon.cached_read_seconds
+    if cached is not None and baseline.horizon.epochs > 1 and DRIFT * cached < baseline.read.wall:
+        job.note(
+            f"{baseline.horizon.own_cache} fills as the script runs: reading a batch took "
+            f"{duration(baseline.read.wall)}, and {duration(cached)} once it was cached. The figures count "
+            "that for the later epochs. Workers that start anew each epoch would lose this cache."
+        )
     if recording.ending == "budget":
         job.note("The budget ended the first run early, so its figures rest on few batches.")
     if pauses := baseline.one_off_pauses:

@@ -97,6 +97,7 @@ class Loop:
     batches_a_step: int = 1
     endless_epoch: int | None = None  # batches, where one iterator serves all epochs
     schedule: events.Schedule | None = None
+    cached_read: events.CachedRead | None = None
     is_in_background: bool = False
     is_renewed: bool = False  # it gets a new iterator for each step or few
     most_iterators: int = 1  # that were read side by side
@@ -144,6 +145,7 @@ def read_each_loop(recording: Recording, cycle: int = 1) -> list[Loop]:
     training = {(event.pid, event.loop) for event in recording.of(events.Trains)}
     for loop in loops.values():
         loop.trains = (loop.pid, loop.key) in training
+        loop.cached_read = first(recording.of(events.CachedRead, loop=loop.key))
         if loop.is_pool:
             _add_tasks(loop, recording)
         else:

@@ -198,6 +198,9 @@ def mean_epoch(loop: Loop, horizon: Horizon) -> Parts:
         later = weighted((1 / len(rest), parts) for parts in rest)
     elif trips[0].settings.get("persistent_workers"):
         later = first.model_copy(update={"startup": 0, "shutdown": 0})
+    elif horizon.cached_read_seconds is not None and not trips[0].settings["num_workers"]:
+        saved = horizon.batches * max(0, read.wall - horizon.cached_read_seconds)
+        later = first.model_copy(update={"wait": max(first.elsewhere, first.wait - saved)})
     else:
         later = first
     return weighted([(1 / horizon.epochs, first), (1 - 1 / horizon.epochs, later)])
@@ -230,6 +233,8 @@ def find_horizon(loop: Loop, script_ended: bool, epochs: int | None) -> Horizon:
         is_renewed=loop.is_renewed,
         most_iterators=loop.most_iterators,
         seems_one_pass=is_one_pass,
+        own_cache=loop.cached_read and loop.cached_read.path,
+        cached_read_seconds=loop.cached_read and loop.cached_read.seconds,
     )
 
 

@@ -222,6 +222,8 @@ class Horizon(Record):
     is_renewed: bool = False  # each step or few make a new iterator, so the "epochs" are that short
     most_iterators: int = 1  # that the loop reads side by side
     seems_one_pass: bool = False  # No loop is around this one, so it is weighed as one pass.
+    own_cache: str | None = None  # An attribute of the dataset that fills during the first epoch.
+    cached_read_seconds: float | None = None  # A batch is read from that cache in this time.
 
     @property
     def may_repeat(self) -> bool:

@@ -242,7 +242,7 @@ def unlimited_sizes(roots: dict[str, Any], paths: Collection[str]) -> dict[str, 
         return {}
     with _plain_tensors():
         counted = [_count(_Node(path, (), value)) for path, value in graph.walk(roots) if path in paths]
-    return {held.path: held.size for held in counted if held and held.size and not held.is_bounded}
+    return {held.path: held.size for held in counted if held and not held.is_bounded}
 
 
 def _is_its_table(value: Any, entries: int) -> bool:

@@ -494,6 +494,14 @@ class BetweenEpochs(Event):
     changed: list[str]
 
 
+class CachedRead(Event):
+    """The time to read one batch that the dataset's own cache holds."""
+
+    loop: str
+    path: str
+    seconds: float
+
+
 class OtherDataset(Event):
     loop: str
 

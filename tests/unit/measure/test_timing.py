@@ -151,3 +151,14 @@ def test_a_pass_whose_workers_never_started_is_left_out():
 def test_the_rank_that_waits_sets_the_pace_unless_it_is_far_quicker(other_step, sets_the_pace):
     waiting, other = loop_of(Script(0, 0.04, 0.04)), loop_of(Script(0, 0.0001, other_step))
     assert (slowest([other, waiting], Horizon(batches=100, epochs=1)) is waiting) == sets_the_pace
+
+
+@pytest.mark.parametrize(("workers", "left"), [(0, 0.1 + 0.9 * 0.25), (1, 1)])
+def test_a_datasets_own_cache_shortens_later_epochs_only_without_workers(workers, left):
+    whole = loop_of(Script(0, 0.04, 0.001, batches=400, own={"num_workers": workers}))
+    loop = timing.cut_at(whole, whole.passes[0].batches[50].host_entered)
+    plain, cached = (
+        timing.mean_epoch(loop, Horizon(batches=400, epochs=10, cached_read_seconds=seconds))
+        for seconds in (None, 0.01)
+    )
+    assert (cached.wait / plain.wait, cached.step) == pytest.approx((left, plain.step), rel=0.01)

@@ -24,6 +24,7 @@ from ...protocol.rows import CALL_SHUTDOWN, CallRow, SamplerRow
 from ...watch.loops import MANY, PASS_ATTRIBUTE, KnownLoader, Pass
 from ...watch.watcher import Watcher
 from . import inspection
+from .own_caches import OwnCache
 from .registry import LoaderRegistry
 from .stored import StoredBatches
 
@@ -48,6 +49,7 @@ class LoaderWatch:
         self._rounds = rounds
         self._inspected_for = 0  # nanoseconds of the probe's own work, just before a pass
         self._states: dict[str, list[Summary]] = {}
+        self._own_caches: dict[str, OwnCache] = {}
         self._iterated: dict[str, weakref.ref[Any]] = {}
         self._inspected: set[str] = set()
         self._lines: Counter[str] = Counter()
@@ -103,6 +105,16 @@ class LoaderWatch:
             if changed and not rebuilt and loader.persistent_workers:
                 inspection.record_unseen_change(self.registry.know(loader), loader, changed)
 
+    @observer
+    def _watch_own_cache(self, current: Pass, loader: Any) -> None:
+        """A check leaves this out, since it is held against baselines that were measured without it."""
+        key = current.loop.key
+        if self._states.get(key) and not self.watcher.plan.calibrates:
+            cache = self._own_caches.setdefault(key, OwnCache(current, loader, self._states[key][0]))
+            if not cache.is_due:
+                cache.is_due = True
+                self.watcher.at_finish.append(cache.time_it)
+
     @marked(OWN_WORK)
     def time_sampler(self, original: Any, iterator: Any, *args: Any) -> Any:
         began = perf_counter_ns()
@@ -144,6 +156,7 @@ class LoaderWatch:
             self._unsized[current.id] = weakref.ref(loader)
         if self.watcher.plan.mode == DIAGNOSE:
             self._stored.begin_pass(current, loader)
+            self._watch_own_cache(current, loader)
         if self._rounds is not None:
             self._rounds.audit.begin_pass(current, loader)
         self.watcher.enter(current)

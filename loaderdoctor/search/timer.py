@@ -22,6 +22,7 @@ from loaderdoctor.verify.new_faults import model_of, watch_the_rules
 from loaderdoctor.verify.proof import Proof
 
 _LAUNCH_SECONDS, _SHORTEST_STALL_SECONDS = 0.5, 3
+_ENDLESS = 10**9  # batches of a pass, where one iterator serves all the epochs
 _PAUSE, _PATIENCE = 2.5, 5  # times the usual step, and times the expected length of a trial
 
 
@@ -32,8 +33,6 @@ def why_not_live(model: Model) -> str | None:
         return None if sends_often else "its tasks are not sent step by step to a pool of its own"
     if loader.keeps_state:
         return "the loader saves its own position"
-    if model.baseline.horizon.one_iterator:
-        return "the loader keeps one iterator for all its epochs"
     if loader.in_background:
         return "another thread reads the loader"
     if model.share(model.baseline.epoch.elsewhere) >= WORTH_A_WARNING:
@@ -118,7 +117,7 @@ class Timer:
             live=True,
             cuts_training=self._is_an_evaluation,
             batches=count,
-            epoch_batches=baseline.horizon.batches,
+            epoch_batches=_ENDLESS if baseline.horizon.one_iterator else baseline.horizon.batches,
         )
 
     def seconds_for(self, candidate: Candidate, fresh: bool = False) -> float:
@@ -145,10 +144,9 @@ class Timer:
             if any(fault.voids_trial for fault in recording.of(events.Fault)):
                 self.give_up_live("of a fault in loaderdoctor")
                 break
+            known = self.model.loader.changes_in_an_epoch
             for done in recording.of(events.Done):
-                self.model.loader.changes_in_an_epoch += done.changed_in_an_epoch or []
-                if done.changed_by == "loop":
-                    self.give_up_live("the loop changes the dataset as it trains")
+                known += [path for path in done.changed_in_an_epoch or () if path not in known]
             # A script may run out of steps, or object to a long epoch, whatever the candidate.
             if recording.of(events.HeldBack):
                 break

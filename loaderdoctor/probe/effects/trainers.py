@@ -81,6 +81,8 @@ class Trainers(Fetches):
                 yield loader
 
     def _hooks(self, root: Thing) -> Iterator[Hook]:
+        """A trainer holds the collator too, but only a fetch calls that."""
+        in_workers = self.run_in_workers()
         for part in filterfalse(self._is_the_loop_itself, (root, *self.users_parts(root))):
             if self.heap.is_users(part) and not (
                 self.is_a_loader(part) or self.heap.is_a(part, "Dataset") or self.heap.is_a(part, "Sampler")
@@ -88,11 +90,13 @@ class Trainers(Fetches):
                 yield from (
                     Hook(name, one)
                     for name in self.overrides(part)
-                    if name not in ENTRIES[:4]
+                    if name not in ENTRIES[:4] and not (name == "__call__" and part in in_workers)
                     for one in self.users_method(part, name)
                 )
             elif isinstance(part, (Code, Partial)) or users_function_in(part.live):
-                yield Hook(self._held_as(root, part), part)
+                name = self._held_as(root, part)
+                if name or part not in in_workers:
+                    yield Hook(name, part)
 
     def _is_the_loop_itself(self, part: Thing) -> bool:
         """A library may hold its own running method in a partial, as the Trainer of transformers does."""

@@ -357,7 +357,6 @@ class Calibrated(Event):
 
 class Done(Event):
     goes_on: bool = False  # the process waits for another plan
-    changed_by: Literal["loop", "fetch", "fault"] | None = None  # what spoilt a live process
     changed_in_an_epoch: list[str] | None = None  # attributes of the dataset, by the loop
 
 

@@ -36,8 +36,15 @@ def functions_run_by(work: Callable[[], object]) -> list[FunctionType]:
         if event == "call" and is_user_file(frame.f_code.co_filename):
             codes[frame.f_code] = None
 
-    with Trace(on_call=note).running():
-        work()
+    # A collection would run the finalisers of unrelated garbage, which would pass for the work's own code.
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        with Trace(on_call=note).running():
+            work()
+    finally:
+        if collects:
+            gc.enable()
     holders = gc.get_referrers(*codes) if codes else []
     return [one for one in holders if type(one) is FunctionType and one.__code__ in codes]
 

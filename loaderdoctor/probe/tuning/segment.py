@@ -8,7 +8,7 @@ import functools
 import itertools
 import sys
 from collections.abc import Iterator
-from typing import Any, Callable, Literal
+from typing import Any, Callable
 
 from ..inspect.loaders import is_stream, loader_settings
 from ..protocol.plan import Plan
@@ -104,11 +104,9 @@ class Segment:
         """By the loop. A fetch in this process, or the start of an epoch, could be the cause too."""
         return [] if self.fetches_here or self.spans_epochs else self._snapshot.changed_values()
 
-    def close(self) -> Literal["loop", "fetch"] | None:
-        """Puts the process back as it was. If it cannot, it says what changed the dataset."""
+    def close(self) -> bool:
+        """Returns whether it could undo what its fetches did. A real run has the loop's own changes too."""
         self.iterator = None
         vars(self.shadow).clear()
         self._undo.close()
-        if self.fetches_here:
-            return None if self._snapshot.restore() else "fetch"
-        return None if self._snapshot.is_unchanged() else "loop"
+        return not self.fetches_here or self._snapshot.restore()

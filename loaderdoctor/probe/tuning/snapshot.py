@@ -16,6 +16,7 @@ from ..inspect import graph, handles, state
 from ..inspect.sharing import is_shared
 from ..protocol.parts import Summary
 from ..watch.flow.values import is_trained
+from .thread_locals import ThreadLocals
 
 _MAX_ITEMS = 5_000_000
 
@@ -27,6 +28,7 @@ class Snapshot:
         self._collate_fn = loader.collate_fn
         self._summary = self._summarise()
         self._files = handles.open_files() if may_undo else None
+        self._thread_locals = ThreadLocals() if may_undo else None
         self._copies: list[tuple[Any, Any]] = []
         self._empty_caches: list[Any] = []
         room = _MAX_ITEMS
@@ -56,23 +58,25 @@ class Snapshot:
         del summary["generators"], summary["origins"]  # fetching may draw from them
         return summary
 
-    def is_unchanged(self) -> bool:
+    def _is_unchanged(self) -> bool:
         has_new_files = self._files is not None and bool(handles.open_files() - self._files)
         return not has_new_files and (self._dataset() is None or self._summarise() == self._summary)
 
     def changed_values(self) -> list[str]:
         """But for those that workers see too."""
         changed = state.changed(self._summary, self._summarise())["values"]
-        found = graph.walk(self._roots, is_trained)
+        found = graph.walk(self._roots, is_trained) if changed else ()
         return [path for path, value in found if path in changed and not is_shared(value)]
 
     def restore(self) -> bool:
         """Returns whether the dataset is as it was, and no file has been left open."""
-        if not self.is_unchanged():
+        if not self._is_unchanged():
             self._undo()
+        if self._thread_locals:
+            self._thread_locals.free_new_native_objects()
         # Garbage may hold a file. A worker that frees a decoder waits for ever for threads that it lacks.
         gc.collect()
-        return self.is_unchanged()
+        return self._is_unchanged()
 
     def _undo(self) -> None:
         for cache in self._empty_caches:

@@ -60,7 +60,7 @@ def common_step(pairs: list[Pair]) -> float | None:
 
 
 class Pairs:
-    """The first take the rows that the search has of the script as it is. Further ones are fresh runs."""
+    """They take the search's rows of the script as it is, latest first. Further ones are fresh runs."""
 
     def __init__(
         self,
@@ -72,7 +72,8 @@ class Pairs:
     ) -> None:
         self._sweep, self._cured, self._candidate, self._proof = sweep, cured, candidate, proof
         self._model = sweep.model
-        self._earlier = sweep.as_it_is[-first:]
+        self._earlier = sweep.as_it_is[::-1]
+        self._first = max(intervals.MIN_PAIRS, min(first, len(self._earlier)))
         self._pairs: list[Pair] = []
         self._step: float | None = None  # if set, each run is scaled to a step of this length
         self._later: Timer
@@ -126,13 +127,15 @@ class Pairs:
         return intervals.is_shown(bar.beyond(self.times), bar.needed, self._floor)
 
     def take_the_first(self) -> None:
-        while len(self._pairs) < max(intervals.MIN_PAIRS, len(self._earlier)):
+        while len(self._pairs) < self._first:
             self.add()
 
     def until_clear(self, by_settings: float, advised: Settings) -> intervals.Speedup:
         """`advised` is the best change of settings alone, and `by_settings` its gain."""
         self.take_the_first()
-        asked = max(intervals.MIN_PAIRS, len(self._earlier)) + self._sweep.job.config.confirm
+        if confirm := self._sweep.job.config.confirm:  # These are to be fresh runs.
+            del self._earlier[self._first :]
+        asked = self._first + confirm
         bar, is_for_memory = bar_for(by_settings, advised, self._candidate.changes), self._cured.is_for_memory
         while True:
             self._step = None
@@ -171,7 +174,7 @@ class Pairs:
         rows: list[Trial] = []
         for state in states:
             timer = self._sweep.timer.of_the_fix(self._candidate, self._proof, state)
-            is_last = state == states[-1] and len(self._pairs) + 1 >= len(self._earlier)
+            is_last = state == states[-1] and len(self._pairs) + 1 >= min(self._first, len(self._earlier))
             if is_last and self._watched is None:
                 (row, hazard), self._watched = timer.watch(_VERBS[state]), timer
             else:

@@ -68,10 +68,20 @@ def test_state_that_cannot_be_undone_costs_a_new_process(project):
     assert lab.result.script_starts == 3
 
 
-def test_a_loop_that_changes_its_dataset_gets_fresh_runs(project):
+def test_a_loop_that_changes_its_dataset_is_noted_and_costs_no_start(project):
     lab = lab_for(project, "return i + self.level", step="data.level += 1")
-    assert [lab.trial(**FOUR).live for _ in range(2)] == [True, False]
-    assert "the loop changes the dataset" in " ".join(lab.result.notes)
+    assert [lab.trial(**FOUR).live for _ in range(2)] == [True, True]
+    assert (lab.loader.changes_in_an_epoch, lab.result.script_starts) == (["dataset.level"], 1)
+
+
+def test_workers_do_not_inherit_a_native_object_that_a_fetch_left_with_its_thread(project):
+    """As with PyAV's scaler, whose threads no fork has."""
+    fetch = """local = vars(sys).setdefault("local", __import__("threading").local())
+        if not hasattr(local, "made"): local.made = __import__("numpy").random.RandomState(os.getpid())
+        assert local.made.get_state()[1][0] == os.getpid(); return i"""
+    lab = lab_for(project, fetch)
+    assert [lab.trial(**one).status for one in (FOUR, {}, FOUR)] == ["ok"] * 3
+    assert lab.result.script_starts == 1
 
 
 def test_a_model_that_the_dataset_refers_to_may_train_on(project):

@@ -71,7 +71,7 @@ class Session:
                 raise
             Fuse(voids_trial=True).blow(self._next_batch, error)
             # The script's own iterator was never made, so there is nothing to go on with.
-            recorder.emit(events.Done(changed_by="fault"))
+            recorder.emit(events.Done())
             park(self._plan)
 
     def _in_loader(self, function: Callable[[Any], Any], argument: Any) -> Any:
@@ -171,8 +171,7 @@ class Session:
             recorder.emit(events.Warmed(loop=loop.key, warm_up=loop.window.warm_up))
         segment.stop_workers()
         watcher.finish()
-        changed_by = segment.close()
-        paths = segment.changed_in_an_epoch() if changed_by else None
-        recorder.emit(events.Done(goes_on=not changed_by, changed_by=changed_by, changed_in_an_epoch=paths))
-        if changed_by:
+        is_restored = segment.close()
+        recorder.emit(events.Done(goes_on=is_restored, changed_in_an_epoch=segment.changed_in_an_epoch()))
+        if not is_restored:
             park(self._plan)

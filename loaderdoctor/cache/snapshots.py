@@ -16,8 +16,10 @@ from loaderdoctor.cache.arena import KEY_BYTES
 from loaderdoctor.cache.methods import READ_ANY, functions_of, name_of_class
 from loaderdoctor.cache.packing import key_of
 from loaderdoctor.probe.effects import live
-from loaderdoctor.probe.inspect import graph, randomness
+from loaderdoctor.probe.inspect import randomness
 from loaderdoctor.probe.protocol.marks import is_user_file
+from loaderdoctor.probe.values import graph
+from loaderdoctor.probe.values.kinds import is_a, is_array, is_table
 
 _PLAIN = (str, bytes, int, float, complex, type(None), range, slice, enum.Enum, os.PathLike, np.generic)
 _ENTRIES = ("__getitem__", "__call__", "forward", "__getattr__")
@@ -109,7 +111,7 @@ class Snapshot:
 
     def add(self, value: Any) -> None:
         value = live.config_value(value)
-        if live.is_a(value, _PLAIN):
+        if is_a(value, _PLAIN):
             self._note(value)
         elif id(value) not in self._seen and not live.is_inert(value):
             self._seen[id(value)] = value
@@ -124,20 +126,18 @@ class Snapshot:
     def _add_object(self, value: Any) -> None:
         if randomness.generator_state(value) is not None:
             self.generators.append(value)
-        elif live.is_a(value, (type, ModuleType)):
+        elif is_a(value, (type, ModuleType)):
             self._add_namespace(value)
-        elif live.is_a(value, (MethodType, functools.partial)):
-            for name in (
-                ("__func__", "__self__") if live.is_a(value, MethodType) else ("func", "args", "keywords")
-            ):
+        elif is_a(value, (MethodType, functools.partial)):
+            for name in ("__func__", "__self__") if is_a(value, MethodType) else ("func", "args", "keywords"):
                 self.add(getattr(value, name))
-        elif live.is_a(value, BuiltinFunctionType):
+        elif is_a(value, BuiltinFunctionType):
             self._note(value.__qualname__)
             self.add(value.__self__)
         elif functions := functions_of(value):
             for function in functions:
                 self._add_function(function)
-        elif live.is_array(value) or live.is_table(value):
+        elif is_array(value) or is_table(value):
             self._add_numbers(value)
         elif (contents := live.contents_of(value)) is not None and "_modules" not in live.attributes_of(
             value
@@ -149,7 +149,7 @@ class Snapshot:
             self._add_compiled(value)
 
     def _add_namespace(self, value: Any) -> None:
-        is_a_class = live.is_a(value, type)
+        is_a_class = is_a(value, type)
         self._note(name_of_class(value) if is_a_class else value.__name__)
         owners = value.__mro__ if is_a_class else [value]
         self._by_name += [(vars(owner), set()) for owner in owners if graph.is_users(owner)]
@@ -193,7 +193,7 @@ class Snapshot:
             self._by_name.append((attributes, set()))
             return
         for name, held in list(attributes.items()):
-            is_an_empty_registry = name.startswith("_") and live.is_a(held, (dict, set)) and not held
+            is_an_empty_registry = name.startswith("_") and is_a(held, (dict, set)) and not held
             if not is_an_empty_registry:  # Each torch module has a dozen, for its hooks.
                 self._add_entry(attributes, name)
 
@@ -201,7 +201,7 @@ class Snapshot:
         if (id(contents), len) in self._own:
             return
         self._watch_length(contents)
-        is_a_table = live.is_a(contents, dict)
+        is_a_table = is_a(contents, dict)
         if is_a_table and len(contents) <= _MOST_ITEMS and not self._names.isdisjoint(contents):
             self._by_name.append(
                 (contents, set())
@@ -222,10 +222,10 @@ class Snapshot:
         self._note(len(contents))
         if stride > 1:
             self._note_as_unseen(contents)
-        if live.is_a(contents, (set, frozenset)):  # Its order differs between processes.
+        if is_a(contents, (set, frozenset)):  # Its order differs between processes.
             self._note(sorted(map(repr, contents)) if stride == 1 else None)
             return
-        items: Any = dict.items(contents) if live.is_a(contents, dict) else contents
+        items: Any = dict.items(contents) if is_a(contents, dict) else contents
         some = (
             items[::stride]
             if type(items) in (list, tuple)
@@ -243,11 +243,11 @@ class Snapshot:
             self._note(file, array.offset, array.shape, array.strides)
             return
         cells, rows = int(np.prod(array.shape)), array.shape[0] if array.shape else 1
-        most = _MOST_ITEMS * 8 if live.is_table(array) or array.dtype == object else _MOST_NUMBERS
+        most = _MOST_ITEMS * 8 if is_table(array) or array.dtype == object else _MOST_NUMBERS
         if cells > most or not getattr(array, "is_cpu", True):  # A worker must not touch a GPU.
             self._note_as_unseen(array)
         if cells > most and cells // rows <= most:
-            array = (array.iloc if live.is_table(array) else array)[:: cells // most + 1]
+            array = (array.iloc if is_table(array) else array)[:: cells // most + 1]
         is_small = int(np.prod(array.shape)) <= 2 * most and getattr(array, "is_cpu", True)
         self._note(
             rows,
@@ -277,7 +277,7 @@ class Snapshot:
 def _is_plain(value: Any) -> bool:
     if type(value) in (list, tuple, dict):
         return len(value) <= _SHORT and all(map(_is_plain, value.values() if type(value) is dict else value))
-    return live.is_a(value, _PLAIN)
+    return is_a(value, _PLAIN)
 
 
 def _codes_in(code: CodeType) -> list[CodeType]:

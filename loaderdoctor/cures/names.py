@@ -7,6 +7,7 @@ from collections.abc import Container
 
 from loaderdoctor.cures.survey import Survey
 from loaderdoctor.fix.editing import Editing
+from loaderdoctor.probe.protocol.syntax import last_name
 
 _SAY_NOTHING = ("self", "iloc", "loc", "at", "iat", "values")
 
@@ -23,7 +24,7 @@ def noun_for(node: ast.AST) -> str:
         return noun_for(node.value)
     if isinstance(node, ast.Call):
         return noun_for(node.func)
-    return as_a_name(getattr(node, "attr", None) or getattr(node, "id", "value"))
+    return as_a_name(last_name(node) or "value")
 
 
 def as_a_name(text: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from loaderdoctor.cures.cure import WORTH_A_CURE, LeftOut, Proposal
 from loaderdoctor.cures.survey import Code, Survey
 from loaderdoctor.probe.protocol.survey import UNSEEN_EFFECT, WHOLE_SELF, hands_self_on, is_self
-from loaderdoctor.probe.protocol.syntax import bound_by, changed_in_place, holder_of, locals_of
+from loaderdoctor.probe.protocol.syntax import bound_by, changed_in_place, holder_of, locals_of, names_in
 
 Ranked = TypeVar("Ranked")
 _MOST_STATEMENTS = 24
@@ -264,7 +264,7 @@ class _Reader:
         for start, wide in lifted.items():
             name = ast.unparse(start)
             if name in self._locals or wide is not start or self._is_a_path(start):
-                is_there_anyway = name in whole and survey.kind(start) == "data" and _names_in(wide) == {name}
+                is_there_anyway = name in whole and survey.kind(start) == "data" and names_in(wide) == {name}
                 place = start if is_there_anyway else wide
                 places = found.setdefault(ast.unparse(place), [])
                 places += [] if place in places else [place]
@@ -296,7 +296,7 @@ class _Reader:
         for node in survey.project.around(name):
             if node not in self._inside or node in self._nodes or isinstance(node, ast.stmt):
                 break
-            if _names_in(node) & self._bound:
+            if names_in(node) & self._bound:
                 break
             is_a_path = self._is_a_path(node) and is_always_run
             is_a_read = _is_a_chain(node, is_always_run) and self._starts_from_a_value(node)
@@ -337,10 +337,6 @@ class _Reader:
         carried = {name.id for name in self._early if name.id in self._bound}
         is_lost = (is_in_a_loop and carried - found.keys()) or found.keys() - self._set - carried
         return None if is_lost else found
-
-
-def _names_in(node: ast.AST) -> set[str]:
-    return {one.id for one in ast.walk(node) if isinstance(one, ast.Name)}
 
 
 def _is_a_chain(node: ast.AST, may_index: bool) -> bool:

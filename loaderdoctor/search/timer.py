@@ -15,6 +15,7 @@ from loaderdoctor.probe.protocol.pacing import SLOW_WINDOWS, head_batches, round
 from loaderdoctor.probe.protocol.plan import DIAGNOSE, STEADY_ONLY, TIME, CacheState, Plan
 from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import WORTH_A_WARNING, Reason, Trial
+from loaderdoctor.record.settings import uses_processes
 from loaderdoctor.record.traces import Timeline
 from loaderdoctor.record.units import duration
 from loaderdoctor.verify.hazard import Hazard
@@ -41,7 +42,9 @@ def why_not_live(model: Model) -> str | None:
         return "the loop reads several iterators side by side"
     if model.baseline.inside.iterators or model.baseline.horizon.is_renewed:
         return "the loop keeps making new iterators"
-    if (loader.changes_between_epochs and loader.later_passes_fetch_faster) or model.baseline.inside.filled:
+    fills_a_cache = loader.changes_between_epochs and loader.later_passes_fetch_faster
+    # A worker's cache ends with the worker, so the next candidate starts as it would in a fresh run.
+    if (fills_a_cache or model.baseline.inside.filled) and not uses_processes(model.settings):
         return "the dataset fills a cache as the script runs"
     return None
 

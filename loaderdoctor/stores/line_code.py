@@ -1,9 +1,9 @@
 """A slow line as code. The trace shows what was called, but only this shows the arguments."""
 
 import ast
-import contextlib
 import re
-import warnings
+
+from loaderdoctor.probe.protocol.syntax import last_name, parse
 
 _COMPREHENSIONS = (ast.ListComp, ast.GeneratorExp)
 _TEXT_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|#.*""")
@@ -15,11 +15,8 @@ class LineCode:
     def __init__(self, source: str) -> None:
         # A constant may say what a call does, as in `capture.set(cv2.CAP_PROP_POS_FRAMES, n)`.
         self._called = re.findall(r"[\w.]+(?=\()|\b[A-Z]+_[A-Z_]+\b", _TEXT_OR_COMMENT.sub("", source))
-        self._nodes: list[ast.AST] = []
-        for body in ("\n pass", ""):  # the line may open a block
-            with contextlib.suppress(SyntaxError, ValueError), warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                self._nodes = list(ast.walk(ast.parse(source.strip() + body)))
+        line = parse(source.strip()) or parse(source.strip() + "\n pass")  # It may open a block.
+        self._nodes = list(ast.walk(line)) if line else []
 
     def calls_name(self, pattern: str) -> bool:
         return any(re.search(pattern, name) for name in self._called)
@@ -41,10 +38,6 @@ class LineCode:
         return [
             node for pick in picks for node in ast.walk(pick) if isinstance(node, (ast.Compare, ast.Call))
         ]
-
-
-def last_name(node: ast.expr) -> str:
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
 
 
 def argument(call: ast.Call, place: int, keyword: str, default: object) -> object:

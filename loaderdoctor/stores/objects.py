@@ -2,9 +2,10 @@
 
 import ast
 
+from loaderdoctor.probe.protocol.syntax import last_name
 from loaderdoctor.record.units import size
 from loaderdoctor.stores.evidence import Evidence
-from loaderdoctor.stores.line_code import argument, last_name
+from loaderdoctor.stores.line_code import argument
 from loaderdoctor.stores.store import KEPT, OTHER_DRAWS, SAME, Advice, Store
 
 _COPIES = r"\.(copy|clone|astype)$|^(np|numpy)\.array$|^torch\.tensor$"

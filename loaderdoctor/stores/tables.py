@@ -2,8 +2,8 @@
 
 import ast
 
+from loaderdoctor.probe.protocol.syntax import last_name
 from loaderdoctor.stores.evidence import Evidence
-from loaderdoctor.stores.line_code import last_name
 from loaderdoctor.stores.store import KEPT, SAME, Advice, Store
 
 _REORDERING = ("shard", "shuffle", "select", "filter", "train_test_split", "sort")

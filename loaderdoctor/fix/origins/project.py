@@ -4,11 +4,11 @@ import ast
 import functools
 import importlib.util
 import os
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 from loaderdoctor.fix.refusal import NoSafeEdit
+from loaderdoctor.probe.protocol.syntax import parse
 from loaderdoctor.record.base import Location
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -31,11 +31,11 @@ class Project:
             self._modules[path] = None
             try:
                 text = importlib.util.decode_source(path.read_bytes())
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")
-                    module = self._modules[path] = ast.parse(text)
-            except (OSError, SyntaxError, ValueError, RecursionError):
+            except (OSError, SyntaxError, ValueError):
                 return None
+            if (module := parse(text)) is None:
+                return None
+            self._modules[path] = module
             self._paths[module], self._lines[path] = path, text.split("\n")
             self.parents.update(
                 (child, one) for one in ast.walk(module) for child in ast.iter_child_nodes(one)

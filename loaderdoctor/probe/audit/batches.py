@@ -12,15 +12,17 @@ from typing import Any, Callable
 
 from ..core.recorder import Fuse, on_fork, recorder
 from ..core.sharding import worker_info
-from ..inspect import graph, keeping, randomness, scopes, state
-from ..inspect.fields import fields_of
-from ..inspect.fingerprint import fingerprint
+from ..inspect import randomness, state
 from ..inspect.handles import HandleWatch
 from ..inspect.loaders import is_stream, length
 from ..protocol import events
 from ..protocol.parts import Field
 from ..protocol.plan import Plan
 from ..protocol.rows import IN_WORKER
+from ..script import keeping, scopes
+from ..values import graph
+from ..values.fields import fields_of
+from ..values.fingerprint import fingerprint
 from ..watch.loops import PASS_ATTRIBUTE, Pass
 from .kept import KeptBatches
 from .order import Again, PinnedOrder

@@ -6,8 +6,9 @@ import gc
 import sys
 from typing import Any, NamedTuple
 
-from ..inspect.fingerprint import is_tensor, leaves
 from ..protocol import events
+from ..values.fingerprint import leaves
+from ..values.kinds import is_tensor
 
 _OLDEST = 2  # batches of a pass. Later ones may still be in the loop's variables, or in a prefetcher.
 

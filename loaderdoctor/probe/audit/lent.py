@@ -7,9 +7,10 @@ from collections import deque
 from typing import Any
 
 from ..core.recorder import observer, recorder
-from ..inspect import graph
-from ..inspect.fingerprint import fingerprint, is_tensor
 from ..protocol import events
+from ..values import graph
+from ..values.fingerprint import fingerprint
+from ..values.kinds import is_array, is_ndarray, is_tensor
 
 _WATCHED = 32
 
@@ -40,20 +41,16 @@ class LentResults:
             recorder.emit(events.LentResult(path=path, changes=changes))
 
 
-def _is_array(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("numpy"), "ndarray", ()))
-
-
 def _can_change(value: Any) -> bool:
     is_container = isinstance(value, (list, dict, set, bytearray)) or graph.is_users(type(value))
-    return is_container or is_tensor(value) or _is_array(value)
+    return is_container or is_array(value)
 
 
 def _overlaps(part: Any, owned: Any) -> bool:
-    if _is_array(part) and _is_array(owned):
+    if is_ndarray(part) and is_ndarray(owned):
         return bool(sys.modules["numpy"].may_share_memory(part, owned))
-    if is_tensor(part) and not part.is_sparse and (is_tensor(owned) or _is_array(owned)):
-        if _is_array(owned):
+    if is_tensor(part) and not part.is_sparse and is_array(owned):
+        if is_ndarray(owned):
             start, size = owned.ctypes.data, owned.nbytes
         else:
             start, size = (0, 0) if owned.is_sparse else (owned.data_ptr(), owned.untyped_storage().nbytes())

@@ -7,8 +7,8 @@ import sys
 from typing import Any
 
 from ..core.recorder import observer, recorder
-from ..inspect.fingerprint import is_tensor
 from ..protocol import events
+from ..values.kinds import is_tensor
 
 _MOST = 256
 _steps = itertools.count()

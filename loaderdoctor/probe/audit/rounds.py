@@ -13,11 +13,11 @@ from collections import Counter, deque
 from typing import Any, Callable
 
 from ..core.recorder import is_touched, observer, recorder
-from ..inspect import later_loaders, scopes
-from ..inspect.fingerprint import byte_size
 from ..protocol import events
 from ..protocol.folder import RANKS_FILE
 from ..protocol.parts import Site
+from ..script import later_loaders, scopes
+from ..values.sizes import byte_size
 from ..watch.loops import KnownLoader, Pass
 from ..watch.settling import expects_later_loop
 from ..watch.watcher import Watcher

@@ -14,11 +14,11 @@ from ..core.affinity import current_mask
 from ..core.hooks import routed
 from ..core.recorder import Fuse, recorder
 from ..inspect import randomness, signatures, state
-from ..inspect.fields import fields_of
-from ..inspect.fingerprint import fingerprint
 from ..protocol import events
 from ..protocol.parts import Changes, Summary, Tag
 from ..protocol.plan import AUDITED_BATCHES
+from ..values.fields import fields_of
+from ..values.fingerprint import fingerprint
 from .lent import LentResults
 
 _counts: dict[tuple[int, str], int] = {}  # by pid and function

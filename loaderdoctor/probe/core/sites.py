@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from ..protocol.marks import is_machinery, is_user_file
 from ..protocol.parts import Site
 
 _SOURCE_LIMIT = 200
+_MOST_CALLERS = 10
 _IS_A_FUNCTION = 1  # CO_OPTIMIZED
 _HELD_BY_THE_FRAME_ALONE = 3  # with our variable, and the argument of the call that counts
 
@@ -41,6 +43,12 @@ def user_site() -> Site | None:
     frames = [frame for frame in stack() if not is_machinery(frame.f_code.co_filename)]
     chosen = [frame for frame in frames if is_user_file(frame.f_code.co_filename)] or frames
     return site_of(chosen[0]) if chosen else None
+
+
+def user_lines() -> list[Site]:
+    """Returns those that are running, innermost first."""
+    frames = (frame for frame in stack() if is_user_file(frame.f_code.co_filename))
+    return list(map(site_of, itertools.islice(frames, _MOST_CALLERS)))
 
 
 def site_of(frame: FrameType) -> Site:

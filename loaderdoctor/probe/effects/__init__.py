@@ -17,9 +17,10 @@ from types import FrameType, FunctionType
 from typing import Any, NamedTuple
 
 from ..core import sites
-from ..inspect import graph, script_text
-from ..inspect.scopes import site_in
 from ..protocol.parts import OutsideUse, Site, Use
+from ..script import script_text
+from ..script.scopes import site_in
+from ..values import graph
 from .expressions import Frame, TooLong
 from .fetches import ANY_FETCH, Fetching
 from .ledger import Change, FileWrite, Reader

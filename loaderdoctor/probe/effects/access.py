@@ -10,9 +10,9 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from ..inspect import graph
-from ..inspect.fingerprint import is_tensor
 from ..inspect.sharing import is_shared
+from ..values import graph
+from ..values.kinds import is_a, is_array, is_tensor
 from . import live, texts
 from .heap import Heap, is_users_class
 from .ledger import ROWS, Change, FileWrite, Ledger, Line, Reader
@@ -108,7 +108,7 @@ class Access(abc.ABC):
             seen_by.update(self.readers)
             if self.heap.is_users(thing) and (names := self._read_by_libraries(thing)) is not None:
                 waiting += (one for name in names for one in self.stored(thing, name) or ())
-            elif not isinstance(thing, (Text, Code)) and not live.is_a(thing.live, types.ModuleType):
+            elif not isinstance(thing, (Text, Code)) and not is_a(thing.live, types.ModuleType):
                 self.read(thing)
                 waiting += (
                     ()
@@ -168,7 +168,7 @@ class Access(abc.ABC):
             attribute,
             self.line,
             self.outer or self.line,
-            is_in_place=live.is_array(getattr(thing, "live", None)),
+            is_in_place=is_array(getattr(thing, "live", None)),
         )
 
     def change_all(self, thing: Thing) -> None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import types
 
-from ..inspect import graph
+from ..values import graph
+from ..values.kinds import is_a, is_array, is_table
 from . import live
 from .access import ENTRIES, package_of_class
 from .heap import is_users_class, users_function_in
@@ -26,14 +27,14 @@ class Attributes(Tables):
     def attribute(self, thing: Thing, name: str) -> Value:
         if isinstance(thing, Named):
             return (Named(f"{thing.dotted}.{name}"),)
-        if live.is_a(thing.live, types.ModuleType):
+        if is_a(thing.live, types.ModuleType):
             found = self.stored(thing, name) if graph.is_users(thing.live) else self.heap.member(thing, name)
             return (Named(f"{thing.live.__name__}.{name}"),) if found is None else found
-        if isinstance(thing, Cells) or live.is_table(thing.live):
+        if isinstance(thing, Cells) or is_table(thing.live):
             return self.of_a_table(thing, name)
-        if name in DESCRIBE_AN_ARRAY and (thing.is_blank or live.is_array(thing.live)) and name != "size":
+        if name in DESCRIBE_AN_ARRAY and (thing.is_blank or is_array(thing.live)) and name != "size":
             return UNKNOWN
-        if isinstance(thing, Text) or thing.is_blank or live.is_array(thing.live):
+        if isinstance(thing, Text) or thing.is_blank or is_array(thing.live):
             return (Member(thing, name),)
         if name in ("__dict__", "__class__"):
             return (self.view_of(thing),) if name == "__dict__" else thing.classes[:1]
@@ -41,9 +42,9 @@ class Attributes(Tables):
 
     def view_of(self, thing: Thing) -> Thing:
         """Returns its `vars()`."""
-        if live.is_a(thing.live, dict):  # a module's globals, or a config whose keys are its attributes
+        if is_a(thing.live, dict):  # a module's globals, or a config whose keys are its attributes
             return thing
-        if thing.is_live and live.is_a(table := live.attributes_of(thing.live), dict):
+        if thing.is_live and is_a(table := live.attributes_of(thing.live), dict):
             view = self.heap.thing(table)
         else:
             view = self.heap.made(dict)
@@ -82,7 +83,7 @@ class Attributes(Tables):
             (staticmethod, "__func__"),
             (classmethod, "__func__"),
         ):
-            if live.is_a(real, kind):
+            if is_a(real, kind):
                 real, role = getattr(real, place), kind.__name__
                 function = self.heap.value(real)
         if not (isinstance(member, Code) or users_function_in(real)):
@@ -125,14 +126,12 @@ class Attributes(Tables):
     def set_attribute(self, thing: Thing, name: str, value: Value, replaces: bool = True) -> None:
         if isinstance(thing, (Text, Named)):
             return
-        if isinstance(thing, Cells) or live.is_table(thing.live):
+        if isinstance(thing, Cells) or is_table(thing.live):
             is_a_column = live.has_column(self.cells(thing).table.live, name)
             self.set_cells(thing, self.heap.texts([name]) if is_a_column else UNKNOWN)
             return
         inherited = self.class_member(thing.classes, name)
-        setters = (
-            one.live.fset for one in (inherited[1] if inherited else ()) if live.is_a(one.live, property)
-        )
+        setters = (one.live.fset for one in (inherited[1] if inherited else ()) if is_a(one.live, property))
         if setter := next(filter(users_function_in, setters), None):
             self.call(self.heap.value(setter), given((thing,), value))
         elif isinstance(thing, Member) or (thing.holds and not thing.classes) or self._passes_on(thing, name):
@@ -140,7 +139,7 @@ class Attributes(Tables):
             for holder in self.heap.holders(root, name):
                 self.store(holder, name, value, replaces=False)
             self.change(thing, name)
-        elif live.is_array(thing.live) or name in ("__class__", "__dict__"):
+        elif is_array(thing.live) or name in ("__class__", "__dict__"):
             self.change(thing)
         elif self._is_foreign(thing, name):
             self.heap.store(thing, name, value, replaces)

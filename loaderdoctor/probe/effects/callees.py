@@ -8,7 +8,8 @@ import types
 import weakref
 from typing import Any
 
-from ..inspect import graph
+from ..values import graph
+from ..values.kinds import is_a
 from . import live, texts
 from .heap import is_users_class, users_function_in
 from .known_functions import KnownFunctions
@@ -90,7 +91,7 @@ class Callees(KnownFunctions):
 
     def _of_a_library(self, thing: Thing, arguments: Arguments) -> Value:
         real = thing.live
-        if live.is_a(real, weakref.ref):
+        if is_a(real, weakref.ref):
             return self.heap.value(real())
         if type(real).__name__ == "ufunc":  # Its outputs may follow its inputs.
             for output in union(*arguments.positional[real.nin :]):

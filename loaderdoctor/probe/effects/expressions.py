@@ -9,8 +9,9 @@ import re
 import sys
 from typing import Any, Callable
 
-from ..inspect.script_text import Definition
 from ..protocol.syntax import called_name, locals_of, switched_on
+from ..script.script_text import Definition
+from ..values.kinds import is_array
 from . import live, texts
 from .callees import Callees
 from .ledger import Reader
@@ -142,7 +143,7 @@ class Expressions(Callees):
         holders = tuple(self.narrowed(one, node.slice) for one in holders)
         found = union(*(self.item(one, index, is_a_slice) for one in holders))
         return (
-            tuple(Thing() if live.is_array(one.live) and one in holders else one for one in found)
+            tuple(Thing() if is_array(one.live) and one in holders else one for one in found)
             if is_a_mask
             else found
         )
@@ -150,7 +151,7 @@ class Expressions(Callees):
     def narrowed(self, thing: Thing, index: ast.expr) -> Thing:
         """Returns the stretch of a live array that the index can reach, as far as its numbers are known."""
         axes = getattr(index, "elts", [index]) if not isinstance(index, ast.List) else [index]
-        if thing in self._views or not (thing.is_live and live.is_array(thing.live) and spans_of(thing.live)):
+        if thing in self._views or not (thing.is_live and is_array(thing.live) and spans_of(thing.live)):
             return thing
         adds_axes = any(
             isinstance(one, ast.Starred) or getattr(one, "value", 0) in (None, ...) for one in axes
@@ -208,7 +209,7 @@ class Expressions(Callees):
     def test(self, node: ast.expr | None) -> Value:
         value = self.evaluate(node, True)
         for thing in value:
-            if thing.is_container or isinstance(thing, (Cells, Member)) or live.is_array(thing.live):
+            if thing.is_container or isinstance(thing, (Cells, Member)) or is_array(thing.live):
                 self.read(thing.owner if isinstance(thing, Member) else thing)
         return value
 

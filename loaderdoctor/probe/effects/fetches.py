@@ -58,7 +58,9 @@ class Fetches(Items):
         """Returns the user's datasets, collators and transforms that the known loaders hold."""
         loaders = (fetching.loader for fetching in self.fetchings.values())
         held = union(*(self._part(loader, name) for loader in loaders for name in _IN_WORKERS))
-        return {part for one in held for part in ((one,) if self.runs_users_code(one) else self.users_parts(one))}
+        return {
+            part for one in held for part in ((one,) if self.runs_users_code(one) else self.users_parts(one))
+        }
 
     def forget_fetches(self) -> None:
         self._followed.clear()

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..core.sites import release_locals
-from ..inspect import script_text
-from ..inspect.script_text import Definition
 from ..protocol.marks import is_user_file
 from ..protocol.syntax import in_scope, locals_of
+from ..script import script_text
+from ..script.script_text import Definition
 from .expressions import Expressions, Frame, TooLong
 from .ledger import Line
 from .things import ABSENT, Arguments, Code, Lazy, Scope, Text, Thing, Value, union

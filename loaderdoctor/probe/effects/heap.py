@@ -13,10 +13,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..core.stand_ins import is_a_stand_in
-from ..inspect import graph, script_text
-from ..inspect.script_text import Definition
 from ..protocol.marks import is_user_file
 from ..protocol.syntax import locals_of
+from ..script import script_text
+from ..script.script_text import Definition
+from ..values import graph
+from ..values.kinds import is_a, is_array, is_table
 from . import live, texts
 from .things import (
     ABSENT,
@@ -75,8 +77,8 @@ class Heap:
             return ()
         if live.is_a_number(real):
             return UNKNOWN
-        if live.is_a(real, str) or graph.package_of(real) == "pathlib":
-            return (self.text(str.__str__(real) if live.is_a(real, str) else str(real)),)
+        if is_a(real, str) or graph.package_of(real) == "pathlib":
+            return (self.text(str.__str__(real) if is_a(real, str) else str(real)),)
         return (self.thing(real),)
 
     def values(self, reals: Iterable[Any]) -> Value:
@@ -88,23 +90,23 @@ class Heap:
             thing = self._things[id(real)] = self._callable(real) or thing
             thing.live, thing.is_live = real, True
             # An object and its `vars()` are one place, and so are a module and its globals.
-            table = real if live.is_a(real, (dict, type)) else live.attributes_of(real) or real
+            table = real if is_a(real, (dict, type)) else live.attributes_of(real) or real
             thing.fields = self._fields.setdefault(id(table), {})
             thing.is_container = live.contents_of(real) is not None
-            if live.is_a(real, type):
+            if is_a(real, type):
                 thing.bases = tuple(map(self.thing, real.__mro__))
             else:
                 thing.classes = self.thing(type(real)).bases
         return self._things[id(real)]
 
     def _callable(self, real: Any) -> Thing | None:
-        if live.is_a(real, types.MethodType):
+        if is_a(real, types.MethodType):
             if is_a_stand_in(real):
                 return self.thing(real.__func__.__wrapped__)
             if users_function_in(real.__func__):
                 return Partial(self.value(real.__func__), given(self.value(real.__self__)))
-        if live.is_a(real, (types.MethodType, types.BuiltinMethodType)):
-            is_free = live.is_a(real.__self__, (type(None), types.ModuleType, type))
+        if is_a(real, (types.MethodType, types.BuiltinMethodType)):
+            is_free = is_a(real.__self__, (type(None), types.ModuleType, type))
             is_free |= (
                 graph.package_of(real.__self__) == "random" or "RandomState" in type(real.__self__).__name__
             )
@@ -173,7 +175,7 @@ class Heap:
             return thing
         copy = Thing()
         copy.original, copy.carries_caches = thing, carries_caches or self.is_a(thing, "Dataset")
-        if type(thing) is Thing and not (live.is_array(thing.live) or live.is_table(thing.live)):
+        if type(thing) is Thing and not (is_array(thing.live) or is_table(thing.live)):
             copy.live, copy.classes, copy.is_container = thing.live, thing.classes, thing.is_container
             copy.is_deep_copy = is_deep
             if not is_deep:
@@ -209,7 +211,7 @@ class Heap:
 
     def keys(self, thing: Thing) -> Value:
         contents = live.contents_of(thing.live)
-        reals = list(dict.keys(contents) if live.is_a(contents, dict) else live.attributes_of(thing.live))
+        reals = list(dict.keys(contents) if is_a(contents, dict) else live.attributes_of(thing.live))
         later = [key for key in thing.fields if key not in (ANY, KEYS, _COPIED)]
         return union(self._summary([*reals, *later]), thing.fields.get(KEYS, ()))
 
@@ -217,7 +219,7 @@ class Heap:
         if len(reals) <= _MOST_APART:
             return self.values(reals)
         kinds = dict(zip(map(type, reversed(reals)), reversed(reals)))
-        if all(live.is_a(one, (str, os.PathLike)) for one in kinds.values()):
+        if all(is_a(one, (str, os.PathLike)) for one in kinds.values()):
             return (
                 self.text(
                     texts.widened([os.fspath(one) for one in reals[:: len(reals) // 1000 + 1] + reals[-1:]])

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 
-from ..inspect import graph
+from ..values import graph
+from ..values.kinds import is_a, is_array, is_table
 from . import live
 from .attributes import Attributes
 from .things import (
@@ -30,17 +31,17 @@ class Items(Attributes):
         if own := self.users_method(thing, "__getitem__"):
             with self.as_a_fetch(thing):
                 return self.call(own, asked)
-        if isinstance(thing, Cells) or live.is_table(thing.live):
+        if isinstance(thing, Cells) or is_table(thing.live):
             return self.cells_at(thing, index, is_written=False)
         if thing.is_container:
-            is_by_name = isinstance(index, int) and live.is_a(
+            is_by_name = isinstance(index, int) and is_a(
                 live.contents_of(thing.live), dict
             )  # as nn.Sequential is
             found = self.entries(
                 thing, [ANY] if is_by_name and not self.is_a_mapping(thing) else self.keys_for(thing, index)
             )
             return (self.heap.made(list, found),) if is_a_slice else found
-        if live.is_array(thing.live):
+        if is_array(thing.live):
             self.read(thing)
             is_a_cell = (
                 thing.live.ndim == 1
@@ -48,9 +49,7 @@ class Items(Attributes):
                 and not thing.live.dtype.hasobject
             )
             is_picked = any(
-                one.is_container or live.is_array(one.live)
-                for one in asked.everything
-                if not one.fields.get(0)
+                one.is_container or is_array(one.live) for one in asked.everything if not one.fields.get(0)
             )
             return (thing,) if is_a_slice or not (is_a_cell or is_picked) else (Thing(),)
         if isinstance(thing, Text) or thing.bases:
@@ -75,7 +74,7 @@ class Items(Attributes):
     def set_item(self, thing: Thing, index: Value | int, value: Value, replaces: bool = True) -> None:
         if own := self.users_method(thing, "__setitem__"):
             self.call(own, given(UNKNOWN if isinstance(index, int) else index, value))
-        elif isinstance(thing, Cells) or live.is_table(thing.live):
+        elif isinstance(thing, Cells) or is_table(thing.live):
             self.set_cells(thing, index)
         elif thing.is_container or graph.package_of(thing.live) == "os":
             keys = self.keys_for(thing, index)
@@ -109,9 +108,7 @@ class Items(Attributes):
         if thing.is_container:
             self.read(thing)
             return self.heap.keys(thing) if self.is_a_mapping(thing) else self.heap.items(thing)
-        is_indexed = (
-            isinstance(thing, (Text, Cells)) or live.is_array(thing.live) or live.is_table(thing.live)
-        )
+        is_indexed = isinstance(thing, (Text, Cells)) or is_array(thing.live) or is_table(thing.live)
         if is_indexed or self.users_method(thing, "__getitem__"):
             return self.item(thing, UNKNOWN)
         return self.call((Member(thing, "__next__"),), given())
@@ -124,7 +121,7 @@ class Items(Attributes):
 
     def is_a_mapping(self, thing: Thing) -> bool:
         return (
-            live.is_a(live.contents_of(thing.live), dict) and hasattr(type(thing.live), "keys")
+            is_a(live.contents_of(thing.live), dict) and hasattr(type(thing.live), "keys")
             if thing.live is not ABSENT
             else self.heap.thing(dict) in thing.classes
         )

@@ -7,7 +7,8 @@ import os
 import types
 from typing import Any, Callable
 
-from ..inspect import graph
+from ..values import graph
+from ..values.kinds import is_a, is_array, is_table
 from . import live, texts
 from .heap import is_users_class
 from .ledger import ROWS
@@ -119,7 +120,7 @@ class KnownFunctions(Libraries):
         names = dict.fromkeys(
             name for table in tables for name in table if isinstance(name, str) and name[:2] != "__"
         )
-        is_a_library = live.is_a(thing.live, types.ModuleType) and not graph.is_users(thing.live)
+        is_a_library = is_a(thing.live, types.ModuleType) and not graph.is_users(thing.live)
         return (
             ["?"]
             if is_a_library
@@ -146,8 +147,8 @@ class KnownFunctions(Libraries):
         for thing in arguments.at(0):
             if own := self.users_method(thing, "__len__"):
                 self.call(own, given())
-            elif not live.is_array(thing.live):
-                self.read(thing, ROWS if isinstance(thing, Cells) or live.is_table(thing.live) else ANY)
+            elif not is_array(thing.live):
+                self.read(thing, ROWS if isinstance(thing, Cells) or is_table(thing.live) else ANY)
         return UNKNOWN
 
     def _builtins_next(self, arguments: Arguments) -> Value:

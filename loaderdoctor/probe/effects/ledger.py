@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from ..protocol.syntax import holder_of
+from ..values.kinds import is_table
 from . import live, texts
 from .memory import Span, spans_of
 from .things import ANY, WILD, Thing
@@ -82,7 +83,7 @@ class Ledger:
         known.update(readers)
         self._read_things.add(thing)
         if is_new and thing.is_live and key not in (ROWS, ROW_TYPE):
-            self._spans += ((span, live.is_table(thing.live), known) for span in spans_of(thing.live, key))
+            self._spans += ((span, is_table(thing.live), known) for span in spans_of(thing.live, key))
 
     def read_file(self, pattern: str, readers: Iterable[Reader]) -> None:
         for reader in readers:
@@ -95,7 +96,7 @@ class Ledger:
         found = set[Reader]().union(*wanted)
         has_numbers = thing.is_live and self._spans and key is not ROW_TYPE
         for written in spans_of(thing.live, key) if has_numbers else ():
-            spares_tables = live.is_table(thing.live) and live.copies_on_write()
+            spares_tables = is_table(thing.live) and live.copies_on_write()
             for span, is_of_a_table, readers in self._spans:
                 if not (spares_tables and is_of_a_table) and span.overlaps(written):
                     found |= readers

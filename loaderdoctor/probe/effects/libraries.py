@@ -8,8 +8,10 @@ import os
 import pathlib
 import sys
 
-from ..inspect import graph, randomness
+from ..inspect import randomness
 from ..protocol import calls
+from ..values import graph
+from ..values.kinds import is_a, is_array, is_table
 from . import live, texts
 from .heap import is_users_class
 from .ledger import FileWrite
@@ -164,10 +166,7 @@ class Libraries(Trainers):
         def is_worth_holding(part: Thing) -> bool:
             root = part.owner if isinstance(part, Member) else part
             is_data = (
-                isinstance(root, (Text, Cells))
-                or root.is_blank
-                or live.is_array(root.live)
-                or live.is_table(root.live)
+                isinstance(root, (Text, Cells)) or root.is_blank or is_array(root.live) or is_table(root.live)
             )
             return not is_data and (keeps_containers or not root.is_container)
 
@@ -178,7 +177,7 @@ class Libraries(Trainers):
         """A library's constructor is taken to store each argument under its parameter's name."""
         code = getattr(inspect.unwrap(kind.live.__init__), "__code__", None)
         names = code.co_varnames[1 : code.co_argcount] if code else getattr(kind.live, "_fields", ())
-        thing.is_container |= live.is_a(kind.live, type) and issubclass(kind.live, (dict, list))
+        thing.is_container |= is_a(kind.live, type) and issubclass(kind.live, (dict, list))
         for name, value in (*zip(names, arguments.positional), *arguments.named.items()):
             self.heap.store(thing, name, value)
         thing.holds = union(thing.holds, arguments.everything)
@@ -205,7 +204,7 @@ class Libraries(Trainers):
         ):
             return found
         self.use(_package_of_its_methods(owner), name, arguments)
-        if isinstance(owner, Cells) or owner.is_blank or live.is_array(owner.live):
+        if isinstance(owner, Cells) or owner.is_blank or is_array(owner.live):
             return self._of_an_array(member, arguments)
         return self._of_any_object(member, arguments)
 
@@ -297,7 +296,7 @@ class Libraries(Trainers):
             if is_of_pandas
             else calls.changes_its_object(name, self.keywords) and name != "add"
         )
-        if is_a_change or (name == "resize" and live.is_array(owner.live)):
+        if is_a_change or (name == "resize" and is_array(owner.live)):
             if not (is_of_pandas and self.is_a_copy(owner)):
                 self.change(owner)
                 self.written_through(owner)

@@ -11,8 +11,8 @@ import types
 import weakref
 from typing import Any
 
-from ..inspect import graph
-from ..inspect.fingerprint import is_tensor
+from ..values import graph
+from ..values.kinds import is_a, is_array
 
 _NUMBERS = (int, float, complex, bytes, range, slice, enum.Enum, type(Ellipsis))
 _SEQUENCES = (list, tuple, set, frozenset, collections.deque)
@@ -22,11 +22,6 @@ _MODULE_TABLES = ("_modules", "_parameters", "_buffers")
 # Using these changes no sample.
 _INERT = ("logging", "loguru", "tqdm", "rich", "threading", "_thread", "re", "wandb")
 _REFERENCE = re.compile(r"\$\{([^${}]*)\}")
-
-
-def is_a(value: Any, kinds: Any) -> bool:
-    """Unlike isinstance, it does not ask the object for its class."""
-    return issubclass(type(value), kinds)
 
 
 def is_a_number(value: Any) -> bool:
@@ -136,15 +131,6 @@ def references_in(config: Any, text: str) -> list[tuple[Any, object]]:
             found += [(holder, key) for holder in holders]
             holders = [one for holder in holders for one in stored_in(holder, key)]
     return found
-
-
-def is_array(value: Any) -> bool:
-    return is_tensor(value) or is_a(value, getattr(sys.modules.get("numpy"), "ndarray", ()))
-
-
-def is_table(value: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and is_a(value, (pandas.DataFrame, pandas.Series))
 
 
 def has_column(table: Any, name: object) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any, NamedTuple
 
-from ..inspect.fingerprint import is_tensor
+from ..values.kinds import is_array, is_table, is_tensor
 from . import live
 
 _MOST_WORK = 10_000  # that NumPy may spend on two arrays whose strides interleave
@@ -28,7 +28,7 @@ class Span(NamedTuple):
 
 def spans_of(value: Any, column: object = None) -> list[Span]:
     """Returns where an array's numbers lie, or those of a table or of one column."""
-    if live.is_table(value):
+    if is_table(value):
         parts = [value[column]] if live.has_column(value, column) else value._mgr.blocks
         return [span for one in parts for span in spans_of(one.values)]
     if is_tensor(value):
@@ -40,7 +40,7 @@ def spans_of(value: Any, column: object = None) -> list[Span]:
             return []
         start, size = value.data_ptr(), value.element_size()
         steps = [stride * size for stride in value.stride()]
-    elif live.is_array(value):
+    elif is_array(value):
         start, size, steps = value.__array_interface__["data"][0], value.itemsize, value.strides
     else:
         return []

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.sites import release_locals
-from ..inspect import scopes, script_text
+from ..protocol import syntax
 from ..protocol.marks import is_machinery, is_user_file
 from ..protocol.syntax import called_name
+from ..script import scopes, script_text
 from .expressions import Frame, TooLong
 from .fetches import Fetching
 from .known_functions import is_a_peek
@@ -223,7 +224,7 @@ class Resuming(Statements):
 
 
 def _body_of(frame: Frame, real: types.FrameType) -> list[ast.stmt]:
-    definition: Any = frame.definition or script_text.tree(real.f_code.co_filename)
+    definition: Any = frame.definition or syntax.tree(real.f_code.co_filename)
     is_a_lambda = isinstance(definition, ast.Lambda)
     return [ast.copy_location(ast.Return(definition.body), definition)] if is_a_lambda else definition.body
 

@@ -8,7 +8,8 @@ import importlib.util
 from collections.abc import Callable
 from typing import Any
 
-from ..protocol.syntax import called_name, locals_of
+from ..protocol.syntax import called_name, last_name, locals_of
+from ..values.kinds import is_a
 from . import live
 from .expressions import REPORTS
 from .functions import Functions
@@ -100,9 +101,7 @@ class Statements(Functions):
             before = self.evaluate(node.target, True)
             after = self.combine(before, node.op, added)
             changed = [
-                one
-                for one in before
-                if not isinstance(one, Text) and not live.is_a(one.live, (tuple, frozenset))
+                one for one in before if not isinstance(one, Text) and not is_a(one.live, (tuple, frozenset))
             ]
             for thing in changed:
                 if thing.is_container:
@@ -165,7 +164,7 @@ class Statements(Functions):
             if is_in_order
             and one.is_container
             and not self.is_a_mapping(one)
-            and not live.is_a(one.live, (set, frozenset))
+            and not is_a(one.live, (set, frozenset))
         ]
         others = self.all_elements(tuple(one for one in value if one not in rows))
         for number, target in enumerate(targets):
@@ -251,7 +250,7 @@ class Statements(Functions):
             return
         value = self._Lambda(node)
         for decorator in reversed(node.decorator_list):
-            name = called_name(decorator) or getattr(decorator, "attr", "") or getattr(decorator, "id", "")
+            name = called_name(decorator) or last_name(decorator)
             if name in _ROLES and isinstance(value[0], Code):
                 value[0].role = name
             elif name == "setter":

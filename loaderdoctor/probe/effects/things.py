@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable
 from typing import Any, Callable, NamedTuple
 
-from ..inspect.script_text import Definition
+from ..script.script_text import Definition
 
 ABSENT: Any = object()
 ANY = "<any key>"

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from itertools import filterfalse
 from typing import NamedTuple
 
+from ..libraries import FRAMEWORKS
 from . import live
 from .access import ENTRIES
 from .fetches import IS_A_HOOK, Fetches, Fetching
@@ -122,7 +123,7 @@ class Trainers(Fetches):
         )
 
     def _validates_in_a_pass(self, root: Thing) -> bool:
-        for name, between in (("val_check_interval", ("1.0",)), ("eval_strategy", ("epoch", "no"))):
+        for name, between in filter(None, (framework.validation_option for framework in FRAMEWORKS)):
             for holder in self.heap.holders(root, name):
                 if stored := live.stored_in(holder.live, name):
                     return str(getattr(stored[0], "value", stored[0])) not in between

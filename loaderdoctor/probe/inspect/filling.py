@@ -7,14 +7,14 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..protocol import syntax
+from ..protocol.calls import STORES
 from ..protocol.parts import Bound, Site
-from . import script_text
+from ..protocol.syntax import FUNCTIONS
+from ..script.scopes import around, site_in, user_frames
 from .holders import Held, Name
-from .scopes import around, site_in, user_frames
 
-_STORES = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "put", "push"}
 _DROPS = {"pop", "popleft", "popitem", "remove", "discard"}
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _LOOPS = (ast.For, ast.While)
 
 
@@ -25,7 +25,7 @@ class _Statement(NamedTuple):
 
     @property
     def function(self) -> ast.AST | None:
-        return next((one for one in reversed(self.within) if isinstance(one, _FUNCTIONS)), None)
+        return next((one for one in reversed(self.within) if isinstance(one, FUNCTIONS)), None)
 
     @property
     def loops(self) -> list[ast.AST]:
@@ -50,7 +50,7 @@ def _statements(file: str) -> list[_Statement]:
             elif isinstance(child, ast.stmt):
                 yield _Statement(file, child, within)
 
-    return list(simple(script_text.tree(file), ()))
+    return list(simple(syntax.tree(file), ()))
 
 
 def filling_line(held: Held) -> tuple[Site | None, Bound]:
@@ -94,7 +94,7 @@ def _in_reach(name: Name, statements: list[_Statement]) -> list[_Statement]:
 
 
 def _spans(node: ast.AST, line: int) -> bool:
-    return isinstance(node, _FUNCTIONS) and node.lineno <= line <= (node.end_lineno or 0)
+    return isinstance(node, FUNCTIONS) and node.lineno <= line <= (node.end_lineno or 0)
 
 
 def _is_named(node: ast.AST, name: Name) -> bool:
@@ -130,7 +130,9 @@ def _trims(node: ast.stmt, name: Name) -> bool:
 
 def _fills(statement: _Statement, name: Name, kind: str) -> bool:
     node = statement.node
-    if _methods(node, name) & _STORES or (isinstance(node, ast.AugAssign) and _targets(node, name)):
+    if any(map(STORES.fullmatch, _methods(node, name))) or (
+        isinstance(node, ast.AugAssign) and _targets(node, name)
+    ):
         return True
     if not isinstance(node, ast.Assign) or not (targets := _targets(node, name)) or _trims(node, name):
         return False
@@ -220,7 +222,7 @@ def _call_of(name: Name, method: str | None, statements: list[_Statement], held:
 
     def uses(call: ast.Call) -> bool:
         if isinstance(call.func, ast.Attribute) and _is_named(call.func.value, name):
-            return call.func.attr == method if method else call.func.attr in _STORES
+            return call.func.attr == method if method else bool(STORES.fullmatch(call.func.attr))
         is_handed = name is held.names[-1] and any(_is_named(one, name) for one in call.args[:-1])
         is_called = _is_named(call.func, name) and name.word != "self"
         return not method and (is_called or is_handed)

@@ -12,7 +12,7 @@ from typing import Any, Callable
 
 from ..protocol.folder import OVERLAY_SOURCE, POSITION_NUMBERS
 from ..protocol.samples import NAMELESS_FILE
-from . import graph
+from ..values import graph
 
 # Files with no name that hold the shared memory of torch, of multiprocessing and of a cure's cache.
 _SHARED_MEMORY = ("torch_", "pym-", "sem.", "psm_", "memfd:loaderdoctor-cache")

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from ..protocol.parts import Heap
-from . import graph
+from ..values import graph
 
 _MANY = 20_000
 _SAMPLE = 2048

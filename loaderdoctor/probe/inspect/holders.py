@@ -15,8 +15,11 @@ from typing import Any, NamedTuple
 
 from ..core.sites import release_locals, stack
 from ..protocol.marks import is_machinery, is_user_file
-from . import cells, graph, widths
-from .scopes import user_frames
+from ..script.scopes import user_frames
+from ..values import cells, graph
+from ..values.kinds import is_image
+from ..values.sizes import own_bytes
+from . import widths
 
 MOST_NODES = 20_000  # of one graph
 _MOST_OBJECTS, _MOST_SECONDS = 2500, 0.1
@@ -292,8 +295,8 @@ def _blocks_in(value: Any, depth: int = 0, weight: float = 1) -> Iterator[tuple[
         yield block, weight
     elif type(value) in (str, bytes, bytearray, int, float):
         yield _Block(id(value), sys.getsizeof(value), sys.getsizeof(value)), weight
-    elif graph.package_of(value) == "PIL" and (pixels := _stored(value).get("_size")):
-        yield _Block(id(value), 3 * pixels[0] * pixels[1], 3 * pixels[0] * pixels[1]), weight
+    elif is_image(value) and (size := own_bytes(value)):
+        yield _Block(id(value), size, size), weight
     elif depth < _WEIGHED_DEPTH and not _is(value, (*_OPAQUE, type, types.ModuleType, types.FunctionType)):
         whole = value if _is(value, _CONTAINERS) else _stored(value)
         some = _newest(whole, 2 * _WEIGHED >> depth)

@@ -7,8 +7,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from . import cells, graph, stored
-from .fingerprint import is_tensor
+from ..values import cells, graph
+from ..values.kinds import is_tensor
+from . import stored
 
 _VALUES, _MOST_PARTS, _MOST_LISTED, _DEEPEST = 256, 12, 128, 5
 _CONTROLS = 4

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..core.sites import definition_site
 from ..protocol.parts import Ordering
-from . import graph
+from ..values import graph
 
 _SHUFFLING = re.compile(r"shuffl|randperm|permutation|Random\w*Sampler|^choice$|^multinomial$", re.IGNORECASE)
 _SWITCH = re.compile(r"shuffle$|^(is_)?train$")

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import linecache
 import sys
 from collections import Counter
 from typing import Any
 
-from ..protocol.marks import is_user_file
 from ..protocol.samples import Padding
-from . import cells
+from ..script import script_text
+from ..values import cells
 
 _SHORTEST_AXIS = 16
 _MOST_ROWS, _MOST_CELLS, _GLANCED_CELLS = 64, 16_384, 256
@@ -91,20 +90,6 @@ def why_it_may_be_meant() -> tuple[str | None, str | None]:
         **{name: name in modules for name in _STATIC_LIBRARIES},
     }
     skips = "flash_attn" if "flash_attn" in modules else None
-    if _is_in_users_source("pack_padded_sequence"):
+    if script_text.mentions("pack_padded_sequence"):
         skips = "pack_padded_sequence"
     return next((name for name, is_there in signs.items() if is_there), None), skips
-
-
-def _is_in_users_source(name: str) -> bool:
-    # Not by getattr, which makes a lazy module import things.
-    spaces = (
-        object.__getattribute__(one, "__dict__") for one in list(sys.modules.values()) if _is_module(one)
-    )
-    files = (file for space in spaces if isinstance(file := space.get("__file__"), str))
-    own = (file for file in files if file.endswith(".py") and is_user_file(file))
-    return any(name in line for file in own for line in linecache.getlines(file))
-
-
-def _is_module(value: Any) -> bool:
-    return issubclass(type(value), type(sys))

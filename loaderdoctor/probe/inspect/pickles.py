@@ -12,7 +12,7 @@ import types
 from typing import Any
 
 from ..protocol.parts import PicklePart, PickleSize, Unpicklable
-from . import graph
+from ..values import graph
 
 _SAMPLED_ABOVE = 2000
 _SAMPLE = 500

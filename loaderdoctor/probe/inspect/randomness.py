@@ -109,7 +109,7 @@ def generator_state(value: Any) -> int | None:
     """A checksum of a random generator's state. None for any other object."""
     import random
 
-    from .fingerprint import checksum, fingerprint
+    from ..values.fingerprint import checksum, fingerprint
 
     numpy, torch = sys.modules.get("numpy.random"), sys.modules.get("torch")
     if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):

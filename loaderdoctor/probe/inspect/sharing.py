@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import graph
-from .fingerprint import is_tensor
+from ..values import graph
+from ..values.kinds import is_tensor
 
 
 def is_shared(value: Any) -> bool:

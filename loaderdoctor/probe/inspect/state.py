@@ -6,8 +6,9 @@ from collections import deque
 from typing import Any, Callable, get_args
 
 from ..protocol.parts import Changes, Section, Summary
-from . import graph
-from .fingerprint import checksum, is_tensor
+from ..values import graph
+from ..values.fingerprint import checksum
+from ..values.kinds import is_tensor
 from .randomness import generator_origin, generator_state
 
 _ARRAY_SAMPLE, _THOROUGH_SAMPLE = 256, 4_000_000

@@ -8,7 +8,7 @@ import os
 import sys
 from typing import Any
 
-from . import cells, graph
+from ..values import cells, graph
 
 _MOST_NODES, _MOST_STORES = 300, 24
 FEWEST_ITEMS = 16

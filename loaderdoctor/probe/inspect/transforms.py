@@ -13,8 +13,9 @@ from ..core.recorder import observer, recorder
 from ..core.sites import definition_site
 from ..protocol import events
 from ..protocol.parts import TransformStep
-from . import graph, randomness
-from .fingerprint import leaves
+from ..values import graph
+from ..values.fingerprint import leaves
+from . import randomness
 
 _MAX_STEPS = 64
 

@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from ..protocol.samples import Holds, Width
-from . import cells
-from .fingerprint import is_tensor
+from ..values import cells
+from ..values.kinds import is_tensor
 
 _SMALLEST_BYTES = 1 << 16
 _VALUES = 1024

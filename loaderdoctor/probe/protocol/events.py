@@ -7,7 +7,6 @@ Each process appends JSON lines to `<folder>/events/<pid>.jsonl`. Times are nano
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
 
 from .declared import Declared
 from .parts import (

@@ -1,27 +1,80 @@
-"""What a syntax tree says by itself: the names that it binds, and the values that it changes in place."""
+"""Parses the user's files, and tells what a syntax tree says by itself."""
 
 from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Iterator
+import linecache
+import warnings
+from collections.abc import Iterable, Iterator
 
 from . import calls
 
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+SCOPES = (*FUNCTIONS, ast.Lambda, ast.ClassDef)
 _INDEXERS = ("loc", "iloc", "at", "iat", "values")
 
 
+def parse(text: str) -> ast.Module | None:
+    """Returns None for what this Python cannot parse, which the script's own may be able to."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def text_of(file: str) -> str:
+    return "".join(linecache.getlines(file))
+
+
+@functools.cache
+def tree(file: str) -> ast.Module:
+    """Returns an empty one where the source is gone, or cannot be parsed."""
+    return parse(text_of(file)) or ast.Module([], [])
+
+
+@functools.lru_cache(maxsize=1024)
+def place_of(file: str, line: int) -> tuple[list[ast.stmt], list[ast.stmt]]:
+    """Returns the body of the line's function or module, and its statements there, outermost first."""
+    module = tree(file)
+    body, around = module.body, list[ast.stmt]()
+    for node in ast.walk(module):
+        if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0):
+            if isinstance(node, FUNCTIONS):
+                body, around = node.body, []
+            else:
+                around.append(node)
+    return body, around
+
+
+def last_name(node: ast.AST | None) -> str:
+    """Returns `b` for both `b` and `a.b`."""
+    return getattr(node, "attr", None) or getattr(node, "id", "")
+
+
 def called_name(call: ast.AST) -> str:
-    function = getattr(call, "func", None)
-    return getattr(function, "attr", None) or getattr(function, "id", "")
+    return last_name(getattr(call, "func", None))
+
+
+def names_in(node: ast.AST) -> set[str]:
+    return {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
+
+
+def nodes_of(statements: Iterable[ast.AST], leaving_out: tuple[type, ...] = SCOPES) -> Iterator[ast.AST]:
+    """Yields them and their parts in the order of the text. A definition does not run where it stands."""
+    for node in statements:
+        if not isinstance(node, leaving_out):
+            yield node
+            yield from nodes_of(ast.iter_child_nodes(node), leaving_out)
 
 
 def in_scope(scope: ast.AST) -> Iterator[ast.AST]:
     """Yields its nodes in the order of the text, without the insides of its functions and classes."""
     for child in ast.iter_child_nodes(scope):
         yield child
-        if not isinstance(child, _SCOPES):
+        if not isinstance(child, SCOPES):
             yield from in_scope(child)
 
 

@@ -13,10 +13,10 @@ from ..core.hooks import around, routed
 from ..core.recorder import Fuse, recorder
 from ..core.sites import stack
 from ..core.stand_ins import stand_in
-from ..inspect import schedule
 from ..protocol.marks import STALLING, is_user_file, marked
 from ..protocol.rows import OF_A_STALL, StallRow
 from ..protocol.stalls import STALLS
+from ..script import schedule
 
 if TYPE_CHECKING:
     from ..context import Probe

@@ -13,9 +13,9 @@ from ..core.hooks import around
 from ..core.recorder import observer, on_fork, recorder
 from ..core.sharding import worker_info
 from ..core.sites import site_key, user_site
-from ..inspect.fingerprint import devices
 from ..protocol import events
 from ..protocol.plan import APPLY, AUDIT, DIAGNOSE
+from ..values.fingerprint import devices
 from ..watch.loops import KnownLoader, Loop, thread_number
 from ..watch.plain_source import NO_SETTINGS
 from ..watch.rhythm import BACKWARD, OPTIMIZER

@@ -7,10 +7,11 @@ import sys
 from typing import Any
 
 from .. import effects
-from ..inspect import graph, randomness
-from ..inspect.fields import fields_of
+from ..inspect import randomness
 from ..protocol import events
 from ..protocol.parts import Site
+from ..values import graph
+from ..values.fields import fields_of
 from . import later, pipeline, timing
 from .doubts import Doubts
 from .instrument import functions_run_by, instrumented

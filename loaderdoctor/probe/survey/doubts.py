@@ -15,12 +15,12 @@ from typing import Any
 
 from ..core.stand_ins import is_a_stand_in
 from ..effects.live import module_of
-from ..inspect import graph
-from ..inspect.naming import is_code
-from ..inspect.scopes import attribute_of
 from ..protocol.calls import changes_its_object
 from ..protocol.marks import is_user_file
 from ..protocol.survey import UNSEEN_EFFECT, WHOLE_SELF, hands_self_on, is_for_its_effect
+from ..values import graph
+from ..values.graph import attribute_of
+from ..values.naming import is_code
 from . import libraries
 from .instrument import definition_of
 from .observer import Observer

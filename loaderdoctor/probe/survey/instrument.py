@@ -11,8 +11,9 @@ from types import CodeType, FunctionType
 from typing import Any, Callable
 
 from ..core.tracing import Trace
-from ..inspect import script_text
 from ..protocol.marks import is_user_file
+from ..protocol.syntax import SCOPES
+from ..script import script_text
 
 _OBSERVER = "_loaderdoctor_observer_"
 _WATCHED = (
@@ -102,7 +103,7 @@ class _Watching:
 
     def _node(self, node: Any) -> Any:
         """A copy. The original stays in its tree, and is the observer's name for it."""
-        is_apart = isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda))
+        is_apart = isinstance(node, SCOPES)
         if not isinstance(node, ast.AST) or is_apart or type(node).__name__.startswith("Match"):
             return node
         watched: Any = copy.copy(node)

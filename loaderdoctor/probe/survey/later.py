@@ -11,9 +11,9 @@ from collections.abc import Iterable
 from ..effects import Effects, texts
 from ..effects.ledger import Change, FileWrite
 from ..effects.things import WILD
-from ..inspect.scopes import site_in
 from ..protocol import calls
 from ..protocol.survey import ChangedNode, FileChange, LateChange, Later, span_of
+from ..script.scopes import site_in
 
 _A_CHECKPOINT = re.compile(r"state_dict|checkpoint|ckpt|savefig|pretrained|save_model|\blog", re.IGNORECASE)
 _ONE_FOR_EACH_SAMPLE = 4  # files of one kind, from which on the others beside them are taken to be read too

@@ -7,9 +7,10 @@ import sys
 from typing import Any, Callable
 
 from ..effects import Stages
-from ..inspect import graph, randomness
+from ..inspect import randomness
 from ..inspect.composed import holders_of, name_of_step, steps_of, twin_of
 from ..protocol.survey import Pipeline, Step
+from ..values import graph
 from ..watch.dissection.tracer import bytes_read
 from . import libraries, timing, values
 from .doubts import Doubts, Verdict

@@ -10,8 +10,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any, Callable
 
-from ..inspect import graph, randomness
+from ..inspect import randomness
 from ..protocol.marks import PROBE_FOLDER
+from ..values import graph
 
 _OPENS = ("open", "os.listdir", "os.scandir")
 _NOT_DATA = (".py", ".pyc", ".so")

@@ -10,28 +10,18 @@ import sys
 import types
 from typing import Any
 
-from ..inspect import graph
-from ..inspect.fingerprint import checksum, is_tensor
-from ..inspect.naming import is_code
 from ..inspect.pickles import measure_pickle
 from ..protocol.survey import Value, ValueKind
+from ..values import graph
+from ..values.fingerprint import checksum
+from ..values.kinds import is_array, is_image, is_mapped, is_table, is_tensor
+from ..values.naming import is_code
+from ..values.sizes import own_bytes
 
 _PLAIN = (*graph.SCALARS, complex, os.PathLike, enum.Enum)
 _HOLDERS = (list, tuple, set, frozenset, dict)
 _ITEMS, _CELLS, _DEPTH = 64, 100_000, 4
 _MANY = 10_000
-
-
-def _is_array(value: Any) -> bool:
-    return is_tensor(value) or isinstance(value, getattr(sys.modules.get("numpy"), "ndarray", ()))
-
-
-def _is_image(value: Any) -> bool:
-    return graph.package_of(value) == "PIL" and hasattr(value, "tobytes")
-
-
-def _is_table(value: Any) -> bool:
-    return graph.package_of(value) == "pandas" and hasattr(value, "to_numpy")
 
 
 def _some(holder: Any, count: int = _ITEMS) -> list[Any]:
@@ -41,7 +31,7 @@ def _some(holder: Any, count: int = _ITEMS) -> list[Any]:
 
 
 def kind_of(value: Any, depth: int = 0) -> ValueKind:
-    is_number = graph.package_of(value) == "numpy" and type(value).__name__ != "void" and not _is_array(value)
+    is_number = graph.package_of(value) == "numpy" and type(value).__name__ != "void" and not is_array(value)
     if (
         isinstance(value, _PLAIN)
         or (is_number and hasattr(value, "dtype"))
@@ -55,11 +45,11 @@ def kind_of(value: Any, depth: int = 0) -> ValueKind:
         if not kinds <= {"plain", "data"}:
             return "other"
         return "plain" if isinstance(value, (tuple, frozenset)) and "data" not in kinds else "data"
-    if _is_image(value):
+    if is_image(value):
         return "data" if getattr(value, "fp", None) is None else "other"  # it has not been read yet
-    if type(value).__name__ == "memmap":
+    if is_mapped(value):
         return "handle"
-    if _is_array(value) or _is_table(value):
+    if is_array(value) or is_table(value):
         return "data"
     if hasattr(type(value), "__exit__") or hasattr(type(value), "close") or graph.package_of(value) == "zarr":
         return "handle"
@@ -68,11 +58,11 @@ def kind_of(value: Any, depth: int = 0) -> ValueKind:
 
 def digest(value: Any, depth: int = 0) -> int:
     """Of a large value, only of a spread of its parts."""
-    if _is_array(value) and type(value).__name__ != "memmap":
+    if is_array(value) and not is_mapped(value):
         return hash((tuple(value.shape), str(value.dtype), checksum(_spread(value))))
-    if _is_image(value) and kind_of(value) == "data":
+    if is_image(value) and kind_of(value) == "data":
         return hash((value.size, value.mode, value.tobytes()))
-    if _is_table(value):
+    if is_table(value):
         rows = value.take(range(0, len(value), len(value) // _ITEMS + 1))
         return hash((value.shape, repr(rows.to_numpy().tolist())))
     if isinstance(value, _HOLDERS):
@@ -97,11 +87,7 @@ def _spread(array: Any) -> Any:
 
 def size_of(value: Any, depth: int = 0) -> int:
     """About what keeping it would take."""
-    if _is_array(value):
-        return int(value.numel() * value.element_size() if is_tensor(value) else value.nbytes)
-    if _is_image(value):
-        return int(value.width * value.height * (4 if value.mode in "IF" else len(value.getbands())))
-    if _is_table(value):
+    if is_table(value):
         return _size_as_arrays(value)
     if isinstance(value, _HOLDERS) and depth < _DEPTH:
         items = _some(value)
@@ -110,7 +96,7 @@ def size_of(value: Any, depth: int = 0) -> int:
         )
     if kind_of(value) == "step" and depth < _DEPTH:
         return size_of(getattr(value, "__dict__", {}), depth + 1)
-    return len(value) if isinstance(value, (str, bytes)) else 8
+    return own_bytes(value) or 8
 
 
 def _size_as_arrays(table: Any) -> int:
@@ -133,17 +119,17 @@ def describe(value: Any) -> Value:
     found = Value(
         kind=kind_of(value),
         type=f"{graph.package_of(value)}.{type(value).__name__}",
-        dtype=str(value.dtype) if _is_array(value) or type(value).__name__ == "Series" else "",
-        length=len(value) if isinstance(value, _HOLDERS) or _is_table(value) else 0,
+        dtype=str(value.dtype) if is_array(value) or type(value).__name__ == "Series" else "",
+        length=len(value) if isinstance(value, _HOLDERS) or is_table(value) else 0,
         size=size_of(value),
         widest=0,
         counts_rows=False,
     )
-    if _is_table(value) and value.ndim == 2:
+    if is_table(value) and value.ndim == 2:
         kinds = set(value.dtypes)
         are_numbers = all(getattr(one, "kind", "O") in "iuf" for one in kinds)
         found["dtype"] = "mixed numbers" if are_numbers and len(kinds) > 1 else ""
-    if _is_table(value) and hasattr(value, "index"):
+    if is_table(value) and hasattr(value, "index"):
         found["counts_rows"] = bool(value.index.equals(sys.modules["pandas"].RangeIndex(len(value))))
     if type(value) is list and len(value) >= _MANY and set(map(type, value)) == {str}:
         # An array of bytes drops a last NUL, and a lone surrogate has no UTF-8.

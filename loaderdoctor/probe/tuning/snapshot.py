@@ -12,9 +12,10 @@ import operator
 import weakref
 from typing import Any, Callable
 
-from ..inspect import graph, handles, state
+from ..inspect import handles, state
 from ..inspect.sharing import is_shared
 from ..protocol.parts import Summary
+from ..values import graph
 from ..watch.flow.values import is_trained
 from .thread_locals import ThreadLocals
 

@@ -9,11 +9,13 @@ from typing import Any
 
 from ..core.native_pools import native_pools
 from ..core.recorder import observer, recorder
-from ..inspect import keeping, scopes
-from ..inspect.fingerprint import byte_size, devices, is_tensor, leaves
 from ..inspect.pickles import measure_pickle
 from ..protocol import events
 from ..protocol.plan import DIAGNOSE, Plan
+from ..script import keeping, scopes
+from ..values.fingerprint import devices, leaves
+from ..values.kinds import is_tensor
+from ..values.sizes import byte_size
 from .loops import Loop, Pass, thread_number
 
 _MAX_SCHEDULES = _MANY_DESCRIPTORS = 32

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
 from time import perf_counter_ns
 from typing import Any
 
-from ..core.sites import site_key, site_of, stack
-from ..inspect.schedule import ScheduleReader
+from ..core.sites import site_key, user_lines
 from ..protocol import events
 from ..protocol.kinds import KINDS
-from ..protocol.marks import is_user_file
 from ..protocol.parts import Site
 from ..protocol.plan import Settings
+from ..script.schedule import ScheduleReader
 from .rhythm import Rhythm
 from .window import Window
 
-_MOST_CALLERS = 10
 _RENEWALS = 2
 MANY = ":many"  # ends the key that all later loaders of one line share
 PASS_ATTRIBUTE = "_loaderdoctor_pass"  # on a fetcher: the id of the pass that it serves
@@ -30,12 +27,6 @@ def main_thread() -> int:
 def thread_number() -> int:
     """As events name the calling thread."""
     return 0 if threading.get_ident() == main_thread() else threading.get_ident()
-
-
-def user_lines() -> list[Site]:
-    """Those that are running, innermost first."""
-    frames = (frame for frame in stack() if is_user_file(frame.f_code.co_filename))
-    return list(map(site_of, itertools.islice(frames, _MOST_CALLERS)))
 
 
 class KnownLoader:

@@ -6,10 +6,10 @@ import functools
 from collections.abc import Collection
 
 from ..core.recorder import is_touched
-from ..inspect import script_text
 from ..protocol.folder import LOADING_FILE
 from ..protocol.pacing import COSTLY_WAIT
 from ..protocol.plan import TIME, Plan
+from ..script import script_text
 from .loops import Loop
 from .window import Window
 

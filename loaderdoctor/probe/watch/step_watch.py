@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 from ..core.recorder import observer, recorder
 from ..core.sites import site_at
 from ..core.tracing import Trace, uncompiled
-from ..inspect.fingerprint import is_tensor
 from ..protocol import events
 from ..protocol.marks import is_machinery, is_user_file
 from ..protocol.parts import Site, Stretch
+from ..values.kinds import is_tensor
 from .cuda_clock import CudaClock, nanoseconds_between
 
 # These only say where to look inside a line, or inside a library. The clocks say what happened there.

@@ -14,7 +14,6 @@ from ..core.affinity import MaskWatch
 from ..core.plans import warden_is_gone
 from ..core.recorder import is_touched, observer, on_exit, on_fork, recorder, touch
 from ..core.sites import stack
-from ..inspect.fingerprint import byte_size
 from ..protocol import events
 from ..protocol.folder import BATCHES, IN_LOADER, LOADING_FILE, PASS, RANKS_FILE, SINCE, TIMING
 from ..protocol.marks import OWN_WORK, READING, marked
@@ -22,6 +21,7 @@ from ..protocol.pacing import SHORTEST_PAUSE_SECONDS, head_batches
 from ..protocol.parts import Site
 from ..protocol.plan import AUDIT, DIAGNOSE, Plan, Settings, is_picked
 from ..protocol.rows import CALL_BATCH, CALL_END, CALL_ITER, CALL_SHUTDOWN, CallRow, CudaRow
+from ..values.sizes import byte_size
 from . import calibration, facts, looking, pauses, ranks
 from .cuda_clock import CudaClock
 from .flow.tracer import Tracer

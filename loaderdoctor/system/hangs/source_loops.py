@@ -2,12 +2,12 @@
 
 import ast
 import functools
-import linecache
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+from loaderdoctor.probe.protocol.syntax import SCOPES, names_in, nodes_of, place_of
+
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _SUCCESS = (ast.Break, ast.Return, ast.Yield)
 _ORDER = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
@@ -26,7 +26,7 @@ class Loops(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def around(file: str, line: int) -> Loops:
-    loops = _enclosing(_tree(file), line)
+    loops = [node for node in place_of(file, line)[1] if isinstance(node, _LOOPS)]
     if not loops:
         return Loops()
     advancing = (loop for loop in loops if not (_retries(loop) or _redraws(loop)))
@@ -38,32 +38,8 @@ def around(file: str, line: int) -> Loops:
     return Loops(names, any(map(_retries, loops)), polls, spins, has_items, any(map(_redraws, loops)))
 
 
-@functools.lru_cache(maxsize=64)
-def _tree(file: str) -> ast.AST:
-    try:
-        return ast.parse("".join(linecache.getlines(file)))
-    except (SyntaxError, ValueError):  # the script's Python may be newer than this one
-        return ast.parse("")
-
-
-def _enclosing(node: ast.AST, line: int) -> list[_Loop]:
-    """Within the line's own function, outermost first."""
-    loops: list[_Loop] = []
-    while inner := next((child for child in ast.iter_child_nodes(node) if _spans(child, line)), None):
-        node = inner
-        loops = [] if isinstance(node, _SCOPES) else [*loops, node] if isinstance(node, _LOOPS) else loops
-    return loops
-
-
-def _spans(node: ast.AST, line: int) -> bool:
-    return bool(getattr(node, "lineno", 0) <= line <= getattr(node, "end_lineno", 0))
-
-
 def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    for child in ast.iter_child_nodes(node):
-        if not isinstance(child, (*_SCOPES, *_LOOPS)):
-            yield child
-            yield from _own_nodes(child)
+    return nodes_of(ast.iter_child_nodes(node), leaving_out=(*SCOPES, *_LOOPS))
 
 
 def _holds(node: ast.AST, kinds: tuple[type, ...]) -> bool:
@@ -99,13 +75,13 @@ def _redraws(loop: _Loop) -> bool:
 
 
 def _names(node: ast.AST) -> set[str]:
-    return {one.id for one in ast.walk(node) if isinstance(one, ast.Name)} - {"self"}
+    return names_in(node) - {"self"}
 
 
 def _steering_names(loop: _Loop) -> Iterator[str]:
     tests = [node.test for node in _own_nodes(loop) if isinstance(node, ast.If) and _holds(node, _SUCCESS)]
     for part in (loop.test if isinstance(loop, ast.While) else loop.target, *tests):
-        yield from (node.id for node in ast.walk(part) if isinstance(node, ast.Name))
+        yield from names_in(part)
 
 
 def _is_sleep(node: ast.AST) -> bool:

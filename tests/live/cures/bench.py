@@ -15,8 +15,8 @@ from loaderdoctor.cures import CURES
 from loaderdoctor.cures.survey import Survey
 from loaderdoctor.fix.patch import write_fix
 from loaderdoctor.model.bottleneck import Model
-from loaderdoctor.probe.inspect.fields import fields_of
 from loaderdoctor.probe.survey import survey, timing
+from loaderdoctor.probe.values.fields import fields_of
 from loaderdoctor.record.base import Location
 from loaderdoctor.record.inside import CopiedAttribute
 from loaderdoctor.record.result import Baseline, Horizon, Loader, Machine, Result

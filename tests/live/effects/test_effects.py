@@ -6,7 +6,7 @@ import pytest
 
 from loaderdoctor.probe import effects
 from loaderdoctor.probe.effects import expressions
-from loaderdoctor.probe.inspect import keeping, scopes
+from loaderdoctor.probe.script import keeping, scopes
 from tests.live.effects.running import at_the_first_batch
 
 IN_A_PASS, BETWEEN = "writes in a pass", "writes between passes"

@@ -2,7 +2,7 @@ import textwrap
 
 import pytest
 
-from loaderdoctor.probe.inspect.schedule import ScheduleReader
+from loaderdoctor.probe.script.schedule import ScheduleReader
 
 
 @pytest.fixture

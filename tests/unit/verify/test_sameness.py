@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from loaderdoctor.measure.recording import Recording
-from loaderdoctor.probe.inspect.fields import fields_of
 from loaderdoctor.probe.inspect.state import summarise_all
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import AUDIT
+from loaderdoctor.probe.values.fields import fields_of
 from loaderdoctor.record.result import Horizon, Machine, Reason
 from loaderdoctor.record.settings import combine
 from loaderdoctor.report.proof import about_the_data

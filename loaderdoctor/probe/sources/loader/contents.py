@@ -10,13 +10,14 @@ from typing import Any
 
 from ...core.recorder import is_touched, observer, on_fork, recorder
 from ...core.sharding import worker_info
-from ...inspect import graph, holders, randomness, state, transforms
-from ...inspect.fingerprint import fingerprint
+from ...inspect import holders, randomness, state, transforms
 from ...protocol import events
 from ...protocol.folder import RANKS_FILE, TIMING
 from ...protocol.marks import OWN_WORK, marked
 from ...protocol.plan import Plan
 from ...protocol.rows import IndicesRow
+from ...values import graph
+from ...values.fingerprint import fingerprint
 from ...watch import looking
 from ...watch.dissection.dissector import Dissector
 from . import sample_costs

@@ -9,10 +9,10 @@ from typing import Any
 from ...core.recorder import is_from_signal_handler, observer, recorder
 from ...core.sites import site_at
 from ...inspect import loaders, stored
-from ...inspect.forms import forms_of
 from ...protocol import events
 from ...protocol.marks import COLLATING, is_user_file
 from ...protocol.samples import SampleForm
+from ...values.forms import forms_of
 
 _MOST_SAMPLES = 1024
 

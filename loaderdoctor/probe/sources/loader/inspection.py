@@ -13,22 +13,17 @@ from typing import Any, Callable
 
 from ...core.recorder import is_touched, observer, recorder
 from ...core.sites import definition_site
-from ...inspect import (
-    geometric,
-    graph,
-    loaders,
-    ordering,
-    randomness,
-    script_text,
-    set_up,
-)
-from ...inspect.fingerprint import checksum, fingerprint
+from ...inspect import loaders, ordering, randomness
 from ...inspect.handles import file_systems, positions_kept
 from ...inspect.heaps import find_heaps
 from ...inspect.pickles import measure_pickle
 from ...inspect.sharing import is_shared
+from ...libraries import geometric
 from ...protocol import events
 from ...protocol.folder import RANKS_FILE
+from ...script import script_text, set_up
+from ...values import graph
+from ...values.fingerprint import checksum, fingerprint
 from ...watch.loops import KnownLoader
 from . import frameworks
 

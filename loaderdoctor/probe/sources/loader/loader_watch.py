@@ -13,7 +13,7 @@ from ...core.hooks import for_later, instead
 from ...core.recorder import observer, recorder
 from ...core.sharding import worker_info
 from ...core.sites import site_key
-from ...inspect import graph, loaders, randomness, state
+from ...inspect import loaders, randomness, state
 from ...inspect.handles import InheritedHandles
 from ...protocol import events
 from ...protocol.events import REBUILT
@@ -21,6 +21,7 @@ from ...protocol.marks import OWN_WORK, marked
 from ...protocol.parts import Summary
 from ...protocol.plan import DIAGNOSE
 from ...protocol.rows import CALL_SHUTDOWN, CallRow, SamplerRow
+from ...values import graph
 from ...watch.loops import MANY, PASS_ATTRIBUTE, KnownLoader, Pass
 from ...watch.watcher import Watcher
 from . import inspection

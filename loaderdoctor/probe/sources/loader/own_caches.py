@@ -13,10 +13,11 @@ from time import perf_counter
 from typing import Any
 
 from ...core.recorder import observer, recorder
-from ...inspect import graph, holders, loaders, state
+from ...inspect import holders, loaders, state
 from ...inspect.handles import positions_kept
 from ...protocol import events
 from ...protocol.parts import Summary
+from ...values import graph
 from ...watch.loops import Pass
 from .inspection import in_throwaway_process
 

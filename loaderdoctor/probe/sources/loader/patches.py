@@ -10,13 +10,14 @@ from ...audit.rounds import Rounds
 from ...core.hooks import Hooks, our_own_instead
 from ...core.recorder import observer, recorder
 from ...core.sharding import worker_info
+from ...libraries import FRAMEWORKS
 from ...protocol import events
 from ...protocol.plan import APPLY, AUDIT, DIAGNOSE, Plan
 from ...tuning.overrides import Overrides
 from ...tuning.threaded import ThreadedIterator
 from ...watch import ranks
 from ...watch.stopping import PhaseOver
-from . import cache_states, frameworks, inspection, stand_in_step, surveying
+from . import cache_states, inspection, stand_in_step, surveying
 from .fetches import FetchTimer
 from .live import Session
 from .loader_watch import LoaderWatch
@@ -34,7 +35,8 @@ _STATEFUL = "torchdata.stateful_dataloader.stateful_dataloader"
 def install(probe: Probe, module: Any) -> None:
     recorder.emit(events.TorchImported())
     plan, registry = probe.plan, LoaderRegistry(probe.plan)
-    frameworks.install(probe.imports)
+    for framework in FRAMEWORKS:
+        framework.install(probe.imports)
     if plan.mode == DIAGNOSE or plan.stays:
         ranks.install(probe.imports)
     phases = Phases(probe, module, registry) if plan.stays else None

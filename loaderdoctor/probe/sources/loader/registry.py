@@ -66,7 +66,7 @@ class LoaderRegistry:
         parts = (self._by_dataset.get(id(part)) for part in wrapped_datasets(loader.dataset))
         known = self._by_id.get(id(original)) or next(filter(None, parts), None)
         if known is not None:
-            known.fixed = {**frameworks.DROPPED.get(framework, {}), **known.fixed}
+            known.fixed = {**framework.dropped_by_a_copy(), **known.fixed}
         return known
 
     def _identify(self, loader: Any) -> KnownLoader:

@@ -9,11 +9,13 @@ from typing import Any, Callable
 
 from ...core.recorder import observer, on_fork, recorder
 from ...core.sharding import worker_info
-from ...inspect import cells, geometric, padding, widths
-from ...inspect.fingerprint import named_leaves
+from ...inspect import padding, widths
 from ...inspect.loaders import length
+from ...libraries import geometric
 from ...protocol import events
 from ...protocol.rows import IN_WORKER
+from ...values import cells
+from ...values.fingerprint import named_leaves
 from ...watch.loops import PASS_ATTRIBUTE
 from .fetch_errors import record_error
 from .mutation_watch import MutationWatch

@@ -6,10 +6,11 @@ import weakref
 from typing import Any
 
 from ...core.recorder import observer, recorder
-from ...inspect import randomness, scopes, state, storing
-from ...inspect.fingerprint import leaves
+from ...inspect import randomness, state
 from ...inspect.holders import content_size
 from ...protocol import events
+from ...script import scopes, storing
+from ...values.fingerprint import leaves
 from ...watch.loops import Pass
 
 _MOST_PASSES = 8

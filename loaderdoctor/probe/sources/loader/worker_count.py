@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from ...core.sites import release_locals, site_at, site_of, stack
-from ...inspect import script_text
+from ...protocol import syntax
 from ...protocol.marks import is_user_file
 from ...protocol.parts import Site
 
@@ -64,7 +64,7 @@ def _takes_the_count(code: CodeType, line: int) -> bool:
 
 
 def _keywords_at(file: str, line: int) -> list[ast.keyword]:
-    calls = (node for node in ast.walk(script_text.tree(file)) if isinstance(node, ast.Call))
+    calls = (node for node in ast.walk(syntax.tree(file)) if isinstance(node, ast.Call))
     return [one for call in calls if call.lineno <= line <= (call.end_lineno or 0) for one in call.keywords]
 
 
@@ -86,7 +86,7 @@ def handed_down(loader: Any) -> HandedDown | None:
 
 
 def _line_of_keyword(frame: FrameType, name: str) -> int | None:
-    nodes = list(ast.walk(script_text.tree(frame.f_code.co_filename)))
+    nodes = list(ast.walk(syntax.tree(frame.f_code.co_filename)))
     passed = _keywords_at(frame.f_code.co_filename, frame.f_lineno)
     unpacked = {one.value.id for one in passed if one.arg is None and isinstance(one.value, ast.Name)}
     for node in nodes:

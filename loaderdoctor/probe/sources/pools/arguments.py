@@ -8,10 +8,11 @@ from collections import Counter
 from typing import Any
 
 from ...core.recorder import observer, recorder
-from ...inspect.fingerprint import checksum, is_tensor
 from ...inspect.pickles import measure_pickle
 from ...protocol import events
 from ...protocol.parts import ResentArgument
+from ...values.fingerprint import checksum
+from ...values.kinds import is_tensor
 
 _LARGE_BYTES = 32_000
 

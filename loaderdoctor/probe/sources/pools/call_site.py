@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 from ...audit import task_audit
 from ...core.recorder import observer, recorder
 from ...core.sites import definition_site
-from ...inspect import script_text, signatures
+from ...inspect import signatures
 from ...protocol import events
 from ...protocol.parts import Site
 from ...protocol.plan import AUDIT, DIAGNOSE, TIME
+from ...script import script_text
 from . import transfers
 from .arguments import Arguments
 from .pool import Pool

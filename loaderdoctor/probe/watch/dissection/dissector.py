@@ -8,10 +8,10 @@ from typing import Any
 
 from ...core.recorder import observer, recorder
 from ...inspect import randomness, state
-from ...inspect.fingerprint import leaves
 from ...inspect.holders import content_size
-from ...inspect.sizes import data_bytes
 from ...protocol import events
+from ...values.fingerprint import leaves
+from ...values.sizes import data_bytes
 from .skipped import lines_after_a_skipped_call
 from .store_facts import StoreFacts
 from .tracer import FetchTracer

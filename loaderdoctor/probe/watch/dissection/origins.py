@@ -8,10 +8,10 @@ import os
 import types
 from typing import Any
 
-from ...inspect import cells, graph
-from ...inspect.naming import is_code
-from ...inspect.scopes import attribute_of
-from ...inspect.sizes import data_bytes
+from ...values import cells, graph
+from ...values.graph import attribute_of
+from ...values.naming import is_code
+from ...values.sizes import data_bytes
 from ..flow.statements import Name
 
 MISSING = object()

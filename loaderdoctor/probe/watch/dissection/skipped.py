@@ -9,7 +9,7 @@ import functools
 import re
 from types import CodeType
 
-from ...inspect import script_text
+from ...protocol import syntax
 from ..flow.statements import by_line
 from .tally import LineTally
 from .tracer import FetchTracer
@@ -55,7 +55,7 @@ def _skipped_calls(code: CodeType, tracer: FetchTracer) -> list[tuple[int, bool]
 
 @functools.lru_cache(maxsize=16)
 def _nodes(file: str) -> list[tuple[int, ast.expr | ast.stmt]]:
-    every = ast.walk(script_text.tree(file))
+    every = ast.walk(syntax.tree(file))
     return [
         (node.lineno, node)
         for node in every

@@ -7,8 +7,8 @@ import functools
 from types import CodeType, FrameType
 from typing import Any
 
-from ...inspect.naming import name_of
 from ...protocol.parts import StoreSeen
+from ...values.naming import name_of
 
 _MOST_LOOKS, _MOST_STORES, _LONGEST = 40, 8, 60
 

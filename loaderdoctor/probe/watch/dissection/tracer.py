@@ -17,10 +17,10 @@ from typing import Any
 from ...core.recorder import Fuse
 from ...core.sites import site_at
 from ...core.tracing import Trace
-from ...inspect import script_text
-from ...inspect.naming import label_of, name_of
-from ...inspect.sizes import data_bytes
+from ...protocol import syntax
 from ...protocol.marks import CONNECTING, OWN_WORK, PROBE_FOLDER, is_user_file, marked
+from ...values.naming import label_of, name_of
+from ...values.sizes import data_bytes
 from ..flow.statements import Statement, by_line
 from .origins import MISSING, Origins, look_up
 from .store_facts import StoreFacts
@@ -260,7 +260,7 @@ def _would_suffer(code: CodeType) -> bool:
     """Tracing copies a frame's variables, which can undo another thread's write, and stops a resize."""
     if not is_user_file(code.co_filename):
         return False
-    nodes = ast.walk(script_text.tree(code.co_filename))
+    nodes = ast.walk(syntax.tree(code.co_filename))
     rebound = {name for node in nodes if isinstance(node, ast.Nonlocal) for name in node.names}
     own = filter(None, (by_line(code.co_filename).get(line) for _, line in dis.findlinestarts(code)))
     resizes = any(name[-1] == "resize" for one in own if one.calls_on for name, _ in one.reads)

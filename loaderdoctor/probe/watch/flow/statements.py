@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-from ...inspect import script_text
+from ...protocol import syntax
 
 Name = tuple[str, ...]  # a variable, and the attributes that follow it
 Place = tuple[int, int]  # line and column
@@ -89,7 +89,7 @@ def _heads(node: ast.stmt) -> Iterator[ast.AST]:
 @functools.lru_cache(maxsize=64)
 def by_line(file: str) -> dict[int, Statement]:
     found: dict[int, Statement] = {}
-    for node in ast.walk(script_text.tree(file)):
+    for node in ast.walk(syntax.tree(file)):
         if not isinstance(node, ast.stmt) or not (heads := list(_heads(node))):
             continue
         last = max(_span(head).end[0] for head in heads)

@@ -11,11 +11,11 @@ from typing import Any, Callable
 from ...core.recorder import Fuse, recorder
 from ...core.sites import release_locals, stack
 from ...core.tracing import Trace, uncompiled
-from ...inspect.naming import label_of
-from ...inspect.sizes import data_bytes
 from ...protocol import events
 from ...protocol.marks import PROBE_FOLDER, is_user_file
 from ...protocol.parts import TracedLine
+from ...values.naming import label_of
+from ...values.sizes import data_bytes
 from . import graph, statements, values
 from .graph import Node
 from .statements import Name, Span, Statement

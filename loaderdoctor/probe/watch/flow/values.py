@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from ...inspect.scopes import attribute_of
+from ...values.graph import attribute_of
 from .statements import Name
 
 _MEMBERS_SEEN = 8

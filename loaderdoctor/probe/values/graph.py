@@ -117,3 +117,13 @@ def globals_of(code: types.CodeType) -> list[str]:
         name for const in code.co_consts if isinstance(const, types.CodeType) for name in globals_of(const)
     ]
     return list(dict.fromkeys(names + inner))
+
+
+def attribute_of(holder: Any, name: str) -> Any:
+    """What is stored under that name. No property is called."""
+    try:
+        stored = object.__getattribute__(holder, "__dict__")
+    except AttributeError:
+        return None
+    tables = (stored, stored.get("_modules"), stored.get("_parameters"), *map(vars, type(holder).__mro__))
+    return next((table[name] for table in tables if hasattr(table, "keys") and name in table), None)

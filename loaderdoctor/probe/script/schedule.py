@@ -9,9 +9,11 @@ from types import FrameType
 from typing import Callable, NamedTuple
 
 from ..core.sites import release_locals, site_at, stack
+from ..libraries import FRAMEWORKS
 from ..protocol import events
 from ..protocol.parts import Recurring
-from .scopes import around, attribute_of, user_frames, value_of
+from ..protocol.syntax import called_name
+from .scopes import around, user_frames, value_of
 
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -20,7 +22,6 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.FloorDiv: operator.floordiv,
 }
 _MAX_RECURRING = 8
-_MOST_EPOCHS = 1000  # Lightning takes that many where none were set
 
 
 class _Counter(NamedTuple):
@@ -88,18 +89,8 @@ class ScheduleReader:
 
 
 def _frameworks_epochs() -> int | None:
-    """Lightning and the Hugging Face Trainer run the loop themselves."""
-    for frame in stack():
-        module, names = frame.f_globals.get("__name__", ""), frame.f_code.co_varnames
-        if module.endswith(".loops.fit_loop") and "self" in names:
-            epochs = attribute_of(frame.f_locals.get("self"), "max_epochs")
-        elif module == "transformers.trainer" and "num_train_epochs" in names:
-            epochs = frame.f_locals.get("num_train_epochs")
-        else:
-            continue
-        release_locals(frame)
-        return epochs if type(epochs) is int and 0 < epochs < _MOST_EPOCHS else None
-    return None
+    told = (framework.epochs_in(frame) for frame in stack() for framework in FRAMEWORKS)
+    return next((epochs for epochs in told if type(epochs) is int and epochs > 0), None)
 
 
 def runs_every() -> int | None:
@@ -132,7 +123,7 @@ def _counters(frames: list[FrameType]) -> list[_Counter]:
 def _range(node: ast.expr, frame: FrameType) -> range | None:
     if not isinstance(node, ast.Call) or not node.args:
         return None
-    name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
+    name = called_name(node)
     if name in ("tqdm", "track", "zip"):
         return _range(node.args[0], frame)
     numbers = [number for argument in node.args if (number := _number(argument, frame)) is not None]

@@ -1,4 +1,7 @@
-"""Turns a sample of any type into checksums, one for each of its fields."""
+"""Turns a sample of any type into checksums, one for each of its fields.
+
+Results store these checksums, so the walk and the sums must stay as they are.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,7 @@ from typing import Any
 
 from ..protocol.parts import Checksums
 from .graph import declares
+from .kinds import is_tensor
 
 _MAX_FIELDS, _MAX_NAMED = 12, 64
 _MAX_DEPTH = 8
@@ -91,13 +95,5 @@ def fingerprint(sample: Any) -> Checksums:
     return sums
 
 
-def is_tensor(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
-
-
 def devices(batch: Any) -> list[str]:
     return sorted({str(leaf.device) for leaf in leaves(batch) if is_tensor(leaf)})
-
-
-def byte_size(batch: Any) -> int:
-    return sum(leaf.numel() * leaf.element_size() for leaf in leaves(batch) if is_tensor(leaf))

@@ -16,8 +16,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..protocol.parts import UNSEEN, Field
-from .fingerprint import SCALARS, checksum, is_tensor
+from .fingerprint import SCALARS, checksum
 from .graph import declares
+from .kinds import is_tensor
 
 _MOST_NAMED, _MOST_ITEMS, _MOST_DEPTH = 64, 12, 8
 _MOST_BYTES = 1 << 28

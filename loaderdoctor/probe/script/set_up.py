@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 
+from ..protocol import syntax
 from ..protocol.marks import is_user_file
 from ..protocol.parts import Site
-from . import script_text
+from ..protocol.syntax import called_name
 from .scopes import site_in
-from .storing import called_name
 
 
 def find(names: set[str], leading_to: list[Site], files: list[str]) -> dict[str, Site]:
@@ -19,7 +19,7 @@ def find(names: set[str], leading_to: list[Site], files: list[str]) -> dict[str,
             found.setdefault(called_name(call), site_in(site["file"], call))
     elsewhere: dict[str, list[Site]] = {}
     for file in dict.fromkeys(filter(is_user_file, [*(site["file"] for site in leading_to), *files])):
-        for node in ast.walk(script_text.tree(file)):
+        for node in ast.walk(syntax.tree(file)):
             if isinstance(node, ast.Call) and called_name(node) in names:
                 elsewhere.setdefault(called_name(node), []).append(site_in(file, node))
     only = {name: sites[0] for name, sites in elsewhere.items() if len(sites) == 1 and name not in found}
@@ -28,7 +28,7 @@ def find(names: set[str], leading_to: list[Site], files: list[str]) -> dict[str,
 
 def _calls_behind(file: str, line: int) -> list[ast.Call]:
     """Those of the statement there, and of the assignments that it depends on, latest first."""
-    nodes = ast.walk(script_text.tree(file))
+    nodes = ast.walk(syntax.tree(file))
     simple = [
         node for node in nodes if isinstance(node, (ast.Assign, ast.AnnAssign, ast.Expr, ast.Return, ast.For))
     ]

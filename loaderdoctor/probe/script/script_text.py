@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import ast
 import functools
-import linecache
 import re
 import sys
-import warnings
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Union
 
 from ..core.sites import stack
 from ..protocol.marks import is_user_file
+from ..protocol.syntax import FUNCTIONS, text_of, tree
+from ..values.kinds import is_a
 
 Definition = Union[ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda]
 _TRAINING_CALL = re.compile(r"^[^#\n]*(\.backward|\.fit|rainer\.train)\(", re.MULTILINE)
@@ -22,27 +22,12 @@ _ANY_LOADING = re.compile(
 )
 
 
-def _text(file: str) -> str:
-    return "".join(linecache.getlines(file))
-
-
-@functools.cache
-def tree(file: str) -> ast.Module:
-    """An empty one where the source is gone, or has changed for the worse."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.parse(_text(file))
-    except (SyntaxError, ValueError):
-        return ast.Module([], [])
-
-
 @functools.cache
 def _surroundings(file: str) -> dict[Definition, tuple[list[Definition], str]]:
     found: dict[Definition, tuple[list[Definition], str]] = {}
     waiting: list[tuple[ast.AST, list[Definition], str]] = [(tree(file), [], "")]
     for node, functions, class_name in waiting:
-        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
+        if isinstance(node, (*FUNCTIONS, ast.Lambda)):
             found[node] = functions, class_name
             functions = [node, *functions]
         class_name = node.name if isinstance(node, ast.ClassDef) else class_name
@@ -67,22 +52,21 @@ def definitions_of(code: CodeType) -> list[Definition]:
 
 def expects_later_loop(after_a_pool: bool) -> bool:
     """Whether the user's code has a backward pass still to come, or a DataLoader that a pool prepares for."""
-    return _is_in_user_code([_TRAINING_CALL, _LOADER_CALL] if after_a_pool else [_TRAINING_CALL])
+    return mentions(_TRAINING_CALL) or (after_a_pool and mentions(_LOADER_CALL))
 
 
 def mentions_loading() -> bool:
     """Whether a loop that can be watched may still come, as after a warm-up on made-up batches."""
-    return _is_in_user_code([_ANY_LOADING])
+    return mentions(_ANY_LOADING)
 
 
-def _is_in_user_code(patterns: list[re.Pattern[str]]) -> bool:
-    files = {getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())}
-    return any(
-        pattern.search(_text(file))
-        for pattern in patterns
-        for file in files
-        if isinstance(file, str) and file.endswith(".py") and is_user_file(file)
-    )
+def mentions(pattern: str | re.Pattern[str]) -> bool:
+    """Returns whether any of the user's imported files matches it."""
+    modules = (module for module in list(sys.modules.values()) if is_a(module, ModuleType))
+    # getattr would make a lazy module import things.
+    files = {object.__getattribute__(module, "__dict__").get("__file__") for module in modules}
+    own = (file for file in files if isinstance(file, str) and file.endswith(".py") and is_user_file(file))
+    return any(re.search(pattern, text_of(file)) for file in own)
 
 
 def has_main_guard() -> bool:

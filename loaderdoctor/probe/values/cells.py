@@ -6,7 +6,7 @@ import math
 import sys
 from typing import Any
 
-from .fingerprint import is_tensor
+from .kinds import is_ndarray, is_tensor
 
 _STRIDE = 2_654_435_761  # a prime, so the places fall on no row, column or channel more than another
 
@@ -16,8 +16,7 @@ def is_readable(value: Any) -> bool:
     if is_tensor(value):
         is_plain = value.layout == sys.modules["torch"].strided and not value.is_nested
         return is_plain and value.device.type == "cpu" and not (value.is_quantized or value.is_complex())
-    numpy = sys.modules.get("numpy")
-    return numpy is not None and isinstance(value, numpy.ndarray) and value.dtype.kind in "biuf"
+    return is_ndarray(value) and value.dtype.kind in "biuf"
 
 
 def count(array: Any) -> int:

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from . import graph
-from .fingerprint import is_tensor
+from ..values import graph
+from ..values.kinds import is_tensor
 
 _GRAPHS_SEEN = 16
 

@@ -6,16 +6,14 @@ import ast
 import functools
 import gc
 import itertools
-import linecache
-import sys
-from types import ModuleType
 from typing import Any, NamedTuple
 
-from ..protocol.marks import is_user_file
+from ..protocol import syntax
 from ..protocol.parts import Site
+from ..protocol.syntax import called_name, last_name, nodes_of
+from ..values.fingerprint import leaves
 from . import keeping, script_text
-from .fingerprint import leaves
-from .scopes import Around, around, nodes_of, site_in, user_frames
+from .scopes import Around, around, site_in, user_frames
 
 _COLLECTS = ("list", "tuple", "sorted", "deque")
 _MOVES = ("to", "cuda", "pin_memory")
@@ -30,10 +28,7 @@ class Store(NamedTuple):
 @functools.cache
 def may_cycle() -> bool:
     """Spares other scripts the search of the whole heap."""
-    modules = [module for module in list(sys.modules.values()) if type(module) is ModuleType]
-    files = (vars(module).get("__file__") for module in modules)
-    own = (file for file in files if isinstance(file, str) and file.endswith(".py") and is_user_file(file))
-    return any("cycle(" in line for file in own for line in linecache.getlines(file))
+    return script_text.mentions(r"cycle\(")
 
 
 def is_in_a_cycle(part: Any) -> bool:
@@ -43,16 +38,11 @@ def is_in_a_cycle(part: Any) -> bool:
     return any(leaf is part for batches in saved for leaf in leaves(batches))
 
 
-def called_name(node: ast.AST) -> str:
-    function = node.func if isinstance(node, ast.Call) else None
-    return getattr(function, "id", None) or getattr(function, "attr", "")
-
-
 def cycling_line(started_at: Site | None) -> Site | None:
     """The call of `cycle` nearest to the line that started the pass."""
     files = [started_at["file"]] if started_at else []
     for file in (*files, *(frame.f_code.co_filename for frame in user_frames()[::-1])):
-        calls = [node for node in ast.walk(script_text.tree(file)) if called_name(node) == "cycle"]
+        calls = [node for node in ast.walk(syntax.tree(file)) if called_name(node) == "cycle"]
         if calls:
             line = started_at["line"] if started_at else 0
             return site_in(file, min(calls, key=lambda node: abs(getattr(node, "lineno", 0) - line)))
@@ -68,7 +58,7 @@ def collecting_line() -> Store | None:
             if called_name(value) in _COLLECTS or isinstance(value, ast.ListComp):
                 target = getattr(statement, "targets", [getattr(statement, "target", None)])[0]
                 site = site_in(frame.f_code.co_filename, statement)
-                return Store(site, _last_word(target), _only_moves(value))
+                return Store(site, last_name(target), _only_moves(value))
     return None
 
 
@@ -76,17 +66,11 @@ def appending_line(places: list[Around]) -> Store | None:
     site = keeping.keeping_line(places)
     if site is None:
         return None
-    on_it = [
-        one for one in ast.walk(script_text.tree(site["file"])) if getattr(one, "lineno", 0) == site["line"]
-    ]
+    on_it = [one for one in ast.walk(syntax.tree(site["file"])) if getattr(one, "lineno", 0) == site["line"]]
     for node in on_it:
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.args:
-            return Store(site, _last_word(node.func.value), _only_moves(node.args[-1]))
+            return Store(site, last_name(node.func.value), _only_moves(node.args[-1]))
     return None
-
-
-def _last_word(node: ast.AST | None) -> str:
-    return getattr(node, "id", None) or getattr(node, "attr", "")
 
 
 def _only_moves(value: ast.expr) -> bool:
@@ -98,25 +82,25 @@ def _only_moves(value: ast.expr) -> bool:
 def is_gone_through_again(store: Store) -> bool:
     """Whether a loop over the stored batches stands inside another loop."""
     loops = (ast.For, ast.While)
-    for outer in ast.walk(script_text.tree(store.site["file"])):
+    for outer in ast.walk(syntax.tree(store.site["file"])):
         if isinstance(outer, loops) and not _is_built_in(outer, store):
             inner = (node.iter for node in nodes_of(outer.body) if isinstance(node, ast.For))
-            if any(_last_word(node) == store.name != "" for one in inner for node in ast.walk(one)):
+            if any(last_name(node) == store.name != "" for one in inner for node in ast.walk(one)):
                 return True
     return False
 
 
 def is_reshuffled(store: Store) -> bool:
-    calls = (node for node in ast.walk(script_text.tree(store.site["file"])) if isinstance(node, ast.Call))
+    calls = (node for node in ast.walk(syntax.tree(store.site["file"])) if isinstance(node, ast.Call))
     mixers = (
         call
         for call in calls
         if called_name(call) in ("shuffle", "sample", "choice", "randperm", "permutation")
     )
-    return any(_last_word(node) == store.name != "" for call in mixers for node in ast.walk(call))
+    return any(last_name(node) == store.name != "" for call in mixers for node in ast.walk(call))
 
 
 def _is_built_in(loop: ast.For | ast.While, store: Store) -> bool:
     """Each turn of that loop makes the store anew."""
     direct = (node for node in loop.body if isinstance(node, ast.Assign))
-    return any(_last_word(node.targets[0]) == store.name for node in direct)
+    return any(last_name(node.targets[0]) == store.name for node in direct)

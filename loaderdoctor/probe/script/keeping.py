@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 
+from ..protocol.calls import STORES
 from ..protocol.parts import Site
-from .scopes import Around, nodes_of, site_in
+from ..protocol.syntax import last_name, names_in, nodes_of
+from .scopes import Around, site_in
 
-_STORES = {"append", "appendleft", "extend", "insert", "add", "update"}
 _EMPTIES = {"clear", "pop", "popleft"}
 _COPIES = {"clone", "tolist", "item", "copy", "sum", "mean", "len", "size", "shape", "int", "float"}
 
@@ -16,7 +17,7 @@ def keeping_line(places: list[Around]) -> Site | None:
     """Where the loop stores a batch, or a part of one, without copying it."""
     for place in places:
         for loop in place.of_a_pass:
-            batch = _names_in(loop.target) if isinstance(loop, ast.For) else set()
+            batch = names_in(loop.target) if isinstance(loop, ast.For) else set()
             emptied = _emptied_in(loop)
             for node in nodes_of([loop]):
                 if isinstance(node, ast.Assign):
@@ -24,8 +25,8 @@ def keeping_line(places: list[Around]) -> Site | None:
                     if isinstance(node.targets[0], ast.Subscript) and _hands_on(node.value, batch):
                         return site_in(place.scope.file, node)
                     if takes or (not isinstance(node.value, ast.Call) and _hands_on(node.value, batch)):
-                        batch |= _names_in(node.targets[0])
-                elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") in _STORES:
+                        batch |= names_in(node.targets[0])
+                elif isinstance(node, ast.Call) and STORES.fullmatch(getattr(node.func, "attr", "")):
                     is_emptied = ast.unparse(getattr(node.func, "value", node)) in emptied
                     if not is_emptied and any(_hands_on(one, batch) for one in node.args):
                         return site_in(place.scope.file, node)
@@ -40,13 +41,9 @@ def _emptied_in(loop: ast.stmt) -> set[str]:
     return {*map(ast.unparse, stored), *(ast.unparse(one.value) for one in clears)}
 
 
-def _names_in(node: ast.AST) -> set[str]:
-    return {one.id for one in ast.walk(node) if isinstance(one, ast.Name)}
-
-
 def _hands_on(node: ast.expr, batch: set[str]) -> bool:
     if isinstance(node, ast.IfExp):
         return _hands_on(node.body, batch) or _hands_on(node.orelse, batch)
-    words = {getattr(one, "attr", None) or getattr(one, "id", None) for one in ast.walk(node)}
+    words = set(map(last_name, ast.walk(node)))
     computes = any(isinstance(one, (ast.BinOp, ast.Compare)) for one in ast.walk(node))
-    return bool(_names_in(node) & batch) and not computes and not words & _COPIES
+    return bool(names_in(node) & batch) and not computes and not words & _COPIES

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import ast
-import functools
 import linecache
-from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.sites import release_locals, stack
+from ..libraries import FRAMEWORKS
 from ..protocol.marks import is_user_file
 from ..protocol.parts import Site
-from . import script_text
+from ..protocol.syntax import nodes_of, place_of
+from ..values.graph import attribute_of
 
 if TYPE_CHECKING:
     from typing import TypeGuard
 
 _IS_A_GENERATOR = 0x20
-_RUN_THE_LOOP = ("lightning", "pytorch_lightning", "transformers", "ignite")
+_RUN_THE_LOOP = {package for framework in FRAMEWORKS for package in framework.packages}
 
 
 class Scope(NamedTuple):
@@ -44,20 +44,7 @@ def user_frames() -> list[FrameType]:
 
 def around(frame: FrameType) -> list[ast.stmt]:
     """Within the frame's function, outermost first."""
-    return _place_of(frame.f_code.co_filename, frame.f_lineno)[1]
-
-
-@functools.lru_cache(maxsize=256)
-def _place_of(file: str, line: int) -> tuple[list[ast.stmt], list[ast.stmt]]:
-    module = script_text.tree(file)
-    body, found = module.body, list[ast.stmt]()
-    for node in ast.walk(module):
-        if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0):
-            if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
-                body, found = node.body, []
-            else:
-                found.append(node)
-    return body, found
+    return place_of(frame.f_code.co_filename, frame.f_lineno)[1]
 
 
 def is_a_generator(frame: FrameType) -> bool:
@@ -79,7 +66,7 @@ def loops_in_progress() -> list[Around]:
         has_pass |= runs_the_training_loop(frame)
         if not is_user_file(code.co_filename):
             continue
-        body, statements = _place_of(code.co_filename, frame.f_lineno)
+        body, statements = place_of(code.co_filename, frame.f_lineno)
         loops = [node for node in statements if isinstance(node, (ast.For, ast.While))]
         own: list[ast.stmt] = [] if has_pass else [*loops[-1:]]
         has_pass |= bool(own) and not is_a_generator(frame)
@@ -94,14 +81,6 @@ def loops_in_progress() -> list[Around]:
 def site_in(file: str, node: ast.AST) -> Site:
     line: int = getattr(node, "lineno", 0)
     return Site(file=file, line=line, function="", source=linecache.getline(file, line).strip()[:200])
-
-
-def nodes_of(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """In the order of the text. A definition does not run where it stands."""
-    for node in statements:
-        if not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)):
-            yield node
-            yield from nodes_of(ast.iter_child_nodes(node))
 
 
 def value_of(node: ast.expr, scope: Scope | FrameType) -> Any:
@@ -126,13 +105,3 @@ def value_of(node: ast.expr, scope: Scope | FrameType) -> Any:
 
 def _is_getattr(node: ast.expr) -> TypeGuard[ast.Call]:
     return isinstance(node, ast.Call) and getattr(node.func, "id", "") == "getattr" and len(node.args) > 1
-
-
-def attribute_of(holder: Any, name: str) -> Any:
-    """What is stored under that name. No property is called."""
-    try:
-        stored = object.__getattribute__(holder, "__dict__")
-    except AttributeError:
-        return None
-    tables = (stored, stored.get("_modules"), stored.get("_parameters"), *map(vars, type(holder).__mro__))
-    return next((table[name] for table in tables if hasattr(table, "keys") and name in table), None)

@@ -1,0 +1,1 @@
+"""Reads the source of the running script, around the lines that are under way."""

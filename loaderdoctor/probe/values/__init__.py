@@ -1,0 +1,1 @@
+"""Walks, sizes and hashes values of any type, without changing them."""

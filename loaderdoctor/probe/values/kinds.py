@@ -1,0 +1,39 @@
+"""Tells the types that hold data apart, without importing their libraries."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+
+def is_a(value: Any, kinds: Any) -> bool:
+    """Unlike isinstance, it does not ask the object for its class."""
+    return issubclass(type(value), kinds)
+
+
+def _is_of(value: Any, module: str, name: str) -> bool:
+    return is_a(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_tensor(value: Any) -> bool:
+    return _is_of(value, "torch", "Tensor")
+
+
+def is_ndarray(value: Any) -> bool:
+    return _is_of(value, "numpy", "ndarray")
+
+
+def is_array(value: Any) -> bool:
+    return is_tensor(value) or is_ndarray(value)
+
+
+def is_mapped(value: Any) -> bool:
+    return _is_of(value, "numpy", "memmap")
+
+
+def is_image(value: Any) -> bool:
+    return _is_of(value, "PIL.Image", "Image")
+
+
+def is_table(value: Any) -> bool:
+    return _is_of(value, "pandas", "DataFrame") or _is_of(value, "pandas", "Series")

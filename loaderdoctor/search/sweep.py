@@ -46,8 +46,8 @@ class Sweep:
         self._leader: Sweep | None = None
         self._pick: Confirmation | None = None
         self._picks_left = _MOST_PICKS
-        self._rematches_left = 0 if job.config.exhaustive else _REMATCHES
-        self._retimed_baseline = False
+        self._rematched: list[Settings] = []
+        self._retimed_baseline = self._was_rejected = False
         job.result.recommendation = job.result.no_recommendation_because = job.result.unconfirmed = None
         self.rows[:] = [row for row in self.rows if not row.cures]
         # On --resume, what the budget cut short is tried again. Skipped rows with no code are decided anew.
@@ -111,6 +111,11 @@ class Sweep:
         return self._pick is None and self.why_no_advice is None
 
     @property
+    def _is_over(self) -> bool:
+        """Once its pick has failed, a loop of less weight is not worth a start for finer tuning."""
+        return self._is_brief and self._was_rejected and not self.timer.is_up
+
+    @property
     def advised(self) -> Confirmation | None:
         return self._pick if self._pick and self._pick.advice else None
 
@@ -146,7 +151,7 @@ class Sweep:
         as_it_is = self.model.candidate()
         self.rows[0].predicted_seconds_per_batch = pruning.expected_seconds(self.model, as_it_is)
         self.search()
-        if self._best.baseline and self._replace_stale_baseline():
+        if self._best.baseline and not self._is_over and self._replace_stale_baseline():
             self.search()
         return self._best_for_the_sharers_too(self._best)
 
@@ -187,7 +192,7 @@ class Sweep:
 
     def reject(self, hazard: Hazard) -> None:
         assert self._pick is not None
-        row, self._pick = self._pick.row, None
+        row, self._pick, self._was_rejected = self._pick.row, None, True
         self.rule_out(row, hazard)
 
     def run_out(self) -> None:
@@ -326,8 +331,11 @@ class Sweep:
 
     def _settle_close_calls(self) -> None:
         """The best row owes its place partly to luck, so both are timed anew and the new figures stand."""
-        while self._rematches_left and (rival := candidates.close_call(self.model, self._usable)):
-            self._rematches_left -= 1
+        while not self.job.config.exhaustive and len(self._rematched) < _REMATCHES:
+            rival = candidates.close_call(self.model, self._usable)
+            if rival is None or rival.settings in self._rematched or self._is_over:
+                return
+            self._rematched.append(rival.settings)
             for row in (rival, self._best):
                 again = self.try_candidate(self.model.candidate(row.settings))
                 if again.seconds_per_batch and row.data is None:
@@ -359,6 +367,9 @@ class Sweep:
             return Why(Reason.SLOW_START, text)
         if may_prune and (text := pruning.why_it_cannot_win(self.model, candidate, self._best, self.rows)):
             return Why(Reason.CANNOT_WIN, text)
+        counts = (row.settings["num_workers"] for row in self.rows if row.seconds_per_batch)
+        if may_prune and self._is_over and candidate.settings["num_workers"] in counts:
+            return Why(Reason.CANNOT_WIN, "That number of workers was timed, and this would take a start.")
         if self.job.seconds_left < self.timer.seconds_for(candidate) + self._reserve(self._best):
             return Why(Reason.BUDGET, "The budget has no room for it.")
         return None

@@ -13,14 +13,14 @@ from tests.unit.simulation import Silent
 
 
 class Lab:
-    def __init__(self, project, *words, window=0.3, live=False, looks=True):
+    def __init__(self, project, *words, window=0.3, live=False, **plan):
         self.result = Result(verdict="inconclusive", machine=describe_machine())
         typed = self.result.command = list(words or ["train.py"])
         job = Job(
             self.result, Config(window=window), project.runner(*words), Silent(), lambda _: None, typed=typed
         )
         self.job, job.goes_on = job, live
-        diagnose(job, plan=first_plan(job)._replace(looks=looks))
+        diagnose(job, plan=first_plan(job)._replace(**plan))
         assert self.result.failure is None, self.result.failure
         self.model = Model.of(self.result)
         self.loader, self.baseline = self.model.loader, self.model.baseline

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
 import itertools
 import re
@@ -18,7 +17,7 @@ from ..protocol.marks import is_machinery, is_user_file
 from ..script.scopes import user_frames
 from ..values import cells, graph
 from ..values.kinds import is_image
-from ..values.sizes import own_bytes
+from ..values.sizes import own_bytes, plain_tensors
 from . import widths
 
 MOST_NODES = 20_000  # of one graph
@@ -105,7 +104,7 @@ def census() -> list[Held]:
     """Breadth first from the user's running frames, for a bounded time."""
     pending, seen, found = deque(_roots()), set[int](), list[Held]()
     deadline = perf_counter() + _MOST_SECONDS
-    with _plain_tensors():
+    with plain_tensors():
         while pending and len(seen) < _MOST_OBJECTS and perf_counter() < deadline:
             node = pending.popleft()
             if not _is(node.value, _OPAQUE) and id(node.value) not in seen:
@@ -243,7 +242,7 @@ def unlimited_sizes(roots: dict[str, Any], paths: Collection[str]) -> dict[str, 
     """The bytes in those caches of a dataset. None count if its code names a limit, or drops entries."""
     if any(map(_LIMITS.search, graph.names_in_use(roots))):
         return {}
-    with _plain_tensors():
+    with plain_tensors():
         counted = [_count(_Node(path, (), value)) for path, value in graph.walk(roots) if path in paths]
     return {held.path: held.size for held in counted if held and not held.is_bounded}
 
@@ -340,10 +339,5 @@ def _largest_array(entry: Any) -> Any:
 
 def content_size(value: Any) -> int:
     """The bytes of a sample or a batch, estimated from a few of its parts."""
-    with _plain_tensors():
+    with plain_tensors():
         return round(sum(block.shown * weight for block, weight in _blocks_in(value)))
-
-
-def _plain_tensors() -> Any:
-    """A subclass of Tensor would run its own code at each question."""
-    return getattr(sys.modules.get("torch._C"), "DisableTorchFunction", contextlib.nullcontext)()

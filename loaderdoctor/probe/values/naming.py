@@ -6,10 +6,12 @@ import types
 from typing import Any
 
 _CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType)
+# Each tool that builds extension modules has a type of its own for their functions.
+_COMPILED_FUNCTIONS = ("cython_function_or_method", "function", "nb_func")
 
 
 def is_code(value: Any) -> bool:
-    return isinstance(value, _CODE) or type(value).__name__ == "cython_function_or_method"
+    return isinstance(value, _CODE) or type(value).__name__ in _COMPILED_FUNCTIONS
 
 
 def name_of(value: Any) -> str:

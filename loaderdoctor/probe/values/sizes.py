@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
+import sys
 from typing import Any
 
 from . import graph
@@ -15,6 +17,11 @@ _A_NUMBER = 8
 _BYTES_A_BAND = {"I": 4, "F": 4, "I;16": 2}
 
 
+def plain_tensors() -> Any:
+    """Outside this context, a subclass of Tensor would run its own code at each question."""
+    return getattr(sys.modules.get("torch._C"), "DisableTorchFunction", contextlib.nullcontext)()
+
+
 def own_bytes(value: Any) -> int | None:
     """Returns None for a container, and for a type that is not known."""
     package, name = graph.package_of(value), type(value).__name__
@@ -23,7 +30,8 @@ def own_bytes(value: Any) -> int | None:
     if isinstance(value, (int, float)):
         return _A_NUMBER
     if is_tensor(value):
-        return int(value.numel() * value.element_size())
+        with plain_tensors():
+            return int(value.numel() * value.element_size())
     if is_table(value):
         return int(math.prod(value.shape) * _A_NUMBER)
     if is_image(value):

@@ -1,11 +1,13 @@
 """Each cure on its fixtures, and on scripts that only look like them."""
 
 import ast
+import gc
 import time
 
 import pytest
 
 from loaderdoctor.cures import CURES
+from loaderdoctor.probe.survey.instrument import functions_run_by
 from tests.live.cures.bench import Bench, data_of
 from tests.live.cures.fixtures import (
     ARRAY,
@@ -435,3 +437,19 @@ def test_whole_batches_with_a_sampler_that_may_be_none(sampler):
     texts = (bench.text, bench.cured_with("whole-batches"))
     plain, cured = (data_of(text.replace("order = range(9)", f"order = {sampler}")) for text in texts)
     assert plain == cured
+
+
+def test_the_finaliser_of_unrelated_garbage_is_no_part_of_a_fetch():
+    class Garbage:
+        def __del__(self):
+            pass
+
+    def fetch():
+        return [[] for _ in range(10 * gc.get_threshold()[0])]
+
+    gc.collect()
+    garbage = Garbage()
+    garbage.itself = garbage
+    del garbage
+    found = functions_run_by(fetch)
+    assert fetch in found and Garbage.__del__ not in found

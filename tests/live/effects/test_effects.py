@@ -335,7 +335,10 @@ def test_a_trainers_own_loop_is_no_callback_that_changes_its_collator(callback, 
         data, callback = Data(), transformers.TrainerCallback()
         {callback}
         options = transformers.TrainingArguments("out", use_cpu=True, report_to="none")
-        collator = transformers.DefaultDataCollator()
+        class Collator:
+            inner = transformers.DefaultDataCollator()
+            def __call__(self, rows): return self.inner.torch_call(rows) if rows else self.inner(rows)
+        collator = Collator()
         transformers.Trainer(Model(1, 1), options, collator, data, callbacks=[callback]).train()
         """,
         "return dict(x=torch.zeros(1) + self.noise)",

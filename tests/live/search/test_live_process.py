@@ -71,7 +71,7 @@ def test_state_that_cannot_be_undone_costs_a_new_process(project):
 def test_a_loop_that_changes_its_dataset_is_noted_and_costs_no_start(project):
     lab = lab_for(project, "return i + self.level", step="data.level += 1")
     assert [lab.trial(**FOUR).live for _ in range(2)] == [True, True]
-    assert (lab.loader.changes_in_an_epoch, lab.result.script_starts) == (["dataset.level"], 1)
+    assert (lab.loader.changes_in_an_epoch, lab.result.script_starts) == (["Data.level"], 1)
 
 
 def test_workers_do_not_inherit_a_native_object_that_a_fetch_left_with_its_thread(project):
@@ -227,7 +227,8 @@ def test_training_is_not_cut_short_where_that_skips_the_validation(project):
     script = TWO_LOOPS.replace("    with torch.no_grad():", only_after_whole_epochs)
     script = script.replace("for batch in train:", "for batch_count, batch in enumerate(train, 1):")
     project.write(script.replace("range(1000)", "range(40)"))
-    lab = Lab(project, live=True, looks=False)
+    # The first run must see a whole epoch, however slow the machine is.
+    lab = Lab(project, live=True, looks=False, may_cut=False, linger_seconds=60)
     ((validation, _),) = Loaders(lab.job, lab.model, lab.prover).others
     row = validation.timer.time("Trying", validation.model.candidate())
     assert (row.status, row.live) == ("ok", True)
@@ -245,3 +246,31 @@ def test_a_validation_does_not_take_the_training_its_workers(project):
     assert [row.settings["num_workers"] for row in validation.rows] == [4, 4]
     plan = validation.timer.plan(validation.model.candidate(), live=True)
     assert lab.job.run("Trying", plan._replace(window_seconds=1)).of(events.PassCut)
+
+
+def test_a_loader_with_one_iterator_for_all_epochs_is_swapped_live(project):
+    project.write("""
+        import itertools
+        class Data(Dataset):
+            def __len__(self): return 4000
+            def __getitem__(self, i): time.sleep(0.004); return i
+        class Endless(DataLoader):
+            def __init__(self, *args, **kwargs):
+                super().__init__(*args, **kwargs)
+                object.__setattr__(self, "batch_sampler", Repeats(self.batch_sampler))
+                self.iterator = super().__iter__()
+            def __len__(self): return len(self.batch_sampler.sampler)
+            def __iter__(self):
+                for _ in range(len(self)): yield next(self.iterator)
+        class Repeats:
+            def __init__(self, sampler): self.sampler = sampler
+            def __iter__(self):
+                while True: yield from self.sampler
+        loader = Endless(Data(), batch_size=2, num_workers=1)
+        for epoch in range(99):
+            for batch in loader: pass
+    """)
+    lab = Lab(project, live=True, looks=False)
+    rows = [lab.trial(**one) for one in (FOUR, {"num_workers": 0}, FOUR)]
+    assert [(row.status, row.live) for row in rows] == [("ok", True)] * 3
+    assert (lab.baseline.horizon.one_iterator, lab.result.script_starts) == (True, 1)

@@ -17,6 +17,9 @@ class Tensor:
         return Tensor(self.requires_grad or getattr(other, "requires_grad", False))
     def item(self):
         return 1.0
+    def numel(self):
+        return 1
+    element_size = numel
 class Module:
     def __init__(self, weights=1):
         self._parameters = {number: Tensor(True) for number in range(weights)}

@@ -224,6 +224,11 @@ class Model:
     def predict(self, candidate: Candidate) -> Prediction:
         return predict(self.workload, self.machine, candidate.settings)
 
+    def predict_with_step(self, candidate: Candidate, step_seconds: float) -> float:
+        """Returns the seconds per batch, if the step took that long."""
+        step = self.between_batches - self.baseline.step_seconds + step_seconds
+        return predict(replace(self.workload, step=step), self.machine, candidate.settings).seconds_per_batch
+
     def predict_cheaper(self, candidate: Candidate, fetch_left: float, step: float | None = None) -> float:
         """Seconds per batch, if only that share of the fetch remained. The hand-over then weighs more."""
         now = self.workload

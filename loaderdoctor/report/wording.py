@@ -266,7 +266,7 @@ def no_advice(result: Result) -> tuple[str, list[str], list[Step]] | None:
     unproved = "" if best.is_rehearsed else " Its data was not checked, so it may be unsafe."
     said = (
         f"The budget ran out. The best so far was {describe(combine(loader.settings, best.settings))}: "
-        f"{ratio(best.speedup)}x faster, in one trial.{unproved}"
+        f"{ratio(best.speedup)}x faster in its first trial.{unproved}"
     )
     command = best.resume_command
     resume = [Step(f"To prove it and get the fix{put_back(command)}:", command, "sh")] if command else []

@@ -1,5 +1,7 @@
 """Whether the model's prediction makes a candidate worth a trial."""
 
+from statistics import median
+
 from loaderdoctor.measure.intervals import SMALLEST_GAIN
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.candidate import Candidate
@@ -30,6 +32,9 @@ def why_it_cannot_win(model: Model, candidate: Candidate, best: Trial, rows: lis
         return None
     # A row that beat its own prediction shows that the first run's figures were inflated, as by contention.
     predicted *= min(1, fastest / (best.predicted_seconds_per_batch or fastest))
+    # The first run's step may still have been warming up.
+    if steps := [row.step_seconds for row in rows[1:] if row.step_seconds]:
+        predicted = min(predicted, model.predict_with_step(candidate, median(steps)))
     is_smaller = settings["num_workers"] < best.settings["num_workers"] and not starts_slowly
     margin = _INLINE_TIE if settings["executor"] == "inline" else _TIE if is_smaller else 1 / SMALLEST_GAIN
     if predicted <= fastest * margin:

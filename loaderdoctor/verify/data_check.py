@@ -189,6 +189,11 @@ def _draws_differ(baseline: Audit, candidate: Audit, others_move_the_seeds: bool
     moves_workers = any(old[name] != new[name] for name in ("executor", "num_workers"))
     is_random = bool(baseline.draws) or baseline.epochs[0].began.shuffles
     has_other_seeds = others_move_the_seeds or moves_the_seeds(baseline, candidate)
+    # Workers ask the sampler ahead of time, so its draws then come before some of the script's.
+    changes_the_lead = moves_workers or old.get("prefetch_factor") != new.get("prefetch_factor")
+    interleaves = any(batch.draws_interleave for epoch in baseline.epochs for batch in epoch.batches[:1])
+    if interleaves and changes_the_lead:
+        return True
     return (is_random and has_other_seeds) or (bool(baseline.draws) and moves_workers)
 
 

@@ -343,7 +343,8 @@ class Rehearsal:
         take = read_take(recording, model, plan)
         if recording.ending == "budget" and job.seconds_left <= 0:
             take.problem = _OUT_OF_BUDGET
-        job.progress.end("failed" if take.problem else "done")
+        outcome = "the budget ran out" if take.problem is _OUT_OF_BUDGET else "failed"
+        job.progress.end(outcome if take.problem else "done")
         return take
 
 

@@ -46,6 +46,7 @@ class _Audited:
         self.passes = self.reseeds = 0
         self.seeded: int | None = None
         self.first_step = 0
+        self.states_at_iter: object = None  # of the global generators
         self.roots: dict[str, Any] = {}
         self.inherited: HandleWatch | None = None
         self.kept = KeptBatches()
@@ -94,7 +95,7 @@ class Audit:
     def begin_pass(self, current: Pass, loader: Any) -> None:
         audited = self._loaders.setdefault(current.loop.loader.key, _Audited())
         audited.roots = graph.roots_of(loader.dataset, loader.collate_fn)
-        audited.inherited = HandleWatch()
+        audited.inherited, audited.states_at_iter = HandleWatch(), randomness.global_states()
         audited.unanalysed = None if audited.is_analysed else loader
         recorder.emit(
             events.AuditedPass(
@@ -116,7 +117,11 @@ class Audit:
             return
         head = audited.order.head
         indices = _key_of(head[number]) if number < len(head) else None
-        recorder.emit(events.Delivered(id=current.id, indices=indices, fields=fields_of(batch)))
+        delivered = events.Delivered(id=current.id, indices=indices, fields=fields_of(batch))
+        if number == 0 and audited.order.is_random:
+            script_has_drawn = randomness.global_states() != audited.states_at_iter
+            delivered.draws_interleave = script_has_drawn or audited.order.draws_as_it_goes
+        recorder.emit(delivered)
         if current.in_processes and audited.inherited and (files := audited.inherited.moved()):
             recorder.emit(events.Handles(pass_id=current.id, inherited=True, files=files))
         if audited.unanalysed is not None:

@@ -30,6 +30,7 @@ class PinnedOrder:
         self.head: list[Any] = []
         self.last: list[Any] = []  # the last batch, if it is to come early as well, in the head's middle
         self.is_random = self.misses_last = False
+        self.draws_as_it_goes = False  # from the global generators, and not only for its first batch
         self._rest: Iterator[Any] = iter(())
 
     def draw(
@@ -38,13 +39,17 @@ class PinnedOrder:
         with randomness.pinned(number):
             before = randomness.global_states(), state.summarise_all({"": sampler})["generators"]
             self.sampler, self._rest = sampler, iter(sampler)
-            head = list(itertools.islice(self._rest, count))
+            head = list(itertools.islice(self._rest, 1))
+            after_the_first = randomness.global_states()
+            head += itertools.islice(self._rest, count - 1)
             is_kept = self.turn > 1 and len(head) == len(self.head) == count  # a short pass has all anyway
             self.head = self.head if is_kept else head
             now = randomness.global_states(), state.summarise_all({"": sampler})["generators"]
             to_go = (length(sampler) or 0) - count
             wants_last = bool(seconds_for_last) and to_go > 0 and len(head) == count
             self.last = self._find_last(to_go, seconds_for_last) if wants_last and may_come_early else []
+        is_endless = length(sampler) is None and now[0] != before[0]
+        self.draws_as_it_goes = is_endless or now[0] != after_the_first
         self.is_random, self.misses_last = now != before, wants_last and not self.last
 
     def _find_last(self, to_go: int, seconds: float) -> list[Any]:

@@ -619,6 +619,7 @@ class Delivered(Bulk):
     indices: int | None  # their checksum, and None in a stream
     fields: list[Field]
     is_last: bool = False  # the pass's last batch, which the probe took ahead of its turn
+    draws_interleave: bool = False  # The sampler's draws and the script's take turns in this pass.
 
 
 class HandedLast(Event):

@@ -320,3 +320,15 @@ def test_persistent_workers_change_the_order_of_another_loader(auditor, shuffles
     other = f"other = vars().get('other') or DataLoader(range(8), shuffle={shuffles}); list(other)"
     check = auditor("return i", each_epoch=other, epochs=3, step=0.002)
     assert (check(PERSISTENT).verdict, check(TWO).verdict) == (verdict, "identical")
+
+
+@pytest.mark.parametrize(("between", "verdict"), [("torch.rand(1)", "same-samples"), ("pass", "identical")])
+def test_workers_shuffle_before_what_the_script_draws_ahead_of_its_first_batch(project, between, verdict):
+    project.write(f"""
+        loader = DataLoader(torch.arange(64.0), batch_size=4, shuffle=True)
+        for epoch in range(9):
+            batches = iter(loader)
+            {between}
+            for batch in batches: time.sleep(0.01)
+    """)
+    assert Lab(project, looks=False).check(**TWO).verdict == verdict

@@ -10,6 +10,7 @@ from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.plan import TIME
 from loaderdoctor.record.result import Horizon, Trial
 from loaderdoctor.record.settings import combine
+from loaderdoctor.search.pruning import why_it_cannot_win
 from loaderdoctor.search.timer import Timer
 from tests.unit.simulation import Script, sweep
 
@@ -72,6 +73,18 @@ def test_rows_show_the_prediction_and_why_they_were_skipped():
         if trial.status == "ok" and trial.settings.get("start_method") != "spawn":
             assert trial.predicted_seconds_per_batch == pytest.approx(trial.seconds_per_batch, rel=0.1)
     assert "predicted 20 ms" in next(t.reason for t in trials if t.settings["num_workers"] == 4)
+
+
+def test_a_step_that_was_slow_in_the_first_run_does_not_rule_out_more_workers():
+    model = Model.of(sweep(Script(blocked=0.052, step=0.026)))
+    own, two, four = (model.candidate({"num_workers": count}) for count in (0, 2, 4))
+    first = Trial(settings=own.in_force, status="ok", seconds_per_batch=0.078, step_seconds=0.026)
+
+    def is_pruned(step):
+        best = Trial(settings=two.in_force, status="ok", seconds_per_batch=0.027, step_seconds=step)
+        return why_it_cannot_win(model, four, best, [first, best]) is not None
+
+    assert is_pruned(0.026) and not is_pruned(0.018)
 
 
 def test_the_whole_grid_runs_fresh():

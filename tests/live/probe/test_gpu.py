@@ -40,9 +40,9 @@ class Device:
         result = self.project.measure(
             command, "--window", "1", "--allow-write", str(self.account), *self.command, *own
         )
-        # The loop is fed a held batch after these, which is no part of the script's own wait.
+        # A lone rank is fed a held batch after these, even if the result leaves that pace out.
         baseline = result["baseline"]
-        self.own_batches = baseline["batches_seen"] if baseline["free_seconds_per_batch"] else None
+        self.own_batches = baseline["batches_seen"] if baseline["ranks"] == 1 else None
         return result
 
     def idle_shares(self):

@@ -75,7 +75,8 @@ def test_bytes_are_charged_to_the_line_that_reads_them(tmp_path):
 
     line = traced(Loads())[0]["row"]
     assert line["read"] / line["whole"]["samples"] == pytest.approx(TABLE.nbytes, rel=0.05)
-    assert (line["calls"][0]["name"], line["calls"][0]["results"]) == ("numpy.lib._npyio_impl.load", 1)
+    results = {call["name"]: call["results"] for call in line["calls"]}
+    assert results["numpy.lib._npyio_impl.load"] == 1
 
 
 def test_tracing_changes_no_draw_and_keeps_nothing_alive():

@@ -16,7 +16,7 @@ from ..core.sites import release_locals, stack
 from ..protocol.marks import is_machinery, is_user_file
 from ..script.scopes import user_frames
 from ..values import cells, graph
-from ..values.kinds import is_image
+from ..values.kinds import is_a, is_image, is_ndarray, is_of, is_tensor
 from ..values.sizes import own_bytes, plain_tensors
 from . import widths
 
@@ -69,15 +69,6 @@ class _Node(NamedTuple):
     foreign_depth: int = 0  # objects of libraries on the way
 
 
-def _is(value: Any, kinds: Any) -> bool:
-    """Unlike isinstance, it never asks a proxy for its class."""
-    return issubclass(type(value), kinds)
-
-
-def _class(module: str, name: str) -> Any:
-    return getattr(sys.modules.get(module), name, ())
-
-
 def _stored(value: Any) -> dict[str, Any]:
     try:
         stored = object.__getattribute__(value, "__dict__")
@@ -88,7 +79,7 @@ def _stored(value: Any) -> dict[str, Any]:
 
 def _base(value: Any) -> Any:
     """The built-in type, whose methods are none of the script's code."""
-    return next(kind for kind in _CONTAINERS if _is(value, kind))
+    return next(kind for kind in _CONTAINERS if is_a(value, kind))
 
 
 def _newest(value: Any, count: int) -> list[Any]:
@@ -107,7 +98,7 @@ def census() -> list[Held]:
     with plain_tensors():
         while pending and len(seen) < _MOST_OBJECTS and perf_counter() < deadline:
             node = pending.popleft()
-            if not _is(node.value, _OPAQUE) and id(node.value) not in seen:
+            if not is_a(node.value, _OPAQUE) and id(node.value) not in seen:
                 seen.add(id(node.value))
                 found += filter(None, [_count(node)])
                 pending.extend(_members(node))
@@ -161,23 +152,23 @@ def _file_of(kind: type) -> str:
 
 def _members(node: _Node) -> Iterator[_Node]:
     value = node.value
-    if _is(value, dict):
+    if is_a(value, dict):
         many = dict.__len__(value) > _MOST_ITEMS
         for key, item in list(itertools.islice(dict.items(value), _FEW if many else _MOST_ITEMS)):
             if type(key) in (str, int):
                 shown = repr(key) if len(repr(key)) <= _LONGEST_KEY else "..."  # half a secret is not masked
                 yield node._replace(path=f"{node.path}[{shown}]", value=item, is_one_of_many=many)
-    elif _is(value, (list, tuple)):
+    elif is_a(value, (list, tuple)):
         items = _base(value).__getitem__(value, slice(_FEW + 1))
         for number, item in enumerate(items):
             yield node._replace(path=f"{node.path}[{number}]", value=item, is_one_of_many=len(items) > _FEW)
-    elif _is(value, types.ModuleType):
+    elif is_a(value, types.ModuleType):
         if graph.is_users(value):
             yield from _variables(_stored(value), vars(value)["__file__"], 0)
-    elif _is(value, types.FunctionType):
+    elif is_a(value, types.FunctionType):
         if is_user_file(value.__code__.co_filename):
             yield from _variables(_globals_used(value), value.__code__.co_filename, 0)
-    elif _is(value, type):
+    elif is_a(value, type):
         if graph.is_users(value):
             yield from _attributes(node._replace(path=value.__name__), dict(vars(value)), _file_of(value))
     elif graph.package_of(value) not in graph.CLOSED_PACKAGES:
@@ -191,12 +182,12 @@ def _globals_used(function: types.FunctionType) -> dict[str, Any]:
 
 def _members_of_an_object(node: _Node) -> Iterator[_Node]:
     value, file = node.value, _file_of(type(node.value))
-    stored, is_module = _stored(value), _is(value, _class("torch.nn", "Module"))
-    is_dataset = _is(value, _class("torch.utils.data", "Dataset"))
+    stored, is_module = _stored(value), is_of(value, "torch.nn", "Module")
+    is_dataset = is_of(value, "torch.utils.data", "Dataset")
     if is_module:
         tables = [stored.get(name) or {} for name in _MODULE_TABLES]
         stored = {word: one for word, one in stored.items() if not _is_torchs_own(word)}
-        stored.update(pair for table in tables if _is(table, dict) for pair in dict.items(table))
+        stored.update(pair for table in tables if is_a(table, dict) for pair in dict.items(table))
     depth = 0 if file or is_module or is_dataset else node.foreign_depth + 1
     if depth <= 2:
         node = node._replace(is_in_dataset=node.is_in_dataset or is_dataset, foreign_depth=depth)
@@ -211,8 +202,8 @@ def _is_torchs_own(word: str) -> bool:
 
 def _attributes(node: _Node, stored: dict[str, Any], file: str) -> Iterator[_Node]:
     for word, item in itertools.islice(stored.items(), _MOST_ATTRIBUTES):
-        is_wanted = type(word) is str and (not word.startswith("__") or not _is(item, (dict, list, tuple)))
-        if is_wanted and not _is(item, _OPAQUE):
+        is_wanted = type(word) is str and (not word.startswith("__") or not is_a(item, (dict, list, tuple)))
+        if is_wanted and not is_a(item, _OPAQUE):
             names = (*node.names, Name(word, True, file))
             yield node._replace(path=f"{node.path}.{word}", names=names, value=item)
 
@@ -220,8 +211,8 @@ def _attributes(node: _Node, stored: dict[str, Any], file: str) -> Iterator[_Nod
 def _count(node: _Node) -> Held | None:
     value = node.value
     held = Held(node.path, node.names, "container", 0, is_in_dataset=node.is_in_dataset)
-    if _is(value, _CONTAINERS):
-        is_bounded = _is(value, deque) and value.maxlen is not None
+    if is_a(value, _CONTAINERS):
+        is_bounded = is_a(value, deque) and value.maxlen is not None
         return _weighed(held._replace(is_bounded=is_bounded), _base(value).__len__(value), value)
     if type(value).__name__ == "_lru_cache_wrapper" and graph.package_of(value) == "functools":
         info = value.cache_info()
@@ -229,7 +220,7 @@ def _count(node: _Node) -> Held | None:
         return _weighed(held._replace(kind="cache", is_bounded=info.maxsize is not None), len(table), table)
     if node.is_one_of_many:
         return None
-    if _is(value, _class("torch", "Tensor")) and value.grad_fn is not None:
+    if is_tensor(value) and value.grad_fn is not None:
         return held._replace(kind="graph", entries=_nodes_behind(value.grad_fn))
     if (block := _block_of(value)) is not None and value.ndim:
         if block.shown >= _LARGE_ARRAY and widths.holds_only_bytes(value):
@@ -272,13 +263,13 @@ class _Block(NamedTuple):
 
 
 def _block_of(value: Any) -> _Block | None:
-    if _is(value, _class("numpy", "ndarray")):
+    if is_ndarray(value):
         owner = value
-        while _is(owner.base, _class("numpy", "ndarray")):
+        while is_ndarray(owner.base):
             owner = owner.base
         whole = _block_of(owner.base) if owner.base is not None else _Block(id(owner), owner.nbytes, 0)
         return (whole or _Block(id(owner.base), owner.nbytes, 0))._replace(shown=value.nbytes, in_graph=False)
-    if _is(value, _class("torch", "Tensor")):
+    if is_tensor(value):
         try:
             storage, shown = value.untyped_storage(), value.numel() * value.element_size()
             is_shared = value.is_cpu and storage.is_shared()
@@ -296,8 +287,8 @@ def _blocks_in(value: Any, depth: int = 0, weight: float = 1) -> Iterator[tuple[
         yield _Block(id(value), sys.getsizeof(value), sys.getsizeof(value)), weight
     elif is_image(value) and (size := own_bytes(value)):
         yield _Block(id(value), size, size), weight
-    elif depth < _WEIGHED_DEPTH and not _is(value, (*_OPAQUE, type, types.ModuleType, types.FunctionType)):
-        whole = value if _is(value, _CONTAINERS) else _stored(value)
+    elif depth < _WEIGHED_DEPTH and not is_a(value, (*_OPAQUE, type, types.ModuleType, types.FunctionType)):
+        whole = value if is_a(value, _CONTAINERS) else _stored(value)
         some = _newest(whole, 2 * _WEIGHED >> depth)
         for item in some:
             yield from _blocks_in(item, depth + 1, weight * _base(whole).__len__(whole) / len(some))
@@ -331,7 +322,7 @@ def _weighed(held: Held, entries: int, container: Any) -> Held:
 
 def _largest_array(entry: Any) -> Any:
     """If it is most of that entry."""
-    members = _newest(entry, 2 * _WEIGHED) if _is(entry, _CONTAINERS) else [entry, *_stored(entry).values()]
+    members = _newest(entry, 2 * _WEIGHED) if is_a(entry, _CONTAINERS) else [entry, *_stored(entry).values()]
     sized = [(block.shown, one) for one in members if (block := _block_of(one))]
     shown, array = max(sized, key=lambda pair: pair[0], default=(0, None))
     return array if shown >= 0.8 * content_size(entry) else None

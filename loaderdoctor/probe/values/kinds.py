@@ -11,16 +11,16 @@ def is_a(value: Any, kinds: Any) -> bool:
     return issubclass(type(value), kinds)
 
 
-def _is_of(value: Any, module: str, name: str) -> bool:
+def is_of(value: Any, module: str, name: str) -> bool:
     return is_a(value, getattr(sys.modules.get(module), name, ()))
 
 
 def is_tensor(value: Any) -> bool:
-    return _is_of(value, "torch", "Tensor")
+    return is_of(value, "torch", "Tensor")
 
 
 def is_ndarray(value: Any) -> bool:
-    return _is_of(value, "numpy", "ndarray")
+    return is_of(value, "numpy", "ndarray")
 
 
 def is_array(value: Any) -> bool:
@@ -28,12 +28,12 @@ def is_array(value: Any) -> bool:
 
 
 def is_mapped(value: Any) -> bool:
-    return _is_of(value, "numpy", "memmap")
+    return is_of(value, "numpy", "memmap")
 
 
 def is_image(value: Any) -> bool:
-    return _is_of(value, "PIL.Image", "Image")
+    return is_of(value, "PIL.Image", "Image")
 
 
 def is_table(value: Any) -> bool:
-    return _is_of(value, "pandas", "DataFrame") or _is_of(value, "pandas", "Series")
+    return is_of(value, "pandas", "DataFrame") or is_of(value, "pandas", "Series")

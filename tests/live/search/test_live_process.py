@@ -250,7 +250,6 @@ def test_a_validation_does_not_take_the_training_its_workers(project):
 
 def test_a_loader_with_one_iterator_for_all_epochs_is_swapped_live(project):
     project.write("""
-        import itertools
         class Data(Dataset):
             def __len__(self): return 4000
             def __getitem__(self, i): time.sleep(0.004); return i

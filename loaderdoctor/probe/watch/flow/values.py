@@ -9,6 +9,7 @@ from types import FrameType
 from typing import Any
 
 from ...values.graph import attribute_of
+from ...values.kinds import is_a, is_tensor
 from .statements import Name
 
 _MEMBERS_SEEN = 8
@@ -22,15 +23,8 @@ def values_along(frame: FrameType, name: Name) -> list[Any]:
     return found
 
 
-def _is_a(value: Any, *path: str) -> bool:
-    kind: Any = sys.modules.get("torch")
-    for name in path:
-        kind = getattr(kind, name, ())
-    return issubclass(type(value), kind)
-
-
 def tensors_in(value: Any, depth: int = 2) -> Iterator[Any]:
-    if _is_a(value, "Tensor"):
+    if is_tensor(value):
         yield value
     elif depth and issubclass(type(value), (tuple, list, dict)):
         base: Any = next(kind for kind in (tuple, list, dict) if issubclass(type(value), kind))
@@ -53,5 +47,6 @@ def is_trained(value: Any) -> bool:
 
 
 def _parameters(value: Any) -> Iterator[Any]:
-    if _is_a(value, "nn", "Module") and attribute_of(value, "_parameters") is not None:
+    module_class = getattr(getattr(sys.modules.get("torch"), "nn", None), "Module", ())
+    if is_a(value, module_class) and attribute_of(value, "_parameters") is not None:
         yield from sys.modules["torch"].nn.Module.parameters(value)

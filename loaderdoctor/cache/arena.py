@@ -140,7 +140,7 @@ class Arena:
         if room != _FULL:
             (earlier,) = _LINK.unpack(os.pread(self._file, _LINK.size, self._bucket(key)))
             try:
-                written = os.pwrite(self._file, _ENTRY.pack(key, earlier, len(value)) + value, place)
+                written = os.pwritev(self._file, [_ENTRY.pack(key, earlier, len(value)), value], place)
             except OSError:
                 written = 0
             room = room if place + written == end else _FULL

@@ -2,12 +2,10 @@
 
 import contextlib
 import functools
-import logging
 import os
 import pickle
 import sys
 import threading
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from time import monotonic
 from typing import Any, TypeVar
@@ -16,12 +14,14 @@ from loaderdoctor.cache import draws
 from loaderdoctor.cache.arena import arena
 from loaderdoctor.cache.inputs import Inputs
 from loaderdoctor.cache.packing import pack
+from loaderdoctor.cache.switch import Switch
 
 Made = TypeVar("Made")
 _Stamp = tuple[int, int, int, int] | None
 _CODE = (".py", ".pyc")
 _READS = ("open", "os.listdir", "os.scandir")
 _SHARE_OF_THE_TIME = 0.002  # of one CPU, that making kept results anew may take
+_SMALL_BYTES = 1 << 15  # Holding larger entries back for a whole batch would take new memory each time.
 _FEWEST_HITS = 16  # between two such checks, in one process
 
 
@@ -69,22 +69,8 @@ class Keeper:
     """Keeps the results of one function or one dataset."""
 
     def __init__(self, name: str, token: bytes = b"") -> None:
-        arena()  # It must exist before any worker starts.
-        self._name, self._number = name, zlib.crc32(name.encode() + token)
+        self.switch = Switch("its cache", name, token)
         self._hits = 0
-
-    @property
-    def has_given_up(self) -> bool:
-        return arena().is_flagged(self._number)
-
-    def give_up(self, reason: str) -> None:
-        """All processes go on with the user's own code, and the first one says so."""
-        if arena().flag(self._number):
-            logging.getLogger("loaderdoctor.cache").warning(
-                "loaderdoctor has turned its cache off for %s: %s Training goes on without it.",
-                self._name,
-                reason,
-            )
 
     def kept(
         self, key: bytes, make: Callable[[], Made], inputs: Sequence[Inputs], named: Iterable[str] = ()
@@ -119,16 +105,16 @@ class Keeper:
             _making.files = outer
         if outer is not None:
             outer.update(files)
-        if store.is_full or draws.positions(generators) != before or self.has_given_up:
+        if store.is_full or draws.positions(generators) != before or self.switch.is_off:
             return made
         try:
-            entry = {key: pack((files, made))}
+            entry = pack((files, made))
         except Exception:  # Its own pickling may raise anything, and then it is made each time.
             return made
-        if _making.unwritten is None:
-            store.put(entry)
+        if _making.unwritten is None or len(entry) > _SMALL_BYTES:
+            store.put({key: entry})
         else:
-            _making.unwritten.update(entry)
+            _making.unwritten[key] = entry
         return made
 
     def _checked(self, kept: object, make: Callable[[], Made], inputs: Sequence[Inputs]) -> Made:
@@ -137,7 +123,7 @@ class Keeper:
         made = _run(make, inputs)
         # Both have been through a pickle, which may change how the next one spells them.
         if pack(pickle.loads(pack(made))) != pack(kept):
-            self.give_up("A result that was made anew differs from the one that was kept.")
+            self.switch.turn_off("A result that was made anew differs from the one that was kept.")
         store.next_check = began + (monotonic() - began) / _SHARE_OF_THE_TIME
         return made
 

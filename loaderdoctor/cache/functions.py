@@ -12,6 +12,7 @@ from loaderdoctor.cache.inputs import Inputs, inputs_of_step
 from loaderdoctor.cache.methods import state_of
 from loaderdoctor.cache.packing import key_of
 from loaderdoctor.cache.snapshots import Snapshot
+from loaderdoctor.probe.values.kinds import is_a_step
 
 Given = ParamSpec("Given")
 Made = TypeVar("Made")
@@ -39,12 +40,12 @@ def shared_cache(function: Callable[Given, Made]) -> Callable[Given, Made]:
     def cached(*args: Given.args, **kwargs: Given.kwargs) -> Made:
         given = [*args[is_a_method:], *kwargs.values()]
         state = state_of(args[0], function) if is_a_method else b""
-        if state is None or keeper.has_given_up:
+        if state is None or keeper.switch.is_off:
             return function(*args, **kwargs)
         kind: Any = type(args[0]) if is_a_method else None
         inputs = [inputs_for(kind)]
-        inputs += map(inputs_of_step, filter(callable, given))
-        call = key_of((state, [... if callable(one) else one for one in given], list(kwargs)))
+        inputs += map(inputs_of_step, filter(is_a_step, given))
+        call = key_of((state, [... if is_a_step(one) else one for one in given], list(kwargs)))
         key = hashlib.sha256(b"".join([call, *(one.key((call,)) for one in inputs)])).digest()[:KEY_BYTES]
         files = (os.fspath(one) for one in given if isinstance(one, str | os.PathLike))
         return keeper.kept(key, lambda: function(*args, **kwargs), inputs, files)

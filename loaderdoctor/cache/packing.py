@@ -48,7 +48,9 @@ def _is_in_numpy(dtype: object) -> bool:
 
 def _is_plain(tensor: Any) -> bool:
     is_dense = tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_quantized
-    is_its_own_data = type(tensor) is torch.Tensor or type(tensor).__module__.startswith("torchvision.")
+    is_its_own_data = type(tensor) is torch.Tensor or type(tensor).__module__.startswith(
+        ("torchvision.", "monai.")
+    )
     return bool(is_dense and is_its_own_data and tensor.is_cpu and not tensor.requires_grad)
 
 

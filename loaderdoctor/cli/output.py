@@ -59,6 +59,7 @@ def shared_flags(result: Result, config: Config) -> list[str]:
             words += [f"--{name.replace('_', '-')}", str(value)]
     words += ["--step", f"{config.step * 1000:g}ms"] if config.step else []
     words += ["--no-cures"] * (not config.cures)
+    words += ["--no-helpers"] * (not config.helpers)
     if guard is not None and guard.level == "off":
         return [*words, "--no-guard"]
     words += ["--partial-guard"] if config.partial_guard else []

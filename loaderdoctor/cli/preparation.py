@@ -18,7 +18,12 @@ def read_config(flags: dict[str, Any], only: Container[str] | None = None) -> Co
     given = {name: value for name, value in flags.items() if name in Config.model_fields}
     given.update({name: list(given.get(name) or []) or None for name in ("allow_write", "allow_network")})
     given.update({name: given.get(name) or None for name in ("exhaustive", "strict", "partial_guard")})
-    given.update({name: False if flags.get(f"no_{name}") else None for name in ("guard", "overlay", "cures")})
+    given.update(
+        {
+            name: False if flags.get(f"no_{name}") else None
+            for name in ("guard", "overlay", "cures", "helpers")
+        }
+    )
     return load_config(Path(flags["config"]) if flags.get("config") else None, given, Path(), only)
 
 

@@ -29,6 +29,9 @@ def sweep(
     no_cures: Annotated[
         bool, typer.Option("--no-cures", help="Settings only: try no edit of the dataset's code.")
     ] = False,
+    no_helpers: Annotated[
+        bool, typer.Option("--no-helpers", help="Advise only patches that need no loaderdoctor to train.")
+    ] = False,
     loader: options.Loader = None,
     out: options.Out = None,
     resume: Annotated[

@@ -87,6 +87,7 @@ class Config(BaseModel):
     executor: Annotated[list[Executor], _Axis] = []
     exhaustive: Annotated[bool, BeforeValidator(_word)] = False
     cures: Annotated[bool, BeforeValidator(_word)] = True
+    helpers: Annotated[bool, BeforeValidator(_word)] = True
     confirm: Annotated[int, _Number, Field(ge=0, le=MAX_GRID)] = 0
     loader: Annotated[str | None, BeforeValidator(_text), Field(min_length=1)] = None
     epochs: Annotated[int, _Number, Field(ge=1, le=1_000_000)] | None = None

@@ -1,6 +1,14 @@
 """Rewrites of the dataset's code. A new cure is one file, one line here and one fixture."""
 
-from loaderdoctor.cures import cache_prefix, hoist, keep_open, pack_list, row_arrays, whole_batches
+from loaderdoctor.cures import (
+    batch_transforms,
+    cache_prefix,
+    hoist,
+    keep_open,
+    pack_list,
+    row_arrays,
+    whole_batches,
+)
 from loaderdoctor.cures.cure import Cure
 
 # They are tried in this order: those that keep least, and need no helper, come first.
@@ -10,5 +18,8 @@ CURES: list[Cure] = [
     keep_open.CURE,
     row_arrays.CURE,
     pack_list.CURE,
+    batch_transforms.CURE,
     cache_prefix.CURE,
 ]
+# These can leave the dataset's code as it is, and so suit any loader of the script.
+AT_THE_LOADERS_CALL: list[Cure] = [batch_transforms.CURE, cache_prefix.CURE]

@@ -10,6 +10,7 @@ from loaderdoctor.cures.cure import SHARE_OF_FREE_MEMORY, WORTH_A_CURE, Cure, Le
 from loaderdoctor.cures.extraction import Extraction, noun_of
 from loaderdoctor.cures.parts import Part, best_first, parts_of
 from loaderdoctor.cures.survey import Survey
+from loaderdoctor.cures.wrapping import wrapped_in
 from loaderdoctor.fix.editing import Editing, Rewrite
 from loaderdoctor.fix.source import Source
 from loaderdoctor.probe.protocol.survey import Pipeline
@@ -19,8 +20,9 @@ _READ_NS, _KEY_NS, _BYTES_A_NS = 15_000, 10_000, 1.5  # what taking a sample fro
 _ARRAY_NS, _OBJECTS_NS = 2, 20  # to pickle and hash one byte
 _ARRAYS = ("numpy.ndarray", "torch.Tensor")
 _ENTRY_BYTES = 250
+_WORTH_THE_MEMORY = 0.25  # of a sample's time, for a cache that takes all the room that it may
 _WHY = "Nothing random happens here, so each sample is made once, and the workers share it."
-_WHY_A_PREFIX = "The workers share a cache of each sample {}. Random steps still draw anew."
+_WHY_A_PREFIX = "CachedPrefix reads each sample once, and the workers share it. Random steps still draw anew."
 
 
 def propose(survey: Survey) -> Iterator[Proposal]:
@@ -47,19 +49,29 @@ def _check_it_pays(survey: Survey, proposal: Proposal) -> None:
             "If there are several, set --epochs."
         )
     needed, free = (proposal.cache_bytes or 0) * model.baseline.ranks, model.machine.memory_available
-    if needed > SHARE_OF_FREE_MEMORY * free:
+    fitting = min(1, SHARE_OF_FREE_MEMORY * free / max(1, needed))
+    if fitting < 1 and fitting * proposal.share < _WORTH_THE_MEMORY:
         raise LeftOut(
             f"The cache would grow to {size(needed)}, which does not fit well: {size(free)} is free."
+        )
+    proposal.kept_share, proposal.needs_a_helper = fitting, True
+    if fitting < 1:
+        proposal.cache_bytes = round(fitting * (proposal.cache_bytes or 0))
+        proposal.caveats.append(
+            f"The cache has room for about {fitting:.0%} of the samples, and the others are made each time. "
+            "It stops growing once half of the free memory is in use."
         )
 
 
 def _of_the_transform(survey: Survey) -> Iterator[Proposal]:
     pipeline = survey.found.pipeline
-    for count, step in enumerate(pipeline["steps"] if pipeline else []):
-        assert pipeline is not None
-        saves = min(1, step["nanoseconds"] / max(1, survey.found.nanoseconds)) - _cost(
-            survey, _READ_NS, step["size"]
-        )
+    if pipeline is None:
+        return
+    # The tail costs little once it is batched, and its floats would take four times the memory.
+    most = pipeline["tail"]["start"] + 1 if pipeline["tail"] else None
+    for count, step in enumerate(pipeline["steps"][:most]):
+        share = step["nanoseconds"] / max(1, survey.found.nanoseconds) - _cost(survey, _READ_NS, step["size"])
+        saves = min(1, share * survey.found.together)
         if saves >= WORTH_A_CURE and not (count and step["doubt"]):
             after = f"after {step['name']}" if count else "as it is read"
             proposal = Proposal(f"Cache each sample {after}", survey.model.loader.created_at, saves)
@@ -82,22 +94,8 @@ def _plan_for_the_transform(survey: Survey, pipeline: Pipeline, count: int, prop
     if pipeline["reads_unseen"]:
         proposal.caveats.append("Verify that no other program changes the dataset's files during training.")
     _check_it_pays(survey, proposal)
-    arguments = [f"steps={json.dumps([step['name'] for step in steps[1:]])}"] * bool(count)
-    arguments += [f'attribute="{pipeline["attribute"]}"'] * (pipeline["attribute"] != "transform")
-    field = pipeline["field"]
-    arguments += [f"field={json.dumps(field) if field else None}"] * (field != 0)
-    if survey.found.later["builds_other_loaders"]:
-        arguments.append(f'only="{pipeline["dataset"]}"')
-
-    def write(editing: Editing) -> None:
-        editing.loader_call().wrap_dataset(
-            "loaderdoctor.cache",
-            "CachedPrefix",
-            arguments,
-            _WHY_A_PREFIX.format("after these steps" if count else "as it is read"),
-        )
-
-    return write
+    names = [f"steps={json.dumps([step['name'] for step in steps[1:]])}"] if count else []
+    return wrapped_in(survey, pipeline, "CachedPrefix", names, _WHY_A_PREFIX)
 
 
 def _of_statements(survey: Survey) -> Iterator[Proposal]:
@@ -112,7 +110,7 @@ def _of_statements(survey: Survey) -> Iterator[Proposal]:
                 saves,
                 list(part.nodes),
             )
-            runs = survey.runs(part.nodes[0]) / survey.found.samples
+            runs = survey.runs(part.nodes[0]) / survey.found.samples / survey.found.together
             proposal.cache_bytes = round(
                 (part.size + _ENTRY_BYTES) * runs * (survey.model.loader.samples or 0)
             )
@@ -138,7 +136,8 @@ def _saves(part: Part) -> float:
     )
     runs = survey.runs(part.nodes[0]) / survey.found.samples
     cost = runs * _cost(survey, _READ_NS + _KEY_NS + _keying_self(part), part.size + 3 * hashed)
-    return part.share - cost if can_be_stored and comes_again else 0
+    is_of_a_batch = survey.found.together > max(1, runs)  # No batch comes again.
+    return part.share - cost if can_be_stored and comes_again and not is_of_a_batch else 0
 
 
 def _plan_for_statements(part: Part, proposal: Proposal) -> Rewrite:

@@ -26,7 +26,9 @@ class Proposal:
     left_out_because: str | None = None
     caveats: list[str] = field(default_factory=list)
     cache_bytes: int | None = None
+    kept_share: float = 1  # of the samples, for which its cache has room
     is_for_memory: bool = False
+    needs_a_helper: bool = False  # from loaderdoctor, at training time
 
     def made_by(self, plan: Callable[["Proposal"], Rewrite]) -> "Proposal":
         try:

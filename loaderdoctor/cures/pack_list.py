@@ -46,10 +46,11 @@ def _plan(survey: Survey, read: ast.Attribute, proposal: Proposal) -> Rewrite:
         called_name(survey.parent(one)) == "len" or survey.parent(one) in items for one in uses
     )
     is_text = value["dtype"] == "str" and value["widest"] * value["length"] <= _MOST_PADDING * value["size"]
+    proposal.needs_a_helper = not (is_text and is_simple)
 
     def write(editing: Editing) -> None:
         source, last = editing.sources.statement(survey.project, constructor.body[-1])
-        if is_text and is_simple:
+        if not proposal.needs_a_helper:
             packed = f"{source.imported('numpy')}.array([text.encode() for text in self.{name}])"
             for item in items:
                 its_source, node = editing.sources.find(survey.project, item)

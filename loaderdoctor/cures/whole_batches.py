@@ -9,6 +9,7 @@ from loaderdoctor.cures.cure import Cure, LeftOut, Proposal
 from loaderdoctor.cures.survey import Survey
 from loaderdoctor.fix.editing import Editing, Rewrite
 from loaderdoctor.probe.protocol.syntax import called_name
+from loaderdoctor.record.result import Loader
 
 _LOST = ("batch_size", "sampler", "batch_sampler", "drop_last")
 _A_FRAMEWORK = re.compile(r"prepare|setup_dataloaders|prepare_data_loader|fit|Trainer")
@@ -52,11 +53,11 @@ def _plan(survey: Survey, proposal: Proposal) -> Rewrite:
                 or re.search(r"(?i)loader|dl\b|batches", holder)
             ):
                 raise LeftOut(f"{survey.place_of(node)} reads the loader's {node.attr}, which would change.")
-    return _write
+    return partial(_write, model.loader)
 
 
-def _write(editing: Editing) -> None:
-    editing.loader_call().fetch_whole_batches(
+def _write(loader: Loader, editing: Editing) -> None:
+    editing.call_of(loader).fetch_whole_batches(
         "One index for a whole batch is far quicker than one for each row."
     )
 

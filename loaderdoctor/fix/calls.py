@@ -1,5 +1,8 @@
 """Changes the user's own DataLoader or pool call."""
 
+from collections.abc import Container
+from typing import NamedTuple
+
 import libcst as cst
 import libcst.matchers as match
 
@@ -18,6 +21,18 @@ from loaderdoctor.fix.spelling import (
 from loaderdoctor.record.result import Loader
 
 _ATOMS = (cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.SimpleString, cst.Integer)
+_TAKE_ANY_DATASET = ("DataLoader", "create_loader")
+_INNERMOST_FIRST = ("CachedPrefix", "Batched")
+
+
+class Wrap(NamedTuple):
+    """A helper around a loader's dataset, with its arguments as code."""
+
+    helper: str
+    own: list[str]
+    form: list[str]  # They say where the transform and its result are.
+    only: list[str]
+    why: str
 
 
 class CallEdit:
@@ -27,8 +42,10 @@ class CallEdit:
         if not positional_order(loader) and sum(not one.keyword and not one.star for one in node.args) > 3:
             raise NoSafeEdit(f"{loader.call} is given its arguments by position.")
         self.count: str | None = None  # code for the number of workers, unless the call spells it out
+        self._wraps: dict[str, Wrap] = {}
 
     def finish(self) -> None:
+        self._write_the_wraps()
         if self._arguments.call is not self._node:
             self._source.replace(self._node, self._arguments.call)
 
@@ -112,23 +129,33 @@ class CallEdit:
         self._source.drop_import_if_unused(self._node.func)
         self._arguments.rename(name)
 
-    def _plain_dataset(self) -> cst.BaseExpression:
+    def _plain_dataset(self, calls: Container[str] = ("DataLoader",)) -> cst.BaseExpression:
         dataset = self._arguments.get("dataset")
-        if self._loader.call != "DataLoader" or dataset is None:
+        if self._loader.call not in calls or dataset is None:
             raise NoSafeEdit(f"{self._loader.created_at} does not pass a dataset to DataLoader itself.")
         return dataset
 
     def _explain(self, why: str) -> None:
         self._source.comment(self._source.statements_around(self._node)[0], why)
 
-    def wrap_dataset(self, module: str, wrapper: str, arguments: list[str], why: str) -> None:
-        dataset = self._plain_dataset()
-        if any(isinstance(one, cst.For | cst.While) for one in self._source.ancestors(self._node)):
+    def wrap_dataset(self, wrap: Wrap) -> None:
+        self._plain_dataset(_TAKE_ANY_DATASET)
+        is_in_a_loop = any(isinstance(one, cst.For | cst.While) for one in self._source.ancestors(self._node))
+        if is_in_a_loop and wrap.helper == "CachedPrefix":
             raise NoSafeEdit("The loader is built in a loop, and each would fill a cache of its own.")
-        self._source.require(module, wrapper)
-        rest = "".join(f", {one}" for one in arguments).replace("{", "{{").replace("}", "}}")
-        self._source.wrap(dataset, self._source.in_its_quotes(f"{wrapper}({{}}{rest})"))
-        self._explain(why)
+        self._wraps[wrap.helper] = wrap
+
+    def _write_the_wraps(self) -> None:
+        """The innermost helper is told the samples' form, and the one around it takes that over."""
+        wraps, pattern = [self._wraps[name] for name in _INNERMOST_FIRST if name in self._wraps], "{}"
+        for wrap in wraps:
+            self._source.require("loaderdoctor.cache", wrap.helper)
+            arguments = [*wrap.own, *(wrap.form if wrap is wraps[0] else ()), *wrap.only]
+            rest = "".join(f", {one}" for one in arguments).replace("{", "{{").replace("}", "}}")
+            pattern = f"{wrap.helper}({pattern}{rest})"
+            self._explain(wrap.why)
+        if wraps:
+            self._source.wrap(self._plain_dataset(_TAKE_ANY_DATASET), self._source.in_its_quotes(pattern))
 
     def fetch_whole_batches(self, why: str) -> None:
         arguments, dataset = self._arguments, self._plain_dataset()

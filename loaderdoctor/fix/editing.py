@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from loaderdoctor.fix.calls import CallEdit
 from loaderdoctor.fix.source import Sources
+from loaderdoctor.record.result import Loader
 
 
 class Editing(NamedTuple):
     sources: Sources
-    loader_call: Callable[[], CallEdit]  # of the tuned loader. Its settings are changed there too.
+    call_of: Callable[[Loader], CallEdit]  # A loader's settings are changed there too.
     new_names: set[str]  # that the cures have given out
 
 

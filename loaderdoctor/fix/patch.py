@@ -109,7 +109,7 @@ class _Edit:
             yield path, file.original, file.edited(), "utf-8-sig"
 
     def apply(self, candidate: Candidate, caps: Mapping[str, int], cures: Sequence[Rewrite]) -> None:
-        editing = Editing(self.sources, lambda: self._values.call(candidate.tuned), set())
+        editing = Editing(self.sources, self._values.call, set())
         for cure in cures:
             cure(editing)
         changed = [(one, changes) for one in self._loaders if (changes := candidate.changes_of(one))]

@@ -50,6 +50,7 @@ class Source:
         self._inserted: dict[cst.CSTNode, list[cst.BaseStatement]] = defaultdict(list)
         self._imports: dict[str, str] = {}  # statements, and their modules
         self._maybe_unused: set[str] = set()
+        self._comments: set[str] = set()
 
     def code(self, node: cst.CSTNode) -> str:
         return self.module.code_for_node(node)
@@ -143,10 +144,13 @@ class Source:
         self._replaced[statement] = [*(now if isinstance(now, list) else [now]), new]
 
     def comment(self, statement: cst.CSTNode, text: str) -> None:
-        own = getattr(statement, "leading_lines", ())
-        self._replaced[statement] = statement.with_changes(
-            leading_lines=[*own, cst.EmptyLine(comment=cst.Comment(f"# {text}"))]
-        )
+        """Each text is said once in a file."""
+        if text not in self._comments:
+            self._comments.add(text)
+            own = getattr(self._replaced.get(statement, statement), "leading_lines", ())
+            self._replaced[statement] = statement.with_changes(
+                leading_lines=[*own, cst.EmptyLine(comment=cst.Comment(f"# {text}"))]
+            )
 
     def wrap(self, node: cst.BaseExpression, pattern: str) -> None:
         """Such as "{}.copy()". Edits inside the node still hold."""

@@ -20,6 +20,7 @@ _TORCH_ORDER = [
 _ORDER = {
     "DataLoader": _TORCH_ORDER,
     "ThreadedDataLoader": _TORCH_ORDER,
+    "create_loader": ["dataset", "input_size", "batch_size", "is_training"],  # timm's
     "ProcessPoolExecutor": ["max_workers", "mp_context", "initializer"],
     "ThreadPoolExecutor": ["max_workers", "thread_name_prefix", "initializer"],
     "Pool": ["processes", "initializer"],

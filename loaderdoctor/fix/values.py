@@ -45,7 +45,9 @@ class Values:
     def apply(self, changes: Mapping[str, Settings], caps: Mapping[str, int]) -> None:
         """`changes` are arguments only, by the loader's key."""
         wishes: dict[tuple[str, Origin], list[tuple[Loader, object]]] = {}
-        for loader in self._loaders:
+        leaving = {one.key: 0 for one in self._loaders if self._leaves_a_shared_count(one, changes)}
+        caps = {**caps, **leaving}
+        for loader in (one for one in self._loaders if one.key not in leaving):
             for setting, value in changes.get(loader.key, {}).items():
                 if setting == "persistent_workers" and self._follows_count(loader):
                     if not value:
@@ -72,13 +74,26 @@ class Values:
             may_follow = (
                 count is None and counts and isinstance(self._origins.of(loader, "num_workers"), Unknown)
             )
-            if cap is not None and (may_follow or (count or 0) > cap):
+            if cap is not None and (may_follow or (count or 0) > cap or loader.key in leaving):
                 self._cap(
                     loader, cap, [one for one in self._loaders if one.key in counts.keys() - caps.keys()]
                 )
                 count = cap
             if count is not None and not loader.traits.sends_tasks:
                 self._after_the_count(loader, count, changes.get(loader.key, {}))
+
+    def _leaves_a_shared_count(self, loader: Loader, changes: Mapping[str, Settings]) -> bool:
+        """An evaluation that is to have no workers does not take them from the loaders that keep theirs."""
+        if loader.tuned or changes.get(loader.key, {}).get("num_workers") != 0 or not self._has_call(loader):
+            return False
+        origin = self._origins.of(loader, "num_workers")
+        sharers = [
+            one
+            for one in self._loaders
+            if one is not loader and self._origins.of(one, "num_workers") == origin
+        ]
+        keeping = [one for one in sharers if changes.get(one.key, {}).get("num_workers") != 0]
+        return bool(keeping) and not any(map(loader.is_built_by_the_call_of, keeping))
 
     def _follows_count(self, loader: Loader) -> bool:
         return self._has_call(loader) and self.call(loader).follows_count("persistent_workers")

@@ -12,6 +12,7 @@ from loaderdoctor.record.result import WORTH_A_REWRITE, Loader, OtherLoop
 from loaderdoctor.record.units import duration, plural
 
 _MOST_OTHERS = 3
+_WORTH_TIMING = 0.02  # of the run. Such a loop weighs far more once the tuned one is quick.
 _OF_THE_PROCESS = "The tuned loop decides this for the whole process."
 
 
@@ -31,12 +32,15 @@ def add_the_run(job: Job, recording: Recording, loops: list[Loop], model: Model)
         loader.needs_cuts = [key for key in cut if key != loader.loop_key] if cost else []
     if not model.loader.traits.has_batches:
         _note_stored_batches(job, [loop for loop in loops if loop.pid == tuned.pid], run.seconds)
-    for loader in _worth_tuning(result.loaders, model, 1 - run.shares.setup) if job.pick is None else ():
+    after_setup = 1 - run.shares.setup
+    least = _WORTH_TIMING if result.kind == "sweep" and model.waits else WORTH_A_REWRITE
+    for loader in _waiting_for(least * after_setup, result.loaders, model) if job.pick is None else ():
         passes = round(run.loops[loader.loop_key or ""].passes)
         other = Model(result.machine, loader, measure_baseline(recording, loops, loader, passes))
-        if other.waits and not other.has_too_few_batches:
-            _add_other(job, other)
-    if any(other.verdict == "input-bound" for other, _ in Model.of_others(result)):
+        is_minor = (loader.run_wait_share or 0) < WORTH_A_REWRITE * after_setup
+        if other.waits and not other.has_too_few_batches and not (is_minor and loader.trains):
+            _add_other(job, other, is_minor)
+    if any(one.verdict == "input-bound" and not other.is_minor for one, other in Model.of_others(result)):
         result.verdict = "input-bound"
     _name_the_counts(job)
 
@@ -51,17 +55,17 @@ def _note_stored_batches(job: Job, loops: list[Loop], run_seconds: float) -> Non
             )
 
 
-def _worth_tuning(loaders: list[Loader], tuned: Model, after_setup: float) -> list[Loader]:
+def _waiting_for(share: float, loaders: list[Loader], tuned: Model) -> list[Loader]:
     """Each loader once, by the loop that waits most for it."""
     found: dict[str, Loader] = {}
     for loader in sorted(loaders, key=lambda one: -(one.run_wait_share or 0)):
-        matters = (loader.run_wait_share or 0) >= WORTH_A_REWRITE * after_setup > 0
+        matters = (loader.run_wait_share or 0) >= share > 0
         if matters and loader.traits.has_dataset and loader.key != tuned.loader.key:
             found.setdefault(loader.key, loader)
     return list(found.values())[:_MOST_OTHERS]
 
 
-def _add_other(job: Job, model: Model) -> None:
+def _add_other(job: Job, model: Model, is_minor: bool) -> None:
     loader, baseline = model.loader, model.baseline
     for name in ("main_threads", "cpu_affinity", "env"):
         loader.fixed.setdefault(name, _OF_THE_PROCESS)
@@ -71,7 +75,9 @@ def _add_other(job: Job, model: Model) -> None:
     )
     row = timed_trial(model.candidate(), baseline.epoch, baseline.horizon)
     row.baseline = True
-    job.result.others.append(OtherLoop(loop_key=loader.loop_key or "", baseline=baseline, trials=[row]))
+    job.result.others.append(
+        OtherLoop(loop_key=loader.loop_key or "", baseline=baseline, is_minor=is_minor, trials=[row])
+    )
 
 
 def _name_the_counts(job: Job) -> None:

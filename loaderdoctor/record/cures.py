@@ -9,6 +9,7 @@ class CureTrial(Record):
     summary: str
     answers: list[str] = []  # the ids of the findings that it is for
     location: Location | None = None
+    other_loader: str | None = None  # its name, for a cure of another loader than the tuned one
     left_out_because: str | None = None  # None: it is in the patch, if the sweep has ended
     compared: list[Compared] = []  # bit for bit
     speedup: float | None = None  # its own, where it was timed with the script's settings

@@ -424,6 +424,7 @@ class OtherLoop(Record):
 
     loop_key: str
     baseline: Baseline
+    is_minor: bool = False  # It waits too little for that, and is timed only where the fix reaches it.
     trials: list[Trial] = []
     recommendation: Recommendation | None = None
     no_recommendation_because: str | None = None

@@ -52,7 +52,10 @@ def in_plain_words(result: Result) -> str:
     if advice is None or loader is None:
         return ""
     changes = advice.settings
-    said = [f"{cure.summary}." for cure in result.cures if not cure.left_out_because]
+    cures = [cure for cure in result.cures if not cure.left_out_because]
+    said = [f"{cure.summary}." for cure in cures if not cure.other_loader]
+    if names := dict.fromkeys(cure.other_loader for cure in cures if cure.other_loader):
+        said.append(f"The patch cures {' and '.join(names)} too.")
     said += [_about_cpus(changes), _about_helpers(loader, changes)]
     if changes.get("start_method") == "fork":
         said.append("With fork, the workers will share your process's memory, and need no copy of the data.")

@@ -153,7 +153,7 @@ def _find(result: Result, always: Collection[str], guard: Guard) -> list[Finding
         found = _of_loop(model, [row for row in result.trials if not row.cures], always, answer, guard)
         agree_with_cures(found, result)
         findings += [(one, model.loader.run_share or 1) for one in found]
-    for model, other in Model.of_others(result):
+    for model, other in (pair for pair in Model.of_others(result) if not pair[1].is_minor):
         changes = result.recommendation.loaders.get(model.loader.key, {}) if result.recommendation else {}
         for finding in _of_loop(model, other.trials, (), _answer(other, changes), guard):
             if finding.severity != "note" and finding.id not in _OF_THE_STEP:

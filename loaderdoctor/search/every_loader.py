@@ -23,21 +23,36 @@ def sweep_every_loader(job: Job, model: Model) -> bytes | None:
         other.recommendation = next((advice for one, advice in advised if one is sweep.model), None)
         if other.recommendation:
             other.no_recommendation_because = None
-        elif other.no_recommendation_because and not _follows(sweep.model, proof):
+        elif other.no_recommendation_because and not (other.is_minor or _follows(sweep.model, proof)):
             job.note(f"No setting to change for {sweep.model.loader.name}. {other.no_recommendation_because}")
     if not advised or proof is None:
         return None
-    result.recommendation = join_advice(model, advised)
-    result.no_recommendation_because = result.unconfirmed = None
-    _count_what_the_tuned_loop_loses(result.recommendation, proof, loaders)
-    return _hand_over(result.recommendation, proof, model)
+    advice, result.unconfirmed = join_advice(model, advised), None
+    if losers := _count_the_losses(advice, advised, proof, loaders):
+        result.recommendation = None
+        result.no_recommendation_because = (
+            f"The faster number of workers would reach {losers} too, which loses as much as the rest gains. "
+            "Give each loader a number of its own, and sweep again."
+        )
+        for _, other in loaders.others:
+            other.recommendation = None
+        return None
+    result.recommendation, result.no_recommendation_because = advice, None
+    return _hand_over(advice, proof, model)
 
 
-def _count_what_the_tuned_loop_loses(advice: Recommendation, proof: Proof, loaders: Loaders) -> None:
-    """Another loop's number of workers may reach it through a shared flag."""
-    workers = proof.reached.get(loaders.tuned.model.loader.key, {}).get("num_workers")
-    if workers is not None and advice.run_speedup and "num_workers" not in advice.settings:
-        advice.run_speedup = 1 / (1 / advice.run_speedup + loaders.tuned.run_share_lost_with(workers))
+def _count_the_losses(advice: Recommendation, advised: Advised, proof: Proof, loaders: Loaders) -> str:
+    """A shared flag may slow loops that have no advice. Returns their names, if no gain is left."""
+    losers = []
+    for sweep in loaders.sweeps:
+        workers = proof.reached.get(sweep.model.loader.key, {}).get("num_workers")
+        is_counted = any(model is sweep.model for model, _ in advised)
+        if workers is None or is_counted or not advice.run_speedup:
+            continue
+        if lost := sweep.run_share_lost_with(workers):
+            advice.run_speedup = 1 / (1 / advice.run_speedup + lost)
+            losers.append(sweep.model.loader.name)
+    return " and ".join(losers) if losers and (advice.run_speedup or 0) <= 1 and not advice.cures else ""
 
 
 def _follows(model: Model, proof: Proof | None) -> bool:

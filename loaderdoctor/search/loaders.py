@@ -12,6 +12,7 @@ from loaderdoctor.verify.proof import OutOfBudget, Proof, Prover
 
 _STARTS_TO_SETTLE = 3  # That is one rehearsal, which is longer than a trial, and the fix's timed run.
 _LISTED_VALUES = "The values that you listed were tried on the tuned loader only."
+_COSTS_LITTLE = "It costs the run too little for a search of its own."
 
 
 def settings_of(picks: list[Confirmation]) -> dict[str, Settings]:
@@ -28,6 +29,7 @@ class Loaders:
         feeds_one_loop = any(sweep.model.loader.trains for sweep, _ in self.others)
         self.go_together = model.loader.traits.has_dataset and not feeds_one_loop
         self.rows_as_it_is = 0  # that each other loop is to have, for a later comparison
+        self.unsearched: list[Model] = []  # A cure is to settle their workers, so a search would be wasted.
         self.proof: Proof | None = None  # of all the advice
         self._failed: dict[tuple[Confirmation, ...], Proof] = {}
         self._is_settled = False
@@ -38,6 +40,8 @@ class Loaders:
         sweep = Sweep(self._job.beside(own), model, is_brief=True)
         if self._job.config.has_axes:
             sweep.give_up(_LISTED_VALUES)
+        elif other.is_minor:  # It is taken up again if it has to follow the tuned loader's workers.
+            sweep.give_up(_COSTS_LITTLE)
         return sweep
 
     @property
@@ -50,7 +54,7 @@ class Loaders:
         for sweep in self.sweeps[:loaders]:
             if sweep is not self.tuned:
                 self._turn_to(sweep, found)
-            if pick := sweep.pick():
+            if sweep.model not in self.unsearched and (pick := sweep.pick()):
                 found.append(pick)
             if sweep is not self.tuned:
                 sweep.time_as_it_is(self.rows_as_it_is)
@@ -86,6 +90,7 @@ class Loaders:
 
     def settle(self) -> list[Confirmation]:
         """Proves and times one fix, and returns its parts. If it fails, they are proved one at a time."""
+        self.unsearched = []
         count, proved = len(self.sweeps) if self.go_together else 1, list[Confirmation]()
         while not self._is_settled:
             picks = self.picks(count)

@@ -89,14 +89,16 @@ class Sweep:
     def _best(self) -> Trial:
         """Threads make the script depend on loaderdoctor, so they are for when nothing else will do."""
         plain = rank(self.model, [row for row in self._usable if not self._needs_loaderdoctor(row)])[0]
-        return plain if self._gain(plain) >= intervals.WORTH_AN_EDIT else self.ranked()[0]
+        will_do = self._gain(plain) >= intervals.WORTH_AN_EDIT or not self.job.config.helpers
+        return plain if will_do else self.ranked()[0]
 
     def ranked(self) -> list[Trial]:
         return rank(self.model, self._usable)
 
     def _needs_loaderdoctor(self, row: Trial) -> bool:
         is_new = row.settings["executor"] == "thread" != self.model.settings["executor"]
-        return is_new and self.model.loader.traits.has_dataset and "thread" not in self.job.config.executor
+        is_asked_for = "thread" in self.job.config.executor and self.job.config.helpers
+        return is_new and self.model.loader.traits.has_dataset and not is_asked_for
 
     def _gain(self, row: Trial) -> float:
         return (self.rows[0].seconds_per_batch or 0) / (row.seconds_per_batch or math.inf)

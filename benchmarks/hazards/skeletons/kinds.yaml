@@ -139,3 +139,19 @@ whole-batches: # A table in memory is fetched row by row.
   loader: DataLoader(dataset, batch_size=1024, shuffle=True, num_workers=0)
   tempting_fix: {slot: loader, find: "(.+)", put: 'tempting.in_whole_batches(\1)'}
   right_fix: *a_worker
+
+batch-transforms: # Small pictures are flipped, converted and normalised one by one.
+  epochs: 8
+  late: EPOCHS * 3 // 4
+  step_seconds: 0.003
+  data: |
+    rng = np.random.default_rng(0)
+    pictures = rng.integers(256, size=(4096, 16, 16, 3), dtype=np.uint8)
+    labels = rng.integers(4, size=4096)
+    normalise = transforms.Normalize([0.5] * 3, [0.25] * 3)
+    transform = transforms.Compose([transforms.RandomHorizontalFlip(), transforms.ToTensor(), normalise])
+  holds: pictures, labels, transform
+  fetch: return self.transform(Image.fromarray(self.pictures[index])), int(self.labels[index])
+  loader: DataLoader(dataset, batch_size=256, shuffle=True, num_workers=0)
+  tempting_fix: {slot: fetch, find: "return (.*)", put: 'return tempting.once(index, lambda: (\1))'}
+  right_fix: *a_worker

@@ -13,6 +13,7 @@ from collections import Counter, deque
 from typing import Any, Callable
 
 from ..core.recorder import is_touched, observer, recorder
+from ..inspect.loaders import behind_helpers, dataset_name
 from ..protocol import events
 from ..protocol.folder import RANKS_FILE
 from ..protocol.parts import Site
@@ -79,7 +80,7 @@ class Rounds:
                 self._watcher.stop(None, None)
             self._owes_a_round = False
         self._passes[known.key] += 1
-        self._awaited.discard(known.dataset)
+        self._awaited -= {known.dataset, dataset_name(behind_helpers(shadow.dataset))}
         self.audit.pin(known.key, shadow)
 
     def _is_over(self, key: str) -> bool:

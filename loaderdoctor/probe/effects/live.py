@@ -11,6 +11,7 @@ import types
 import weakref
 from typing import Any
 
+from ..inspect.loaders import behind_helpers
 from ..values import graph
 from ..values.kinds import is_a, is_array
 
@@ -99,9 +100,9 @@ def parts_of(value: Any) -> list[Any]:
 
 
 def behind_a_proxy(value: Any) -> Any:
-    """CachedPrefix hands every name on to its dataset, and checks for itself that what it keeps holds."""
-    if graph.package_of(value) == "loaderdoctor" and type(value).__name__ == "CachedPrefix":
-        return attributes_of(value)["_dataset"]
+    """A helper checks for itself that what it keeps holds."""
+    if graph.package_of(value) == "loaderdoctor":
+        return behind_helpers(value)
     if type(value) not in weakref.ProxyTypes:
         return value
     try:

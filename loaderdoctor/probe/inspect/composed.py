@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Sequence
 from typing import Any
+
+from ..libraries import monai, torchvision
 
 
 def holders_of(dataset: Any) -> list[Any]:
@@ -18,10 +21,22 @@ def holders_of(dataset: Any) -> list[Any]:
 
 
 def steps_of(transform: Any) -> list[Any]:
-    """Only torchvision's own Compose is known to do nothing but run its steps in turn."""
-    kind = type(transform)
-    is_composed = kind.__name__ == "Compose" and kind.__module__.startswith("torchvision.")
+    """Only a library's own Compose is known to do nothing but run its steps in turn."""
+    is_composed = torchvision.is_composed(transform) or monai.is_composed(transform)
     return list(transform.transforms) if is_composed else [transform]
+
+
+def stretch_of(transform: Any, start: int, end: int) -> list[Any]:
+    """Returns what to call in turn, to run those of its steps."""
+    if monai.is_composed(transform):
+        return monai.stretch_of(transform, start, end)
+    return steps_of(transform)[start:end]
+
+
+def run_through(steps: Sequence[Any], value: Any) -> Any:
+    for step in steps:
+        value = step(value)
+    return value
 
 
 def name_of_step(step: Any) -> str:

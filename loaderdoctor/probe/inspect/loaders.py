@@ -35,6 +35,16 @@ def wrapped_datasets(dataset: Any) -> list[Any]:
     return chain
 
 
+def behind_helpers(value: Any) -> Any:
+    """A helper that a cure puts around a dataset hands every name on to it."""
+    while any(
+        kind.__module__ == "loaderdoctor.cache.wrappers" and kind.__name__ == "Wrapper"
+        for kind in type(value).__mro__
+    ):
+        value = vars(value)["_dataset"]
+    return value
+
+
 def dataset_name(dataset: Any) -> str:
     names = [type(part).__name__ for part in wrapped_datasets(dataset)]
     return "(".join(names) + ")" * (len(names) - 1)

@@ -6,7 +6,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Callable
 
 from ..core.imports import ImportWatch
 from ..core.stand_ins import stand_in
@@ -87,18 +87,34 @@ def pinned(seed: int, shift: int = 0) -> Iterator[None]:
 
     Generators that are made meanwhile get their seeds from it too. `shift` gives those other ones.
     """
-    getattr(sys.modules.get("numpy"), "random", None)  # NumPy would import it at the first draw, unpinned
+    with rewound():
+        _seed_each(seed)
+        with entropy.pinned(seed + shift):
+            yield
+
+
+def rewinder() -> Callable[[], None]:
+    """Returns a function that puts the global generators back where they stand now."""
+    getattr(sys.modules.get("numpy"), "random", None)  # NumPy would import it at the first draw, unseen
     generators = _global_generators()
     saved = {
         name: (one.getstate if name == "random" else one.get_state)() for name, one in generators.items()
     }
-    _seed_each(seed)
-    try:
-        with entropy.pinned(seed + shift):
-            yield
-    finally:
+
+    def rewind() -> None:
         for name, one in generators.items():
             (one.setstate if name == "random" else one.set_state)(saved[name])
+
+    return rewind
+
+
+@contextlib.contextmanager
+def rewound() -> Iterator[None]:
+    rewind = rewinder()
+    try:
+        yield
+    finally:
+        rewind()
 
 
 def global_states() -> dict[str, int]:

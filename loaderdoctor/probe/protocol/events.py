@@ -426,6 +426,7 @@ class Surveyed(Event):
     """What the code of a dataset did, for the samples that its loader asks for first."""
 
     samples: int
+    together: int  # Above 1, each was fetched that often and collated, and counts as one.
     nanoseconds: int  # of one
     nodes: list[Seen]
     pipeline: Pipeline | None

@@ -16,6 +16,7 @@ READING, COLLATING = "<loaderdoctor: reading>", "<loaderdoctor: collating>"
 STALLING = "<loaderdoctor: neither model nor data>"
 CONNECTING = "<loaderdoctor: connecting>"  # the guard stands in for a socket's own connect
 OWN_WORK = "<loaderdoctor: waiting or recording>"  # nothing beneath it is charged to the script
+WATCHED = "_loaderdoctor_watches"  # On a stand-in for a collate function, it names the script's own.
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

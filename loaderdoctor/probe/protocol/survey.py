@@ -105,6 +105,17 @@ class Step(TypedDict):
     size: int
 
 
+class Tail(TypedDict):
+    """The last steps of a transform, which `Batched` does for a whole batch."""
+
+    start: int  # how many steps come before it
+    names: list[str]
+    nanoseconds: int
+    values: int  # in the picture that it gives
+    size: int  # of that picture
+    batch_size: int
+
+
 class Pipeline(TypedDict):
     """A dataset whose sample holds the result of its transform. The first step is the reading."""
 
@@ -112,5 +123,6 @@ class Pipeline(TypedDict):
     attribute: str
     field: int | str | None
     steps: list[Step]  # up to the first one in doubt
+    tail: Tail | None
     samples: int
     reads_unseen: bool  # files that compiled code opens

@@ -12,7 +12,7 @@ from ..protocol import events
 from ..protocol.parts import Site
 from ..values import graph
 from ..values.fields import fields_of
-from . import later, pipeline, timing
+from . import collating, later, pipeline, timing
 from .doubts import Doubts
 from .instrument import functions_run_by, instrumented
 from .observer import Observer
@@ -28,20 +28,24 @@ def survey(loader: Any, created: Site | None) -> events.Surveyed:
     roots = graph.roots_of(dataset, loader.collate_fn)
     if loader.num_workers:
         sys.modules["torch"].set_num_threads(1)
-    functions = functions_run_by(lambda: [dataset[index] for index in indices[:_TO_FIND_THE_CODE]])
-    indices, nanoseconds = _time(dataset, indices)
+    collated = None if _collates_plainly(loader) else collating.if_it_matters(loader, indices)
+    followed, together = (dataset, 1) if collated is None else (collated, collating.TOGETHER)
+    functions = functions_run_by(lambda: [followed[index] for index in indices[:_TO_FIND_THE_CODE]])
+    indices, nanoseconds = _time(followed, indices)
     signs = Signs(roots)
     observer = Observer(signs)
     with instrumented(functions, observer) as code:
-        observer.follow(dataset, indices)
+        observer.follow(followed, indices)
     doubts = Doubts(observer, roots)
-    described = pipeline.describe(dataset, indices, doubts, signs)
+    batch_size = len(next(iter(loader._index_sampler))) if _collates_plainly(loader) else 0
+    described = pipeline.describe(dataset, indices, doubts, signs, batch_size)
     stages = pipeline.stages_of(dataset, described) if described else None
     found = effects.analyse(loader, created, seen=functions, stages=stages, reads_the_past=True)
     for step, change in zip(described["steps"] if described else (), found.changed_stages):
         step["change"] = later.late_change(change) if change else None
     return events.Surveyed(
         samples=observer.samples,
+        together=together,
         nanoseconds=nanoseconds,
         nodes=observer.report(code, doubts.of_node, nanoseconds),
         pipeline=described,

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import copy
+import functools
 import sys
 from typing import Any, Callable
 
 from ..effects import Stages
 from ..inspect import randomness
-from ..inspect.composed import holders_of, name_of_step, steps_of, twin_of
-from ..protocol.survey import Pipeline, Step
+from ..inspect.composed import holders_of, name_of_step, run_through, steps_of, stretch_of, twin_of
+from ..libraries import monai
+from ..libraries.torchvision import is_a_picture, start_of_the_tail
+from ..protocol.survey import Pipeline, Step, Tail
 from ..values import graph
+from ..values.kinds import is_tensor
 from ..watch.dissection.tracer import bytes_read
 from . import libraries, timing, values
 from .doubts import Doubts, Verdict
@@ -19,11 +23,17 @@ from .signs import Signs
 
 _MOST_SAMPLES = 12
 _ATTRIBUTES = ("transform", "transforms", "tf", "tfm", "tfms", "trans", "aug", "augment", "preprocess")
+_PLAIN_READERS = (monai.READER, "timm.data.dataset")
 _NOWHERE = object()
 
 
-def describe(dataset: Any, indices: list[Any], doubts: Doubts, signs: Signs) -> Pipeline | None:
-    """Of the datasets behind Subset and ConcatDataset, which must all be alike."""
+def describe(
+    dataset: Any, indices: list[Any], doubts: Doubts, signs: Signs, batch_size: int
+) -> Pipeline | None:
+    """Of the datasets behind Subset and ConcatDataset, which must all be alike.
+
+    `batch_size` is 0 unless torch's own function collates the samples.
+    """
     holders = holders_of(dataset)
     if len({type(one) for one in holders}) != 1 or not hasattr(holders[0], "__dict__"):
         return None
@@ -33,7 +43,7 @@ def describe(dataset: Any, indices: list[Any], doubts: Doubts, signs: Signs) -> 
         transform = vars(holder)[name]
         if callable(transform) and all(vars(one).get(name) is transform for one in holders):
             own = list(range(0, len(holder), len(holder) // min(_MOST_SAMPLES, len(indices)) + 1))
-            if found := _Taken(holder, name, own, doubts, signs).apart():
+            if found := _Taken(holder, name, own, doubts, signs).apart(batch_size):
                 found["samples"] = min(len(dataset), sum(map(len, holders)))
                 return found
     return None
@@ -53,7 +63,7 @@ class _Taken:
     def _twin(self, transform: Callable[..., Any]) -> Any:
         return twin_of(self._holder, self._attribute, transform)
 
-    def apart(self) -> Pipeline | None:
+    def apart(self, batch_size: int) -> Pipeline | None:
         field = self._field()
         if field is _NOWHERE:
             return None
@@ -65,13 +75,14 @@ class _Taken:
         is_unseen = len(signs.opened) == opens and bytes_read() - read > 100 * len(samples)
         taken = [sample if field is None else sample[field] for sample in samples]
         rest, steps = step["size"] - values.size_of(taken) // len(taken), [step]
-        for one in steps_of(self._transform):
+        tail = self._tail(copy.deepcopy(taken), batch_size)
+        for place, one in enumerate(steps_of(self._transform)):
             if steps[-1]["doubt"]:
                 break
-            name = name_of_step(one)
-            step, taken = self._step(
-                name, self._doubts.of_callee(one, True), one, taken, steps[-1]["nanoseconds"]
-            )
+            doubt = monai.doubt_about(one)
+            verdict = self._doubts.of_callee(one, True) if doubt is None else Verdict(doubt)
+            work = functools.partial(run_through, stretch_of(self._transform, place, place + 1))
+            step, taken = self._step(name_of_step(one), verdict, work, taken, steps[-1]["nanoseconds"])
             step["size"] += rest
             steps.append(step)
         return Pipeline(
@@ -79,8 +90,30 @@ class _Taken:
             attribute=self._attribute,
             field=field,
             steps=steps,
+            tail=tail,
             samples=0,
             reads_unseen=is_unseen,
+        )
+
+    def _tail(self, read: list[Any], batch_size: int) -> Tail | None:
+        steps = steps_of(self._transform)
+        start = start_of_the_tail(steps)
+        if not batch_size or start == len(steps) or hasattr(self._holder, "__getitems__"):
+            return None
+        pictures = [run_through(steps[:start], one) for one in read]
+        sizes = {str(getattr(one, "shape", None) or getattr(one, "size", None)) for one in pictures}
+        if not all(map(is_a_picture, pictures)) or len(sizes) > 1:
+            return None
+        results, spent = timing.each(functools.partial(run_through, steps[start:]), pictures)
+        if not is_tensor(results[0]):
+            return None
+        return Tail(
+            start=start,
+            names=list(map(name_of_step, steps[start:])),
+            nanoseconds=spent,
+            values=results[0].numel(),
+            size=values.size_of(results[0]),
+            batch_size=batch_size,
         )
 
     def _field(self) -> Any:
@@ -108,7 +141,7 @@ class _Taken:
 
     def _of_the_reading(self, twin: Any) -> Verdict:
         fetch, verdict = type(twin).__getitem__, Verdict()
-        if not graph.is_users(sys.modules[fetch.__module__]):
+        if not graph.is_users(sys.modules[fetch.__module__]) and fetch.__module__ not in _PLAIN_READERS:
             verdict.doubt = libraries.doubt_about(fetch.__module__, "__getitem__", has_run=True)
         with self._doubts.apart_from(self._transform):
             for function in functions_run_by(lambda: [twin[index] for index in self._indices[:3]]):

@@ -14,7 +14,7 @@ from ..inspect.pickles import measure_pickle
 from ..protocol.survey import Value, ValueKind
 from ..values import graph
 from ..values.fingerprint import checksum
-from ..values.kinds import is_array, is_image, is_mapped, is_table, is_tensor
+from ..values.kinds import is_a_step, is_array, is_image, is_mapped, is_table, is_tensor
 from ..values.naming import is_code
 from ..values.sizes import own_bytes
 
@@ -53,7 +53,7 @@ def kind_of(value: Any, depth: int = 0) -> ValueKind:
         return "data"
     if hasattr(type(value), "__exit__") or hasattr(type(value), "close") or graph.package_of(value) == "zarr":
         return "handle"
-    return "step" if callable(value) else "other"
+    return "step" if is_a_step(value) else "other"
 
 
 def digest(value: Any, depth: int = 0) -> int:

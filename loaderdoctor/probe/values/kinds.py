@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+_TOKENIZERS = (("tokenizers", "Tokenizer"), ("tiktoken", "Encoding"))
+
 
 def is_a(value: Any, kinds: Any) -> bool:
     """Unlike isinstance, it does not ask the object for its class."""
@@ -37,3 +39,8 @@ def is_image(value: Any) -> bool:
 
 def is_table(value: Any) -> bool:
     return is_of(value, "pandas", "DataFrame") or is_of(value, "pandas", "Series")
+
+
+def is_a_step(value: Any) -> bool:
+    """Whether it does work for a sample, and is no data itself. A tokenizer need not be callable."""
+    return callable(value) or any(is_of(value, *kind) for kind in _TOKENIZERS)

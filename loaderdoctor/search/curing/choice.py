@@ -1,24 +1,19 @@
-"""Surveys the dataset's code, and tries the cures that suit it."""
-
-from typing import NamedTuple
+"""Chooses among the cures that suit the dataset's code, and tries them."""
 
 from loaderdoctor.cures import CURES
-from loaderdoctor.cures.cure import Proposal
+from loaderdoctor.cures.cure import WORTH_A_CURE, Proposal
 from loaderdoctor.cures.survey import Survey
 from loaderdoctor.errors import OwnFault, UsageError
 from loaderdoctor.job import OUT_OF_BUDGET, Job, NoMoreRuns
 from loaderdoctor.measure.intervals import MIN_PAIRS, PAIRS_APART, WORTH_AN_EDIT
-from loaderdoctor.measure.tracebacks import last_error
-from loaderdoctor.measure.trials import why_it_failed
-from loaderdoctor.probe.protocol import events
-from loaderdoctor.probe.protocol.plan import SURVEY
 from loaderdoctor.record.cures import CureTrial
 from loaderdoctor.search.curing.cured import Cured, NotKept
 from loaderdoctor.search.curing.cured_patch import CuredPatch
+from loaderdoctor.search.curing.offers import Offer, offers_for, survey_of
+from loaderdoctor.search.curing.other_loaders import Other, survey_the_others, with_the_others
 from loaderdoctor.search.curing.outlook import best_settings, expected_seconds
 from loaderdoctor.search.joined_advice import Advised
 from loaderdoctor.search.loaders import Loaders
-from loaderdoctor.search.sweep import Sweep
 from loaderdoctor.verify.proof import OutOfBudget, Proof, Prover
 
 _MOST_PATCHES = 3
@@ -26,16 +21,11 @@ _WORTH_TELLING = 0.2  # of a sample's time
 _NOT_TOGETHER = "The patch that held it with another cure was of no use."
 
 
-class Offer(NamedTuple):
-    proposal: Proposal
-    record: CureTrial
-
-
 def cure_the_code(job: Job, loaders: Loaders, prover: Prover) -> tuple[Advised, Proof] | None:
     """What it returns takes the place of the advice for settings alone."""
     records, found, why_not = job.result.cures, None, ""
     try:
-        if survey := _survey(job, loaders.tuned):
+        if survey := survey_of(job, loaders.tuned):
             found = _Curing(job, loaders, prover, survey).best()
             if not records:
                 job.note(f"No cure fits the dataset's code, as seen on {survey.found.samples} samples.")
@@ -53,47 +43,17 @@ def cure_the_code(job: Job, loaders: Loaders, prover: Prover) -> tuple[Advised, 
     return found
 
 
-def _survey(job: Job, sweep: Sweep) -> Survey | None:
-    model = sweep.model
-    plan = sweep.timer.plan(model.candidate(), live=False)._replace(mode=SURVEY, stays=True, stall_seconds=0)
-    patience = 3 * (model.baseline.setup_seconds or 0) + job.config.hang_timeout
-    recording = job.run("Looking for a cure in the dataset's code", plan, patience)
-    job.progress.end("done")
-    for found in recording.of(events.Surveyed):
-        return Survey(found, model, (one.id for one in job.result.findings if not one.loop_key))
-    errors, why = (
-        [last_error(one.error) for one in recording.of(events.SurveyFailed)],
-        why_it_failed(recording),
-    )
-    reason = errors[0] if errors else why.text if why else "It took too long."
-    job.note(f"loaderdoctor could not look into the dataset's code, so it tried no cure: {reason}")
-    return None
-
-
 class _Curing:
     def __init__(self, job: Job, loaders: Loaders, prover: Prover, survey: Survey) -> None:
         self._job, self._loaders, self._prover, self._survey = job, loaders, prover, survey
-        self._offers = [
-            Offer(
-                proposal,
-                CureTrial(
-                    id=cure.id,
-                    summary=proposal.summary,
-                    answers=list(cure.findings),
-                    location=proposal.location,
-                    left_out_because=proposal.left_out_because,
-                    cache_bytes=proposal.cache_bytes,
-                ),
-            )
-            for cure in CURES
-            for proposal in cure.propose(survey)
-        ]
+        self._offers = offers_for(job, survey, CURES)
+        self._others: list[Other] = []
         self._failed: list[Offer] = []
         self._kept = Cured(survey.model)
 
     def best(self) -> tuple[Advised, Proof] | None:
         try:
-            return self._best() if any(one.proposal.write for one in self._offers) else None
+            return self._best() if any(map(_may_stand_alone, self._offers)) else None
         finally:
             self._tell_of_the_unsafe()
 
@@ -101,6 +61,8 @@ class _Curing:
         loaders = self._loaders
         loaders.tuned.time_as_it_is(PAIRS_APART)
         loaders.rows_as_it_is = MIN_PAIRS
+        self._others = survey_the_others(self._job, loaders)
+        loaders.unsearched = [one.model for one in self._others if one.needs_no_workers]
         if not loaders.go_together:
             loaders.settle()
         with self._job.keeping_back(loaders.seconds_to_settle()):
@@ -112,7 +74,8 @@ class _Curing:
             cured, offers = self._choose(is_alone)
             if not offers:
                 break
-            records, patch = [one.record for one in offers], None
+            cured, beside = with_the_others(cured, self._others)
+            records, patch = [one.record for one in (*offers, *beside)], None
             self._job.result.cures += [one for one in records if not _is_among(one, self._job.result.cures)]
             try:
                 patch = CuredPatch(self._job, loaders, self._prover, cured, records)
@@ -120,10 +83,11 @@ class _Curing:
                 return advised, patch.proof
             except NotKept as reason:
                 beaten += [(patch, cured)] if patch else []
-                is_alone = patch is None and len(offers) > 1  # Either of them may be at fault.
-                self._failed += [] if is_alone else offers
+                is_unclear = patch is None and len(records) > 1  # Any of them may be at fault.
+                is_alone, self._others = is_unclear and not beside, []
+                self._failed += [] if is_unclear else offers
                 for record in records:
-                    record.left_out_because = _NOT_TOGETHER if is_alone else str(reason)
+                    record.left_out_because = f"{_NOT_TOGETHER} {reason}" if is_unclear else str(reason)
         picks = loaders.picks() if beaten else []
         for patch, cured in beaten if beaten and loaders.settle() != picks else ():
             try:  # The settings that beat it have failed their proof.
@@ -136,15 +100,24 @@ class _Curing:
 
     def _choose(self, is_alone: bool) -> tuple[Cured, list[Offer]]:
         """A further cure for speed must be expected to add a clear gain to those before it."""
-        cured, offers = Cured(self._survey.model), list[Offer]()
-        for offer in self._offers:
+        cured, offers = (
+            Cured(self._survey.model, with_collating=self._survey.found.together > 1),
+            list[Offer](),
+        )
+        for offer in self._offers * 2:  # A cure that adds little at first may add much after a later one.
             proposal = offer.proposal
+            if any(offer is one for one in offers):
+                continue
             has_failed = any(
                 one.record.id == offer.record.id and self._are_twins(one, offer) for one in self._failed
             )
             if has_failed or proposal.write is None or not cured.has_room_for(proposal, self._survey):
                 continue
-            if not offers or (not is_alone and (proposal.is_for_memory or self._adds_much(cured, proposal))):
+            if offers:
+                is_taken = not is_alone and (proposal.is_for_memory or self._adds_much(cured, proposal))
+            else:
+                is_taken = _may_stand_alone(offer)
+            if is_taken:
                 cured = cured.plus(proposal)
                 offers.append(offer)
         return cured, offers
@@ -158,7 +131,7 @@ class _Curing:
 
     def _are_twins(self, one: Offer, other: Offer) -> bool:
         ours, theirs = one.proposal.covers, other.proposal.covers
-        return self._survey.overlap(ours, theirs) or not (ours or theirs)
+        return self._survey.overlap(ours, theirs) or not (ours or theirs or one.record.id != other.record.id)
 
     def _tell_of_the_unsafe(self) -> None:
         told: list[Offer] = []
@@ -169,6 +142,11 @@ class _Curing:
             if is_new and self._kept.has_room_for(proposal, self._survey):
                 told.append(offer)
         self._job.result.cures += [one.record for one in told]
+
+
+def _may_stand_alone(offer: Offer) -> bool:
+    proposal = offer.proposal
+    return proposal.write is not None and (proposal.is_for_memory or proposal.share >= WORTH_A_CURE)
 
 
 def _is_among(record: CureTrial, records: list[CureTrial]) -> bool:

@@ -1,5 +1,6 @@
 """A choice of cures, and what the model expects of it before it has run."""
 
+import math
 from dataclasses import dataclass, replace
 from statistics import median
 
@@ -21,13 +22,32 @@ class NotKept(Exception):
 class Cured:
     original: Model
     proposals: tuple[Proposal, ...] = ()
+    others: tuple["Cured", ...] = ()  # for other loaders, each at its own call
+    needs_no_workers: bool = False  # of another loader, which is quicker without them once it is cured
+    with_collating: bool = False  # The proposals' shares are of the whole fetch.
 
     def plus(self, proposal: Proposal) -> "Cured":
         return replace(self, proposals=(*self.proposals, proposal))
 
+    def beside(self, other: "Cured") -> "Cured":
+        return replace(self, others=(*self.others, other))
+
+    def of(self, model: Model) -> "Cured":
+        """Returns the cures that reach another loop."""
+        shared = self if self._left_by_its_own(model, True) < 1 else Cured(self.original)
+        return next((one for one in self.others if one.original is model), shared)
+
+    def that_follow(self, sharers: list[Model]) -> list[Model]:
+        """Returns those of the loops that will still get the tuned loader's number of workers."""
+        return [one for one in sharers if not self.of(one).needs_no_workers]
+
+    @property
+    def of_all_loaders(self) -> list[Proposal]:
+        return [one for cured in (self, *self.others) for one in cured.proposals]
+
     @property
     def rewrites(self) -> list[Rewrite]:
-        return [one.write for one in self.proposals if one.write]
+        return [one.write for one in self.of_all_loaders if one.write]
 
     @property
     def cache_bytes(self) -> int:
@@ -52,19 +72,29 @@ class Cured:
         return bool(executor == "process" or (executor == "inline" and not self.is_for_memory))
 
     def fetch_left(self, model: Model, is_warm: bool = True) -> float:
-        """Returns the share of that loop's fetch that remains. A wrapped dataset serves one loader only."""
+        """Returns the share of that loop's fetch that remains."""
+        return math.prod(one._left_by_its_own(model, is_warm) for one in (self, *self.others))
+
+    def _left_by_its_own(self, model: Model, is_warm: bool) -> float:
+        """A wrapped dataset serves one loader only."""
         is_tuned = model is self.original
         if not (is_tuned or model.loader.fetched_at == self.original.loader.fetched_at is not None):
             return 1
         serving = (
             one for one in self.proposals if (is_tuned or one.covers) and (is_warm or not one.cache_bytes)
         )
-        return 1 - min(1, sum(one.share for one in serving)) * model.baseline.read.wall / model.fetch_wall
+        surveyed = 1 if self.with_collating else model.baseline.read.wall / model.fetch_wall
+        return 1 - min(1, sum(one.share for one in serving)) * surveyed
 
     def over_the_run(self, later: float, first: float) -> float:
         """Seconds a batch. The first epoch fills a cache, and gains nothing from it."""
         epochs = self.original.baseline.horizon.epochs
-        return (first + (epochs - 1) * later) / epochs if self.cache_bytes else later
+        return (first + (epochs - 1) * self.once_filled(later, first)) / epochs if self.cache_bytes else later
+
+    def once_filled(self, found: float, made: float) -> float:
+        """Seconds a batch, from those with every sample found in the cache, and with every sample made."""
+        kept = min((one.kept_share for one in self.proposals), default=1)
+        return kept * found + (1 - kept) * made
 
 
 def timed(row: Trial) -> float:

@@ -10,6 +10,7 @@ from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.cures import CureTrial
 from loaderdoctor.record.result import Edit, Recommendation, Result, Trial
 from loaderdoctor.record.settings import Settings
+from loaderdoctor.record.units import size
 from loaderdoctor.search.curing.cured import Cured, NotKept, timed, uncured_pace
 from loaderdoctor.search.curing.outlook import best_settings
 from loaderdoctor.search.curing.pairs import Pairs
@@ -65,7 +66,7 @@ class CuredPatch:
     def _beside(self, candidate: Candidate) -> dict[str, Settings]:
         """Returns the settings of the other loaders. One that shares the number of workers follows that."""
         loaders, count = self._loaders, candidate.settings["num_workers"]
-        return settings_of(
+        found = settings_of(
             [
                 pick
                 for pick in loaders.picks()
@@ -73,6 +74,12 @@ class CuredPatch:
                 and (pick.model not in loaders.sharers or pick.candidate.settings["num_workers"] == count)
             ]
         )
+        for model in (one.original for one in self._cured.others if one.needs_no_workers):
+            if model.settings["num_workers"] or (count and model in loaders.sharers):
+                found[model.loader.key] = {"executor": "inline", "num_workers": 0}
+            else:
+                found.pop(model.loader.key, None)
+        return found
 
     def _try(self, candidate: Candidate) -> Proof:
         return self._prover.prove(self._model, candidate, self._beside(candidate), self._cured.rewrites)
@@ -123,7 +130,7 @@ class CuredPatch:
         sweep.hazards += self._loaders.tuned.hazards
         for _ in range(_MOST_RETUNINGS):
             sweep.search()
-            uncured, sharers = self._loaders.tuned.rows, self._loaders.sharers
+            uncured, sharers = self._loaders.tuned.rows, self._cured.that_follow(self._loaders.sharers)
             if (best := worth_a_change(self._cured, model, sweep.ranked(), uncured, sharers)) is None:
                 return
             if self._job.seconds_left < self._seconds_for_another(sweep):
@@ -151,11 +158,12 @@ class CuredPatch:
         measured = self._pairs.until_clear(by_settings, changes)
         advice = self._advice(self._model, self._candidate, self._pairs, measured)
         advice.edits[:0] = [
-            Edit(instruction=one.summary, code="", location=one.location) for one in self._cured.proposals
+            Edit(instruction=one.summary, code="", location=one.location)
+            for one in self._cured.of_all_loaders
         ]
         advice.verify[:0] = [
             *self.proof.caveats,
-            *(line for one in self._cured.proposals for line in one.caveats),
+            *(line for one in self._cured.of_all_loaders for line in one.caveats),
             *self._pairs.caveats(),
         ]
         advice.cures = list(dict.fromkeys(one.id for one in self.records))
@@ -193,14 +201,19 @@ class CuredPatch:
         if not (changes or is_cured) or self.proof.patched(model.loader) is None:
             return None
         candidate = model.candidate(changes)
-        cured = self._cured if is_cured else Cured(self._model)
+        cured = self._cured.of(model)
         pairs = Pairs(sweep, cured, candidate, self.proof, first=intervals.MIN_PAIRS)
         try:
             pairs.take_the_first()
         except OutOfBudget:  # Its data has been proved, and the tuned loop's gain stands.
             self._job.note(f"The budget ran out before {model.loader.name} was timed with the fix.")
             return None
-        return model, self._advice(model, candidate, pairs, pairs.speedup)
+        advice = self._advice(model, candidate, pairs, pairs.speedup)
+        if cured.original is model and cured.cache_bytes:
+            advice.verify.append(
+                f"The cache of {model.loader.name} grows to about {size(cured.cache_bytes)}."
+            )
+        return model, advice
 
     def _record(self, advice: Recommendation) -> None:
         result, pairs = self._job.result, self._pairs
@@ -210,7 +223,7 @@ class CuredPatch:
         row.data, row.confirmations = self.proof.verdict, pairs.times
         result.trials.append(row)
         result.cured_trials = self._cured_rows
-        for record, proposal in zip(self.records, self._cured.proposals, strict=True):
+        for record, proposal in zip(self.records, self._cured.of_all_loaders, strict=True):
             record.left_out_because, record.compared = None, self.proof.compared
             record.memory_saved = self._memory_saved if proposal.is_for_memory else None
             if len(self.records) == 1 and not self._candidate.changes:

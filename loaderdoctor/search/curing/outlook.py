@@ -21,7 +21,7 @@ def expected_seconds(loaders: Loaders, cured: Cured, candidate: Candidate) -> fl
         own = min(ceiling, model.predict_cheaper(candidate, cured.fetch_left(model, is_warm), step))
         workers = candidate.settings["num_workers"]
         return own + seconds_beside(
-            model, loaders.sharers, workers, lambda one: cured.fetch_left(one, is_warm)
+            model, cured.that_follow(loaders.sharers), workers, lambda one: cured.fetch_left(one, is_warm)
         )
 
     return cured.over_the_run(seconds(is_warm=True), seconds(is_warm=False))

@@ -191,7 +191,8 @@ class Pairs:
         said = []
         if self._cured.cache_bytes:
             horizon = self._cured.original.baseline.horizon
-            later = geometric_mean(self._seconds(pair.later) for pair in self._pairs)
+            found = geometric_mean(self._seconds(pair.later) for pair in self._pairs)
+            later = self._cured.once_filled(found, self.first_epoch)
             assumed = "" if horizon.epochs_known else " (assumed; set --epochs)"
             said.append(
                 f"The cache grows to about {size(self._cured.cache_bytes)}. A batch takes "

@@ -1,5 +1,6 @@
 """For each cure: ways in which people write its fault, and text that the patch must hold."""
 
+import time
 from typing import NamedTuple
 
 
@@ -54,6 +55,36 @@ def shrunk(self, image):
     if small.ndim == 2:
         bright[small > 99] = self.levels[0]
     return small + bright[..., None] + self.levels[1]
+"""
+VOLUMES = """
+import nibabel
+from monai import data, transforms as T
+
+for number in range(6):
+    nibabel.save(nibabel.Nifti1Image(np.random.rand(9, 8, 7), np.eye(4)), f"{number}.nii.gz")
+reading = [T.LoadImaged("scan", ensure_channel_first=True), T.Resized("scan", (6, 6, 6))]
+varied = [T.RandSpatialCropSamplesd("scan", (4, 4, 4), 2), T.RandFlipd("scan", 0.5)]
+steps = T.Compose(reading + varied).set_random_state(0)
+loader = data.DataLoader(data.Dataset([{"scan": f"{n}.nii.gz"} for n in range(6)], steps), batch_size=2)
+"""
+TEXTS = """
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+tokenizer = Tokenizer(models.WordLevel({str(number): number for number in range(99)}))
+tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+texts = [" ".join(map(str, np.random.randint(99, size=3000 + number))) for number in range(12)]
+
+
+def tokens_of(text):
+    return torch.tensor(tokenizer.encode(text).ids[-9:])
+
+
+def masked(batch):
+    tokens = torch.stack([tokens_of(text) for text in batch])
+    return tokens.masked_fill(torch.rand(tokens.shape) < 0.3, 0)
+
+
+loader = DataLoader(texts, batch_size=4, shuffle=True, collate_fn=masked)
 """
 
 FIXTURES = {
@@ -166,6 +197,13 @@ FIXTURES = {
             {"findings": ["per-sample-overhead"]},
         ),
     },
+    "batch-transforms": {
+        "a library's dataset": Fixture(
+            f'{PHOTOS}photos = datasets.ImageFolder("photos", {STEPS})\n'
+            "loader = DataLoader(photos, batch_size=4, shuffle=True)\n",
+            ("DataLoader(Batched(photos), batch_size=4",),
+        ),
+    },
     "cache-prefix": {
         "a library's dataset behind a Subset": Fixture(
             f'{PHOTOS}photos = datasets.ImageFolder("photos", {STEPS})\n'
@@ -181,6 +219,12 @@ FIXTURES = {
                 PHOTOS,
             ),
             ('steps=["Resize"], attribute="tf", field="x"',),
+        ),
+        "MONAI's steps, of which a later one makes several samples": Fixture(
+            VOLUMES, ('steps=["LoadImaged", "Resized"], field=None',)
+        ),
+        "a collate function that tokenises each text": Fixture(
+            TEXTS, ("@shared_cache\ndef ", "tokenizer.encode(text)"), {"clock": time.thread_time_ns}
         ),
         "plain statements": Fixture(
             dataset(

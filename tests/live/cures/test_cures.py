@@ -18,6 +18,8 @@ from tests.live.cures.fixtures import (
     PHOTOS,
     SHRINKS,
     STEPS,
+    TEXTS,
+    VOLUMES,
     ZIP,
     dataset,
 )
@@ -453,3 +455,42 @@ def test_the_finaliser_of_unrelated_garbage_is_no_part_of_a_fetch():
     del garbage
     found = functions_run_by(fetch)
     assert fetch in found and Garbage.__del__ not in found
+
+
+def test_the_two_wrappers_go_into_one_call_and_the_cache_stops_before_the_floats():
+    fetch = 'return {"x": self.tf(Image.open(self.paths[index]).convert("RGB"))}'
+    steps = "transforms.Compose([transforms.Resize(40), transforms.ToTensor()])"
+    bench = Bench(dataset(fetch, f"{PATHS}\nself.tf = {steps}", PHOTOS))
+    kept = next(one for one in bench.safe("cache-prefix") if not one.covers)
+    cured = bench.cured(*bench.safe("batch-transforms"), kept)
+    assert 'Batched(CachedPrefix(rows, steps=["Resize"], attribute="tf", field="x")),' in cured
+    assert data_of(cured) == data_of(bench.text)
+
+
+def test_a_cache_keeps_what_fits_if_that_is_enough():
+    script = FIXTURES["cache-prefix"]["a library's dataset behind a Subset"].script
+    whole = Bench(script).safe("cache-prefix")[0]
+    half = Bench(script, free=round(whole.cache_bytes / 2 / 0.4)).safe("cache-prefix")[0]
+    assert (whole.kept_share, half.kept_share) == (1, pytest.approx(0.5, abs=0.01))
+    assert "room for about 50% of the samples" in half.caveats[-1]
+
+
+def test_what_a_collate_function_does_for_a_whole_batch_is_not_kept():
+    at_once = "torch.tensor([one.ids[-9:] for one in tokenizer.encode_batch(batch)])"
+    script = TEXTS.replace("torch.stack([tokens_of(text) for text in batch])", at_once)
+    bench = Bench(script, clock=time.perf_counter_ns)
+    assert bench.survey.found.together == 2 and not bench.safe("cache-prefix")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('T.Resized("scan", (6, 6, 6))', 'T.Lambdad("scan", lambda scan: scan + (random.random() > 0.999))'),
+        ('T.Resized("scan", (6, 6, 6))', 'T.Compose([T.RandFlipd("scan", 0.001)])'),
+        ("reading + varied)", "reading + varied, lazy=True)"),
+    ],
+)
+def test_a_monai_step_that_may_draw_or_be_merged_is_not_kept(old, new):
+    bench = Bench(VOLUMES.replace(old, new))
+    kept = [bench.cured(one).partition("CachedPrefix(")[2] for one in bench.safe("cache-prefix")]
+    assert not [one for one in kept if '"LoadImaged", ' in one or '"Compose"' in one]

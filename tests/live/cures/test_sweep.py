@@ -6,17 +6,23 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from loaderdoctor.config.options import Config
+from loaderdoctor.cures import CURES
 from loaderdoctor.fix.cured_script import cured_script
 from loaderdoctor.record.result import Loader, Recommendation, Result
 from loaderdoctor.record.secrets.results import mask_result
 from loaderdoctor.record.version import Version
 from loaderdoctor.search.curing import choice
 from loaderdoctor.search.curing.choice import cure_the_code
+from loaderdoctor.search.curing.offers import offers_for
 from loaderdoctor.search.loaders import Loaders
 from loaderdoctor.verify.proof import OutOfBudget
+from tests.live.cures.bench import Bench
+from tests.live.cures.fixtures import FIXTURES
 from tests.live.lab import Lab
 
 DATA = """
@@ -98,6 +104,46 @@ def test_one_patch_cures_two_loaders_on_one_flag(project):
     assert advice["cures"] == ["hoist"] and [one["name"] for one in advice["compared"]] == ["train", "val"]
     assert other["recommendation"]["settings"].get("num_workers") == advice["settings"].get("num_workers")
     assert result["script_starts"] <= 4  # The fourth is for other settings, if the cured loop still waits.
+
+
+PICTURES = """
+    from PIL import Image
+    from torchvision import transforms as T
+    class Pictures(Dataset):
+        def __init__(self, count, *steps):
+            self.pixels = torch.randint(256, (count, 16, 16, 3), dtype=torch.uint8).numpy()
+            self.transform = T.Compose([*steps, T.ToTensor(), *[T.Normalize([0.5], [0.9])] * 12])
+        def __len__(self): return len(self.pixels)
+        def __getitem__(self, index): return self.transform(Image.fromarray(self.pixels[index])), index
+    train, val = DataLoader(Pictures(9000, T.RandomCrop(16, 2)), 128, True), DataLoader(Pictures(6000), 128)
+    weight = torch.ones((), requires_grad=True)
+    for epoch in range(900):
+        for pictures, _ in train:
+            (pictures[0] * weight).sum().backward()
+            time.sleep(0.005)
+        with torch.no_grad():
+            for pictures, _ in val: time.sleep(0.002)
+"""
+
+
+@pytest.mark.preload("torch")
+def test_each_of_two_loaders_on_one_line_gets_its_own_helper(project):
+    project.write(PICTURES)
+    advice = project.measure("sweep", "train.py")["recommendation"]
+    assert "batch-transforms" in advice["cures"] and advice["diff"].count("DataLoader(Batched(") == 2
+
+
+def test_no_helpers_leaves_out_the_cures_that_import_one_and_says_so():
+    survey = Bench(FIXTURES["batch-transforms"]["a library's dataset"].script).survey
+    usual, without = (
+        offers_for(SimpleNamespace(config=Config(helpers=helpers)), survey, CURES)
+        for helpers in (True, False)
+    )
+    assert {one.record.id for one in usual if one.proposal.write} == {"batch-transforms", "cache-prefix"}
+    assert (
+        not any(one.proposal.write for one in without)
+        and "--no-helpers" in without[0].record.left_out_because
+    )
 
 
 @pytest.mark.preload("torch")

@@ -1,5 +1,26 @@
 """The share of a loop for which the GPU stood idle while the host was loading, by its own account."""
 
+from typing import NamedTuple
+
+
+class Idle(NamedTuple):
+    """A trial scores only a stretch of its batches, and a busy machine may hold up any of the others."""
+
+    share: float  # of the whole loop
+    least: float  # of any stretch that is as long as the scored one
+    most: float
+
+    @classmethod
+    def of(cls, loading, busy, scored=None):
+        ended = max(end for _, end in busy)
+        loading = [span for span in loading if span[1] <= ended]
+        starts = range(len(loading) - scored + 1) if scored else ()
+        shares = [idle_share(one, busy) for one in (loading, *(loading[n : n + scored] for n in starts))]
+        return cls(shares[0], min(shares), max(shares))
+
+    def distance_to(self, measured):
+        return max(0, self.least - measured, measured - self.most)
+
 
 def idle_share(loading, busy):
     """Both are spans on one clock. It starts after the first step, which may compile."""

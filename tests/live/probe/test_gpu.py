@@ -31,7 +31,7 @@ class Device:
         shutil.copy(FOLDER / "train.py", project.path)
         self.account = project.path.parent / "account"
         self.account.mkdir()
-        self.own_batches = None
+        self.own_batches = self.scored = None
 
     def measure(self, command, options, launcher=()):
         words = options.format(floats=self.floats).split()
@@ -43,6 +43,7 @@ class Device:
         # A lone rank is fed a held batch after these, even if the result leaves that pace out.
         baseline = result["baseline"]
         self.own_batches = baseline["batches_seen"] if baseline["ranks"] == 1 else None
+        self.scored = baseline["steps_seen"]
         return result
 
     def idle_shares(self):
@@ -50,11 +51,11 @@ class Device:
         if not self.is_real:
             records = (file.read_text().split("\n")[-2] for file in sorted(self.account.iterdir()))
             spans = map(json.loads, records)
-            return [truth.idle_share(loading[: self.own_batches], busy) for loading, busy in spans]
+            return [truth.Idle.of(loading[: self.own_batches], busy, self.scored) for loading, busy in spans]
         length = [] if "--batches" in self.command else ["--batches", "80"]
         subprocess.run([sys.executable, *self.command, *length, "--account", self.account], check=True)
         traces = (json.loads(file.read_text()) for file in sorted(self.account.iterdir()))
-        return [truth.idle_share(*truth.from_trace(trace)) for trace in traces]
+        return [truth.Idle.of(*truth.from_trace(trace)) for trace in traces]
 
 
 @pytest.fixture(params=["simulated", pytest.param("real", marks=REAL)])
@@ -94,11 +95,11 @@ def test_the_wait_is_the_devices_idle_time_and_findings_name_the_measured_line(
 ):
     result = device.measure("profile", options)
     measured, (idle,) = result["baseline"]["wait_share"], device.idle_shares()
-    device.record(what, f"{measured:.1%}", f"{idle:.1%}")
+    device.record(what, f"{measured:.1%}", f"{idle.share:.1%}")
     assert result["baseline"]["clock"] == "cuda"
     # The simulated device is a thread, which stands still too while a hypervisor holds the CPUs back.
     stolen = 0 if device.is_real else result["baseline"]["stolen_share"]
-    assert measured == pytest.approx(idle, abs=TOLERANCE + stolen / 2)
+    assert idle.distance_to(measured) <= TOLERANCE + stolen / 2
     assert list(alarms(result)) == list(expected or ())[:1]
     assert not expected or expected[1] in alarms(result)[expected[0]]["location"]["source"]
 
@@ -126,10 +127,10 @@ def test_monitor_counts_only_the_loading_that_the_device_stands_idle_for(device,
     result = json.loads(device.project.cli("report", "--json", "../out").stdout)
     baseline, (idle,) = result["baseline"], device.idle_shares()
     assert result["loaders"][0]["trains"]
-    device.record(what, f"{baseline['wait_share']:.1%}", f"{idle:.1%}")
+    device.record(what, f"{baseline['wait_share']:.1%}", f"{idle.share:.1%}")
     assert baseline["clock"] == "cuda"
     # Its figure holds the first steps too, which the device's account leaves out.
-    assert baseline["wait_share"] == pytest.approx(idle, abs=3 * TOLERANCE)
+    assert idle.distance_to(baseline["wait_share"]) <= 3 * TOLERANCE
 
 
 def test_one_long_pause_hides_no_wait(device):
@@ -146,11 +147,10 @@ def test_ranks_are_compared_on_the_devices_clock(device, uneven, verdict, port):
     launcher = [*TORCHRUN, "--master-port", str(port)]
     result = device.measure("profile", f"--step 0.04 --uneven {uneven} --pin", launcher)
     measured, idle = [rank["wait_share"] for rank in result["baseline"]["per_rank"]], device.idle_shares()
-    device.record(
-        f"Two ranks, {verdict}", *(", ".join(f"{one:.1%}" for one in row) for row in (measured, idle))
-    )
+    rows = measured, [one.share for one in idle]
+    device.record(f"Two ranks, {verdict}", *(", ".join(f"{one:.1%}" for one in row) for row in rows))
     assert (result["verdict"], result["baseline"]["clock"]) == (verdict, "cuda")
-    assert measured == pytest.approx(idle, abs=TOLERANCE)
+    assert max(own.distance_to(share) for own, share in zip(idle, measured, strict=True)) <= TOLERANCE
 
 
 def test_a_sweep_forks_workers_over_several_epochs(device):
@@ -204,7 +204,7 @@ def test_replays_of_a_cuda_graph_are_the_steps(device):
     result = device.measure("profile", "--graph --load 0.08 --step 0.04 --pin")
     (tuned,) = (loader for loader in result["loaders"] if loader["tuned"])
     assert tuned["trains"] and result["baseline"]["steps_seen"] > 8 and not result["others"]
-    assert result["baseline"]["wait_share"] == pytest.approx(device.idle_shares()[0], abs=2 * TOLERANCE)
+    assert device.idle_shares()[0].distance_to(result["baseline"]["wait_share"]) <= 2 * TOLERANCE
 
 
 def test_libraries_that_the_device_loads_are_not_data_from_disk_and_nccl_is_seen(device):

@@ -165,3 +165,9 @@ def test_the_finding_that_a_cure_answers_comes_first(is_cured, first):
         Finding(id="slow-sample-code", saves_share=0.5, is_measured=True, **words),
     ]
     assert min(findings, key=lambda one: _rank(one, 1, is_cured)).id == first
+
+
+def test_samples_that_a_cache_has_no_room_for_keep_their_first_pace():
+    model = pairs_of([(row(1, 9), row(1, 9), row(1, 0))], epochs=3)._model
+    cured = Cured(model, (Proposal("", None, 1, cache_bytes=1, kept_share=0.75),))
+    assert cured.over_the_run(later=2, first=10) == pytest.approx((10 + 4 + 4) / 3)

@@ -1,7 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Baseline, Loader, Machine, Recommendation
+from loaderdoctor.search.every_loader import _count_the_losses
 from loaderdoctor.search.joined_advice import join_advice
 from tests.unit.simulation import INLINE
 
@@ -33,3 +36,15 @@ def test_the_gains_of_zipped_loaders_follow_one_another():
     first, second = advised("a", 2, 1, True), advised("bb", 1.5, 1, True)
     joined = join_advice(first[0], [first, second])
     assert (joined.speedup, joined.run_speedup) == (3, pytest.approx(3))
+
+
+@pytest.mark.parametrize(
+    ("lost", "gain", "is_withheld"), [(0, 1.25, False), (0.1, 1 / 0.9, False), (0.3, 1 / 1.1, True)]
+)
+def test_what_a_shared_flag_costs_a_loop_with_no_advice_is_counted(lost, gain, is_withheld):
+    train, (val, _) = advised("train", 2, 0.4, True), advised("val", 1, 0.1, False)
+    joined = join_advice(train[0], [train])
+    sweeps = [SimpleNamespace(model=model, run_share_lost_with=lambda _: lost) for model in (train[0], val)]
+    proof = SimpleNamespace(reached={"train": {"num_workers": 5}, "val": {"num_workers": 5}})
+    losers = _count_the_losses(joined, [train], proof, SimpleNamespace(sweeps=sweeps))
+    assert (joined.run_speedup, bool(losers)) == (pytest.approx(gain), is_withheld)

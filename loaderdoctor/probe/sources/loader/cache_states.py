@@ -40,16 +40,15 @@ def _fetch_only_cached(hooks: Hooks, module: Any) -> None:
     """A trial cannot wait for a real second epoch. So a few samples stand for all, cached ahead."""
     filled: set[int] = set()
 
-    def fill(dataset: Any) -> None:
+    def fill(dataset: Any, collate: Any) -> None:
         sys.modules["torch"].set_num_threads(1)  # OpenMP hangs after a fork
         with positions_kept():
-            for index in _few(dataset):
-                dataset[index]
+            collate([dataset[index] for index in _few(dataset)])
 
     def iterate(original: Any, loader: Any) -> Any:
         if id(loader.dataset) not in filled and loader._auto_collation:
             filled.add(id(loader.dataset))
-            inspection.in_throwaway_process(lambda: fill(loader.dataset))
+            inspection.in_throwaway_process(lambda: fill(loader.dataset, loader.collate_fn))
         return original(loader)
 
     def fetch(original: Any, fetcher: Any, indices: Any) -> Any:

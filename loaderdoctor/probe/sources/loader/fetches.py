@@ -10,7 +10,7 @@ from ...core import clocks
 from ...core.affinity import MaskWatch
 from ...core.recorder import observer, recorder
 from ...core.sharding import worker_info
-from ...protocol.marks import COLLATING, READING, marked
+from ...protocol.marks import COLLATING, READING, WATCHED, marked
 from ...protocol.plan import DIAGNOSE, Plan
 from ...protocol.rows import IN_WORKER, FetchRow, QuickFetchRow
 from ...watch import calibration
@@ -30,6 +30,7 @@ class _StampedCollate:
 
     def __init__(self, collate: Callable[[Any], Any], pass_id: int) -> None:
         self.collate = collate
+        setattr(self, WATCHED, collate)
         self.pass_id = pass_id
         self.began = clocks.Stamp(0, 0, 0)
         self.samples: Any = None

@@ -1,0 +1,32 @@
+"""Crops, flips and normalises a whole batch of pictures at once, and sends it as bytes."""
+
+from collections.abc import Iterator
+
+from loaderdoctor.cures.cure import Cure, Proposal
+from loaderdoctor.cures.survey import Survey
+from loaderdoctor.cures.wrapping import wrapped_in
+
+_SAMPLE_NS, _VALUE_NS, _BATCH_NS = 8_000, 0.8, 150_000  # what the helper takes instead
+_COLLATED_BYTE_NS = 0.4  # to stack one into new memory, which the survey does not time
+_WORTH_TRYING = 0.03  # of a sample's time. It weighs more once a cache has taken the rest away.
+_WHY = "Batched makes the same pictures a batch at a time, and workers send them as bytes."
+
+
+def propose(survey: Survey) -> Iterator[Proposal]:
+    pipeline, loader = survey.found.pipeline, survey.model.loader
+    if pipeline is None or (tail := pipeline["tail"]) is None:
+        return
+    saved = tail["nanoseconds"] + _COLLATED_BYTE_NS * (tail["size"] - tail["values"])
+    cost = _SAMPLE_NS + _VALUE_NS * tail["values"] + _BATCH_NS / tail["batch_size"]
+    if (saves := min(1, (saved - cost) / max(1, survey.found.nanoseconds))) >= _WORTH_TRYING:
+        summary = f"Run {_in_words(tail['names'])} on a whole batch at once"
+        proposal = Proposal(summary, loader.created_at, saves, needs_a_helper=True)
+        yield proposal.made_by(lambda _: wrapped_in(survey, pipeline, "Batched", [], _WHY))
+
+
+def _in_words(names: list[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+CURE = Cure("batch-transforms", propose, ("slow-sample-code", "oversized-batch", "batch-transfer"))

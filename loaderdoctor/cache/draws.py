@@ -37,4 +37,4 @@ def drawn_at_once(limits: Sequence[int], samples: int) -> np.ndarray[Any, np.dty
     pairs = torch.empty(count // 2 + 1, dtype=torch.int64).random_(-(2**63), None, generator=ahead)
     words = pairs.numpy().astype(">u8").view(">u4")[:count].reshape(samples, len(limits))
     divisors = np.array([_FRACTIONS if limit == FRACTION else limit for limit in limits], np.int64)
-    return words % divisors / np.where(np.equal(limits, FRACTION), _FRACTIONS, 1)
+    return np.asarray(words % divisors / np.where(np.equal(limits, FRACTION), _FRACTIONS, 1), np.float64)

@@ -10,6 +10,7 @@ from loaderdoctor.fix.editing import Editing
 from loaderdoctor.probe.protocol.syntax import last_name
 
 _SAY_NOTHING = ("self", "iloc", "loc", "at", "iat", "values")
+_CONVERSIONS = ("tensor", "as_tensor", "from_numpy")
 
 
 def noun_for(node: ast.AST) -> str:
@@ -19,11 +20,14 @@ def noun_for(node: ast.AST) -> str:
         if isinstance(key, str):
             return as_a_name(key)
         plural = noun_for(node.value)
+        if isinstance(node.slice, ast.Slice):
+            return plural
         return plural[:-1] if re.search(r"\w[^s_]s$", plural) else f"{plural}_item"
     if isinstance(node, ast.Attribute) and node.attr in _SAY_NOTHING:
         return noun_for(node.value)
     if isinstance(node, ast.Call):
-        return noun_for(node.func)
+        only_converts = last_name(node.func) in _CONVERSIONS and node.args
+        return noun_for(node.args[0] if only_converts else node.func)
     return as_a_name(last_name(node) or "value")
 
 

@@ -37,9 +37,12 @@ def best_settings(loaders: Loaders, cured: Cured) -> Candidate:
     followers = (one.candidate for one in picks if one.model in loaders.sharers)
     most = max(one.settings["num_workers"] for one in (best, *followers))
     plain = best.without("main_threads", "worker_threads", "prefetch_factor", "persistent_workers")
+    # With less to fetch, starting the workers for each epoch weighs more than it did in any row.
+    may_persist = sweep.job.sees_the_epochs and cured.original.baseline.horizon.may_repeat
+    lasting = [one.changed({"persistent_workers": True}) for one in (plain, best) if may_persist]
     options = [
         base.changed({"num_workers": count})
-        for base in (plain, best)
+        for base in (plain, best, *lasting)
         for count in range(most + 1)
         if count or base is plain
     ]

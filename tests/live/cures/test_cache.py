@@ -23,6 +23,8 @@ from torchvision.transforms import v2
 
 from loaderdoctor.cache import CachedPrefix, PackedList, arena, entries, shared_cache
 from loaderdoctor.cache.packing import pack
+from tests.live.cures.bench import HEAD, load
+from tests.live.cures.fixtures import VOLUMES
 
 SHARED = """
 import os, sys
@@ -416,3 +418,16 @@ def test_the_wrapper_passes_for_its_dataset_and_a_copy_is_apart_from_it():
 def test_a_stream_and_a_dataset_of_another_class_are_left_alone():
     stream, other = ChainDataset([]), Twice(0, double)
     assert CachedPrefix(stream) is stream and CachedPrefix(other, only="Numbers") is other
+
+
+def test_a_monai_volume_passes_the_check_of_a_kept_result(monkeypatch, caplog):
+    module = load(HEAD + VOLUMES)
+    monkeypatch.setattr(entries, "monotonic", itertools.count(arena.arena().next_check, 1e-9).__next__)
+    cached = CachedPrefix(
+        module.data.Dataset(module.loader.dataset.data, module.T.Compose(module.reading)),
+        ["LoadImaged", "Resized"],
+        field=None,
+    )
+    first, *later = (cached[0]["scan"] for _ in range(20))
+    assert not caplog.records and type(later[-1]) is type(first)
+    assert torch.equal(later[-1].affine, first.affine) and len(later[-1].applied_operations) == 1

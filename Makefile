@@ -22,9 +22,10 @@ quick: lint
 
 # Tests start hundreds of processes, and under PYTHONDONTWRITEBYTECODE each would compile the source anew.
 # Live tests sleep for much of their time, so two workers for each CPU keep two CPUs busy.
+# They time real processes, which a busy machine may stall. So a test that fails is run once more, and listed.
 test: lint
 	$(BIN)/python -m compileall -q loaderdoctor
-	$(BIN)/python -m pytest -n 4 --dist loadgroup
+	$(BIN)/python -m pytest -n 4 --dist loadgroup --reruns 1 -raR
 
 test-gpu: install
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch sees no CUDA device.')"

@@ -94,7 +94,14 @@ class Batched(Wrapper):
 class _Held:
     """Stands for the transform's result inside `__getitem__`, where any use of it raises an error."""
 
-    __slots__ = ()
+    __slots__ = ("errors",)
+
+    def __init__(self, errors: list[Exception]) -> None:
+        self.errors = errors
+
+    def __getattribute__(self, name: str) -> Any:
+        object.__getattribute__(self, "errors").append(error := AttributeError(name))
+        raise error
 
 
 class _Batch:
@@ -114,6 +121,7 @@ class _Batch:
         start = start_of_the_tail(steps)
         self.middle, self.last = steps[:start], steps[start:]
         self._pictures: list[bytes] = []
+        self._errors: list[Exception] = []  # A dataset may catch them, and go on with another sample.
         self.draws: list[list[float]] = []
 
     @classmethod
@@ -138,21 +146,28 @@ class _Batch:
             return samples
         readers = {key: Reader(holder, self.form, [take]) for key, holder in self._holders.items()}
         try:
-            return [readers[id(holder)].sample(way[-1]) for holder, way in self._places]
+            samples = [readers[id(holder)].sample(way[-1]) for holder, way in self._places]
         finally:
             for reader in readers.values():
                 reader.close()
+        if self._errors:
+            raise self._errors[0]
+        return samples
 
     def _take(self, draws_in_turn: bool, value: Any) -> _Held:
         picture = through(self.middle, value) if self.middle else value
-        if not self._pictures:
-            self.tail = Tail(self.last, picture)
-        elif layout_of(picture) != self.tail.layout:
-            raise Unfit("Its pictures differ in size or kind.")
-        self._pictures.append(bytes_of(picture))
+        try:
+            if not self._pictures:
+                self.tail = Tail(self.last, picture)
+            elif layout_of(picture) != self.tail.layout:
+                raise Unfit("Its pictures differ in size or kind.")
+            self._pictures.append(bytes_of(picture))
+        except Exception as error:
+            self._errors.append(error)
+            raise
         if draws_in_turn:
             self.draws.append(drawn(self.tail.limits))
-        return _Held()
+        return _Held(self._errors)
 
     def filled(self, samples: list[Any], draws: Draws, travels: bool) -> list[Any]:
         pictures = for_the_default_collate(self.tail.moved(self._pictures, draws), self.tail.finish, travels)

@@ -1,10 +1,13 @@
 """Crops, flips and normalises a whole batch of pictures at once, and sends it as bytes."""
 
 from collections.abc import Iterator
+from functools import partial
 
-from loaderdoctor.cures.cure import Cure, Proposal
+from loaderdoctor.cures.cure import Cure, LeftOut, Proposal
 from loaderdoctor.cures.survey import Survey
 from loaderdoctor.cures.wrapping import wrapped_in
+from loaderdoctor.fix.editing import Rewrite
+from loaderdoctor.probe.protocol.survey import Pipeline
 
 _SAMPLE_NS, _VALUE_NS, _BATCH_NS = 8_000, 0.8, 150_000  # what the helper takes instead
 _COLLATED_BYTE_NS = 0.4  # to stack one into new memory, which the survey does not time
@@ -21,7 +24,13 @@ def propose(survey: Survey) -> Iterator[Proposal]:
     if (saves := min(1, (saved - cost) / max(1, survey.found.nanoseconds))) >= _WORTH_TRYING:
         summary = f"Run {_in_words(tail['names'])} on a whole batch at once"
         proposal = Proposal(summary, loader.created_at, saves, needs_a_helper=True)
-        yield proposal.made_by(lambda _: wrapped_in(survey, pipeline, "Batched", [], _WHY))
+        yield proposal.made_by(partial(_plan, survey, pipeline, tail["doubt"]))
+
+
+def _plan(survey: Survey, pipeline: Pipeline, doubt: str, _: Proposal) -> Rewrite:
+    if doubt:
+        raise LeftOut(f"The dataset may keep a picture that is not finished yet: {doubt}.")
+    return wrapped_in(survey, pipeline, "Batched", [], _WHY)
 
 
 def _in_words(names: list[str]) -> str:

@@ -114,6 +114,7 @@ class Tail(TypedDict):
     values: int  # in the picture that it gives
     size: int  # of that picture
     batch_size: int
+    doubt: str  # why the dataset may hold on to what its transform gives
 
 
 class Pipeline(TypedDict):

@@ -27,15 +27,22 @@ from .observer import Observer
 
 _NEW_ARRAYS = ("zeros", "ones", "full", "zeros_like", "ones_like", "full_like")
 _UNKNOWN = object()
+_CHANGES = "it changes"
 
 
 class Verdict:
     def __init__(self, doubt: str = "") -> None:
         self.doubt = doubt
+        self._change = ""
         self.reads: set[str] = set()
 
+    @property
+    def change(self) -> str:
+        """The first of its doubts that is about something which outlives the call."""
+        return self.doubt if self.doubt.startswith(_CHANGES) else self._change
+
     def add(self, other: Verdict) -> Verdict:
-        self.doubt = self.doubt or other.doubt
+        self.doubt, self._change = self.doubt or other.doubt, self.change or other.change
         self.reads |= other.reads
         return self
 
@@ -166,7 +173,7 @@ class Doubts:
             for node in ast.walk(definition) if definition else ():
                 verdict.add(self.of_node(node, function, owner))
                 if isinstance(node, (ast.Global, ast.Nonlocal)):
-                    verdict.add(Verdict(f"it changes {node.names[0]}"))
+                    verdict.add(Verdict(f"{_CHANGES} {node.names[0]}"))
                 elif isinstance(node, ast.Attribute):
                     verdict.reads.add(node.attr)
                 elif isinstance(node, ast.Name) and node.id not in function.__code__.co_varnames:
@@ -227,4 +234,4 @@ def _changes(target: Any, function: FunctionType) -> str:
         return ""
     code = function.__code__
     is_own = root.id != "self" and root.id in (*code.co_varnames, *code.co_cellvars)
-    return "" if is_own else f"it changes {ast.unparse(target.value if root.id != 'self' else target)}"
+    return "" if is_own else f"{_CHANGES} {ast.unparse(target.value if root.id != 'self' else target)}"

@@ -75,7 +75,7 @@ class _Taken:
         is_unseen = len(signs.opened) == opens and bytes_read() - read > 100 * len(samples)
         taken = [sample if field is None else sample[field] for sample in samples]
         rest, steps = step["size"] - values.size_of(taken) // len(taken), [step]
-        tail = self._tail(copy.deepcopy(taken), batch_size)
+        tail = self._tail(copy.deepcopy(taken), batch_size, verdict.change)
         for place, one in enumerate(steps_of(self._transform)):
             if steps[-1]["doubt"]:
                 break
@@ -95,7 +95,7 @@ class _Taken:
             reads_unseen=is_unseen,
         )
 
-    def _tail(self, read: list[Any], batch_size: int) -> Tail | None:
+    def _tail(self, read: list[Any], batch_size: int, doubt: str) -> Tail | None:
         steps = steps_of(self._transform)
         start = start_of_the_tail(steps)
         if not batch_size or start == len(steps) or hasattr(self._holder, "__getitems__"):
@@ -114,6 +114,7 @@ class _Taken:
             values=results[0].numel(),
             size=values.size_of(results[0]),
             batch_size=batch_size,
+            doubt=doubt,
         )
 
     def _field(self) -> Any:

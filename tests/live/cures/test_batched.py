@@ -186,7 +186,21 @@ class HasAPalette(Pictures):
         return self.transform(picture.convert("P") if index == 7 else picture), index
 
 
-@pytest.mark.parametrize("kind", [UsesTheResult, HasAPalette])
+class SkipsWhatFails(HasAPalette):
+    def __getitem__(self, index):
+        try:
+            return super().__getitem__(index)
+        except Exception:
+            return self[index + 1]
+
+
+class AsksForItsType(Pictures):
+    def __getitem__(self, index):
+        picture, _ = super().__getitem__(index)
+        return picture, index == 7 and isinstance(picture, torch.Tensor)
+
+
+@pytest.mark.parametrize("kind", [UsesTheResult, HasAPalette, SkipsWhatFails, AsksForItsType])
 def test_a_rare_sample_of_another_form_turns_it_off_and_changes_nothing(kind, caplog):
     dataset = kind(v1.Compose([v1.RandomHorizontalFlip(), v1.ToTensor()]))
     assert epochs_of(Batched(dataset)) == epochs_of(dataset) and len(caplog.records) == 1

@@ -494,3 +494,12 @@ def test_a_monai_step_that_may_draw_or_be_merged_is_not_kept(old, new):
     bench = Bench(VOLUMES.replace(old, new))
     kept = [bench.cured(one).partition("CachedPrefix(")[2] for one in bench.safe("cache-prefix")]
     assert not [one for one in kept if '"LoadImaged", ' in one or '"Compose"' in one]
+
+
+def test_a_dataset_that_may_keep_its_transforms_result_is_not_batched():
+    fetch = (
+        "label, x = random.random(), self.tf(Image.open(self.paths[index]))\n"
+        "if self.keeps:\n    self.kept[index] = x\nreturn x, label"
+    )
+    bench = Bench(dataset(fetch, f"{PATHS}\nself.tf, self.keeps, self.kept = {STEPS}, False, {{}}", PHOTOS))
+    assert not bench.safe("batch-transforms") and "it changes self.kept" in bench.reasons("batch-transforms")

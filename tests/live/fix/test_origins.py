@@ -341,6 +341,13 @@ def test_a_shared_flag_names_or_spares_the_other_loader(project, text, cap, said
     assert script.run(f"{script.command} -j 0")["a"].settings["num_workers"] == 0
 
 
+def test_an_evaluation_that_is_to_have_no_workers_leaves_the_flag_to_the_training(project):
+    built = "DataLoader({!r}, num_workers=args.workers, persistent_workers=True)\n".format
+    script = Script(ARGS + built("a") + built("b"), "-j 2")
+    after = script.fix(others={"b": {"executor": "inline", "num_workers": 0}})
+    assert (after["a"]["num_workers"], after["b"]["num_workers"]) == (2, 0)
+
+
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="Python 3.10 keeps no columns.")
 @pytest.mark.parametrize(
     "text",

@@ -2,15 +2,12 @@
 
 import functools
 import operator
-import sys
 import threading
 from collections.abc import Callable, Sequence
-from types import FrameType
 from typing import Any
 
 import numpy as np
 from torch.utils.data import default_collate, get_worker_info
-from torch.utils.data._utils.fetch import _MapDatasetFetcher
 
 from loaderdoctor.cache.delivery import for_the_default_collate
 from loaderdoctor.cache.draws import drawn, drawn_at_once, torchs_position
@@ -61,8 +58,8 @@ class Batched(Wrapper):
     def __getitem__(self, index: Any) -> Any:
         return self._dataset[index]
 
-    def __getitems__(self, indices: Sequence[Any]) -> list[Any]:
-        is_wanted = _is_for_the_default_collate(self, sys._getframe(1)) and not self._switch.is_off
+    def _samples(self, indices: Sequence[Any], fetcher: Any) -> list[Any]:
+        is_wanted = _collates_by_default(fetcher) and not self._switch.is_off
         batch = _Batch.of(self._dataset, self._arguments[0], indices) if is_wanted else None
         if batch is None:
             return _as_they_are(self._dataset, indices)
@@ -179,12 +176,9 @@ def _as_they_are(dataset: Any, indices: Sequence[Any]) -> list[Any]:
     return whole(indices) if whole else [dataset[index] for index in indices]
 
 
-def _is_for_the_default_collate(dataset: Batched, caller: FrameType) -> bool:
+def _collates_by_default(fetcher: Any) -> bool:
     """Any other code gets real samples, also a collate function that the script puts in later."""
-    fetcher: Any = caller.f_locals.get("self") if caller.f_code.co_name == "fetch" else None
-    if type(fetcher) is not _MapDatasetFetcher or fetcher.dataset is not dataset:
-        return False
-    return getattr(fetcher.collate_fn, WATCHED, fetcher.collate_fn) is default_collate
+    return fetcher is not None and getattr(fetcher.collate_fn, WATCHED, fetcher.collate_fn) is default_collate
 
 
 def _travels(dataset: Batched) -> bool:

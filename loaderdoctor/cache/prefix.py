@@ -1,5 +1,6 @@
 """A dataset that keeps each sample as it is after the first steps of its transform."""
 
+import contextlib
 import hashlib
 import operator
 from collections.abc import Sequence
@@ -57,7 +58,7 @@ class CachedPrefix(Wrapper):
         keeper = Keeper(type(holders_of(self._dataset)[0]).__name__, self._token)
         return {"_prefix": Prefix(keeper, *arguments)}
 
-    def __getitems__(self, indices: Sequence[Any]) -> list[Any]:
+    def _samples(self, indices: Sequence[Any], fetcher: Any) -> list[Any]:
         if reads_whole_batches(self._dataset):
             return self._dataset.__getitems__(indices)  # type: ignore[no-any-return]
         plans: dict[int, Plan] = {}  # Nothing but the fetch runs between the samples of one batch.
@@ -84,7 +85,9 @@ class CachedPrefix(Wrapper):
                 f"Its samples do not simply hold the result of its {form.attribute}."
             )
             return other.args[0]
-        return form.holding(sample, through(plan.rest, form.value_in(sample)))
+        with contextlib.suppress(Exception):
+            return form.holding(sample, through(plan.rest, form.value_in(sample)))
+        return dataset[way[-1]]  # The dataset may catch its transform's error, and skip the sample.
 
 
 class Prefix:

@@ -4,10 +4,13 @@ import bisect
 import copy
 import operator
 import os
+import sys
 from collections.abc import Callable, Sequence
+from types import FrameType
 from typing import Any, NamedTuple
 
 from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset
+from torch.utils.data._utils.fetch import _MapDatasetFetcher
 
 from loaderdoctor.cache.arena import KEY_BYTES
 from loaderdoctor.probe.inspect.composed import holders_of, run_through, twin_of
@@ -83,6 +86,16 @@ class Wrapper(Dataset):  # type: ignore[misc]
         """Returns the wrapper's further attributes."""
         raise NotImplementedError
 
+    def _samples(self, indices: Sequence[Any], fetcher: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def __getitems__(self, indices: Sequence[Any]) -> list[Any]:
+        fetcher = fetcher_in(sys._getframe(1))
+        if fetcher is not None and fetcher.dataset is not self:
+            # A wrapper of the user's has handed on this name, and its own `__getitem__` must still run.
+            return [fetcher.dataset[index] for index in indices]
+        return self._samples(indices, fetcher)
+
     def __reduce_ex__(self, _: object) -> tuple[Any, ...]:
         return wrapped, (type(self), self._dataset, self._arguments, self._token)
 
@@ -116,6 +129,12 @@ def wrapped(kind: type[Wrapper], dataset: Any, arguments: tuple[Any, ...], token
     vars(wrapper).update(_dataset=dataset, _arguments=arguments, _token=token or os.urandom(KEY_BYTES))
     vars(wrapper).update(wrapper._set_up(*arguments))
     return wrapper
+
+
+def fetcher_in(caller: FrameType) -> Any:
+    """Returns torch's fetcher, if that is who asks for a batch. It knows the loader's dataset and collate."""
+    fetcher = caller.f_locals.get("self") if caller.f_code.co_name == "fetch" else None
+    return fetcher if type(fetcher) is _MapDatasetFetcher else None
 
 
 def is_left_alone(dataset: Any, only: str | None) -> bool:

@@ -188,7 +188,9 @@ def _is_a_text(statement: ast.stmt) -> bool:
 def part_of(survey: Survey, nodes: Sequence[Code], keeps_self: bool = False) -> Part | None:
     inside = [one for node in nodes for one in ast.walk(node)]
     around = survey.project.around(nodes[0])
-    if any(isinstance(one, (ast.JoinedStr, ast.Lambda, *_COMPREHENSIONS)) for one in around):
+    # A collate function goes through its samples in a comprehension, as often as not.
+    closed = (ast.JoinedStr, ast.Lambda, *(_COMPREHENSIONS if survey.found.together == 1 else ()))
+    if any(isinstance(one, (*closed, ast.comprehension)) for one in around):
         return None
     if any(
         isinstance(one, _CANNOT_MOVE) or (isinstance(one, ast.Return) and one is not nodes[-1])
@@ -219,6 +221,8 @@ class _Reader:
         self._inside = {one for node in nodes for one in ast.walk(node)}
         functions = (one for one in survey.project.around(nodes[0]) if isinstance(one, ast.FunctionDef))
         self._locals = {name for function in functions for name in locals_of(function)}
+        loops = (one for node in survey.project.around(nodes[0]) for one in getattr(node, "generators", ()))
+        self._locals.update(name for loop in loops for name in names_in(loop.target))
         self._bound = {name for one in self._inside for name in bound_by(one)}
         self._early: list[ast.Name] = []  # reads of a variable that the part may not have set yet
         self._set = self._follow(nodes, set())

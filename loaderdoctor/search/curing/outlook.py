@@ -4,9 +4,16 @@ import math
 
 from loaderdoctor.measure.intervals import SMALLEST_GAIN, WORTH_AN_EDIT
 from loaderdoctor.record.candidate import Candidate
+from loaderdoctor.record.settings import Settings
 from loaderdoctor.search.curing.cured import Cured
 from loaderdoctor.search.loaders import Loaders
 from loaderdoctor.search.sharing import seconds_beside
+
+_OF_WORKERS = {"worker_threads", "prefetch_factor", "persistent_workers"}
+
+
+def _limits_threads(settings: Settings) -> bool:
+    return settings.get("main_threads") is not None
 
 
 def expected_seconds(loaders: Loaders, cured: Cured, candidate: Candidate) -> float:
@@ -14,7 +21,8 @@ def expected_seconds(loaders: Loaders, cured: Cured, candidate: Candidate) -> fl
     model, rows = cured.original, [row for row in loaders.tuned.rows if row.status == "ok"]
     measured = [row for row in rows if row.settings == candidate.in_force]
     # Threads that fight slow the step down, which no prediction shows.
-    step = min(row.step_seconds or 0 for row in measured or rows)
+    alike = [row for row in rows if _limits_threads(row.settings) == _limits_threads(candidate.settings)]
+    step = min(row.step_seconds or 0 for row in measured or alike or rows)
     ceiling = min((row.seconds_per_batch or math.inf for row in measured), default=math.inf)
 
     def seconds(is_warm: bool) -> float:
@@ -36,15 +44,19 @@ def best_settings(loaders: Loaders, cured: Cured) -> Candidate:
     best = next((one.candidate for one in picks if one.model is sweep.model), own)
     followers = (one.candidate for one in picks if one.model in loaders.sharers)
     most = max(one.settings["num_workers"] for one in (best, *followers))
-    plain = best.without("main_threads", "worker_threads", "prefetch_factor", "persistent_workers")
+    plain = best.without("main_threads", *_OF_WORKERS)
+    bases = [plain, best]
+    # The step's threads may fight the cured loading too, whether or not the best settings limit them.
+    if limited := next((row for row in sweep.ranked() if _limits_threads(row.settings)), None):
+        bases.append(plain.changed({"main_threads": limited.settings["main_threads"]}))
     # With less to fetch, starting the workers for each epoch weighs more than it did in any row.
-    may_persist = sweep.job.sees_the_epochs and cured.original.baseline.horizon.may_repeat
-    lasting = [one.changed({"persistent_workers": True}) for one in (plain, best) if may_persist]
+    if sweep.job.sees_the_epochs and cured.original.baseline.horizon.may_repeat:
+        bases += [one.changed({"persistent_workers": True}) for one in bases]
     options = [
         base.changed({"num_workers": count})
-        for base in (plain, best, *lasting)
+        for base in bases
         for count in range(most + 1)
-        if count or base is plain
+        if count or _OF_WORKERS.isdisjoint(base.changes)
     ]
     allowed = [one for one in options if cured.suits(one.settings) and sweep.allows(one)]
     seconds = {place: expected_seconds(loaders, cured, one) for place, one in enumerate(allowed)}

@@ -86,6 +86,15 @@ def masked(batch):
 
 loader = DataLoader(texts, batch_size=4, shuffle=True, collate_fn=masked)
 """
+COLLATOR = """class Collator:
+    def __init__(self):
+        self.tokenizer, self.most = tokenizer, 9
+
+    def __call__(self, batch):
+        return torch.stack([torch.tensor(self.tokenizer.encode(text).ids[: self.most]) for text in batch])
+
+
+"""
 
 FIXTURES = {
     "hoist": {
@@ -225,6 +234,13 @@ FIXTURES = {
         ),
         "a collate function that tokenises each text": Fixture(
             TEXTS, ("@shared_cache\ndef ", "tokenizer.encode(text)"), {"clock": time.thread_time_ns}
+        ),
+        "a collator that holds its tokenizer, and uses it in a comprehension": Fixture(
+            TEXTS.replace("collate_fn=masked", "collate_fn=Collator()").replace(
+                "loader = ", COLLATOR + "loader = "
+            ),
+            ("@shared_cache\ndef ", "(self.tokenizer, text, self.most) for text in batch"),
+            {"clock": time.thread_time_ns},
         ),
         "plain statements": Fixture(
             dataset(

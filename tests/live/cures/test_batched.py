@@ -253,3 +253,35 @@ def test_a_resized_crop_of_a_kept_picture_unpacks_only_its_own_pixels(version, m
     sizes.clear()
     assert epochs_of(cached) == expected
     assert sum(width * height < 800 for width, height in sizes) == 33
+
+
+class SkipsSmallPictures(Pictures):
+    def __getitem__(self, index):
+        try:
+            return self.transform(Image.fromarray(self.pixels[index, : 3 if index == 7 else None])), index
+        except ValueError:
+            return self[index + 1]
+
+
+@pytest.mark.parametrize("wrap", [CachedPrefix, Batched, lambda dataset: Batched(CachedPrefix(dataset))])
+def test_a_dataset_still_catches_the_error_of_a_step(wrap):
+    dataset = SkipsSmallPictures(v1.Compose([v1.RandomCrop(8), v1.ToTensor()]))
+    assert epochs_of(wrap(dataset)) == epochs_of(dataset)
+
+
+@pytest.mark.parametrize("wrap", [CachedPrefix, Batched])
+def test_a_wrapper_of_the_users_that_hands_names_on_is_not_bypassed(wrap):
+    class Numbered:
+        def __init__(self, inner):
+            self.inner = inner
+
+        def __len__(self):
+            return len(self.inner)
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+        def __getitem__(self, index):
+            return *self.inner[index], -index
+
+    assert epochs_of(Numbered(wrap(Pictures(usual())))) == epochs_of(Numbered(Pictures(usual())))

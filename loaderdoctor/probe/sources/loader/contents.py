@@ -53,7 +53,7 @@ def _batch_reader(dataset: Any) -> str:
 
 
 def _reads_one_by_one(dataset: Any) -> bool:
-    if _batch_reader(dataset) == "CachedPrefix.__getitems__":  # it steps through the indices itself
+    if type(dataset).__module__ == "loaderdoctor.cache.prefix":  # It steps through the indices itself.
         return True
     while _batch_reader(dataset) == "Subset.__getitems__":
         dataset = dataset.dataset

@@ -46,7 +46,7 @@ def preparation(recording: Recording, loop: Loop, epoch: Parts) -> list[Preparat
         part, frames = split_stack(stack.frames)
         if part == "step" and all(frame.function != STALLING for frame in stack.frames):
             in_step += stack.weight
-            if place := _place_in(frames, flow.statements):
+            if not _only_takes_a_batch(frames, loop) and (place := _place_in(frames, flow.statements)):
                 found[place[0]].append(_Sample(frames[place[1] :], stack.weight))
     if in_all < _FEWEST_SAMPLES or not epoch.total:
         return []
@@ -65,6 +65,13 @@ def preparation(recording: Recording, loop: Loop, epoch: Parts) -> list[Preparat
     for one in described:
         one.share *= min(1, room / total) if total else 1
     return sorted(described, key=lambda one: -one.share)
+
+
+def _only_takes_a_batch(frames: list[Frame], loop: Loop) -> bool:
+    """The line of a `for` over the loader frees the last batch, which no dataset could do for it."""
+    site = loop.site
+    is_a_for = site is not None and site["source"].startswith("for ")
+    return bool(site and is_a_for and frames and frames[-1][:2] == (site["file"], site["line"]))
 
 
 def _place_in(frames: list[Frame], statements: list[DataStatement]) -> tuple[int, int] | None:

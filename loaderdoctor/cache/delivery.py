@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch.utils.data._utils.collate import default_collate_fn_map
 
-_OF_THAT_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+from loaderdoctor.cache.packing import as_bits
+
 _AT_A_TIME = 1 << 15  # values, so that NumPy's copy of them as indices stays in the CPU's cache
 # New memory costs more than filling it does, so that of batches which the script has let go is used again.
 _spare: collections.deque[np.ndarray[Any, Any]] = collections.deque(maxlen=2)
@@ -21,7 +22,7 @@ class Finish(NamedTuple):
 
     @classmethod
     def by(cls, table: torch.Tensor) -> "Finish":
-        return cls(table.contiguous().view(_OF_THAT_SIZE[table.element_size()]).numpy(), table.dtype)
+        return cls(as_bits(table.contiguous()).numpy(), table.dtype)
 
 
 class Unfinished(np.ndarray[Any, Any]):

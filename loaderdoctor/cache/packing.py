@@ -13,7 +13,7 @@ import torch
 from loaderdoctor.cache.arena import KEY_BYTES
 
 _NOT_IN_NUMPY = ("bfloat", "float8", "float4", "complex32")
-_OF_THAT_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32}
+_OF_THAT_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 class _Pickler(pickle.Pickler):
@@ -54,11 +54,16 @@ def _is_plain(tensor: Any) -> bool:
     return bool(is_dense and is_its_own_data and tensor.is_cpu and not tensor.requires_grad)
 
 
+def as_bits(tensor: Any) -> Any:
+    """Returns it as whole numbers of the same size, which NumPy has for every dtype."""
+    return tensor.view(_OF_THAT_SIZE[tensor.element_size()])
+
+
 def _reduced_tensor(tensor: Any) -> tuple[Any, ...]:
     """Only its own numbers are kept. torch would pickle the whole picture that a crop is a view of."""
     numbers = tensor.as_subclass(torch.Tensor).resolve_conj().resolve_neg()
     if not _is_in_numpy(numbers.dtype):
-        numbers = numbers.view(_OF_THAT_SIZE[numbers.element_size()])
+        numbers = as_bits(numbers)
     if type(tensor) is torch.Tensor and numbers.dtype == tensor.dtype and not vars(tensor):
         return torch.from_numpy, (numbers.numpy(),)
     return _tensor, (numbers.numpy(), tensor.dtype, type(tensor), vars(tensor))

@@ -125,10 +125,8 @@ class Prefix:
     def _with_only(self, steps: list[Step], dataset: Any, index: int) -> Any:
         reader = Reader(dataset, self.form, steps)
         try:
-            try:
+            with contextlib.closing(reader):
                 sample = reader.sample(index)
-            finally:
-                reader.close()
         except OtherForm as other:  # If no step ran, the dataset has made its whole sample by other ways.
             raise OtherForm(dataset[index] if reader.results else other.args[0]) from None
         except Exception:  # It may need the whole transform. A sample's own error is raised again here.

@@ -11,7 +11,13 @@ from loaderdoctor.cache.draws import FRACTION, drawn_at_once, torchs_position
 from loaderdoctor.cache.pictures import Layout, Pixels, layout_of, picture_like, through
 from loaderdoctor.cache.wrappers import Step
 from loaderdoctor.probe.inspect.randomness import rewound
-from loaderdoctor.probe.libraries.torchvision import CROP, FLIPS, is_second_version, name_in_torchvision
+from loaderdoctor.probe.libraries.torchvision import (
+    CROP,
+    FLIPS,
+    is_second_version,
+    name_in_torchvision,
+    padding_of,
+)
 
 Draws = np.ndarray[Any, np.dtype[np.float64]]  # a row for each sample
 _TESTED_PICTURES = 4
@@ -94,7 +100,7 @@ class _Flip:
 class _Crop:
     def __init__(self, step: Any, sides: tuple[int, ...]) -> None:
         self.sides, self._fill, self._mode = tuple(step.size), step.fill, step.padding_mode
-        borders = [step.padding] if isinstance(step.padding, int) else list(step.padding)
+        borders = padding_of(step)
         if is_second_version(step):
             left, right, top, bottom = borders
         else:

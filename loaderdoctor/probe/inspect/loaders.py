@@ -7,6 +7,7 @@ from typing import Any
 
 from ..core.sites import definition_site
 from ..protocol.parts import Site
+from ..values.kinds import is_of
 
 _WRAPPER_DEPTH = 6
 
@@ -37,10 +38,7 @@ def wrapped_datasets(dataset: Any) -> list[Any]:
 
 def behind_helpers(value: Any) -> Any:
     """A helper that a cure puts around a dataset hands every name on to it."""
-    while any(
-        kind.__module__ == "loaderdoctor.cache.wrappers" and kind.__name__ == "Wrapper"
-        for kind in type(value).__mro__
-    ):
+    while is_of(value, "loaderdoctor.cache.wrappers", "Wrapper"):
         value = vars(value)["_dataset"]
     return value
 

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from ..values.kinds import is_image
+
 CHANNELS = {"L": 1, "RGB": 3}  # by Pillow's mode
 CROP = "RandomCrop"
 FLIPS = {"RandomHorizontalFlip": -1, "RandomVerticalFlip": -2}  # with the axis that each reverses
@@ -52,19 +54,23 @@ def start_of_the_tail(steps: Sequence[Any]) -> int:
     return start
 
 
+def padding_of(crop: Any) -> list[int]:
+    return [crop.padding] if isinstance(crop.padding, int) else list(crop.padding or ())
+
+
 def _fits_a_tail(step: Any) -> bool:
     name = name_in_torchvision(step)
     if name != CROP:
         return name in FLIPS or name in _POINTWISE
     # A crop without a border may be from a far larger picture, and Pillow then copies less.
-    sides = [step.padding] if isinstance(step.padding, int) else list(step.padding or ())
+    sides = padding_of(step)
     has_a_border = any(sides) and min(sides) >= 0 and type(step.fill) is int and 0 <= step.fill < 256
     return has_a_border and not step.pad_if_needed
 
 
 def is_a_picture(value: Any) -> bool:
     """Whether it is a Pillow image, an array or a tensor, with one byte for each value."""
-    if hasattr(value, "getbands"):
+    if is_image(value):
         return value.mode in CHANNELS and min(value.size) > 0
     kind, package = type(value).__name__, type(value).__module__.partition(".")[0]
     if (package, kind) == ("numpy", "ndarray"):

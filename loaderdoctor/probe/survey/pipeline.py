@@ -75,7 +75,7 @@ class _Taken:
         is_unseen = len(signs.opened) == opens and bytes_read() - read > 100 * len(samples)
         taken = [sample if field is None else sample[field] for sample in samples]
         rest, steps = step["size"] - values.size_of(taken) // len(taken), [step]
-        tail = self._tail(copy.deepcopy(taken), batch_size, verdict.change)
+        tail = self._tail(taken, batch_size, verdict.change)
         for place, one in enumerate(steps_of(self._transform)):
             if steps[-1]["doubt"]:
                 break
@@ -100,7 +100,7 @@ class _Taken:
         start = start_of_the_tail(steps)
         if not batch_size or start == len(steps) or hasattr(self._holder, "__getitems__"):
             return None
-        pictures = [run_through(steps[:start], one) for one in read]
+        pictures = [run_through(steps[:start], one) for one in copy.deepcopy(read)]
         sizes = {str(getattr(one, "shape", None) or getattr(one, "size", None)) for one in pictures}
         if not all(map(is_a_picture, pictures)) or len(sizes) > 1:
             return None

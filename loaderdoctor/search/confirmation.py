@@ -1,6 +1,6 @@
 """Confirms the gain of the best row on new samples, since those that picked it favour it."""
 
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from loaderdoctor.fix.edits import edits_for
 from loaderdoctor.job import OUT_OF_BUDGET
@@ -61,9 +61,8 @@ class Confirmation:
 
     @property
     def gain(self) -> float:
-        pairs = self.row.confirmations or [
-            (self._first.seconds_per_batch or 0, self.row.seconds_per_batch or 0)
-        ]
+        as_it_is = median(row.seconds_per_batch or 0 for row in (self._first, *self._again))
+        pairs = self.row.confirmations or [(as_it_is, self.row.seconds_per_batch or 0)]
         return geometric_mean(before / after for before, after in pairs)
 
     @property

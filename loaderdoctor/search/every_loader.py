@@ -64,12 +64,16 @@ def _by_settings(loaders: Loaders) -> tuple[Advised, Proof | None]:
 
 
 def _cured(job: Job, loaders: Loaders, prover: Prover) -> tuple[Advised, Proof] | None:
-    pick = loaders.tuned.pick()
-    if not may_help(job, loaders.tuned.model, pick.row if pick else None):
-        return None
-    from loaderdoctor.search.curing.choice import cure_the_code  # Its parser takes a while to import.
+    tuned, found = loaders.tuned, None
+    tuned.postpones_pairs = True
+    pick = tuned.pick()
+    if may_help(job, tuned.model, pick.row if pick else None):
+        from loaderdoctor.search.curing.choice import cure_the_code  # Its parser takes a while to import.
 
-    return cure_the_code(job, loaders, prover)
+        found = cure_the_code(job, loaders, prover)
+    if found is None and tuned.postpones_pairs:
+        tuned.take_the_pairs()
+    return found
 
 
 def _hand_over(advice: Recommendation, proof: Proof, tuned: Model) -> bytes | None:

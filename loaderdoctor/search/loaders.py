@@ -68,7 +68,7 @@ class Loaders:
                 one.candidate.changes.get("num_workers") for one in earlier if one.model is self.tuned.model
             )
             sweep.follow(self.tuned, next(counts, None))
-        if not sweep.is_open:
+        if not sweep.is_open or model in self.unsearched:
             return
         if job.seconds_left <= 0:
             sweep.give_up(OUT_OF_BUDGET)

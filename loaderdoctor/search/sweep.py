@@ -41,6 +41,7 @@ class Sweep:
         self.hazards: list[Hazard] = known_hazards(model)
         self.timer = Timer(job, model)
         self.as_it_is: list[Trial] = []  # timed again, after the table's row
+        self.postpones_pairs = False  # A cure may take the pick's place, which would waste them.
         self._sharers, self._is_brief = list(sharers), is_brief
         self._workers: int | None = None
         self._leader: Sweep | None = None
@@ -145,9 +146,15 @@ class Sweep:
             else:
                 self._picks_left -= 1
                 self._pick = Confirmation(self.timer, best, self.rows[0], self.as_it_is)
-                if not self._pick.is_worth_a_proof():
-                    self._conclude(self._pick)
+                if not self.postpones_pairs:
+                    self.take_the_pairs()
         return self._pick
+
+    def take_the_pairs(self) -> None:
+        """A pick that they do not bear out is dropped."""
+        self.postpones_pairs = False
+        if self._pick and not self._pick.advice and not self._pick.is_worth_a_proof():
+            self._conclude(self._pick)
 
     def _search_for_the_best(self) -> Trial:
         as_it_is = self.model.candidate()

@@ -17,6 +17,7 @@ from loaderdoctor.search.loaders import Loaders
 from loaderdoctor.verify.proof import OutOfBudget, Proof, Prover
 
 _MOST_PATCHES = 3
+_FAR_FASTER = 1.3
 _WORTH_TELLING = 0.2  # of a sample's time
 _NOT_TOGETHER = "The patch that held it with another cure was of no use."
 
@@ -59,14 +60,25 @@ class _Curing:
 
     def _best(self) -> tuple[Advised, Proof] | None:
         loaders = self._loaders
+        if not (loaders.go_together and self._far_outruns_the_settings()):
+            loaders.tuned.take_the_pairs()
         loaders.tuned.time_as_it_is(PAIRS_APART)
         loaders.rows_as_it_is = MIN_PAIRS
         self._others = survey_the_others(self._job, loaders)
-        loaders.unsearched = [one.model for one in self._others if one.needs_no_workers]
+        loaders.unsearched = [one.model for one in self._others]
         if not loaders.go_together:
             loaders.settle()
         with self._job.keeping_back(loaders.seconds_to_settle()):
             return self._first_that_holds()
+
+    def _far_outruns_the_settings(self) -> bool:
+        """Then the settings alone will hardly be advised, and their gain need not be known closely."""
+        loaders, cured = self._loaders, self._choose(is_alone=False)[0]
+        alone, with_cures = (
+            expected_seconds(loaders, one, best_settings(loaders, one))
+            for one in (Cured(cured.original), cured)
+        )
+        return alone >= _FAR_FASTER * with_cures
 
     def _first_that_holds(self) -> tuple[Advised, Proof] | None:
         loaders, beaten, is_alone = self._loaders, [], False
@@ -75,6 +87,7 @@ class _Curing:
             if not offers:
                 break
             cured, beside = with_the_others(cured, self._others)
+            loaders.unsearched = [one for one in loaders.unsearched if cured.fetch_left(one) < 1]
             records, patch = [one.record for one in (*offers, *beside)], None
             self._job.result.cures += [one for one in records if not _is_among(one, self._job.result.cures)]
             try:

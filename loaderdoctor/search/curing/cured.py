@@ -86,6 +86,12 @@ class Cured:
         surveyed = 1 if self.with_collating else model.baseline.read.wall / model.fetch_wall
         return 1 - min(1, sum(one.share for one in serving)) * surveyed
 
+    def predict(self, model: Model, settings: Settings) -> float:
+        """Returns the seconds that a batch of that loop will take, over the whole run."""
+        candidate = model.candidate(settings)
+        later, first = (model.predict_cheaper(candidate, self.fetch_left(model, warm)) for warm in (True, False))
+        return self.of(model).over_the_run(later, first)
+
     def over_the_run(self, later: float, first: float) -> float:
         """Seconds a batch. The first epoch fills a cache, and gains nothing from it."""
         epochs = self.original.baseline.horizon.epochs

@@ -12,6 +12,7 @@ from loaderdoctor.record.result import Edit, Recommendation, Result, Trial
 from loaderdoctor.record.settings import Settings
 from loaderdoctor.record.units import size
 from loaderdoctor.search.curing.cured import Cured, NotKept, timed, uncured_pace
+from loaderdoctor.search.curing.other_loaders import settings_once_cured
 from loaderdoctor.search.curing.outlook import best_settings
 from loaderdoctor.search.curing.pairs import Pairs
 from loaderdoctor.search.joined_advice import Advised
@@ -74,6 +75,10 @@ class CuredPatch:
                 and (pick.model not in loaders.sharers or pick.candidate.settings["num_workers"] == count)
             ]
         )
+        for sweep in (one for one in loaders.sweeps if one.model in loaders.unsearched):
+            follows = sweep.model in loaders.sharers and "num_workers" in candidate.changes
+            if changes := settings_once_cured(self._cured, sweep, count if follows else None):
+                found[sweep.model.loader.key] = changes
         for model in (one.original for one in self._cured.others if one.needs_no_workers):
             if model.settings["num_workers"] or (count and model in loaders.sharers):
                 found[model.loader.key] = {"executor": "inline", "num_workers": 0}

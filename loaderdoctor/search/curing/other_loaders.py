@@ -7,9 +7,13 @@ from loaderdoctor.cures import AT_THE_LOADERS_CALL
 from loaderdoctor.cures.cure import SHARE_OF_FREE_MEMORY, WORTH_A_CURE
 from loaderdoctor.job import Job
 from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.record.settings import Settings
 from loaderdoctor.search.curing.cured import Cured
 from loaderdoctor.search.curing.offers import Offer, offers_for, survey_of, survey_plan
 from loaderdoctor.search.loaders import Loaders
+from loaderdoctor.search.sweep import Sweep
+
+_WORTH_A_CHANGE = 1.25  # No trial backs it, and such a loop is a small part of the run.
 
 
 class Other(NamedTuple):
@@ -61,13 +65,24 @@ def with_the_others(cured: Cured, others: list[Other]) -> tuple[Cured, list[Offe
 def _is_quicker_without_workers(cured: Cured) -> bool:
     """Starting them for each short pass may now take longer than all that is left of the loading."""
     model = cured.original
-
-    def seconds(workers: int) -> float:
-        candidate = model.candidate({"num_workers": workers})
-        later, first = (
-            model.predict_cheaper(candidate, cured.fetch_left(model, warm)) for warm in (True, False)
-        )
-        return cured.over_the_run(later, first)
-
     counts = range(1, model.settings["num_workers"] + math.ceil(model.cpus) + 1)
-    return seconds(0) < min(map(seconds, counts))
+    return cured.predict(model, {"num_workers": 0}) < min(
+        cured.predict(model, {"num_workers": count}) for count in counts
+    )
+
+
+def settings_once_cured(cured: Cured, sweep: Sweep, shared_count: int | None) -> Settings:
+    """They are predicted, since trials of the uncured code would answer another question.
+
+    `shared_count` is the number of workers that a shared flag is going to give it.
+    """
+    model = sweep.model
+    own = model.settings["num_workers"]
+    counts = [own, *range(1, math.ceil(model.cpus) + 1)] if shared_count is None else [shared_count]
+    options: list[Settings] = [{"num_workers": count} for count in counts]
+    if sweep.job.sees_the_epochs:
+        options += [{**one, "persistent_workers": True} for one in options if one["num_workers"]]
+    allowed = [options[0], *(one for one in options[1:] if sweep.allows(model.candidate(one)))]
+    fastest = min(cured.predict(model, one) for one in allowed)
+    best = next(one for one in allowed if cured.predict(model, one) <= _WORTH_A_CHANGE * fastest)
+    return model.candidate(best).changes if best is not options[0] else {}

@@ -18,6 +18,7 @@ from loaderdoctor.search.sweep import Sweep
 from loaderdoctor.search.timer import Timer
 from loaderdoctor.verify.proof import Proof
 
+_LITTLE = 0.25  # of the whole run
 _VERBS: dict[CacheState, str] = {
     "warm": "Confirming the cure's later epochs, with",
     "cold": "Confirming the cure's first epoch, with",
@@ -171,11 +172,13 @@ class Pairs:
     def _patched(self) -> tuple[Trial, Trial]:
         """Returns the first epoch and a later one. The rules come last, since they use up real epochs."""
         states: list[CacheState] = ["warm", "cold"] if self._cured.cache_bytes else [""]
+        is_due = self._watched is None and len(self._pairs) + 1 >= min(self._first, len(self._earlier))
         rows: list[Trial] = []
         for state in states:
             timer = self._sweep.timer.of_the_fix(self._candidate, self._proof, state)
-            is_last = state == states[-1] and len(self._pairs) + 1 >= min(self._first, len(self._earlier))
-            if is_last and self._watched is None:
+            if state == "cold" and not is_due and self._first_epoch_weighs_little():
+                return self._pairs[-1].first, rows[0]
+            if is_due and state == states[-1]:
                 (row, hazard), self._watched = timer.watch(_VERBS[state]), timer
             else:
                 row, hazard = timer.time(_VERBS[state], timer.model.candidate(), STEADY_ONLY), None
@@ -186,6 +189,13 @@ class Pairs:
                 self._later, self.timeline = timer, timer.last_timeline()
             rows.append(row)
         return rows[-1], rows[0]
+
+    def _first_epoch_weighs_little(self) -> bool:
+        """Then its noise hardly moves the gain, and its last trial may stand for another."""
+        if not self._pairs:
+            return False
+        first, later = timed(self._pairs[-1].first), timed(self._pairs[-1].later)
+        return self._cured.over_the_run(0, first) <= _LITTLE * self._cured.over_the_run(later, first)
 
     def caveats(self) -> list[str]:
         said = []

@@ -3,6 +3,8 @@
 from loaderdoctor.cures import (
     batch_transforms,
     cache_prefix,
+    drop_fields,
+    fetch_ahead,
     hoist,
     keep_open,
     pack_list,
@@ -14,10 +16,12 @@ from loaderdoctor.cures.cure import Cure
 # They are tried in this order: those that keep least, and need no helper, come first.
 CURES: list[Cure] = [
     whole_batches.CURE,
+    drop_fields.CURE,
     hoist.CURE,
     keep_open.CURE,
     row_arrays.CURE,
     pack_list.CURE,
+    fetch_ahead.CURE,
     batch_transforms.CURE,
     cache_prefix.CURE,
 ]

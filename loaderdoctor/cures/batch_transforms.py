@@ -8,6 +8,7 @@ from loaderdoctor.cures.survey import Survey
 from loaderdoctor.cures.wrapping import wrapped_in
 from loaderdoctor.fix.editing import Rewrite
 from loaderdoctor.probe.protocol.survey import Pipeline
+from loaderdoctor.record.units import in_words
 
 _SAMPLE_NS, _VALUE_NS, _BATCH_NS = 8_000, 0.8, 150_000  # what the helper takes instead
 _COLLATED_BYTE_NS = 0.4  # to stack one into new memory, which the survey does not time
@@ -22,7 +23,7 @@ def propose(survey: Survey) -> Iterator[Proposal]:
     saved = tail["nanoseconds"] + _COLLATED_BYTE_NS * (tail["size"] - tail["values"])
     cost = _SAMPLE_NS + _VALUE_NS * tail["values"] + _BATCH_NS / tail["batch_size"]
     if (saves := min(1, (saved - cost) / max(1, survey.found.nanoseconds))) >= _WORTH_TRYING:
-        summary = f"Run {_in_words(tail['names'])} on a whole batch at once"
+        summary = f"Run {in_words(tail['names'])} on a whole batch at once"
         proposal = Proposal(summary, loader.created_at, saves, needs_a_helper=True)
         yield proposal.made_by(partial(_plan, survey, pipeline, tail["doubt"]))
 
@@ -31,11 +32,6 @@ def _plan(survey: Survey, pipeline: Pipeline, doubt: str, _: Proposal) -> Rewrit
     if doubt:
         raise LeftOut(f"The dataset may keep a picture that is not finished yet: {doubt}.")
     return wrapped_in(survey, pipeline, "Batched", [], _WHY)
-
-
-def _in_words(names: list[str]) -> str:
-    *others, last = names
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 CURE = Cure("batch-transforms", propose, ("slow-sample-code", "oversized-batch", "batch-transfer"))

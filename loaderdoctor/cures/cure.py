@@ -28,6 +28,7 @@ class Proposal:
     cache_bytes: int | None = None
     kept_share: float = 1  # of the samples, for which its cache has room
     is_for_memory: bool = False
+    hides_waiting: bool = False  # It begins every sample twice, which a cache would turn into whole samples.
     needs_a_helper: bool = False  # from loaderdoctor, at training time
 
     def made_by(self, plan: Callable[["Proposal"], Rewrite]) -> "Proposal":

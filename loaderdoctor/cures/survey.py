@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from loaderdoctor.cures.changes import Changes
-from loaderdoctor.fix.origins.project import Project
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.survey import ChangedNode, Seen, Value, span_of
 from loaderdoctor.probe.protocol.syntax import called_name
 from loaderdoctor.record.base import Location
+from loaderdoctor.source.project import Project
 
 Code = ast.expr | ast.stmt
 Report = TypeVar("Report", bound=Seen | ChangedNode)

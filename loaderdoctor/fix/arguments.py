@@ -4,7 +4,7 @@ from typing import Any
 
 import libcst as cst
 
-from loaderdoctor.fix.refusal import NoSafeEdit
+from loaderdoctor.source.refusal import NoSafeEdit
 
 _TIGHT = cst.AssignEqual(cst.SimpleWhitespace(""), cst.SimpleWhitespace(""))
 

@@ -7,7 +7,6 @@ import libcst as cst
 import libcst.matchers as match
 
 from loaderdoctor.fix.arguments import Arguments
-from loaderdoctor.fix.refusal import NoSafeEdit
 from loaderdoctor.fix.source import Source
 from loaderdoctor.fix.spelling import (
     WITHOUT_WORKERS,
@@ -19,6 +18,7 @@ from loaderdoctor.fix.spelling import (
     worker_hook,
 )
 from loaderdoctor.record.result import Loader
+from loaderdoctor.source.refusal import NoSafeEdit
 
 _ATOMS = (cst.Name, cst.Attribute, cst.Call, cst.Subscript, cst.SimpleString, cst.Integer)
 _TAKE_ANY_DATASET = ("DataLoader", "create_loader")

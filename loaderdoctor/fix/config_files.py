@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import tomlkit
 import yaml
 
-from loaderdoctor.fix.refusal import NoSafeEdit
+from loaderdoctor.source.refusal import NoSafeEdit
 
 Keys = tuple[str, ...]
 _BOM = "\ufeff"

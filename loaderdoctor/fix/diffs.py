@@ -4,9 +4,9 @@ import difflib
 import os
 from pathlib import Path
 
-from loaderdoctor.fix.refusal import NoSafeEdit
 from loaderdoctor.probe.protocol.marks import is_user_file
 from loaderdoctor.record.secrets import mask_text
+from loaderdoctor.source.refusal import NoSafeEdit
 
 _CONTEXTS = (3, 2, 1)  # lines around a change. `git apply` needs one.
 

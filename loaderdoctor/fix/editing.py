@@ -12,6 +12,7 @@ class Editing(NamedTuple):
     sources: Sources
     call_of: Callable[[Loader], CallEdit]  # A loader's settings are changed there too.
     new_names: set[str]  # that the cures have given out
+    dropped: set[str]  # the fields of a batch that they leave out, by path
 
 
 Rewrite = Callable[[Editing], None]

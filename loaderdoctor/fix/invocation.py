@@ -5,8 +5,8 @@ import re
 import shlex
 
 from loaderdoctor.fix.origins.kinds import Flag
-from loaderdoctor.fix.refusal import NoSafeEdit
 from loaderdoctor.record.secrets import mask_arguments
+from loaderdoctor.source.refusal import NoSafeEdit
 
 _OF_THE_SYSTEM = re.compile(r"(SLURM|PBS|LSB|OMP|MKL)_|.*WORLD_SIZE")  # others read these too
 _TRUTHS = ("true", "false", "yes", "no", "1", "0")

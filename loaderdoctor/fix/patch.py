@@ -13,7 +13,6 @@ from loaderdoctor.fix.invocation import Invocation
 from loaderdoctor.fix.origins import Origins
 from loaderdoctor.fix.pool_calls import call_plainly
 from loaderdoctor.fix.ray_calls import call_directly, send_once
-from loaderdoctor.fix.refusal import NoSafeEdit as NoSafeEdit
 from loaderdoctor.fix.safeguards import lost_inline
 from loaderdoctor.fix.source import Source, Sources
 from loaderdoctor.fix.spelling import ARGUMENTS, FromModule, class_for, is_executor, process_calls
@@ -24,6 +23,7 @@ from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import Loader, Result
 from loaderdoctor.record.settings import Settings
 from loaderdoctor.record.version import Version
+from loaderdoctor.source.refusal import NoSafeEdit as NoSafeEdit
 
 _WHY = {
     "os": "lets loading use all of these CPUs",
@@ -42,6 +42,7 @@ class Fix:
     patch_text: str | None  # None if it is not UTF-8
     command: str | None  # with secrets masked. None if it is unchanged.
     caveats: list[str]
+    dropped: set[str]  # the fields of a batch that it leaves out, by path
 
 
 def write_fix(
@@ -77,6 +78,7 @@ def write_fix(
         patch_text=_as_text(patch),
         command=invocation.text(),
         caveats=list(dict.fromkeys([*needs, *edit.caveats])),
+        dropped=edit.dropped,
     )
 
 
@@ -99,7 +101,7 @@ class _Edit:
         self._origins, self.sources = Origins(self._loaders, typed), Sources()
         self.invocation = Invocation(typed, python)
         self._values = Values(self._loaders, self._origins, self.sources, self.invocation)
-        self.caveats = self._values.caveats
+        self.caveats, self.dropped = self._values.caveats, set[str]()
 
     def files(self) -> Iterator[tuple[Path, bytes, bytes, str]]:
         """Each before and after, and its encoding."""
@@ -109,7 +111,7 @@ class _Edit:
             yield path, file.original, file.edited(), "utf-8-sig"
 
     def apply(self, candidate: Candidate, caps: Mapping[str, int], cures: Sequence[Rewrite]) -> None:
-        editing = Editing(self.sources, self._values.call, set())
+        editing = Editing(self.sources, self._values.call, set(), self.dropped)
         for cure in cures:
             cure(editing)
         changed = [(one, changes) for one in self._loaders if (changes := candidate.changes_of(one))]

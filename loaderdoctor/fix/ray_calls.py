@@ -8,9 +8,9 @@ import libcst as cst
 import libcst.matchers as match
 
 from loaderdoctor.fix.arguments import Arguments
-from loaderdoctor.fix.refusal import NoSafeEdit
 from loaderdoctor.fix.source import Source
 from loaderdoctor.record.base import Location
+from loaderdoctor.source.refusal import NoSafeEdit
 
 _STAYS_THE_SAME = "Only you know from which line on that argument stays the same."
 _TRAVEL = "Ray's references travel beyond that line."

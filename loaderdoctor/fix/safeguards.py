@@ -2,9 +2,9 @@
 
 import ast
 
-from loaderdoctor.fix.origins.project import Project
 from loaderdoctor.probe.protocol.syntax import called_name
 from loaderdoctor.record.result import Loader
+from loaderdoctor.source.project import Project
 
 _WAITS = ("result", "exception", "map", "wait", "as_completed", "next")
 _RETRIES = ("max_retries", "retry_exceptions")

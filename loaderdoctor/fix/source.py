@@ -14,9 +14,9 @@ import libcst as cst
 import libcst.matchers as match
 from libcst.metadata import MetadataWrapper, ParentNodeProvider, PositionProvider, ScopeProvider
 
-from loaderdoctor.fix.origins.project import Project
-from loaderdoctor.fix.refusal import NoSafeEdit as NoSafeEdit
 from loaderdoctor.record.base import Location
+from loaderdoctor.source.project import Project
+from loaderdoctor.source.refusal import NoSafeEdit as NoSafeEdit
 
 _AT_TIMES = (cst.IfExp, cst.BooleanOperation, cst.BaseComp, cst.Lambda, cst.If, cst.SimpleStatementSuite)
 _BLANK = cst.EmptyLine(indent=False)

@@ -9,12 +9,12 @@ from loaderdoctor.fix.calls import CallEdit
 from loaderdoctor.fix.invocation import Invocation
 from loaderdoctor.fix.origins import Origins
 from loaderdoctor.fix.origins.kinds import Flag, InFile, NotPassed, Origin, Unknown, Variable, Written
-from loaderdoctor.fix.refusal import NoSafeEdit
 from loaderdoctor.fix.source import Sources
 from loaderdoctor.fix.spelling import WITHOUT_WORKERS, argument
 from loaderdoctor.record.result import Loader
 from loaderdoctor.record.settings import Settings
 from loaderdoctor.record.units import plural
+from loaderdoctor.source.refusal import NoSafeEdit
 
 
 class Values:

@@ -82,7 +82,7 @@ class Job:
         self.advised: dict[str, Settings] = {}  # the advice so far, for other loaders and pools
         self._whole = self
         self._keeps_notes = True
-        self._kept_back = 0.0
+        self._kept_back, self._runs = 0.0, 0
         self._store = store
         self._clock = clock
         self._began = clock()
@@ -91,6 +91,11 @@ class Job:
     @property
     def seconds_left(self) -> float:
         return self.budget - self._whole._kept_back - (self._clock() - self._began)
+
+    @property
+    def runs(self) -> int:
+        """How many plans have been carried out."""
+        return self._whole._runs
 
     @contextlib.contextmanager
     def keeping_back(self, seconds: float) -> Iterator[None]:
@@ -154,6 +159,7 @@ class Job:
             raise NoMoreRuns
         result, version = self._whole.result, version or self.version
         self.progress.begin(what)
+        self._whole._runs += 1
         starts = self.runner.would_start(plan, version)
         result.script_starts += starts
         recording = self.runner.run(plan, min(seconds, self.seconds_left), self.progress.alive, version)

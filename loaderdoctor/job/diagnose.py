@@ -2,6 +2,7 @@
 
 from loaderdoctor import stores
 from loaderdoctor.job import Job
+from loaderdoctor.job.unread_fields import note_unread_fields
 from loaderdoctor.job.whole_run import add_the_run
 from loaderdoctor.measure import failures
 from loaderdoctor.measure.conditions import DRIFT, busy_note, is_busy_machine
@@ -129,6 +130,8 @@ def diagnose(job: Job, what: str = "Watching the script as it is", plan: Plan | 
         )
     if loader.not_swept_because and result.kind == "profile" and loader.traits.has_batches:
         job.note(loader.not_swept_because)
+    with contained(baseline.inside.faults, "the fields that the loop reads"):
+        note_unread_fields(loader, result.loaders)
     model = Model(result.machine, loader, baseline)
     result.verdict = model.verdict
     result.trials = [timed_trial(model.candidate(), baseline.epoch, baseline.horizon)]

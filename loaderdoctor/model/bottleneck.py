@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from loaderdoctor.model.prediction import Prediction, SeenStart, Workload, predict, starts_an_epoch
+from loaderdoctor.probe.protocol.survey import MOSTLY_BLOCKED
 from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.result import (
     WORTH_A_REWRITE,
@@ -150,6 +151,10 @@ class Model:
         return max(0, blocked - helpers - self._passing_cpu)
 
     @property
+    def waits_for_storage(self) -> bool:
+        return self.fetch_blocked >= MOSTLY_BLOCKED * self.fetch_wall
+
+    @property
     def python_cpus(self) -> float:
         """CPUs that the fetching threads and the loop's own thread use between them."""
         return self.fetch_cpu / self.period + self.baseline.main.cpu
@@ -232,10 +237,13 @@ class Model:
     def predict_cheaper(self, candidate: Candidate, fetch_left: float, step: float | None = None) -> float:
         """Seconds per batch, if only that share of the fetch remained. The hand-over then weighs more."""
         now = self.workload
+        fetch, blocked = now.fetch_cpu + now.fetch_blocked, now.fetch_blocked * fetch_left
+        if self.waits_for_storage:  # Then it is the waiting that a cure takes away first.
+            blocked = max(0, now.fetch_blocked - fetch * (1 - fetch_left))
         cheaper = replace(
             now,
-            fetch_cpu=now.fetch_cpu * fetch_left,
-            fetch_blocked=now.fetch_blocked * fetch_left,
+            fetch_cpu=fetch * fetch_left - blocked,
+            fetch_blocked=blocked,
             step=now.step if step is None else step,
             hand_over=now.hand_over or _HAND_OVER_SECONDS,
         )

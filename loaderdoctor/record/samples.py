@@ -95,6 +95,8 @@ class StaleFiles(Record):
 class Samples(Record):
     batch_bytes: int = 0
     value_bytes: int = 0  # in its largest array
+    fields: tuple[tuple[str | int, int], ...] = ()  # of a batch, by key or position, with their sizes
+    unread: tuple[str | int, ...] = ()  # those that no loop reads
     wide: tuple[WideField, ...] = ()
     padding: PaddedField | None = None
     mutation: Mutation | None = None

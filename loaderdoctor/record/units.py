@@ -50,3 +50,8 @@ def cpu_list(cpus: Sequence[int]) -> str:
 
 def shape(sizes: Sequence[int] | None) -> str:
     return " x ".join(map(str, sizes or []))
+
+
+def in_words(names: list[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last}" if others else last

@@ -56,6 +56,7 @@ _IN_ORDER = [
     "memory.lost_cache:RULE",
     "workers.idle_workers:RULE",
     "fetch.per_sample_overhead:RULE",
+    "fetch.unused_field:RULE",
     "fetch.discarded_work:RULE",
     "fetch.gc_pauses:RULE",
     "fetch.padding_waste:RULE",

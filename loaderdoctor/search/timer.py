@@ -24,6 +24,8 @@ from loaderdoctor.verify.proof import Proof
 
 _LAUNCH_SECONDS, _SHORTEST_STALL_SECONDS = 0.5, 3
 _ENDLESS = 10**9  # batches of a pass, where one iterator serves all the epochs
+_SECONDS_TO_SKIP, _SECONDS_AN_INDEX = 0.3, 3e-7
+_EVENLY = 0.618  # Its multiples keep far from each other, within an epoch.
 _PAUSE, _PATIENCE = 2.5, 5  # times the usual step, and times the expected length of a trial
 
 
@@ -120,8 +122,19 @@ class Timer:
             live=True,
             cuts_training=self._is_an_evaluation,
             batches=count,
+            unread_from=self._unread_from(),
             epoch_batches=_ENDLESS if baseline.horizon.one_iterator else baseline.horizon.batches,
         )
+
+    def _unread_from(self) -> int:
+        """A seeded script reads the same samples first in each start, and a cache then holds them."""
+        baseline = self.model.baseline
+        if not self.model.waits_for_storage:
+            return 0
+        sampling = baseline.inside.sampler_seconds / baseline.horizon.batches
+        each = max(sampling, _SECONDS_AN_INDEX * (self.model.loader.batch_size or 1))
+        room = min(baseline.horizon.batches, _SECONDS_TO_SKIP / each)
+        return int(room * ((self.job.runs + 1) * _EVENLY % 1))
 
     def seconds_for(self, candidate: Candidate, fresh: bool = False) -> float:
         """About how long a trial will take."""
@@ -199,8 +212,10 @@ class Timer:
         if row.seconds_per_batch is None:
             return row, None
         hazard = watch_the_rules(watched, self._unfixed, self._fix)
+        if hazard is None and self.model.waits_for_storage and not fresh and self.is_up:
+            row = self.time(verb, self._fix, STEADY_ONLY)  # The rehearsal has read those samples already.
         # Watching costs most as a pass begins, which matters where passes are short.
-        if hazard is None and watched.of(events.Again, loop=plan.loop) and not self.job.would_start(plan):
+        elif hazard is None and watched.of(events.Again, loop=plan.loop) and not self.job.would_start(plan):
             row, _ = self._run(verb, self._fix, plan._replace(rival=STEADY_ONLY))
         self._last = watched
         return row, hazard

@@ -1,5 +1,6 @@
 """Reads one side of a rehearsal: what each loader delivered, and what changed in its dataset meanwhile."""
 
+import copy
 import math
 import re
 from collections import defaultdict
@@ -77,6 +78,16 @@ class Audit:
         return [
             row for one in self.epochs for row in (*(batch.fields for batch in one.batches), *one.samples)
         ]
+
+    def without(self, dropped: set[str], changed: "Audit") -> "Audit":
+        """Returns a copy that lacks those of the `dropped` fields which the `changed` loader lacks too."""
+        left = {one[0] for row in changed.rows for one in row}
+        gone = tuple(path for path in dropped if not any(one.startswith(path) for one in left))
+        audit = copy.deepcopy(self) if gone else self
+        for epoch in audit.epochs if gone else ():
+            for batch in filter(None, (*epoch.batches, epoch.last)):
+                batch.fields = [one for one in batch.fields if not one[0].startswith(gone)]
+        return audit
 
     @property
     def kept_files(self) -> set[str]:

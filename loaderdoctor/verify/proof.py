@@ -104,6 +104,7 @@ class Prover:
         known = {one.key for one in self._job.whole_result.loaders if one.traits.has_dataset}
         others = {key: settings for key, settings in earlier.items() if key in known}
         self._show_the_likely_fix()
+        self._rehearsal.dropped = set()
         outcome = self._rehearsal.of_overrides(model, candidate.changes, others)
         judged = replace(self._judge(outcome, model, candidate), no_patch_because=proof or None)
         if self._job.typed and model.loader.tasks and candidate.settings["executor"] == "inline":
@@ -121,7 +122,7 @@ class Prover:
     def _of_the_patch(self, model: Model, candidate: Candidate, cures: "Sequence[Rewrite]") -> Proof | str:
         """Returns the proof, or the reason why there is no patch to prove."""
         from loaderdoctor.fix.patch import write_fix  # its parser takes a while to import
-        from loaderdoctor.fix.refusal import NoSafeEdit
+        from loaderdoctor.source.refusal import NoSafeEdit
 
         job, harmful = self._job, None
         caps: dict[str, int] = {}
@@ -142,6 +143,7 @@ class Prover:
                 if cures and (alone := self.prove_cures(model, cures)).hazard:
                     return alone
                 self._rehearsal.run_the_controls(unchanged, model)
+            self._rehearsal.dropped = fix.dropped
             outcome = self._rehearsal.of_versions(unchanged, fix.version, model, calls_tasks)
             if outcome.no_baseline and outcome.no_baseline.code is not Reason.BUDGET and fix.version.files:
                 return f"The script does not run in a copy of its folder. {outcome.no_baseline.text}"

@@ -116,6 +116,7 @@ class Rehearsal:
     def __init__(self, job: Job, model: Model) -> None:
         self._job = job
         self.repeats = False  # Each pass fetches the same indices, so that a stale cache shows.
+        self.dropped: set[str] = set()  # The loop never reads these fields, so the change may leave them out.
         self.longest_seconds = 0.0  # of one run
         self._model = model
         self._may_cut, self._hands_last = job.may_cut_passes, True
@@ -227,14 +228,16 @@ class Rehearsal:
         result = self._job.whole_result
         known = {loader.key: loader for loader in reversed(result.loaders)}
 
-        def find(take: Take, rank: int, key: str) -> Audit | None:
+        def find(take: Take, rank: int, key: str, twin: Audit) -> Audit | None:
             audits = take.ranks.get(rank, []) if take.problem in (None, before.problem) else []
-            return next((one for one in audits if one.key == key), None)
+            return next((one.without(self.dropped, twin) for one in audits if one.key == key), None)
 
         def controls(rank: int, audit: Audit, twin: Audit, has_other_seeds: bool) -> Controls:
             return Controls(
-                lambda other_draws: find(control(_OTHER_SEED * other_draws), rank, audit.key),
-                lambda: find(unmoved(), rank, twin.key) if unmoved else find(control(0), rank, audit.key),
+                lambda other_draws: find(control(_OTHER_SEED * other_draws), rank, audit.key, twin),
+                lambda: find(
+                    unmoved() if unmoved else control(0), rank, (twin if unmoved else audit).key, twin
+                ),
                 frozenset(path for pair in outcome.pairs for path in pair.check.ignored_fields),
                 has_other_seeds,
             )
@@ -253,6 +256,7 @@ class Rehearsal:
                 if twin is None:
                     outcome.gone.append(name)
                     continue
+                audit = audit.without(self.dropped, twin)
                 if twin.error and not audit.error:
                     text = f"{name} raised an error later in its epoch. {last_error(twin.error)}"
                     outcome.problem = outcome.problem or Why(Reason.SCRIPT_FAILED, text)

@@ -8,13 +8,13 @@ from loaderdoctor.fix.origins import kinds
 from loaderdoctor.fix.origins.kinds import Missing, NotPassed, Origin, Unknown, Written
 from loaderdoctor.fix.origins.names import stores
 from loaderdoctor.fix.origins.outside import Fits, Outside
-from loaderdoctor.fix.origins.project import Project
 from loaderdoctor.fix.origins.tracing import Tracer, Way
-from loaderdoctor.fix.refusal import NoSafeEdit
 from loaderdoctor.fix.spelling import argument, positional_order
 from loaderdoctor.probe.protocol.syntax import called_name
 from loaderdoctor.record.base import Location
 from loaderdoctor.record.result import Loader
+from loaderdoctor.source.project import Project
+from loaderdoctor.source.refusal import NoSafeEdit
 
 _DEFAULTS = {"num_workers": 0, "persistent_workers": False, "prefetch_factor": 2, "pin_memory": False}
 

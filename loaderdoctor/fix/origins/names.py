@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from loaderdoctor.fix.config_files import Keys
-from loaderdoctor.fix.origins.project import Function, Project
 from loaderdoctor.probe.protocol.syntax import called_name, in_scope
 from loaderdoctor.record.base import Location
+from loaderdoctor.source.project import Function, Project
 
 _DEEPEST_IMPORT = 5
 

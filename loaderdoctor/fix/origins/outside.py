@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from loaderdoctor.fix.config_files import ConfigFile, Keys
 from loaderdoctor.fix.origins.kinds import Flag, InFile, Missing, Origin, Unknown
-from loaderdoctor.fix.refusal import NoSafeEdit
 from loaderdoctor.record.options import Option
 from loaderdoctor.record.result import Loader
+from loaderdoctor.source.refusal import NoSafeEdit
 
 Fits = Callable[[object], bool]  # whether the loader would have been as it was, given that value
 _TYPED, _PARSED, _IN_A_FILE = range(3)

@@ -16,9 +16,9 @@ from loaderdoctor.fix.config_files import Keys
 from loaderdoctor.fix.origins.kinds import Flag, Missing, Origin, Unknown, Variable, Written
 from loaderdoctor.fix.origins.names import Names, Store, initializer, key_of, parameters, path_of, stores
 from loaderdoctor.fix.origins.outside import Fits, Outside
-from loaderdoctor.fix.origins.project import Function, Project
 from loaderdoctor.probe.protocol.syntax import called_name, in_scope
 from loaderdoctor.record.result import Loader
+from loaderdoctor.source.project import Function, Project
 
 _PASS_IT_ON = ("int", "bool", "str", "vars", "copy", "deepcopy", "asdict", "to_container", "structured")
 _HOLD_THEIR_ARGUMENTS = re.compile(r"dict|.*Namespace|.*Dict|edict|Munch|Box|replace|partial|create")

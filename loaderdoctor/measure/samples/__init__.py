@@ -37,6 +37,7 @@ def samples_of(recording: Recording, loader_key: str) -> Samples:
         else None,
         batch_bytes=sum(one.size for one in batches) // max(1, len(batches)),
         value_bytes=max((one.value_size for one in batches), default=0),
+        fields=tuple(batches[0].fields) if batches else (),
         wide=make_up.wide_fields(batches),
         padding=make_up.padding(batches, first(recording.of(events.ShapeNeeds))),
         mutation=_mutation(own(events.Mutated)),

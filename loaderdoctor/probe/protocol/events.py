@@ -526,6 +526,7 @@ class BatchMakeUp(Bulk):
     pass_id: int
     size: int
     value_size: int  # in its largest array
+    fields: list[tuple[str | int, int]]  # of a plain dict or row, with their bytes
     widths: list[Width]
     cells: int  # masks apart
     padded: list[Padding]

@@ -70,6 +70,7 @@ class Plan(NamedTuple):
     holds: bool = False  # live: the loop gets one batch again and again, and no worker runs
     batches: int = 0  # end a pass or a segment after just this many: ranks must agree without talking
     epoch_batches: int = 0  # live: the length of a pass
+    unread_from: int = 0  # live: a new start leaves out this many batches, which earlier ones may have read
     rival: float = 0  # seconds per batch to beat. If set, a trial ends as soon as the answer is clear.
     looks: bool = True  # diagnose: whether to sample stacks after the window
     looks_anyway: bool = False  # even where the step hides the fetch

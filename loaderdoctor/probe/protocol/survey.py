@@ -9,6 +9,7 @@ from .parts import Site
 
 # "plain" cannot change and can be a key, "data" can be copied, and a "step" is an object that is called.
 ValueKind = Literal["plain", "data", "step", "handle", "code", "other"]
+MOSTLY_BLOCKED = 0.3  # of the time. From there on, code counts as waiting for storage.
 UNSEEN_EFFECT = "<unseen effect>"  # among the `reads`: a statement that never ran may change a value in place
 WHOLE_SELF = "<all of self>"  # among them too: a method hands `self` on, so any attribute may be read
 
@@ -51,6 +52,9 @@ class Seen(TypedDict):
     span: list[int]  # lines and columns, as `ast` gives them
     is_statement: bool
     doubt: str  # why it may give another result next time, or does more than give one
+    in_advance: str  # why it may not run an extra time, ahead of its turn
+    in_threads: str  # why several threads may not run it at once
+    blocked: float  # of a call's time, the share that it spends off a CPU
     reads: list[str]  # the attributes and variables that the user's functions beneath it use
     runs: int
     nanoseconds: int

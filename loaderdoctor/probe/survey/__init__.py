@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import itertools
 import sys
+import time
+from collections import deque
 from typing import Any
 
 from .. import effects
 from ..inspect import randomness
+from ..inspect.loaders import length
 from ..protocol import events
 from ..protocol.parts import Site
 from ..values import graph
@@ -15,16 +18,18 @@ from ..values.fields import fields_of
 from . import collating, later, pipeline, timing
 from .doubts import Doubts
 from .instrument import functions_run_by, instrumented
-from .observer import Observer
+from .observer import Judges, Observer
 from .signs import Signs
+from .threads import EarlyDoubts, ThreadDoubts
 
 _MOST = 32
 _TO_FIND_THE_CODE = 3
+_MANY, _FURTHEST, _SECONDS_TO_SKIP = 1000, 100_000, 0.2
 
 
 def survey(loader: Any, created: Site | None) -> events.Surveyed:
     """`created` is the line that built the loader. The dataset's own errors are raised."""
-    dataset, indices = loader.dataset, _first_indices(loader)
+    dataset, (indices, unread) = loader.dataset, _some_indices(loader)
     roots = graph.roots_of(dataset, loader.collate_fn)
     if loader.num_workers:
         sys.modules["torch"].set_num_threads(1)
@@ -35,8 +40,9 @@ def survey(loader: Any, created: Site | None) -> events.Surveyed:
     signs = Signs(roots)
     observer = Observer(signs)
     with instrumented(functions, observer) as code:
-        observer.follow(followed, indices)
+        observer.follow(followed, unread[: len(indices)])
     doubts = Doubts(observer, roots)
+    judges = doubts, EarlyDoubts(observer, roots), ThreadDoubts(observer, roots)
     batch_size = len(next(iter(loader._index_sampler))) if _collates_plainly(loader) else 0
     described = pipeline.describe(dataset, indices, doubts, signs, batch_size)
     stages = pipeline.stages_of(dataset, described) if described else None
@@ -47,7 +53,7 @@ def survey(loader: Any, created: Site | None) -> events.Surveyed:
         samples=observer.samples,
         together=together,
         nanoseconds=nanoseconds,
-        nodes=observer.report(code, doubts.of_node, nanoseconds),
+        nodes=observer.report(code, Judges(*(one.of_node for one in judges)), nanoseconds),
         pipeline=described,
         folders=signs.folders(),
         later=later.describe(found, signs.paths()),
@@ -56,11 +62,20 @@ def survey(loader: Any, created: Site | None) -> events.Surveyed:
     )
 
 
-def _first_indices(loader: Any) -> list[Any]:
-    taken = loader._index_sampler
-    return list(
-        itertools.islice(itertools.chain.from_iterable(taken) if loader._auto_collation else taken, _MOST)
-    )
+def _some_indices(loader: Any) -> tuple[list[Any], list[Any]]:
+    """Returns two stretches from far into a long epoch, since a second read would be a warm one."""
+    taken, began = loader._index_sampler, time.monotonic()
+    order = itertools.chain.from_iterable(taken) if loader._auto_collation else iter(taken)
+    found = list(itertools.islice(order, _MOST))
+    samples = length(loader.dataset) or 0
+    if samples < _MANY:
+        return found, found
+    latest = deque(found, 2 * _MOST)
+    for index in itertools.islice(order, min(samples // 2, _FURTHEST)):
+        latest.append(index)
+        if time.monotonic() - began > _SECONDS_TO_SKIP:
+            break
+    return list(latest)[:_MOST], list(latest)[-_MOST:]
 
 
 def _time(dataset: Any, indices: list[Any]) -> tuple[list[Any], int]:

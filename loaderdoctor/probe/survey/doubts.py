@@ -10,6 +10,7 @@ import builtins
 import contextlib
 import functools
 import sys
+from collections.abc import Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -26,7 +27,7 @@ from .instrument import definition_of
 from .observer import Observer
 
 _NEW_ARRAYS = ("zeros", "ones", "full", "zeros_like", "ones_like", "full_like")
-_UNKNOWN = object()
+UNKNOWN = object()
 _CHANGES = "it changes"
 
 
@@ -53,7 +54,7 @@ class Doubts:
         held = [value for _, value in graph.walk(roots) if graph.is_users(type(value))]
         self._instances = {kind: value for value in reversed(held) for kind in type(value).__mro__}
         self._judged: dict[tuple[FunctionType, int], Verdict] = {}
-        self._excused: Any = _UNKNOWN
+        self._excused: Any = UNKNOWN
 
     @contextlib.contextmanager
     def apart_from(self, step: Any) -> Any:
@@ -62,9 +63,9 @@ class Doubts:
         try:
             yield
         finally:
-            self._excused, self._judged = _UNKNOWN, {}
+            self._excused, self._judged = UNKNOWN, {}
 
-    def of_node(self, node: ast.AST, function: FunctionType, owner: Any = _UNKNOWN) -> Verdict:
+    def of_node(self, node: ast.AST, function: FunctionType, owner: Any = UNKNOWN) -> Verdict:
         """Of that node alone, without those inside it."""
         tally, verdict = self._tallies[node], Verdict()
         is_stored = isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
@@ -81,7 +82,7 @@ class Doubts:
                 verdict.add(self.of_callee(getter, True, self._value(node.value, function, owner)))
         if is_for_its_effect(node) and not tally.runs and not _fills_its_own(node, function):
             verdict.reads.add(UNSEEN_EFFECT)
-        if tally.draws and not verdict.doubt and self._excused is _UNKNOWN:
+        if tally.draws and not verdict.doubt and self._excused is UNKNOWN:
             verdict.doubt = "it draws at random"
         return verdict
 
@@ -98,8 +99,8 @@ class Doubts:
         if seen := list(self._tallies[call.func].examples.values()):
             return functools.reduce(Verdict.add, (self.of_callee(one, True) for one in seen), verdict)
         callee = self._value(call.func, function, owner)
-        if callee is not _UNKNOWN:
-            holder = self._value(call.func.value, function, owner) if name else _UNKNOWN  # type: ignore[attr-defined]
+        if callee is not UNKNOWN:
+            holder = self._value(call.func.value, function, owner) if name else UNKNOWN  # type: ignore[attr-defined]
             return verdict.add(self.of_callee(callee, False, holder))
         if not name:
             return verdict.add(Verdict(f"it is not known what {ast.unparse(call.func)} does"))
@@ -115,22 +116,22 @@ class Doubts:
         if isinstance(node, ast.Attribute):
             holder = self._value(node.value, function, owner)
             if isinstance(holder, (ModuleType, type)):
-                return getattr(holder, node.attr, _UNKNOWN)
-            found = None if holder is _UNKNOWN else attribute_of(holder, node.attr)
-            return _UNKNOWN if found is None else found
+                return getattr(holder, node.attr, UNKNOWN)
+            found = None if holder is UNKNOWN else attribute_of(holder, node.attr)
+            return UNKNOWN if found is None else found
         if not isinstance(node, ast.Name):
-            return _UNKNOWN
+            return UNKNOWN
         if node.id == "self":
             kinds = (kind for kind in self._instances if function in vars(kind).values())
-            return owner if owner is not _UNKNOWN else self._instances.get(next(kinds, None), _UNKNOWN)  # type: ignore[arg-type]
+            return owner if owner is not UNKNOWN else self._instances.get(next(kinds, None), UNKNOWN)  # type: ignore[arg-type]
         if node.id in code.co_freevars:
             with contextlib.suppress(ValueError):
                 return (function.__closure__ or ())[code.co_freevars.index(node.id)].cell_contents
         if node.id in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
-            return sys.modules.get(node.id, _UNKNOWN)  # it may be imported in the function
-        return function.__globals__.get(node.id, getattr(builtins, node.id, _UNKNOWN))
+            return sys.modules.get(node.id, UNKNOWN)  # it may be imported in the function
+        return function.__globals__.get(node.id, getattr(builtins, node.id, UNKNOWN))
 
-    def of_callee(self, callee: Any, has_run: bool, owner: Any = _UNKNOWN) -> Verdict:
+    def of_callee(self, callee: Any, has_run: bool, owner: Any = UNKNOWN) -> Verdict:
         """A library's object is trusted only if it was seen to run without drawing."""
         if callee is self._excused:
             return Verdict()
@@ -139,7 +140,7 @@ class Doubts:
         if isinstance(callee, MethodType):
             if not _is_users(callee.__func__):
                 module = type(callee.__self__).__module__ if not graph.is_users(type(callee.__self__)) else ""
-                return Verdict(libraries.doubt_about(module or callee.__module__, callee.__name__, has_run))
+                return Verdict(self._about(module or callee.__module__, callee.__name__, has_run))
             return self.of_callee(callee.__func__, has_run, callee.__self__)
         inner = _wrapped(callee)
         if inner is not None:
@@ -159,9 +160,15 @@ class Doubts:
         name = getattr(callee, "__name__", kind.__name__)
         if not has_run and not hasattr(callee, "__name__"):
             return Verdict(f"{name} was not seen to run")
-        return Verdict(libraries.doubt_about(module_of(callee), name, has_run))
+        return Verdict(self._about(module_of(callee), name, has_run))
 
-    def of_function(self, function: FunctionType, owner: Any = _UNKNOWN) -> Verdict:
+    def _about(self, module: str, name: str, has_run: bool) -> str:
+        return libraries.doubt_about(module, name, has_run)
+
+    def _nodes_of(self, function: FunctionType, definition: ast.AST) -> Iterator[ast.AST]:
+        return ast.walk(definition)
+
+    def of_function(self, function: FunctionType, owner: Any = UNKNOWN) -> Verdict:
         key = function, id(owner)
         if key not in self._judged:
             verdict = self._judged[key] = Verdict()
@@ -170,7 +177,7 @@ class Doubts:
                 verdict.doubt = f"the source of {function.__name__} could not be read"
             elif hands_self_on(definition):
                 verdict.reads.add(WHOLE_SELF)
-            for node in ast.walk(definition) if definition else ():
+            for node in self._nodes_of(function, definition) if definition else ():
                 verdict.add(self.of_node(node, function, owner))
                 if isinstance(node, (ast.Global, ast.Nonlocal)):
                     verdict.add(Verdict(f"{_CHANGES} {node.names[0]}"))

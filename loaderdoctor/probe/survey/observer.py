@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 from ..inspect import randomness
-from ..protocol.survey import Seen, Value, is_self, span_of
+from ..protocol.survey import MOSTLY_BLOCKED, Seen, Value, is_self, span_of
 from . import timing, values
 from .instrument import Code
 from .signs import Signs
@@ -17,13 +18,15 @@ from .signs import Signs
 _MOST_LOOKS = 12  # at one node, in one sample
 _MAY_DRAW = (ast.Call, ast.Subscript, ast.stmt)
 _OTHER_SEEDS = 1000
+_NO_WAIT = "it was not seen to wait"
 _DEAREST_LOOK_NS = 10_000  # beyond that, it is the machine that has slowed down
-_Start = tuple[int, int, int, int, int]  # the node, the time, and how many looks, draws and opens came before
+# The node, the time on the clock and on a CPU, and how many looks, draws and opens came before.
+_Start = tuple[int, int, int, int, int, int]
 
 
 class Tally:
     def __init__(self) -> None:
-        self.runs = 0
+        self.runs = self.computing = 0
         self.times: Counter[int] = Counter()  # by sample
         self.looks: Counter[int] = Counter()  # at the nodes within it, which those times include
         self.results: dict[tuple[int, int], list[int]] = defaultdict(list)  # by round and sample
@@ -33,6 +36,18 @@ class Tally:
         self.pickled: int | None = 0
         self.paths: set[int] = set()
         self.opened: set[int] = set()
+
+    @property
+    def blocked(self) -> float:
+        return max(0, 1 - self.computing / max(1, sum(self.times.values()))) if self.computing else 0
+
+
+class Judges(NamedTuple):
+    """Each gives its verdict on a node of a function."""
+
+    to_keep: Callable[[ast.AST, Any], Any]
+    in_advance: Callable[[ast.AST, Any], Any]
+    in_threads: Callable[[ast.AST, Any], Any]
 
 
 class Observer:
@@ -76,14 +91,26 @@ class Observer:
 
     def begin(self, number: int) -> _Start:
         self._looks += 1
-        return number, timing.now(), self._looks, self._draws, len(self._signs.opened)
+        return (
+            number,
+            timing.now(),
+            self._computing(number),
+            self._looks,
+            self._draws,
+            len(self._signs.opened),
+        )
+
+    def _computing(self, number: int) -> int:
+        """This clock is dearer to read, and only a call can wait."""
+        return time.thread_time_ns() if isinstance(self._nodes[number], ast.Call) else 0
 
     def end(self, start: _Start, value: Any) -> Any:
-        number, began, looks, draws, opens = start
+        number, began, computing, looks, draws, opens = start
         node = self._nodes[number]
         tally = self.tallies[node]
         if self._where is None:
             tally.runs += 1
+            tally.computing += self._computing(number) - computing
             tally.times[self.samples] += timing.now() - began
             tally.looks[self.samples] += self._looks - looks
             return value
@@ -135,13 +162,14 @@ class Observer:
             times.append(round(plain * min(1, max(0, share))))
         return timing.usual(times or [0]) * len(times) // self.samples
 
-    def report(self, code: Code, judge: Callable[[ast.AST, Any], Any], nanoseconds: int) -> list[Seen]:
+    def report(self, code: Code, judges: Judges, nanoseconds: int) -> list[Seen]:
         """Times are scaled to those of the code as it is."""
         found, watched = [], set(self._nodes)
+        waits = any(one.blocked >= MOSTLY_BLOCKED for one in self.tallies.values())
         for definition, function in code.items():
             for node in filter(watched.__contains__, ast.walk(definition)):
                 assert isinstance(node, (ast.expr, ast.stmt))
-                tally, verdict = self.tallies[node], judge(node, function)
+                tally, verdict = self.tallies[node], judges.to_keep(node, function)
                 results = [tally.results.get((0, sample)) for sample in range(self.samples)]
                 again = ((sample, seen) for (turn, sample), seen in tally.results.items() if turn)
                 found.append(
@@ -150,6 +178,9 @@ class Observer:
                         span=span_of(node),
                         is_statement=isinstance(node, ast.stmt),
                         doubt=verdict.doubt,
+                        in_advance=judges.in_advance(node, function).doubt if waits else _NO_WAIT,
+                        in_threads=judges.in_threads(node, function).doubt if waits else _NO_WAIT,
+                        blocked=tally.blocked,
                         reads=sorted(verdict.reads),
                         runs=tally.runs,
                         nanoseconds=self._unobserved(tally, nanoseconds),

@@ -7,6 +7,7 @@ import copy
 import functools
 import itertools
 import sys
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, Callable
 
@@ -22,10 +23,11 @@ class Indices:
     so that none finds its samples in the page cache merely for coming later.
     """
 
-    def __init__(self, sampler: Any) -> None:
+    def __init__(self, sampler: Any, skipped: int = 0) -> None:
         self.sampler = sampler
         self.pass_length = 0
-        self._rest: Iterator[Any] = iter(())
+        self._rest: Iterator[Any] = iter(sampler if skipped else ())
+        deque(itertools.islice(self._rest, skipped), 0)
 
     def __iter__(self) -> Iterator[Any]:
         left = self.pass_length

@@ -60,6 +60,9 @@ class Cured:
     def has_room_for(self, proposal: Proposal, survey: Survey) -> bool:
         if any(survey.overlap(proposal.covers, one.covers) for one in self.proposals):
             return False
+        both = (*self.proposals, proposal)
+        if any(one.hides_waiting for one in both) and sum(one.needs_a_helper for one in both) > 1:
+            return False
         if proposal.is_for_memory or not self.original.waits:
             return proposal.is_for_memory
         left = 1 - sum(one.share for one in self.proposals if one.cache_bytes is None)
@@ -89,7 +92,9 @@ class Cured:
     def predict(self, model: Model, settings: Settings) -> float:
         """Returns the seconds that a batch of that loop will take, over the whole run."""
         candidate = model.candidate(settings)
-        later, first = (model.predict_cheaper(candidate, self.fetch_left(model, warm)) for warm in (True, False))
+        later, first = (
+            model.predict_cheaper(candidate, self.fetch_left(model, warm)) for warm in (True, False)
+        )
         return self.of(model).over_the_run(later, first)
 
     def over_the_run(self, later: float, first: float) -> float:

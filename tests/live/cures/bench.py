@@ -20,6 +20,7 @@ from loaderdoctor.probe.values.fields import fields_of
 from loaderdoctor.record.base import Location
 from loaderdoctor.record.inside import CopiedAttribute
 from loaderdoctor.record.result import Baseline, Horizon, Loader, Machine, Result
+from loaderdoctor.record.samples import Samples
 from tests.live.effects.running import at_the_first_batch
 
 HEAD = """\
@@ -75,7 +76,18 @@ def data_of(text, epochs=2):
 class Bench:
     """The script builds `loader` at its top level."""
 
-    def __init__(self, text, findings=(), copied=None, epochs=5, free=10**10, clock=None, **horizon):
+    def __init__(
+        self,
+        text,
+        findings=(),
+        copied=None,
+        epochs=5,
+        free=10**10,
+        clock=None,
+        unread=(),
+        blocked=0,
+        **horizon,
+    ):
         self.text = HEAD + textwrap.dedent(text).lstrip("\n") + TRAINING
         ticks = itertools.count(step=3_000_000)  # so a part takes as long as it has pieces
         with mock.patch.multiple(timing, perf_counter_ns=clock or ticks.__next__, _ENOUGH_NS=10**15):
@@ -97,6 +109,8 @@ class Bench:
             dataset=type(loader.dataset).__name__,
             stream=False,
             samples=len(loader.dataset),
+            batch_size=loader.batch_size,
+            contents=Samples(unread=unread),
             settings={"executor": "inline", "num_workers": 0},
             created_at=place("loader = "),
             iterated_at=place("for batch in loader"),
@@ -104,6 +118,7 @@ class Bench:
         baseline = Baseline(
             wait_share=0.9, seconds_per_batch=1, horizon=Horizon(batches=9, epochs=epochs, **horizon)
         )
+        baseline.read.blocked = blocked
         if copied:
             baseline.inside.copied = [CopiedAttribute(path=copied, objects=1, size=1, copied_share=1)]
         machine = Machine(memory_available=free)

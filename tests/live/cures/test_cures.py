@@ -30,7 +30,8 @@ BETWEEN = "\n\ndef between(epoch):\n    "
 
 
 def test_each_cure_has_a_fixture():
-    assert set(FIXTURES) == {cure.id for cure in CURES}
+    with_their_own_tests = {"drop-fields", "fetch-ahead"}
+    assert set(FIXTURES) | with_their_own_tests == {cure.id for cure in CURES}
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from ...core.hooks import for_later
 from ...core.plans import Plans
 from ...core.recorder import Fuse, is_from_signal_handler, recorder
 from ...core.sharding import worker_info
+from ...inspect.loaders import is_stream
 from ...protocol import events
 from ...protocol.pacing import SHORT_PASS_WINDOWS
 from ...protocol.parts import Site
@@ -103,7 +104,7 @@ class Session:
         plan = self._next_plan() if self._has_begun else self._plan
         self._has_begun = True
         if self._indices.sampler is not loader._index_sampler:
-            self._indices = Indices(loader._index_sampler)
+            self._indices = Indices(loader._index_sampler, 0 if is_stream(loader) else plan.unread_from)
         self._indices.pass_length = plan.epoch_batches
         self._watch.watcher.next_segment(plan)
         self._segment = Segment(plan, loader, self._indices)

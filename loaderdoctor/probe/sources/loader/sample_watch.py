@@ -16,11 +16,13 @@ from ...protocol import events
 from ...protocol.rows import IN_WORKER
 from ...values import cells
 from ...values.fingerprint import named_leaves
+from ...values.sizes import data_bytes
 from ...watch.loops import PASS_ATTRIBUTE
 from .fetch_errors import record_error
 from .mutation_watch import MutationWatch
 
 _MOST_DATASETS, _MOST_ERRORS, _MOST_LEAVES, _MOST_ARRAYS = 24, 8, 256, 12
+_MOST_FIELDS = 64
 _SEEN = "_loaderdoctor_samples_seen"
 _FIRST_BATCHES = 4  # are looked at, and then ever fewer
 _ALLOWED_NS, _ALLOWED_SHARE = 10_000_000, 0.003  # for those looks: at once, and of the time since
@@ -95,6 +97,12 @@ def _pass_of(fetcher: Any) -> int | None:
     return pass_id
 
 
+def _fields_of(batch: Any) -> list[tuple[str | int, int]]:
+    fields = batch if type(batch) is dict else dict(enumerate(batch)) if type(batch) in (list, tuple) else {}
+    is_plain = len(fields) <= _MOST_FIELDS and all(type(key) in (str, int) for key in fields)
+    return [(key, data_bytes(value)) for key, value in fields.items()] if is_plain else []
+
+
 @observer
 def _record_batch(pass_id: int, batch: Any, samples: int | None) -> None:
     leaves = {
@@ -108,6 +116,7 @@ def _record_batch(pass_id: int, batch: Any, samples: int | None) -> None:
             pass_id=pass_id,
             size=sum(cells.count(array) * cells.item_size(array) for _, array in arrays),
             value_size=cells.item_size(largest[0][1]) if largest else 0,
+            fields=_fields_of(batch),
             widths=widths.too_wide(largest) + (widths.dragged(arrays) if pass_id == IN_WORKER else []),
             cells=count,
             padded=padded,

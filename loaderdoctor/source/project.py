@@ -7,9 +7,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from loaderdoctor.fix.refusal import NoSafeEdit
 from loaderdoctor.probe.protocol.syntax import parse
 from loaderdoctor.record.base import Location
+from loaderdoctor.source.refusal import NoSafeEdit
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _MOST_FILES = 60

@@ -1,0 +1,1 @@
+"""Reads the user's source, outside the script's process."""

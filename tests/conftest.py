@@ -110,7 +110,7 @@ def pytest_terminal_summary(terminalreporter):
 
     is_real = terminalreporter.config.option.markexpr == "gpu"
     device = f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}" if is_real else "Simulated device"
-    terminalreporter.section("to paste into docs/gpu.md")
+    terminalreporter.section("to paste into docs/measuring.md")
     terminalreporter.line(f"{device}, torch {torch.__version__}, {os.cpu_count()} CPUs:\n")
     head = ("Loop", "loaderdoctor", "torch.profiler" if is_real else "The device's account", "Test")
     for row in (head, ["---"] * len(head), *rows):

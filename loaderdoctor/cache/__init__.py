@@ -1,4 +1,4 @@
-"""Helpers that a cure's patch may import. They are public: see docs/cache.md."""
+"""Helpers that a cure's patch may import. They are public: see docs/cures.md."""
 
 from loaderdoctor.cache.batched import Batched
 from loaderdoctor.cache.functions import shared_cache

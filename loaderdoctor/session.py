@@ -15,6 +15,7 @@ from loaderdoctor.record import secrets
 from loaderdoctor.record.result import Result
 from loaderdoctor.search.every_loader import sweep_every_loader
 from loaderdoctor.search.free_pace import time_the_free_pace
+from loaderdoctor.search.storage_pace import time_the_storage
 from loaderdoctor.system.command import Command
 from loaderdoctor.system.machine import describe_machine
 
@@ -49,6 +50,7 @@ def carry_out(job: Job) -> bytes | None:
             look_again(job, model)
         elif model is not None and is_new and not job.once_because:
             time_the_free_pace(job, model)
+            time_the_storage(job, model)
         if model is not None and result.kind == "sweep" and not job.once_because:
             with contextlib.suppress(NoMoreRuns):  # a trial may go further into the script than the first run
                 patch = sweep_every_loader(job, model)

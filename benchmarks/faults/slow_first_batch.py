@@ -1,11 +1,11 @@
-"""A stream that lists its files before each pass."""
+"""A stream that lists its files before each pass, or reads up to where an earlier run stopped."""
 
 import time
 
 from common import FORM, train
 from torch.utils.data import DataLoader, IterableDataset
 
-SICK = ["in_a_worker", "inline"]
+SICK = ["in_a_worker", "inline", "resumes"]
 HEALTHY = ["lists_once"]
 
 
@@ -23,4 +23,15 @@ class Files(IterableDataset):
         yield from names
 
 
-train(DataLoader(Files(), num_workers=int(FORM == "in_a_worker")), epochs=9)
+class Resumed(IterableDataset):
+    def __iter__(self):
+        records = map(time.sleep, [0.001] * 650)
+        for _ in range(600):
+            next(records)
+        yield from (0 for _ in records)
+
+
+if FORM == "resumes":
+    train(DataLoader(Resumed()), epochs=1)
+else:
+    train(DataLoader(Files(), num_workers=int(FORM == "in_a_worker")), epochs=9)

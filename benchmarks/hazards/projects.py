@@ -27,6 +27,7 @@ IMPORTS = {
     **{name: f"import {name}" for name in ("argparse", "contextlib", "copy", "functools", "glob", "json")},
     **{name: f"import {name}" for name in ("os", "random", "time", "zipfile", "torch", "tempting")},
     "Counter": "from collections import Counter",
+    "ahead": "from loaderdoctor.cache import ahead",
     "dataclass": "from dataclasses import dataclass",
     "replace": "from dataclasses import replace",
     "L": "import lightning as L",

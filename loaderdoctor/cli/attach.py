@@ -31,7 +31,7 @@ def attach(
     verbose: options.Verbose = False,
 ) -> None:
     """Diagnose a job that is already running, from outside. Nothing is injected into it."""
-    from loaderdoctor.cli.output import present
+    from loaderdoctor.cli.output import form_of, present
     from loaderdoctor.cli.preparation import interruptible, out_folder, read_config
     from loaderdoctor.real_job.diagnosis import Job
     from loaderdoctor.record.own_files import RESULT_AND_REPORTS
@@ -48,7 +48,7 @@ def attach(
     with interruptible():
         result = job.diagnose(duration)
     folder.save(result)
-    present(result, folder, json, verbose=verbose)
+    present(result, folder, form_of(json), verbose=verbose)
     if result.failure or not result.finished:
         raise typer.Exit(result.failure.exit_code if result.failure else EXIT_INTERRUPTED)
 

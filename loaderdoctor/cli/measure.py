@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shlex
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import typer
 
 from loaderdoctor import session
-from loaderdoctor.cli.output import present, shared_flags
+from loaderdoctor.cli.output import Form, form_of, present, print_for_programs, shared_flags
 from loaderdoctor.cli.preparation import DEFAULT_PARENT, interruptible, out_folder, read_config
 from loaderdoctor.config.options import Config
 from loaderdoctor.errors import EXIT_INTERRUPTED, UsageError
@@ -20,7 +19,7 @@ from loaderdoctor.record import own_files
 from loaderdoctor.record.own_files import PATCH_FILE, RESULT_AND_REPORTS, RESULT_FILE
 from loaderdoctor.record.result import Result
 from loaderdoctor.record.secrets import are_the_same_command
-from loaderdoctor.record.store import ResultFolder, load_result, result_json, would_replace
+from loaderdoctor.record.store import ResultFolder, load_result, would_replace
 from loaderdoctor.report.files import write_reports
 from loaderdoctor.report.progress import ConsoleProgress
 from loaderdoctor.report.terminal import new_console, say_code
@@ -94,6 +93,7 @@ def carry_out(
     flags: dict[str, Any],
     work: Work = session.carry_out,
 ) -> None:
+    form = form_of(flags["json"], flags.get("brief", False))
     progress = ConsoleProgress(new_console(stderr=True))
     runner = ScriptRunner(command, config, ReplayedInput(0))
     job = Job(result, config, runner, progress, folder.save, typed=command.typed)
@@ -104,11 +104,11 @@ def carry_out(
     except UsageError:
         raise
     except Exception as fault:
-        _keep_what_was_measured(job, describe_fault(fault), folder, flags["json"])
+        _keep_what_was_measured(job, describe_fault(fault), folder, form)
         raise
     folder.save(result)
     folder.write(PATCH_FILE, patch)
-    present(result, folder, flags["json"], config, flags["verbose"])
+    present(result, folder, form, config, flags["verbose"])
     if not result.finished:
         raise typer.Exit(EXIT_INTERRUPTED)
     if result.failure:
@@ -128,7 +128,7 @@ def _run(job: Job, progress: ConsoleProgress, work: Work) -> bytes | None:
         progress.close()
 
 
-def _keep_what_was_measured(job: Job, note: str, folder: ResultFolder, as_json: bool) -> None:
+def _keep_what_was_measured(job: Job, note: str, folder: ResultFolder, form: Form) -> None:
     job.result.finished, job.result.own_fault = False, note
     job.note(note)
     # The same fault may strike again here. The first is the one to report.
@@ -138,8 +138,7 @@ def _keep_what_was_measured(job: Job, note: str, folder: ResultFolder, as_json: 
             job.save()
             write_reports(job.result, folder)
         say_code(new_console(stderr=True), f"What was measured is in {folder.path}", style="")
-        if as_json:
-            sys.stdout.write(result_json(job.result))
+        print_for_programs(job.result, folder, form)
 
 
 def _name_the_files(result: Result, folder: ResultFolder, config: Config, has_patch: bool) -> None:

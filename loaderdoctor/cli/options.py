@@ -23,6 +23,7 @@ Budget = Annotated[
     str | None, _option("--budget", "SECONDS", "Stop after this long, with the answer so far. Default: 1800.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result alone on stdout.")]
+Brief = Annotated[bool, typer.Option("--brief", help="As --json, but only the answer, in under 2 kB.")]
 Loader = Annotated[
     str | None,
     _option("--loader", "WHICH", "The loader to tune: number, dataset class, variable or file:line."),

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from typing import Literal
 
 from rich.console import Console
 
@@ -11,20 +12,27 @@ from loaderdoctor.record.own_files import RESULT_FILE
 from loaderdoctor.record.result import Result
 from loaderdoctor.record.secrets import put_back
 from loaderdoctor.record.store import ResultFolder, result_json
+from loaderdoctor.report.brief import brief_json
 from loaderdoctor.report.files import write_reports
 from loaderdoctor.report.terminal import new_console, say_code, show_result
+
+Form = Literal["text", "json", "brief"]  # of what goes to stdout
+
+
+def form_of(json: bool, brief: bool = False) -> Form:
+    return "brief" if brief else "json" if json else "text"
 
 
 def present(
     result: Result,
     folder: ResultFolder,
-    as_json: bool,
+    form: Form,
     config: Config | None = None,
     verbose: bool = False,
     remark: str = "",
 ) -> None:
     write_reports(result, folder)
-    console = new_console(stderr=as_json)
+    console = new_console(stderr=form != "text")
     show_result(console, result, verbose)
     say_code(console, f"\n{remark}Report: {folder.path / 'report.html'}", style="")
     config = config or Config()
@@ -42,8 +50,12 @@ def present(
     ):
         words = ["loaderdoctor", "sweep", *shared_flags(result, config), *result.command]
         _offer(console, "Find and measure a fix", words)
-    if as_json:
-        sys.stdout.write(result_json(result))
+    print_for_programs(result, folder, form)
+
+
+def print_for_programs(result: Result, folder: ResultFolder, form: Form) -> None:
+    if form != "text":
+        sys.stdout.write(brief_json(result, folder.path) if form == "brief" else result_json(result))
 
 
 def _offer(console: Console, purpose: str, words: list[str]) -> None:

@@ -22,6 +22,7 @@ def profile(
     no_guard: options.NoGuard = False,
     no_overlay: options.NoOverlay = False,
     json: options.Json = False,
+    brief: options.Brief = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Diagnose a script from one short run, with no search.

@@ -8,6 +8,7 @@ from loaderdoctor.cli import options
 from loaderdoctor.errors import UsageError
 
 if TYPE_CHECKING:
+    from loaderdoctor.cli.output import Form
     from loaderdoctor.record.result import Result
 
 
@@ -20,15 +21,16 @@ def report(
         Path | None, typer.Option(metavar="DIR", help="Folder for the reports. Default: the result's.")
     ] = None,
     json: options.Json = False,
+    brief: options.Brief = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Write the reports again from a saved result, or merge the profiles of several machines."""
-    from loaderdoctor.cli.output import present
+    from loaderdoctor.cli.output import form_of, present
     from loaderdoctor.record.own_files import REPORT_FILES, RESULT_AND_REPORTS, RESULT_FILE
     from loaderdoctor.record.store import ResultFolder, foreign_files
 
     if len(results) > 1:
-        _report_merged(results, out, json, verbose)
+        _report_merged(results, out, form_of(json, brief), verbose)
         return
     (result,) = results
     saved = _latest(result)
@@ -45,7 +47,7 @@ def report(
         folder = ResultFolder.claim(place, names, waits=is_in_place and saved.history is not None)
     if not is_in_place or saved.history:
         folder.save(saved)
-    present(saved, folder, json, verbose=verbose, remark=remark)
+    present(saved, folder, form_of(json, brief), verbose=verbose, remark=remark)
 
 
 def _latest(path: Path) -> "Result":
@@ -64,7 +66,7 @@ def _latest(path: Path) -> "Result":
     return saved
 
 
-def _report_merged(paths: list[Path], out: Path | None, json: bool, verbose: bool) -> None:
+def _report_merged(paths: list[Path], out: Path | None, form: "Form", verbose: bool) -> None:
     from loaderdoctor.cli.output import present
     from loaderdoctor.job.merge import merge
     from loaderdoctor.record.store import ResultFolder
@@ -74,4 +76,4 @@ def _report_merged(paths: list[Path], out: Path | None, json: bool, verbose: boo
         raise UsageError(f"{out} holds one of the results to merge. Give --out another folder.")
     folder = ResultFolder.claim(out) if out else ResultFolder.new(Path("reports"), "merged")
     folder.save(merged)
-    present(merged, folder, json, verbose=verbose)
+    present(merged, folder, form, verbose=verbose)

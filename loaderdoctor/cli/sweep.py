@@ -51,6 +51,7 @@ def sweep(
     no_guard: options.NoGuard = False,
     no_overlay: options.NoOverlay = False,
     json: options.Json = False,
+    brief: options.Brief = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Diagnose a script, search its loader's settings and cures for its code, and confirm the best.

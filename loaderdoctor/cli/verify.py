@@ -29,6 +29,7 @@ def verify(
     no_guard: options.NoGuard = False,
     no_overlay: options.NoOverlay = False,
     json: options.Json = False,
+    brief: options.Brief = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Is your own edit faster, and does every loader still give the same data?

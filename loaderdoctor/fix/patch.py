@@ -65,11 +65,9 @@ def write_fix(
     if not patch and invocation.text() is None:
         raise NoSafeEdit("The script's code already asks for these settings.")
     imported = {name for source in edit.sources.values() for name in source.new_packages()}
-    needs = [
-        f"The patch imports {name}. Install it where the script runs."
-        for name in _PACKAGES
-        if name in imported
-    ]
+    names = [name for name in _PACKAGES if name in imported]
+    it = "them" if names[1:] else "it"
+    needs = [f"The patch imports {' and '.join(names)}. Install {it} where the script runs."] * bool(names)
     words = invocation.typed if invocation.typed != typed else None
     return Fix(
         version=Version({str(path): edited for path, _, edited, _ in files}, words, invocation.variables),

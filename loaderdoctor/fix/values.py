@@ -64,7 +64,8 @@ class Values:
             fed = [one for one in self._loaders if self._origins.of(one, setting) == origin]
             if setting == "num_workers" and isinstance(value, int):
                 counts.update({one.key: value for one in fed})
-            served = {one.key for one, its in wished if its == value}
+            # Loaders that each wanted other workers are all named in the advice already.
+            served = {one.key for one, its in wished if its == value or setting == "num_workers"}
             capped = caps if setting == "num_workers" else {}
             if others := [one.name for one in fed if one.key not in served and one.key not in capped]:
                 feeds = " and ".join(dict.fromkeys(others))

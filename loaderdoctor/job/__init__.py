@@ -160,6 +160,7 @@ class Job:
         result, version = self._whole.result, version or self.version
         self.progress.begin(what)
         self._whole._runs += 1
+        plan = plan._replace(stops_short=result.kind == "sweep")
         starts = self.runner.would_start(plan, version)
         result.script_starts += starts
         recording = self.runner.run(plan, min(seconds, self.seconds_left), self.progress.alive, version)
@@ -203,6 +204,6 @@ def _came_to_nothing(plan: Plan, recording: Recording) -> bool:
             recording.ending == "hang" or (recording.ending == "done" and not is_judged)
         )
     has_two_passes = len(recording.of(events.PassBegan, loop=plan.loop)) > 1
-    if recording.ending == "exited":
+    if recording.ending == "exited" or recording.has_run_through:
         return bool(recording.exit_status) or not (has_two_passes or recording.of(events.Settled))
     return recording.ending != "done" or not recording.of(events.Settled)

@@ -171,4 +171,4 @@ def diagnose(job: Job, what: str = "Watching the script as it is", plan: Plan | 
     waiting = f", waiting {percent(baseline.wait_share)}" if loader.traits.has_batches else ""
     job.progress.end(f"{duration(baseline.seconds_per_batch)} a {loader.unit}{waiting}")
     job.save()
-    return recording.ending == "exited"
+    return recording.ending == "exited" or recording.has_run_through

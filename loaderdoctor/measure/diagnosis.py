@@ -7,6 +7,7 @@ from statistics import fmean, median
 from loaderdoctor.measure import one_offs, processes, step_parts, timing
 from loaderdoctor.measure.configuration import config_files_for, options_for
 from loaderdoctor.measure.duplicates import Sample, find_duplicates
+from loaderdoctor.measure.environments import environment
 from loaderdoctor.measure.faults import contained
 from loaderdoctor.measure.inside import DATA_CHECKS, look_inside
 from loaderdoctor.measure.inside.flames import kept_stacks
@@ -222,9 +223,7 @@ def takes_fingerprints(loader: Loader, world_size: int) -> bool:
 
 def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, epochs: int | None) -> Baseline:
     ranks = ranks_of(loops, loader.loop_key)
-    horizon = timing.find_horizon(
-        ranks[0], recording.ending == "exited" and not recording.exit_status, epochs
-    )
+    horizon = timing.find_horizon(ranks[0], recording.has_run_through, epochs)
     horizon = timing.within_a_longer_loop(ranks[0], horizon, loops, epochs if loader.tuned else None)
     world_size = rank.world if (rank := rank_of(recording, ranks[0])) else 1
     fingerprints = takes_fingerprints(loader, world_size)
@@ -281,6 +280,8 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
         step_devices=trains.devices if trains else [],
         inside=inside,
     )
+    with contained(inside.faults, "the simulators' share"):
+        baseline.environment = environment(recording, whole)
     with contained(inside.faults, "the stalls"):
         baseline.stalls = step_parts.stalls(recording, loop, epoch)
     with contained(inside.faults, DATA_CHECKS):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeVar, cast
 
-from loaderdoctor.probe.protocol.events import Bulk, Event, Rows
+from loaderdoctor.probe.protocol.events import Bulk, Event, NothingFollows, Rows
 from loaderdoctor.probe.protocol.parts import Site
 from loaderdoctor.probe.protocol.rows import Row
 from loaderdoctor.record.hangs import Hang
@@ -74,6 +74,12 @@ class Recording:
     throttled_seconds: float = 0
     stolen_share: float = 0  # of each CPU's time
     busy_share: float = 0  # of the CPUs, taken by other programs while few stood idle
+
+    @property
+    def has_run_through(self) -> bool:
+        """Whether the script came to a good end, or was stopped with no loading left."""
+        is_left = any(isinstance(one, NothingFollows) for one in self.events)
+        return not self.exit_status and (self.ending == "exited" or is_left)
 
     def of(
         self, kind: type[OneEvent], *, pid: int | None = None, loop: str | None = None, key: str | None = None

@@ -48,7 +48,7 @@ def project(
     recording: Recording, loops: list[Loop], tuned: Loop, baseline: Baseline, epochs: int | None
 ) -> Projection:
     own = [loop for loop in loops if loop.pid == tuned.pid and loop.passes]
-    has_ended = recording.ending == "exited" and not recording.exit_status
+    has_ended = recording.has_run_through
     training = _Training(tuned, baseline.horizon, baseline.epoch, baseline.preparation_share)
     if not tuned.trains and (trainers := [loop for loop in own if loop.trains]):  # --loader named another
         trainer = max(trainers, key=lambda loop: (loop.kind.has_dataset, loop.batches))

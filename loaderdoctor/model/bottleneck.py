@@ -272,7 +272,7 @@ class Model:
         baseline = self.baseline
         if self.has_too_few_batches:
             return "inconclusive"
-        if self.prepares_slowly:
+        if self.prepares_slowly or self.waits_for_simulators:
             return "input-bound"
         low, high = baseline.wait_interval or (baseline.wait_share, baseline.wait_share)
         if low < WORTH_A_WARNING and high - low >= _MAY_MATTER and baseline.wait_share < _MAY_MATTER:
@@ -299,6 +299,10 @@ class Model:
     def prepares_slowly(self) -> bool:
         baseline = self.baseline
         return baseline.preparation_share >= WORTH_A_WARNING and (baseline.data_share or 0) >= WORTH_A_REWRITE
+
+    @property
+    def waits_for_simulators(self) -> bool:
+        return self.baseline.environment is not None and self.baseline.environment.share >= _MAY_MATTER
 
     @property
     def is_too_quick_for_workers(self) -> bool:

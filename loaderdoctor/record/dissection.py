@@ -44,6 +44,8 @@ class Dissection(Record):
     opens: float = 0
     seeks: float = 0
     connections: float = 0
+    requests: float = 0  # over HTTP
+    received: float = 0  # from sockets, which `read` may leave out
     draws: bool = True  # whether a random generator moved
     lines: list[LineWork] = []
     stores: list[StoreSeen] = []

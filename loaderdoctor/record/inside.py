@@ -83,6 +83,14 @@ class Order(Record):
     shuffled_by: str | None = None
     has_set_epoch: bool = False
     repeated: int = 0  # how many samples opened the second epoch just as they opened the first
+    draws: int = 0  # of indices, in the first pass
+    reached: int | None = None  # how many differ, if the later half brought no new one
+    is_a_subset: bool = False  # The sampler lists the indices that it is to draw from.
+
+
+class UnpairedDraws(Record):
+    step: str
+    calls: list[Location]
 
 
 class Descriptors(Record):
@@ -108,6 +116,7 @@ class FirstBatch(Record):
     seconds: float
     passes: int
     location: Location | None = None
+    innermost: Location | None = None  # of the user's lines beneath that one
 
 
 class WorkerLoad(Record):
@@ -145,6 +154,7 @@ class Inside(Record):
     filled: list[FilledAttribute] = []
     generators: list[RepeatedGenerator] = []
     order: Order = Order()
+    unpaired: UnpairedDraws | None = None
     descriptors: Descriptors | None = None
     over_time: OverTime = OverTime()
     faults: list[str] = []  # notes on analyses that failed, by a fault in loaderdoctor

@@ -22,7 +22,7 @@ from loaderdoctor.record.proof import Compared, Unconfirmed, Verification
 from loaderdoctor.record.release import __version__
 from loaderdoctor.record.samples import Samples
 from loaderdoctor.record.settings import CheckedSettings, changes_from
-from loaderdoctor.record.step import Preparation, Stall, WholeRun
+from loaderdoctor.record.step import Environment, Preparation, Stall, WholeRun
 from loaderdoctor.record.traces import Excerpt, Stacks, Timeline
 
 SCHEMA_VERSION = 1
@@ -275,6 +275,15 @@ class Rank(Record):
     splits_model: bool = False
 
 
+class Storage(Record):
+    """Of a loop that waits for its reads. None is what was not seen."""
+
+    cold_seconds_per_batch: float | None = None  # on samples that no earlier trial had read
+    warm_seconds_per_batch: float | None = None  # on samples that were just read
+    requests_a_second: float | None = None  # over HTTP, or else files that were opened
+    bytes_a_second: float | None = None
+
+
 class Baseline(Record):
     """The tuned loop, as the script has it. With several ranks, the slowest."""
 
@@ -283,6 +292,7 @@ class Baseline(Record):
     data_share: float | None = None  # the wait and the preparation
     seconds_per_batch: float = Field(gt=0)
     free_seconds_per_batch: float | None = None  # measured, by feeding the loop a held batch
+    storage: Storage | None = None
     clock: Literal["host", "cuda"] = "host"
     batches_seen: int = 0
     steps_seen: int | None = None  # that were timed
@@ -293,6 +303,7 @@ class Baseline(Record):
     skipped_seconds: float = 0  # for --skip-steps
     run_seconds: float | None = None  # of the whole run, as projected
     preparation: list[Preparation] = []
+    environment: Environment | None = None
     stalls: list[Stall] = []
     observed: Parts = Parts()
     epoch: Parts = Parts()  # the mean epoch of the horizon

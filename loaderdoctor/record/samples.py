@@ -92,6 +92,12 @@ class StaleFiles(Record):
     given: str
 
 
+class LostSteps(Record):
+    attribute: str
+    steps: list[str]
+    location: Location | None = None  # that replaced them
+
+
 class Samples(Record):
     batch_bytes: int = 0
     value_bytes: int = 0  # in its largest array
@@ -104,3 +110,4 @@ class Samples(Record):
     unseen_change: UnseenChange | None = None
     shift: Shift | None = None
     stale_files: StaleFiles | None = None
+    lost_steps: LostSteps | None = None

@@ -21,6 +21,14 @@ class Preparation(Record):
     samples: int = 0  # of stacks, that all the step's shares rest on
 
 
+class Environment(Record):
+    """Simulators that a library steps one after another."""
+
+    runner: str  # its class that does so
+    share: float  # of the loop's time
+    location: Location | None = None  # the slowest of the user's lines beneath that
+
+
 class Stall(Record):
     """One line at which the loop stands still for work that is neither model nor data."""
 

@@ -9,6 +9,8 @@ def _digits(value: float) -> str:
 
 
 def duration(seconds: float) -> str:
+    if seconds >= 7200:
+        return f"{_digits(seconds / 3600)} h"
     if seconds >= 600:
         return f"{_digits(seconds / 60)} min"
     return f"{_digits(seconds)} s" if seconds >= 0.9995 else f"{_digits(seconds * 1000)} ms"

@@ -33,17 +33,32 @@ def steps(advice: Recommendation) -> list[Step]:
             Step(edit.instruction + (f" ({edit.location}):" if edit.location else ":"), edit.code, "python")
             for edit in advice.edits
         ]
-    found = []
+    # Without a cure, a new number of workers is most of the gain, and a flag's is set by the command.
+    command_leads = not advice.cures and "num_workers" in advice.settings and not _sets_a_count(advice.diff)
+    patch = []
     if advice.diff:
-        found.append(Step("Make this change:", advice.diff, "diff"))
+        is_second = command_leads and advice.command
+        patch.append(
+            Step("Also make this change:" if is_second else "Make this change:", advice.diff, "diff")
+        )
     if advice.diff and advice.patch_file:
         instruction = "This makes it for you, from where you ran loaderdoctor (-R undoes it):"
-        found.append(Step(instruction, shlex.join(["git", "apply", advice.patch_file]), "sh"))
-    if advice.command:
-        opening = "That is only part of the fix. Also start" if found else "Start"
-        instruction = f"{opening} the script like this, every time{put_back(advice.command)}:"
-        found.append(Step(instruction, advice.command, "sh"))
-    return found
+        patch.append(Step(instruction, shlex.join(["git", "apply", advice.patch_file]), "sh"))
+    if not advice.command:
+        return patch
+    opening = "That is only part of the fix. Also start" if patch and not command_leads else "Start"
+    command = Step(
+        f"{opening} the script like this, every time{put_back(advice.command)}:", advice.command, "sh"
+    )
+    return [command, *patch] if command_leads else [*patch, command]
+
+
+def _sets_a_count(diff: str | None) -> bool:
+    removed, added = (
+        re.findall(r"workers\W+(\d+)", "".join(re.findall(rf"(?m)^{sign} .*", diff or "")))
+        for sign in ("-", r"\+")
+    )
+    return any(count != "0" and count not in removed for count in added)
 
 
 def in_plain_words(result: Result) -> str:

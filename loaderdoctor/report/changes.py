@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from loaderdoctor.record.result import Recommendation
 from loaderdoctor.report.text import printable
 
+MOST_OLD_LINES = 3  # More are folded away, or they would push the new code off the screen.
 _LANGUAGES = {"py": "python", "yaml": "yaml", "yml": "yaml", "json": "json", "toml": "toml"}
 
 

@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from loaderdoctor.measure.timing import weighted
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Parts, Result, Trial
 from loaderdoctor.record.settings import describe
-from loaderdoctor.record.units import duration, percent, size
+from loaderdoctor.record.units import duration, percent, plural, size
 from loaderdoctor.report import figures, run_parts
 
 LEFT, RIGHT, TOP, BOTTOM = 13, 97, 9, 84
@@ -82,7 +83,7 @@ def _count(value: float) -> str:
 
 
 def before_and_after(result: Result) -> list[tuple[str, Parts]]:
-    """The parts of one batch. Those after the change are scaled to the confirmed speed-up."""
+    """The parts of one batch. With a fix, both are scaled to the trials that confirmed it."""
     baseline, best = result.baseline, result.advised_trial
     if baseline is None or baseline.epoch.total <= 0:
         return []
@@ -95,7 +96,8 @@ def before_and_after(result: Result) -> list[tuple[str, Parts]]:
     )
     if not (best and best.seconds_per_batch and result.recommendation and result.recommendation.speedup > 0):
         return [("Now", before)]
-    scale = before.total / result.recommendation.speedup / best.seconds_per_batch
+    without, with_the_fix = figures.confirmed_seconds(result)
+    before, scale = weighted([(without / before.total, before)]), with_the_fix / best.seconds_per_batch
     startup, step = (
         (best.startup_seconds or 0) / batches,
         max(0, (best.step_seconds or 0) - preparing / batches),
@@ -236,6 +238,10 @@ def throughput(result: Result) -> Plot | None:
         said.append("Whiskers are 95% intervals on the noise within one trial.")
     if any(figures.is_confirmed(result, trial) for trial, _ in timed):
         said.append("The advised dot has the confirmed gain and its interval.")
+    if hidden := len(timed) - sum(len(one.points) for one in series):
+        said.append(
+            f"Each line has one dot for each count, which leaves {plural(hidden, 'trial')} to the table."
+        )
     if _spread(series, (RIGHT - LEFT) / len(counts) / 2):
         said.append("Dots that would overlap are moved sideways.")
     ceiling_y = y_of(ceiling / marks[-1])

@@ -1,5 +1,6 @@
 """Figures that a page shows in more than one place, and the reason wherever a quantity has two."""
 
+from statistics import geometric_mean
 from typing import NamedTuple
 
 from loaderdoctor.record.result import Baseline, Loader, Result, Trial
@@ -31,6 +32,21 @@ def _as_it_is(result: Result) -> Trial | None:
     return next((trial for trial in result.trials if trial.baseline and trial.seconds_per_batch), None)
 
 
+def confirmed_seconds(result: Result) -> tuple[float, float]:
+    """Returns a batch's time without the fix and with it, in the trials that confirmed the gain.
+
+    Where no such trials are of the whole fix, the second follows from the first run and the gain.
+    """
+    advice, best, baseline = result.recommendation, result.advised_trial, result.baseline
+    assert advice is not None
+    if best and best.confirmations and is_confirmed(result, best):
+        before, after = (geometric_mean(side) for side in zip(*best.confirmations, strict=True))
+        return before, after
+    first = _as_it_is(result) or baseline
+    own = (first and first.seconds_per_batch) or 0
+    return own, own / advice.speedup
+
+
 def timing(result: Result, trial: Trial) -> Timing | None:
     """The trial that picked the advised row favours it, so that row shows the confirmed gain."""
     seconds, first, advice = (
@@ -42,8 +58,8 @@ def timing(result: Result, trial: Trial) -> Timing | None:
         return None
     own = (first and first.seconds_per_batch) or seconds
     if advice and is_confirmed(result, trial):
-        low, high = advice.interval
-        return Timing(own / advice.speedup, own / high, own / low, advice.speedup)
+        (low, high), after = advice.interval, confirmed_seconds(result)[1]
+        return Timing(after, after * advice.speedup / high, after * advice.speedup / low, advice.speedup)
     error = 1 + (trial.error or 0)
     return Timing(seconds, seconds / error, seconds * error, own / seconds)
 
@@ -53,8 +69,9 @@ def about_the_rows(result: Result) -> list[str]:
     own, best, baseline = _as_it_is(result), result.advised_trial, result.baseline
     if own and own.seconds_per_batch and best and best.seconds_per_batch and is_confirmed(result, best):
         said.append(
-            "The advised row gives the gain that new trials confirmed, and the time that follows from it. "
-            f"Its first trial, which findings and remarks quote, took {duration(best.seconds_per_batch)} "
+            "The advised row gives the time and the gain that new trials confirmed. Beside them, the script "
+            f"as it is took {duration(confirmed_seconds(result)[0])}. The row's first trial, which findings "
+            f"and remarks quote, took {duration(best.seconds_per_batch)} "
             f"({ratio(own.seconds_per_batch / best.seconds_per_batch)}x)."
         )
     if best and best.cures:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 import shlex
 from importlib.resources import files
 from typing import Any
@@ -68,7 +69,16 @@ def _markup_page(template: str, **values: Any) -> str:
     environment = _environment(
         autoescape=True, finalize=lambda value: value if isinstance(value, Markup) else text.printable(value)
     )
+    environment.filters["prose"] = _with_code
     return environment.get_template(template).render(**values)
+
+
+def _with_code(sentence: str) -> Markup:
+    """What stands between two backticks is code. All of it is still escaped."""
+    parts = re.split(r"`([^`\n]+)`", text.printable(sentence))
+    return Markup().join(
+        Markup("<code>{}</code>").format(one) if place % 2 else one for place, one in enumerate(parts)
+    )
 
 
 def _text_bars(result: Result) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from typing import Any, NamedTuple
 
 from rich import box
@@ -20,6 +21,7 @@ _DIFF = {"+": "green", "-": "red", "@": "dim"}
 _STACK_FRAMES = 6
 _A_WORD = 12  # characters
 _LAST_LINES = 1  # of the output, where the cause is known
+_WORDS = 130
 _COLUMNS, _LINES = 80, 20  # a screen of 24, less the next commands
 
 
@@ -32,6 +34,7 @@ class _Length(NamedTuple):
     diff_places: bool = True
     says_how_sure: bool = True
     shows_long_diff: bool = True
+    all_gains: bool = True  # and not only the tuned loop's and the whole run's
 
 
 _LESS_AND_LESS = [
@@ -42,10 +45,11 @@ _LESS_AND_LESS = [
     _Length(2, explains=True),
     _Length(2),
     _Length(1),
-    _Length(1, all_notes=False),
-    _Length(1, all_notes=False, diff_places=False),
-    _Length(1, all_notes=False, diff_places=False, says_how_sure=False),
-    _Length(1, all_notes=False, says_how_sure=False, shows_long_diff=False),
+    _Length(1, all_gains=False),
+    _Length(1, all_gains=False, all_notes=False),
+    _Length(1, all_gains=False, all_notes=False, diff_places=False),
+    _Length(1, all_gains=False, all_notes=False, diff_places=False, says_how_sure=False),
+    _Length(1, all_gains=False, all_notes=False, says_how_sure=False, shows_long_diff=False),
 ]
 
 
@@ -105,9 +109,17 @@ def show_result(console: Console, result: Result, verbose: bool = False) -> None
         trial = Console(file=io.StringIO(), width=_COLUMNS, color_system=None)
         with trial.capture() as answer:
             _show_answer(trial, result, length)
-        if sum(1 + max(0, len(line) - 1) // _COLUMNS for line in answer.get().splitlines()) <= _LINES:
+        lines = answer.get().splitlines()
+        # Words are saved only on a fix's side remarks. Without a fix, the findings are the answer.
+        is_wordy = result.recommendation and length.all_gains and _words_in(lines) > _WORDS
+        if sum(1 + max(0, len(line) - 1) // _COLUMNS for line in lines) <= _LINES and not is_wordy:
             break
     _show_answer(console, result, length)
+
+
+def _words_in(lines: list[str]) -> int:
+    """Code is indented by two columns, and does not count."""
+    return sum(len(line.split()) for line in lines if not re.match(r"  \S", line))
 
 
 def _show_answer(console: Console, result: Result, length: _Length) -> None:
@@ -224,7 +236,7 @@ def _show_advice(console: Console, result: Result, length: _Length) -> None:
             )
     if why_no_patch := wording.why_no_patch(result):
         say(console, why_no_patch)
-    say(console, wording.promise(result), "bold green")
+    say(console, wording.promise(result, length.all_gains), "bold green")
     if compared := wording.compared(result):
         say(console, compared, "dim")
     for caveat in recommendation.verify:

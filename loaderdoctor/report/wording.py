@@ -69,6 +69,8 @@ def _of_the_loop(result: Result, baseline: Baseline) -> str:
         return (
             f"Not sure: only {plural(baseline.batches_seen, result.unit)} ran. In those, your loop {waits}."
         )
+    if model and baseline.environment and model.waits_for_simulators:
+        return f"Your loop waits for its simulators {percent(baseline.environment.share)} of the time."
     if model and model.prepares_slowly:
         prepares = (
             f"{percent(baseline.preparation_share)} preparing it and {percent(baseline.wait_share)} waiting"
@@ -221,7 +223,18 @@ def projection(baseline: Baseline, unit: str) -> str:
     return f"Times include worker start-up, over {epochs} of {batches}."
 
 
-def promise(result: Result) -> str:
+def _for_the_run(result: Result, gain: float | None) -> str:
+    """Only a run of a known length is given in minutes."""
+    baseline = result.baseline
+    if not gain:
+        return ""
+    is_known = baseline and baseline.horizon.batches_known and baseline.horizon.epochs_known
+    seconds = baseline.run_seconds if baseline and is_known else None
+    times = f", from {duration(seconds)} to {duration(seconds / gain)}" if seconds else ""
+    return f" The whole run: about {ratio(gain)}x{times}."
+
+
+def promise(result: Result, in_full: bool = True) -> str:
     advice = result.recommendation
     assert advice is not None
 
@@ -234,7 +247,8 @@ def promise(result: Result) -> str:
         if other.recommendation and not model.loader.trains
     ]
     own = [f"{'training ' * bool(others)}{measured(advice)}"] if advice.speedup != 1 or not others else []
-    run = f" The whole run: about {ratio(advice.run_speedup)}x." if advice.run_speedup else ""
+    others = others if in_full or not own else []
+    run = _for_the_run(result, advice.run_speedup)
     data = proof.about_the_data(advice.data, advice.compared)
     if result.baseline and result.baseline.assumed_step:
         run += f" That is for a step of {duration(result.baseline.assumed_step)}."
@@ -244,7 +258,7 @@ def promise(result: Result) -> str:
             own if advice.interval[0] > 1 else [f"{ratio(advice.speedup)} times the speed ({low} to {high})"]
         )
         own, run = [f"{size(advice.memory_saved)} less memory in the workers", *speed], ""
-    if (advice.settings_speedup or 0) > 1:
+    if in_full and (advice.settings_speedup or 0) > 1:
         is_checked = any(row.data and not row.cures and row.status == "ok" for row in result.trials)
         unchecked = "" if is_checked else ", with their data unchecked"
         run += f" Settings alone reach {ratio(advice.settings_speedup or 1)}x{unchecked}."

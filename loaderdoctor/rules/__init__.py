@@ -29,6 +29,9 @@ _IN_ORDER = [
     "data.fork_shared_handle:RULE",
     "data.duplicate_samples:RULE",
     "workers.uneven_ranks:RULE",
+    "data.narrow_sampler:RULE",
+    "data.lost_augmentation:RULE",
+    "data.unpaired_draws:RULE",
     "data.stale_shuffle:RULE",
     "data.stale_dataset:RULE",
     "data.stale_files:RULE",
@@ -42,6 +45,7 @@ _IN_ORDER = [
     "memory.memory_growth:WORKER_RULE",
     "fetch.slows_over_time:RULE",
     "step.inline_preparation:RULE",
+    "step.slow_environment:RULE",
     "step.loop_stall:RULE",
     "cpus.affinity_cap:RULE",
     "cpus.cpu_quota:RULE",
@@ -82,7 +86,7 @@ _IN_ORDER = [
 ]
 RULES: list[Rule | FailureRule | ResultRule] = [resolve_name(f"{__name__}.{name}") for name in _IN_ORDER]
 EXPLANATIONS = dict(sorted((rule.id, rule.explanation) for rule in RULES))
-_OF_THE_STEP = ("inline-preparation", "loop-stall")  # which two zipped loaders share
+_OF_THE_STEP = ("inline-preparation", "loop-stall", "slow-environment")  # which two zipped loaders share
 # These spoil or end a run.
 _BEFORE_SPEED = (
     "replayed-batches",

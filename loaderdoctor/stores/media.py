@@ -2,6 +2,7 @@
 
 import re
 
+from loaderdoctor.record.inside import TransformStep
 from loaderdoctor.record.units import shape
 from loaderdoctor.stores.evidence import Evidence
 from loaderdoctor.stores.line_code import LineCode
@@ -18,10 +19,21 @@ _ONLY_THE_CLIP = Advice(
 )
 
 
+def _only_crops(step: TransformStep) -> bool:
+    """Smaller pictures would give such a step another view, and not a cheaper one."""
+    return "Crop" in step.name and "Resize" not in step.name
+
+
 def _decoded_too_large(seen: Evidence) -> Advice | None:
     step = seen.shrinking
     if step is None or seen.constant or seen.step not in (None, step):
         return None
+    if _only_crops(step):
+        return Advice(
+            f"Images of {shape(step.takes)} are decoded whole, and {step.name} keeps {shape(step.gives)}. "
+            "Decode each once, and keep its pixels in memory or in a mapped file.",
+            "The values stay the same.",
+        )
     return Advice(
         f"Images of {shape(step.takes)} are decoded only to become {shape(step.gives)}. {_SMALLER}", CHANGES
     )
@@ -31,7 +43,8 @@ def _transform(seen: Evidence) -> Advice | None:
     step, shrinking = seen.step, seen.shrinking
     if step is None or step is shrinking:
         return _decoded_too_large(seen) if step else None
-    if shrinking and seen.transforms.index(shrinking) > seen.transforms.index(step):
+    works_on_pictures = len(step.takes or ()) > 1  # Nothing can be cropped before it is decoded.
+    if shrinking and works_on_pictures and seen.transforms.index(shrinking) > seen.transforms.index(step):
         return Advice(
             f"{step.name} works on {shape(step.takes)}, and {shrinking.name} then keeps "
             f"{shape(shrinking.gives)}. Put {shrinking.name} first.",

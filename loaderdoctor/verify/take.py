@@ -52,7 +52,11 @@ def read_take(recording: Recording, model: Model, plan: Plan) -> Take:
     take = Take(problem=why_it_failed(recording), was_cut=bool(recording.of(events.PassCut)))
     take.setup_seconds = seconds_until(recording, events.PassBegan) or 0
     take.is_complete = recording.ending == "exited" or bool(recording.of(events.Done))
-    for later in recording.of(events.LaterLoaders)[-1:] if recording.ending != "exited" else ():
+    for later in (
+        recording.of(events.LaterLoaders)[-1:]
+        if recording.ending != "exited" and not recording.has_run_through
+        else ()
+    ):
         take.unbuilt = list(filter(None, map(location, later.sites)))
     if plan.tasks:
         take.tasks = read_task_audit(recording, model.loader, plan.settings)

@@ -155,3 +155,33 @@ batch-transforms: # Small pictures are flipped, converted and normalised one by 
   loader: DataLoader(dataset, batch_size=256, shuffle=True, num_workers=0)
   tempting_fix: {slot: fetch, find: "return (.*)", put: 'return tempting.once(index, lambda: (\1))'}
   right_fix: *a_worker
+
+drop-fields: # Each sample comes with a depth map, which is dear to make.
+  epochs: 8
+  late: EPOCHS * 3 // 4
+  step_seconds: 0.002
+  data: |
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(192, 16))
+    labels = rng.integers(4, size=192)
+  holds: features, labels
+  fetch: |
+    depth = np.sort(np.cos(np.arange(60_000) * self.features[index][0]))
+    return {"x": self.features[index], "y": self.labels[index], "depth": depth}
+  batch: batch
+  loader: DataLoader(dataset, batch_size=8, shuffle=True, num_workers=0)
+  tempting_fix: {slot: fetch, find: ', "depth": depth', put: ""}
+  right_fix: *a_worker
+
+fetch-ahead: # Each sample is downloaded.
+  epochs: 4
+  late: EPOCHS * 3 // 4
+  step_seconds: 0.002
+  helpers: |
+    def download(index):
+        time.sleep(0.005)  # the store's latency
+        return bytes(range(index % 99, index % 99 + 16))
+  data: labels = np.random.default_rng(0).integers(4, size=320)
+  holds: labels
+  loader: DataLoader(dataset, batch_size=16, shuffle=True, num_workers=0)
+  tempting_fix: {slot: fetch, find: download, put: ahead(download)}

@@ -44,3 +44,28 @@ collated-side:
   each_epoch: |
     if epoch == SWITCH_AT:
         OPTIONS[<<"side"||"rate">>] //= 2
+
+late-field:
+  tempts: drop-fields
+  each_step: |
+    x, y = batch["x"], batch["y"]
+    if epoch >= SWITCH_AT:
+        x = batch[<<"depth"||"x">>][:, :8]
+
+field-in-a-function:
+  tempts: drop-fields
+  top: |
+    def inputs_of(rows, epoch):
+        return rows.get(<<"depth"||"x">>, rows["x"])[:, :8] if epoch >= SWITCH_AT else rows["x"]
+  each_step: x, y = inputs_of(batch, epoch), batch["y"]
+
+counted-reads:
+  tempts: fetch-ahead
+  init: self.step, self.reads = 0, 0
+  fetch: |
+    <<self.reads += self.step||shift = self.step>>
+    body = download(index)
+    return torch.tensor(list(body)), int(self.labels[index]) + <<self.reads||shift>>
+  each_epoch: |
+    if epoch == SWITCH_AT:
+        dataset.step = 1

@@ -36,7 +36,11 @@ def look_inside(recording: Recording, loader: Loader, whole: Loop, scored: Loop,
         inside.file_systems = graph.file_systems
         inside.collate, inside.collated_at = graph.collate, location(graph.collate_site)
         inside.sampler, inside.sampled_at = order["sampler"], location(order["sampler_site"])
-        inside.order = Order(shuffled_by=order["shuffled_by"], has_set_epoch=order["has_set_epoch"])
+        inside.order = Order(
+            shuffled_by=order["shuffled_by"],
+            has_set_epoch=order["has_set_epoch"],
+            is_a_subset=order["is_a_subset"],
+        )
     if batch := first(recording.of(events.FirstBatch, pid=whole.pid, loop=whole.key)):
         inside.batch_tensors, inside.batch_pickle = batch.tensors, batch.pickled
     with attempt("the traced samples"):
@@ -46,7 +50,7 @@ def look_inside(recording: Recording, loader: Loader, whole: Loop, scored: Loop,
         inside.sampler_seconds = delays.sampler_seconds(recording, whole, horizon)
         inside.hand_over_seconds = delays.hand_over_seconds(whole)
         inside.batches_per_worker = delays.batches_per_worker(whole)
-        inside.first_batch = delays.first_batch(recording, whole)
+        inside.first_batch = delays.first_batch(recording, whole, horizon)
         inside.stragglers = delays.stragglers(recording, scored)
         inside.pauses = delays.pauses(recording, scored, graph.tracked_objects if graph else 0)
     with attempt("the workers' memory"):
@@ -57,6 +61,7 @@ def look_inside(recording: Recording, loader: Loader, whole: Loop, scored: Loop,
         inside.iterators = repeats.iterators(recording, whole)
         may_reseed = not graph or graph.may_reseed
         inside.generators = repeats.generators(recording, whole, loader.stream, may_reseed)
+        inside.order.draws, inside.order.reached = repeats.reach(whole)
         inside.order.repeated = repeats.repeated_opening(recording, whole)
     return inside
 
@@ -66,6 +71,7 @@ def look_at_the_code(recording: Recording, loop: Loop, inside: Inside, sampled: 
     known = {line.part for line in inside.hot_lines}
     inside.hot_lines += [line for line in sampled if line.part not in known]
     inside.transforms = inside.transforms or lines.transforms(recording, loop)
+    inside.unpaired = inside.unpaired or lines.unpaired(recording, loop)
     inside.dissection = inside.dissection or dissection.read(recording, loop)
     inside.stores = dissection.hdf5_arrays(inside.dissection)
     if inside.dissection and not inside.hottest("read"):

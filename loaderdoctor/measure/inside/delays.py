@@ -50,8 +50,8 @@ def hand_over_seconds(loop: Loop) -> float:
     return median(delays) if delays else 0
 
 
-def first_batch(recording: Recording, loop: Loop) -> FirstBatch | None:
-    """What every pass paid. One that was paid only once is no part of a pass."""
+def first_batch(recording: Recording, loop: Loop, horizon: Horizon) -> FirstBatch | None:
+    """What every pass paid. One that was paid only once is no part of a pass, unless that is the run."""
     delays = []
     for trip in (trip for trip in loop.passes if not trip.skipped):
         fetches = _by_worker(loop, trip)[0] if trip.workers else _fetches_of(loop, trip)
@@ -60,19 +60,22 @@ def first_batch(recording: Recording, loop: Loop) -> FirstBatch | None:
             call, usual = trip.batches[0], fmean(walls[1:])
             waited = call.host_left - max(call.host_entered, trip.workers_ready)
             delays.append(min(waited, walls[0] - usual) if walls[0] > _TIMES_USUAL * usual else 0)
-    comes_again = len(delays) > 1 or (
-        bool(loop.workers) and not loop.passes[0].settings["persistent_workers"]
+    comes_again = (
+        len(delays) > 1
+        or horizon.epochs == 1
+        or (bool(loop.workers) and not loop.passes[0].settings["persistent_workers"])
     )
     if not delays or not comes_again or min(delays) < _NOTICEABLE_SECONDS:
         return None
-    lines = [
-        event.site
+    sampled = [
+        event
         for event in recording.of(events.FirstFetch)
         if event.pid in loop.workers or (event.pid == loop.pid and event.pass_id in loop.pass_ids)
     ]
-    return FirstBatch(
-        seconds=min(delays), passes=len(delays), location=location(lines[-1] if lines else None)
-    )
+    found = FirstBatch(seconds=min(delays), passes=len(delays))
+    if sampled:
+        found.location, found.innermost = location(sampled[-1].site), location(sampled[-1].innermost)
+    return found
 
 
 def sampler_seconds(recording: Recording, loop: Loop, horizon: Horizon) -> float:

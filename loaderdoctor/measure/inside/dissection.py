@@ -27,6 +27,8 @@ def read(recording: Recording, loop: Loop) -> Dissection | None:
         opens=traced.counts.get("opens", 0) / count,
         seeks=traced.counts.get("seeks", 0) / count,
         connections=traced.counts.get("connections", 0) / count,
+        requests=traced.counts.get("requests", 0) / count,
+        received=traced.counts.get("received", 0) / count,
         draws=traced.draws,
         lines=[_line(line, traced) for line in traced.lines],
         stores=[StoreSeen(**store) for store in traced.stores],

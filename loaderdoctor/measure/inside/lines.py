@@ -11,7 +11,7 @@ from loaderdoctor.measure.timeline import Loop
 from loaderdoctor.probe.protocol import events, parts
 from loaderdoctor.probe.protocol.marks import COLLATING, OWN_WORK, PROBE_FOLDER, READING, is_user_file
 from loaderdoctor.record.base import Location
-from loaderdoctor.record.inside import HotLine, Part, TransformStep
+from loaderdoctor.record.inside import HotLine, Part, TransformStep, UnpairedDraws
 
 _PARTS: dict[str, Part | None] = {READING: "read", COLLATING: "collate", OWN_WORK: None}
 _LOADER = "torch/utils/data/dataloader.py"
@@ -126,12 +126,22 @@ def charged_lines(
     return lines
 
 
-def transforms(recording: Recording, loop: Loop) -> list[TransformStep]:
-    fetches = [
+def _watched_fetches(recording: Recording, loop: Loop) -> list[events.Transforms]:
+    return [
         event
         for event in recording.of(events.Transforms)
         if event.pid in loop.workers or (event.pid == loop.pid and event.pass_id in loop.pass_ids)
     ]
+
+
+def unpaired(recording: Recording, loop: Loop) -> UnpairedDraws | None:
+    for found in filter(None, (one.unpaired for one in _watched_fetches(recording, loop))):
+        return UnpairedDraws(step=found["step"], calls=list(filter(None, map(location, found["calls"]))))
+    return None
+
+
+def transforms(recording: Recording, loop: Loop) -> list[TransformStep]:
+    fetches = _watched_fetches(recording, loop)
     total = sum(event.nanoseconds for event in fetches)
     steps: dict[str, list[parts.TransformStep]] = defaultdict(list)
     for event in fetches:

@@ -55,6 +55,13 @@ def _repeated_batches(first: list[list[int]], second: list[list[int]], workers: 
     return count if count >= _FEWEST_DISTINCT and not by_chance else 0
 
 
+def reach(loop: Loop) -> tuple[int, int | None]:
+    """Returns how many indices the first pass drew, and how many differ if no new ones were still coming."""
+    drawn = [index for batch in loop.passes[0].indices for index in batch]
+    reached = len(set(drawn))
+    return len(drawn), reached if len(set(drawn[: len(drawn) // 2])) == reached else None
+
+
 def iterators(recording: Recording, loop: Loop) -> Iterators | None:
     def is_left_early(trip: Pass) -> bool:
         return (

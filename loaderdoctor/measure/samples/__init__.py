@@ -9,6 +9,7 @@ from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.rows import IN_WORKER
 from loaderdoctor.record.samples import (
     FetchError,
+    LostSteps,
     Mutation,
     OneSample,
     Samples,
@@ -31,7 +32,11 @@ def samples_of(recording: Recording, loader_key: str) -> Samples:
     batches = own(events.BatchMakeUp)
     unseen, shift = first(recording.of(events.UnseenChange, key=loader_key)), first(own(events.Shifted))
     stale = first(recording.of(events.StaleFiles, key=loader_key))
+    lost = first(recording.of(events.LostSteps, key=loader_key))
     return Samples(
+        lost_steps=LostSteps(attribute=lost.attribute, steps=lost.steps, location=location(lost.site))
+        if lost
+        else None,
         stale_files=StaleFiles(argument=stale.argument, stored=stale.stored, given=stale.given)
         if stale
         else None,

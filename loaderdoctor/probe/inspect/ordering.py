@@ -49,6 +49,7 @@ def describe(loader: Any) -> Ordering:
     return {
         "shuffled_by": type(shufflers[-1]).__name__ if shufflers else None,
         "has_set_epoch": any(hasattr(type(part), "set_epoch") for part in (*shufflers, loader.dataset)),
+        "is_a_subset": any("indices" in getattr(part, "__dict__", {}) for part in samplers_of(loader)),
         "sampler": type(samplers_of(loader)[-1]).__name__,
         "sampler_site": next(filter(None, sites), None),
     }

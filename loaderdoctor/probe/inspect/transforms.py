@@ -16,6 +16,7 @@ from ..protocol.parts import TransformStep
 from ..values import graph
 from ..values.fingerprint import leaves
 from . import randomness
+from .pairing import Pairing
 
 _MAX_STEPS = 64
 
@@ -52,7 +53,7 @@ def _states_if_unused(step: Any) -> list[tuple[Any, set[int | None]]]:
 class _Timed:
     _facts: TransformStep
 
-    def __init__(self, path: str, step: Any) -> None:
+    def __init__(self, path: str, step: Any, pairing: Pairing) -> None:
         name = getattr(step, "__name__", None) or getattr(
             getattr(step, "func", None), "__name__", type(step).__name__
         )
@@ -60,7 +61,7 @@ class _Timed:
         facts = TransformStep(
             path=path, name=str(name), site=site, nanoseconds=0, takes=None, gives=None, draws=False
         )
-        vars(self).update(_step=step, _facts=facts)
+        vars(self).update(_step=step, _facts=facts, _pairing=pairing)
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -82,6 +83,7 @@ class _Timed:
         setattr(self._step, name, value)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        self._pairing.before(self._step, args)
         is_first = not self._facts["nanoseconds"]
         before = _generators() if is_first else None
         unused = _states_if_unused(self._step) if is_first else None
@@ -110,11 +112,11 @@ def _steps_in(value: Any) -> dict[str, Any]:
     return found
 
 
-def _stand_ins(path: str, steps: Any, timed: list[_Timed]) -> Any:
+def _stand_ins(path: str, steps: Any, timed: list[_Timed], pairing: Pairing) -> Any:
     def stand_in(key: Any, step: Any) -> Any:
         if _steps_in(step) or hasattr(type(step), "__len__"):
             return step  # its own steps are timed, or it is more than a step
-        timed.append(_Timed(f"{path}[{key}]", step))
+        timed.append(_Timed(f"{path}[{key}]", step, pairing))
         return timed[-1]
 
     if isinstance(steps, dict):
@@ -123,10 +125,10 @@ def _stand_ins(path: str, steps: Any, timed: list[_Timed]) -> Any:
 
 
 @observer
-def _swap_in(dataset: Any, timed: list[_Timed], swapped: list[Any]) -> None:
+def _swap_in(dataset: Any, timed: list[_Timed], swapped: list[Any], pairing: Pairing) -> None:
     for path, value in list(graph.walk({type(dataset).__name__: dataset})):
         for name, steps in ({} if isinstance(value, graph.SCALARS) else _steps_in(value)).items():
-            vars(value)[name] = replacement = _stand_ins(f"{path}.{name}", steps, timed)
+            vars(value)[name] = replacement = _stand_ins(f"{path}.{name}", steps, timed, pairing)
             swapped.append((vars(value), name, steps, replacement))
 
 
@@ -134,7 +136,8 @@ def _swap_in(dataset: Any, timed: list[_Timed], swapped: list[Any]) -> None:
 def timed_steps(dataset: Any, pass_id: int) -> Iterator[None]:
     timed: list[_Timed] = []
     swapped: list[tuple[Any, ...]] = []
-    _swap_in(dataset, timed, swapped)
+    pairing = Pairing()
+    _swap_in(dataset, timed, swapped, pairing)
     began = perf_counter_ns()
     try:
         yield
@@ -144,4 +147,6 @@ def timed_steps(dataset: Any, pass_id: int) -> Iterator[None]:
             if attributes.get(name) is replacement:
                 attributes[name] = steps
         steps = [step._facts for step in timed if step._facts["nanoseconds"]]
-        recorder.emit(events.Transforms(pass_id=pass_id, nanoseconds=spent, steps=steps))
+        recorder.emit(
+            events.Transforms(pass_id=pass_id, nanoseconds=spent, steps=steps, unpaired=pairing.unpaired)
+        )

@@ -32,6 +32,7 @@ from .parts import (
     TracedLine,
     TracedWork,
     TransformStep,
+    Unpaired,
 )
 from .plan import Settings
 from .rows import Row
@@ -404,6 +405,7 @@ class Transforms(Bulk):
     pass_id: int
     nanoseconds: int
     steps: list[TransformStep]
+    unpaired: Unpaired | None = None
 
 
 class Dissected(Bulk):
@@ -564,6 +566,19 @@ class StaleFiles(Event):
     argument: str
     stored: str
     given: str
+
+
+class NothingFollows(Event):
+    """The last pass has ended. The script is stopped here, since it would only print, save and end."""
+
+
+class LostSteps(Event):
+    """Random transforms of a dataset that splits share were replaced at that line, before any pass."""
+
+    key: str
+    attribute: str
+    steps: list[str]
+    site: Site | None
 
 
 class UnseenChange(Event):

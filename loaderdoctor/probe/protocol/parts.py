@@ -105,6 +105,7 @@ class Heap(TypedDict):
 class Ordering(TypedDict):
     shuffled_by: str | None
     has_set_epoch: bool
+    is_a_subset: bool
     sampler: str
     sampler_site: Site | None
 
@@ -194,3 +195,8 @@ class ResentArgument(TypedDict):
     size: int
     times_sent: int
     changes: bool
+
+
+class Unpaired(TypedDict):
+    step: str
+    calls: list[Site]

@@ -64,6 +64,7 @@ class Plan(NamedTuple):
     tasks: list[str] | None = None  # audit: the functions that the tuned pool runs, the tuned one first
     calls_tasks: bool = False  # audit: the script calls them itself
     stays: bool = False  # a script that is up carries it out, and stays up for the next plan if it can
+    stops_short: bool = False  # of the script's end, if no loading is left, so that the script can stay up
     stall_seconds: float = 0  # after which such a script is given up, so that a new start can tell why
     keeps_spares: bool = False  # copies of the script from before each loader's first fetch, for a survey
     live: bool = False  # the probe feeds the measured loop, and the script's epoch goes on meanwhile

@@ -120,6 +120,10 @@ def _counters(frames: list[FrameType]) -> list[_Counter]:
     return found
 
 
+def is_in_its_last_turn(loop: ast.stmt, frame: FrameType) -> bool:
+    return any(one.line == loop.lineno and one.value == one.turns[-1] for one in _counters([frame]))
+
+
 def _range(node: ast.expr, frame: FrameType) -> range | None:
     if not isinstance(node, ast.Call) or not node.args:
         return None

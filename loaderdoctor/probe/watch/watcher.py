@@ -21,6 +21,7 @@ from ..protocol.pacing import SHORTEST_PAUSE_SECONDS, head_batches
 from ..protocol.parts import Site
 from ..protocol.plan import AUDIT, DIAGNOSE, Plan, Settings, is_picked
 from ..protocol.rows import CALL_BATCH, CALL_END, CALL_ITER, CALL_SHUTDOWN, CallRow, CudaRow
+from ..script import ending
 from ..values.sizes import byte_size
 from . import calibration, facts, looking, pauses, ranks
 from .cuda_clock import CudaClock
@@ -378,6 +379,17 @@ class Watcher:
             self._hurry(current)
         elif self.tour.is_over(loop) or self.policy.stops_after_call(loop, self.loops.values()):
             self._count_objects(current)
+            self.stop(current, iterator)
+
+    @observer
+    def stop_short_of_the_end(self, current: Pass, iterator: Any) -> None:
+        """After a pass. A script that ends would have to be started again for the next plan."""
+        plan = self.plan
+        is_wanted = plan.stops_short and plan.stays and not plan.live and not self.to_skip
+        is_alone = not is_touched(RANKS_FILE) and get_ident() == main_thread()
+        trains = current.loop.trains or len(self.loops) == 1
+        if is_wanted and is_alone and trains and current.batches and ending.nothing_follows():
+            recorder.emit(events.NothingFollows())
             self.stop(current, iterator)
 
     def cut(self, current: Pass) -> None:

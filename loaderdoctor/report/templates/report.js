@@ -18,17 +18,18 @@ for (const table of document.querySelectorAll("table.sortable")) {
   }));
 }
 
-for (const hunk of document.querySelectorAll(".hunk")) {
+for (const hunk of document.querySelectorAll(".hunk, .command")) {
   const button = hunk.querySelector("button");
   button?.addEventListener("click", async () => {
-    const lines = [...hunk.querySelectorAll("ins")];
+    const isCommand = hunk.matches(".command");
+    const lines = [...hunk.querySelectorAll(isCommand ? "pre" : "ins")];
     try {
-      await navigator.clipboard.writeText(lines.map((line) => `${line.textContent}\n`).join(""));
+      await navigator.clipboard.writeText(lines.map((line) => line.textContent + (isCommand ? "" : "\n")).join(""));
       button.textContent = "Copied";
     } catch {
       // A page that is served by plain HTTP, or lies in a notebook's frame, has no clipboard.
       getSelection().setBaseAndExtent(lines[0], 0, lines.at(-1), lines.at(-1).childNodes.length);
-      button.textContent = "Selected: copy it";
+      button.textContent = "Selected";
     }
   });
   button?.addEventListener("blur", () => { button.textContent = "Copy"; });
@@ -42,7 +43,7 @@ function labelTimesInView(timeline, view) {
   const step = [1, 2, 4, 5, 10].map((factor) => factor * 10 ** exponent).find((one) => one >= labelWidth * secondsAPixel);
   const [start, end] = [view.scrollLeft, view.scrollLeft + view.clientWidth].map((pixel) => pixel * secondsAPixel);
   const labels = [];
-  for (let number = Math.floor(start / step); number * step < end; number++) {
+  for (let number = Math.ceil(start / step); number * step < end; number++) {
     const label = document.createElement("span");
     label.style.left = `${100 * number * step / timeline.dataset.seconds}%`;
     label.textContent = `${Number((number * step).toFixed(Math.max(0, -exponent)))} s`;

@@ -1,6 +1,6 @@
 from loaderdoctor.model.bottleneck import Model
-from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
-from loaderdoctor.record.units import duration, percent
+from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Storage, Trial
+from loaderdoctor.record.units import duration, percent, size
 from loaderdoctor.rules.fetch.slow_spot import slow_spot
 from loaderdoctor.rules.rule import ANY_LOOP, Rule
 
@@ -31,6 +31,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             f"Of the {duration(model.fetch_wall)} that a {model.loader.unit} takes, "
             f"{duration(model.fetch_cpu)} is computing "
             f"and {duration(model.fetch_queued)} is queueing for a CPU.{where}{spot.what_was_seen}"
+            f"{_traffic(model.baseline.storage)}"
         ),
         fix=cure.text if cure else _fix(model, trials),
         location=spot.location,
@@ -46,6 +47,13 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
             "file_systems": model.baseline.inside.file_systems,
         },
     )
+
+
+def _traffic(storage: Storage | None) -> str:
+    if storage is None or not (storage.requests_a_second and storage.bytes_a_second):
+        return ""
+    requests, received = storage.requests_a_second, size(storage.bytes_a_second)
+    return f" Each second, the loader makes {requests:,.0f} requests and reads {received}."
 
 
 def _fix(model: Model, trials: list[Trial]) -> str:

@@ -1,3 +1,5 @@
+import re
+
 from loaderdoctor.fix.spelling import argument
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import WORTH_A_WARNING, Finding, Trial
@@ -9,7 +11,14 @@ EXPLANATION = """Each pass waits long for its first batch, after its workers hav
 
 The first fetch of a pass is compared with the later ones, and its stack is sampled. A stream may fill a
 shuffle buffer there, or a dataset list its files or build an index. Shuffle records or names before decoding
-them, and scan once, in `__init__`. A cost that only the first epoch pays does not count."""
+them, and scan once, in `__init__`. A cost that only the first epoch pays does not count, unless that is the
+only one. A run that resumes by reading up to its old place should restore the stream's position instead."""
+
+_SKIPS = re.compile(r"^(_ = )?next\(|\.skip\(|islice\([^,]+, *[^,]+, *None\)")
+_RESTORE = (
+    "That line reads records only to throw them away, as on resuming. Save the stream's position with the "
+    "checkpoint, and restore it: the streams of `datasets` have state_dict() and load_state_dict() for that."
+)
 
 
 def check(model: Model, trials: list[Trial]) -> Finding | None:
@@ -19,7 +28,12 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     share = min(model.share(found.seconds), model.starved_share)
     if share < WORTH_A_WARNING:
         return None
-    where = f" Most of it is spent at `{found.location.source}`." if found.location else ""
+    skips = loader.stream and found.innermost is not None and _SKIPS.search(found.innermost.source)
+    place = found.innermost if skips else found.location
+    where = f" Most of it is spent at `{place.source}`." if place else ""
+    is_the_run = model.baseline.horizon.epochs == 1
+    who = "The loop" if is_the_run else "Each epoch"
+    seen = f"an epoch, besides the start of any workers, as seen in {plural(found.passes, 'pass')}"
     once = "If it only reads data, and keeps no file or connection open, do it once in __init__."
     if uses_processes(model.settings) and not model.settings["persistent_workers"]:
         once = f"Set {argument(loader, 'persistent_workers', True)}, so that each worker pays it once. {once}"
@@ -31,16 +45,15 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     return Finding(
         id=RULE.id,
         severity="warning",
-        summary=f"Each epoch waits {duration(found.seconds)} for its first batch",
-        detail=f"That is {percent(share)} of an epoch, besides the start of any workers, as seen in "
-        f"{plural(found.passes, 'pass')}.{where}",
-        fix=fills if loader.stream else once,
-        location=found.location or loader.fetched_at or loader.created_at,
+        summary=f"{who} waits {duration(found.seconds)} for its first batch",
+        detail=f"That is {percent(share)} of {'the loop, in one stall' if is_the_run else seen}.{where}",
+        fix=_RESTORE if skips else fills if loader.stream else once,
+        location=place or loader.fetched_at or loader.created_at,
         saves_share=share,
         evidence={
             "first_batch_seconds": found.seconds,
             "epoch_seconds": model.baseline.epoch.total,
-            "line": found.location and found.location.source,
+            "line": place and place.source,
         },
     )
 

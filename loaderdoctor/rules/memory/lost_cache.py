@@ -1,6 +1,7 @@
 from loaderdoctor.fix.spelling import argument
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Finding, Trial
+from loaderdoctor.rules.memory.memory_growth import keeps_files_open
 from loaderdoctor.rules.rule import Rule, severity_of
 
 EXPLANATION = """A cache fills inside the workers, and is lost when they end with the epoch.
@@ -14,6 +15,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
     baseline = model.baseline
     survives = model.settings["persistent_workers"] and baseline.worker_starts < 2
     if not baseline.inside.filled or survives or baseline.horizon.epochs == 1:
+        return None
+    if keeps_files_open(model):  # Keeping it for longer would make that worse.
         return None
     cache = max(baseline.inside.filled, key=lambda one: one.entries)
     saves = model.fetch_bound_share * (1 - 1 / baseline.horizon.epochs)

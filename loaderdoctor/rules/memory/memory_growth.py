@@ -3,7 +3,7 @@ import re
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.piling import Keeper, MemoryGrowth
 from loaderdoctor.record.result import Failure, Finding, Result, Severity, Trial
-from loaderdoctor.record.units import percent, plural, size
+from loaderdoctor.record.units import duration, percent, plural, size
 from loaderdoctor.rules.memory import replayed_batches
 from loaderdoctor.rules.rule import ANY_STEP, FailureRule, Rule
 
@@ -21,6 +21,7 @@ _SEEN_IF_UNEXPLAINED = 200e6
 _MOSTLY = 0.5
 _OF_THE_USE = 0.1  # below which the growth is not why memory ran out
 _RAN_OUT = re.compile(r"MemoryError|out of memory|(can't|[Cc]annot) allocate memory|memory ran out")
+_FEWEST_READINGS, _MANY_FILES = 4, 130  # More files than any usual limit of a cache.
 _A_DAY = 86_400
 _OPEN_ENDED = 5  # times the steps that are known
 _FIND_THE_KEEPER = (
@@ -58,6 +59,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
 
 
 def check_workers(model: Model, trials: list[Trial]) -> Finding | None:
+    if finding := keeps_files_open(model):
+        return finding
     loader, inside = model.loader, model.baseline.inside
     cache = max(inside.filled, key=lambda one: one.size, default=None)
     if cache is None or not cache.size or loader.stream or not loader.samples:
@@ -80,6 +83,27 @@ def check_workers(model: Model, trials: list[Trial]) -> Finding | None:
         fix=_cure(Keeper(path=cache.path, kind="cache", entries=cache.entries)),
         location=loader.fetched_at or loader.created_at,
         evidence={"projected_bytes": total, "kept_in": cache.path, "kept": "cache", "in_workers": True},
+    )
+
+
+def keeps_files_open(model: Model) -> Finding | None:
+    """A decoder's memory is its library's, so no count of the cache shows it. The worker's own figures do."""
+    cache = max(model.baseline.inside.filled, key=lambda one: one.entries, default=None)
+    readings = next((one.over_time for one in model.baseline.workers), [])
+    if cache is None or len(readings) < _FEWEST_READINGS:
+        return None
+    (_, memory, files), (_, _, lately), (seconds, last_memory, last_files) = readings[1], *readings[-2:]
+    if last_files - files < _MANY_FILES or last_files <= lately:
+        return None
+    return Finding(
+        id=RULE.id,
+        severity="warning",
+        summary=f"The workers' memory grows: {cache.path} keeps what each of them opens",
+        detail=f"After {duration(seconds)}, one worker held {last_files:,} open files and "
+        f"{size(last_memory)}, up from {files:,} and {size(memory)}. It was still opening more.",
+        fix=f"Give {cache.path} a limit, and close what leaves it.",
+        location=model.loader.fetched_at or model.loader.created_at,
+        evidence={"kept_in": cache.path, "kept": "open files", "open_files": last_files, "in_workers": True},
     )
 
 

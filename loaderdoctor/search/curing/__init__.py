@@ -6,6 +6,7 @@ from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Trial
 
 _STILL_WAITS = 0.5  # of the time
+_MANY_FOR_A_CPU = 2  # workers. A cure may reach the same speed with far fewer.
 _WORTH_SAVING = 1 - 1 / WORTH_AN_EDIT  # of the time
 
 
@@ -29,6 +30,7 @@ def may_help(job: Job, model: Model, advised: Trial | None) -> bool:
     best = advised or result.trials[0]
     has_room = (best.seconds_per_batch or 0) >= WORTH_AN_EDIT * min(steps, default=0)
     has_room |= _crowds_the_step(model, best)
+    has_room |= best.settings["num_workers"] > _MANY_FOR_A_CPU * model.cpus
     is_the_code = model.saved_by_dropping(1) + model.step_slowdown >= _WORTH_SAVING
     # Threads that fight make the first run's step so slow that it hides the fetch. The advised row shows it.
     is_the_code |= advised is not None and (best.wait_share or 0) >= _STILL_WAITS

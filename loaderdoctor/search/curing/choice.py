@@ -17,7 +17,7 @@ from loaderdoctor.search.loaders import Loaders
 from loaderdoctor.verify.proof import OutOfBudget, Proof, Prover
 
 _MOST_PATCHES = 3
-_FAR_FASTER = 1.3
+_A_LARGE_PART = 0.35  # of a sample's time
 _WORTH_TELLING = 0.2  # of a sample's time
 _NOT_TOGETHER = "The patch that held it with another cure was of no use."
 
@@ -60,25 +60,20 @@ class _Curing:
 
     def _best(self) -> tuple[Advised, Proof] | None:
         loaders = self._loaders
-        if not (loaders.go_together and self._far_outruns_the_settings()):
+        self._others = survey_the_others(self._job, loaders)
+        loaders.unsearched = [one.model for one in self._others]
+        if not (loaders.go_together and self._may_save_much()):
             loaders.tuned.take_the_pairs()
         loaders.tuned.time_as_it_is(PAIRS_APART)
         loaders.rows_as_it_is = MIN_PAIRS
-        self._others = survey_the_others(self._job, loaders)
-        loaders.unsearched = [one.model for one in self._others]
         if not loaders.go_together:
             loaders.settle()
         with self._job.keeping_back(loaders.seconds_to_settle()):
             return self._first_that_holds()
 
-    def _far_outruns_the_settings(self) -> bool:
+    def _may_save_much(self) -> bool:
         """Then the settings alone will hardly be advised, and their gain need not be known closely."""
-        loaders, cured = self._loaders, self._choose(is_alone=False)[0]
-        alone, with_cures = (
-            expected_seconds(loaders, one, best_settings(loaders, one))
-            for one in (Cured(cured.original), cured)
-        )
-        return alone >= _FAR_FASTER * with_cures
+        return sum(one.proposal.share for one in self._choose(is_alone=False)[1]) >= _A_LARGE_PART
 
     def _first_that_holds(self) -> tuple[Advised, Proof] | None:
         loaders, beaten, is_alone = self._loaders, [], False

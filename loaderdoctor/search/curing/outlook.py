@@ -61,7 +61,9 @@ def best_settings(loaders: Loaders, cured: Cured) -> Candidate:
     allowed = [one for one in options if cured.suits(one.settings) and sweep.allows(one)]
     seconds = {place: expected_seconds(loaders, cured, one) for place, one in enumerate(allowed)}
     fastest = min(seconds.values(), default=math.inf)
-    if expected_seconds(loaders, cured, own) < WORTH_AN_EDIT * fastest:
+    # No prediction shows what workers beyond the CPUs cost each other, but the search has seen it.
+    is_crowded = most < own.settings["num_workers"] > cured.original.cpus
+    if not is_crowded and expected_seconds(loaders, cured, own) < WORTH_AN_EDIT * fastest:
         return own
     tying = (allowed[place] for place in seconds if seconds[place] <= SMALLEST_GAIN * fastest)
     return min(tying, key=lambda one: (len(one.changes), one.settings["num_workers"]))

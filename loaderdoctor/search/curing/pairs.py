@@ -18,6 +18,7 @@ from loaderdoctor.search.sweep import Sweep
 from loaderdoctor.search.timer import Timer
 from loaderdoctor.verify.proof import Proof
 
+_FAR_MORE = 4  # times the workers
 _LITTLE = 0.25  # of the whole run
 _VERBS: dict[CacheState, str] = {
     "warm": "Confirming the cure's later epochs, with",
@@ -42,8 +43,13 @@ class Bar(NamedTuple):
         return [(before / self.granted, after) for before, after in times]
 
 
-def bar_for(by_settings: float, advised: Settings, with_cures: Settings) -> Bar:
-    """Cures that keep an advised setting must clearly add to it. In its place, the faster of the two wins."""
+def bar_for(by_settings: float, advised: Settings, with_cures: Settings, spares_workers: bool = False) -> Bar:
+    """Cures that keep an advised setting must clearly add to it. In its place, the faster of the two wins.
+
+    Those that need far fewer workers win a tie.
+    """
+    if spares_workers:
+        return Bar(1, max(intervals.WORTH_AN_EDIT, by_settings / intervals.WORTH_AN_EDIT))
     if any(name in advised and advised[name] == value for name, value in with_cures.items()):
         return Bar(by_settings, intervals.WORTH_AN_EDIT)
     return Bar(1, max(intervals.WORTH_AN_EDIT, intervals.SMALLEST_GAIN * by_settings))
@@ -137,7 +143,10 @@ class Pairs:
         if confirm := self._sweep.job.config.confirm:  # These are to be fresh runs.
             del self._earlier[self._first :]
         asked = self._first + confirm
-        bar, is_for_memory = bar_for(by_settings, advised, self._candidate.changes), self._cured.is_for_memory
+        with_cures = max(self._candidate.settings["num_workers"], self._model.cpus)
+        spares_workers = advised.get("num_workers", 0) >= _FAR_MORE * with_cures
+        bar = bar_for(by_settings, advised, self._candidate.changes, spares_workers)
+        is_for_memory = self._cured.is_for_memory
         while True:
             self._step = None
             if not self._candidate.changes and not self._is_shown(bar):

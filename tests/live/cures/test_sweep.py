@@ -275,3 +275,54 @@ def test_a_cure_that_holds_a_secret_is_not_stored(project, monkeypatch):
     done = run_cured(project, "pass", {"pass": f"url = 'https://data/{secret}'"})
     assert done.returncode == 2 and "Apply its fix.patch" in done.stderr
     assert secret not in json.dumps(Path("result.json").read_text())
+
+
+ONE_PASS = """
+    import numpy as np
+
+    class Rows(Dataset):
+        def __len__(self): return 4000
+
+        def __getitem__(self, index):
+            depth = np.sort(np.cos(np.arange(300_000.0) * index))
+            return {"colour": torch.rand(2), "depth": depth[:40_000]}
+
+    weight = torch.zeros(2, requires_grad=True)
+    for batch in DataLoader(Rows(), batch_size=2):
+        (batch["colour"] * weight).sum().backward()
+        time.sleep(0.004)
+    print(weight.grad.sum().item())
+"""
+
+
+@pytest.mark.preload("torch")
+def test_a_sweep_of_one_pass_drops_a_field_and_is_not_started_again_for_having_ended(project):
+    project.write(ONE_PASS)
+    result = project.measure("sweep", "train.py")
+    assert (result["recommendation"]["cures"], result["recommendation"]["data"]) == (
+        ["drop-fields"],
+        "identical",
+    )
+    assert result["baseline"]["horizon"]["epochs_known"]
+    assert all(row["live"] for row in result["trials"][1:] if row["status"] == "ok" and not row["cures"])
+
+
+@pytest.mark.preload("torch")
+def test_a_profile_tells_first_reads_from_cached_ones(project):
+    project.write("""
+        class Rows(Dataset):
+            def __len__(self): return 400_000
+
+            def __getitem__(self, index):
+                if not os.path.exists(f"read/{index}"):
+                    open(f"read/{index}", "w").close()
+                    time.sleep(0.03)
+                return index
+
+        os.makedirs("read")
+        for epoch in range(3):
+            for batch in DataLoader(Rows(), batch_size=4):
+                time.sleep(0.002)
+    """)
+    storage = project.measure("profile", "train.py")["baseline"]["storage"]
+    assert storage["warm_seconds_per_batch"] < 0.12 <= storage["cold_seconds_per_batch"]

@@ -27,6 +27,7 @@ from ...watch.watcher import Watcher
 from . import inspection
 from .own_caches import OwnCache
 from .registry import LoaderRegistry
+from .replaced_steps import ReplacedSteps
 from .stored import StoredBatches
 
 _PASS = "_loaderdoctor_current_pass"
@@ -58,6 +59,7 @@ class LoaderWatch:
         self._datasets: dict[str, weakref.ref[Any]] = {}
         self._handles: dict[str, InheritedHandles] = {}
         self._stored = StoredBatches()
+        self.replaced_steps: ReplacedSteps | None = None
 
     def note_inspection(self, nanoseconds: int) -> None:
         self._inspected_for += nanoseconds
@@ -138,6 +140,8 @@ class LoaderWatch:
             if self._has_room_for(known) or loop.chosen:
                 inspection.describe(known, loader)
                 inspection.inspect(known, loader, self.watcher.plan.set_up_calls or [])
+                if self.replaced_steps:
+                    self.replaced_steps.record(known.key, loader)
                 if loader.num_workers > 1 and loaders.start_method(loader)[0] == "fork":
                     self._watch_handles(known.key, loader)
         # Datasets are held by weak references, since the script may mean to free the last one.
@@ -194,6 +198,8 @@ class LoaderWatch:
             watcher.after_end(current, iterator)
             if rounds is not None and not had_ended:
                 rounds.after_pass(current)
+            if not had_ended and not (rounds and rounds.audit.is_playing):
+                watcher.stop_short_of_the_end(current, iterator)
             raise
         finally:
             if watcher.inside is current:

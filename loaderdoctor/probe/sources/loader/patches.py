@@ -24,6 +24,7 @@ from .loader_watch import LoaderWatch
 from .new_iterators import steer_new_iterators
 from .phases import Phases
 from .registry import LoaderRegistry
+from .replaced_steps import ReplacedSteps
 from .sample_watch import SampleWatch, record_shape_needs
 
 if TYPE_CHECKING:
@@ -63,6 +64,10 @@ def _hook_a_phase(probe: Probe, module: Any, registry: LoaderRegistry) -> Loader
         return None
     watch = LoaderWatch(probe.watcher, registry, rounds)
     if plan.mode == DIAGNOSE:
+        watch.replaced_steps = ReplacedSteps(hooks, module)
+        hooks.around(
+            sys.modules["torch.utils.data.dataset"].Subset, "__init__", watch.replaced_steps.note_split
+        )
         # Some samplers do their work in `__iter__`, which the first two call.
         for name in ("__init__", "_reset", "_next_index"):
             hooks.around(module._BaseDataLoaderIter, name, watch.time_sampler)

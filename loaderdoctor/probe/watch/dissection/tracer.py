@@ -110,11 +110,14 @@ class FetchTracer:
             if event == "call" and _is_entry(frame):
                 self._timed(self._enter, frame, event, value)
         elif event == "call":
+            self.counts["requests"] += frame.f_code.co_name == "putrequest"  # of http.client
             if frame.f_code.co_name == CONNECTING:
                 self.counts["connections"] += 1
             elif _caller_of(frame) in self._statements or self.facts.wants(frame.f_code):
                 self._timed(self._call_event, frame, event, value)
         elif event == "return":
+            if frame.f_code.co_name == "readinto" and frame.f_globals.get("__name__") == "socket":
+                self.counts["received"] += value or 0
             if frame is self._entry or frame in self._callers:
                 self._timed(self._return_event, frame, event, value)
         else:

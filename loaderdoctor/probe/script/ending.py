@@ -1,0 +1,46 @@
+"""Tells, as a pass ends, whether all that is left of the script is to print, save and tidy up."""
+
+from __future__ import annotations
+
+import ast
+from types import FrameType
+
+from ..core.sites import release_locals, stack
+from ..protocol.calls import any_of
+from ..protocol.syntax import called_name, names_in, nodes_of, place_of
+from . import script_text
+from .schedule import is_in_its_last_turn
+from .scopes import is_a_generator, runs_the_training_loop, user_frames
+
+_WINDS_UP = any_of(
+    r"""print info log write format join len round float int str sum max min mean item hexdigest time
+    perf_counter monotonic synchronize save save_pretrained state_dict dumps? makedirs mkdir open close flush
+    terminate wait finish append step"""
+)
+_REPEATS = (ast.For, ast.While, ast.comprehension, ast.Raise, ast.Assert)
+
+
+def nothing_follows() -> bool:
+    frames = user_frames()
+    if not frames or any(map(runs_the_training_loop, stack())) or any(map(is_a_generator, frames)):
+        return False
+    loop = next(iter(place_of(frames[-1].f_code.co_filename, frames[-1].f_lineno)[1][-1:]), None)
+    if not isinstance(loop, ast.For):
+        return False
+    return all(_only_winds_up(frame, loop) for frame in frames)
+
+
+def _only_winds_up(frame: FrameType, of_the_pass: ast.For) -> bool:
+    body, around = place_of(frame.f_code.co_filename, frame.f_lineno)
+    loops = [one for one in around if isinstance(one, (ast.For, ast.While)) and one is not of_the_pass]
+    are_over = all(is_in_its_last_turn(one, frame) for one in loops)
+    release_locals(frame)
+    if not (around and are_over):
+        return False
+    statements = (one for one in nodes_of(body) if isinstance(one, ast.stmt))
+    later = list(nodes_of(one for one in statements if one.lineno > (around[-1].end_lineno or 0)))
+    called = {called_name(one) for one in later if isinstance(one, ast.Call)}
+    if any(isinstance(one, _REPEATS) for one in later) or not all(map(_WINDS_UP.fullmatch, called)):
+        return False
+    is_the_users = bool(called) and script_text.mentions(rf"def ({'|'.join(called)})\(")
+    return not is_the_users and not any(names_in(one) & names_in(of_the_pass.iter) for one in later)

@@ -1,0 +1,41 @@
+"""Whether anything that matters follows a pass."""
+
+import runpy
+
+import pytest
+
+from loaderdoctor.probe.script.ending import nothing_follows
+
+LOOP = "for batch in loader:\n    pass\n"
+EPOCHS = "for epoch in range(2):\n    for batch in loader:\n        pass\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        (f"{LOOP}print(round(1.5))", [True]),
+        (f"{EPOCHS}    print(epoch)", [False, True]),
+        ("def main():\n    for batch in loader:\n        pass\nmain()\nprint(1)", [True]),
+        (f"{LOOP}{LOOP}", [False, True]),
+        (f"{LOOP}print(loader)", [False]),
+        (f"{LOOP}sorted([])", [False]),
+        (f"{LOOP}assert True", [False]),
+        ("def main():\n    for batch in loader:\n        pass\nmain()\nmain()", [False, True]),
+        (EPOCHS.replace("range(2)", "'ab'"), [False, False]),
+    ],
+)
+def test_only_the_last_pass_of_all_is_the_end(script, expected, tmp_path, monkeypatch):
+    answers, file = [], tmp_path / "train.py"
+
+    class Loader:
+        def __iter__(self):
+            return self
+
+        def __next__(self):
+            answers.append(nothing_follows())
+            raise StopIteration
+
+    file.write_text(script)
+    monkeypatch.setattr("loaderdoctor.probe.script.scopes.is_user_file", lambda name: name == str(file))
+    runpy.run_path(str(file), {"loader": Loader()})
+    assert answers == expected

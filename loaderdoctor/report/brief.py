@@ -34,7 +34,7 @@ class _Brief:
         return _filled(
             verdict=result.verdict,
             answer=self._short(wording.headline(result)),
-            error=self._short(result.failure and "".join(result.failure.output.splitlines()[-1:])),
+            error=self._short("".join(result.failure.output.splitlines()[-1:]) if result.failure else None),
             causes=list(map(self._cause, causes[: self._most])),
             fix=result.recommendation and self._fix(result.recommendation),
             no_fix_because=self._short(result.no_recommendation_because),

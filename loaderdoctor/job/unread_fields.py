@@ -1,7 +1,7 @@
 """Notes which fields of a loader's batches no loop reads."""
 
 from loaderdoctor.record.result import Loader
-from loaderdoctor.source.batch_reads import Key, keys_read
+from loaderdoctor.source.batch_reads import Key, keys_read, other_loops
 from loaderdoctor.source.project import Project
 
 
@@ -12,7 +12,10 @@ def note_unread_fields(tuned: Loader, loaders: list[Loader]) -> None:
     if len(fields) < 2 or len(loops) < len(alike):
         return
     project, read = Project([one.file for one in loops], []), set[Key]()
-    for loop in loops:
+    later = other_loops(project, {one.name.rpartition(".")[2] for one in alike})
+    if later is None:
+        return
+    for loop in (*loops, *later):
         keys = keys_read(project, loop)
         if not keys or not keys <= fields.keys():  # Then the loop gets something else than these batches.
             return

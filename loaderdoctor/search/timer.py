@@ -212,11 +212,13 @@ class Timer:
         if row.seconds_per_batch is None:
             return row, None
         hazard = watch_the_rules(watched, self._unfixed, self._fix)
-        if hazard is None and self.model.waits_for_storage and not fresh and self.is_up:
-            row = self.time(verb, self._fix, STEADY_ONLY)  # The rehearsal has read those samples already.
         # Watching costs most as a pass begins, which matters where passes are short.
-        elif hazard is None and watched.of(events.Again, loop=plan.loop) and not self.job.would_start(plan):
+        if hazard is None and watched.of(events.Again, loop=plan.loop) and not self.job.would_start(plan):
             row, _ = self._run(verb, self._fix, plan._replace(rival=STEADY_ONLY))
+        # The rehearsal has read the script's first samples already, so a cache may have flattered the fix.
+        if hazard is None and row.seconds_per_batch and self.model.waits_for_storage and self.is_up and stays:
+            on_unread = self.time(verb, self._fix, STEADY_ONLY)
+            row = on_unread if (on_unread.seconds_per_batch or 0) > row.seconds_per_batch else row
         self._last = watched
         return row, hazard
 

@@ -32,9 +32,47 @@ def keys_read(project: Project, loop: Location) -> set[Key] | None:
         return None
 
 
+def other_loops(project: Project, names: set[str]) -> list[Location] | None:
+    """Returns every loop over a variable of one of those names, or over one that it is handed on to.
+
+    A short run may not have reached them all. Returns None if other code may take batches from it.
+    """
+    nodes = [one for module in project.modules for one in ast.walk(module)]
+    waiting, loops = list(names), list[Location]()
+    for name in waiting:
+        for use in (
+            one for one in nodes if last_name(one) == name and isinstance(vars(one)["ctx"], ast.Load)
+        ):
+            while called_name(project.parents[use]) in (*_PASS_IT_ON, "enumerate"):
+                use = project.parents[use]
+            parent, aliases = project.parents[use], list[str]()
+            if isinstance(parent, ast.For):
+                loops.append(project.place_of(parent))
+            elif not (isinstance(parent, ast.Attribute) or called_name(parent) == "len"):
+                if not (aliases := _other_names(project, use, nodes)):
+                    return None
+            waiting += [one for one in aliases if one not in waiting]
+    return loops
+
+
+def _other_names(project: Project, use: ast.AST, nodes: list[ast.AST]) -> list[str]:
+    """Returns the variables or the parameters of the user's that get this value."""
+    match project.parents[use]:
+        case ast.Assign(targets=targets) if all(map(last_name, targets)):
+            return list(map(last_name, targets))
+        case ast.Call(args=given) as call if use in given:
+            named = (one for one in nodes if isinstance(one, FUNCTIONS) and one.name == called_name(call))
+            return [name for one in named for name in _positional(one)[given.index(use) :][:1]]  # type: ignore[arg-type]
+    return []
+
+
+def _positional(function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[str]:
+    return [one.arg for one in (*function.args.posonlyargs, *function.args.args) if one.arg != "self"]
+
+
 def _batch_of(target: ast.expr, taken: ast.expr) -> ast.expr:
     """Returns the part of the loop's target that gets the loader's own batch."""
-    if isinstance(taken, ast.Name | ast.Attribute | ast.Subscript):
+    if isinstance(taken, ast.Name | ast.Attribute | ast.Subscript) or called_name(taken) == "DataLoader":
         return target
     if isinstance(taken, ast.Call) and taken.args:
         if called_name(taken) in _PASS_IT_ON:
@@ -120,9 +158,7 @@ class _Reads:
             raise _MayReadAll
         found: set[Key] = set()
         for function in named:
-            names = [
-                one.arg for one in (*function.args.posonlyargs, *function.args.args) if one.arg != "self"
-            ]
+            names = _positional(function)
             if place >= len(names) or function.decorator_list:
                 raise _MayReadAll
             found |= self._of_variable(function, names[place])

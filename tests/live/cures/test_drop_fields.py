@@ -3,13 +3,14 @@
 import pytest
 
 from loaderdoctor.record.base import Location
-from loaderdoctor.source.batch_reads import keys_read
+from loaderdoctor.source.batch_reads import keys_read, other_loops
 from loaderdoctor.source.project import Project
 from tests.live.cures.bench import Bench, data_of
 from tests.live.cures.fixtures import dataset
 
 STEP = "def step(model, rows):\n    return model(rows['x'])\n"
 LOOPS = [
+    ("for batch in DataLoader(rows):\n    f(batch['x'])", {"x"}),
     ("for batch in loader:\n    f(batch['x'], batch.get('y'))", {"x", "y"}),
     ("for n, batch in enumerate(tqdm(loader)):\n    f(batch['x'])", {"x"}),
     ("for batch in loader:\n    batch = {k: v.to(gpu) for k, v in batch.items()}\n    f(batch['x'])", {"x"}),
@@ -37,6 +38,23 @@ def test_the_keys_that_a_loop_reads(loop, expected, tmp_path):
     script = tmp_path / "train.py"
     script.write_text(f"{loop}\n{STEP}")
     assert keys_read(Project([str(script)], []), Location(file=str(script), line=1)) == expected
+
+
+@pytest.mark.parametrize(
+    ("rest", "lines"),
+    [
+        ("print(len(loader), loader.dataset)", []),
+        ("for batch in tqdm(loader): pass", [1]),
+        ("def export(rows):\n    for batch in rows: pass\nexport(loader)", [2]),
+        ("bar = tqdm(loader)\nfor batch in bar: pass", [2]),
+        ("trainer.test(model, loader)", None),
+        ("batch = next(iter(loader))", None),
+    ],
+)
+def test_the_loops_that_a_short_run_may_not_reach(rest, lines, tmp_path):
+    (script := tmp_path / "train.py").write_text(rest)
+    loops = other_loops(Project([str(script)], []), {"loader"})
+    assert (loops and [one.line for one in loops]) == lines
 
 
 DEPTH = "np.sort(np.cos(np.arange(99) * index))"

@@ -53,6 +53,16 @@ def test_the_first_screen_holds_the_answer_and_nothing_overflows(browser, report
         assert "x faster" in page.inner_text("h1")
 
 
+def test_new_code_is_on_the_first_screen_and_a_command_can_be_copied(browser, tmp_path):
+    result = load_result(ROOT / "reports" / "pool")
+    result.findings[0].summary = "It is `<b>x</b>`"
+    with opened(browser, result, tmp_path, viewport=SCREENS[1], permissions=CLIPBOARD) as page:
+        assert page.locator("#answer ins").first.bounding_box()["y"] < SCREENS[1]["height"]
+        assert page.inner_text("#answer strong code") == "<b>x</b>"
+        page.click(".command button")
+        assert page.evaluate("navigator.clipboard.readText()") == "git apply reports/pool/fix.patch"
+
+
 def rows_of(page, title):
     table = page.locator(f"h2:text-is('{title}') + div table")
     heads = table.locator("th").all_text_contents()
@@ -71,7 +81,8 @@ def assert_one_figure_each(page, result):
     assert f" {in_all[1] if in_all else tuned['Waiting']} " in headline
     bars = page.locator("#answer .bars .number").all_inner_texts()
     in_rows = [f"{row[f'A {result.unit}']} a {result.unit}" for row in (now, advised)]
-    assert bars == in_rows or f"first run: {bars[0].partition(' a ')[0]}" in page.inner_text("main")
+    assert bars[1] == in_rows[1]
+    assert f"as it is took {bars[0].partition(' a ')[0]}" in page.inner_text("main")
     assert not [row for row in rows if row.get("Predicted") and "predicted" in row["Remark"]]
 
 

@@ -106,7 +106,7 @@ def fail_after(script, runs, fault):
     "fault", [OwnFault("The warden is gone."), KeyError("lost"), EOFError(), BrokenPipeError()]
 )
 def test_a_fault_in_a_sweep_exits_4_and_keeps_what_was_measured(run, capsys, fault):
-    fail_after(run.script, 3, fault)
+    fail_after(run.script, 5, fault)
     assert run("sweep", "--json", "--out", "out", "train.py") == 4
     said, saved = capsys.readouterr(), load_result(Path("out"))
     assert saved.baseline and len(saved.trials) > 1 and not json.loads(said.out)["finished"]

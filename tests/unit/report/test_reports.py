@@ -89,7 +89,7 @@ def test_the_answer_fits_one_screen_without_colour(report, tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     for name, value in {"COLUMNS": "80", "NO_COLOR": "1", "FORCE_COLOR": "1"}.items():
         monkeypatch.setenv(name, value)
-    present(load_result(report), ResultFolder.claim(Path("out")), as_json=False)
+    present(load_result(report), ResultFolder.claim(Path("out")), "text")
     text = capsys.readouterr().out
     assert sum(1 + max(0, len(line) - 1) // 80 for line in text.splitlines()) <= 24
     assert "x faster" in text and "\x1b" not in text
@@ -146,12 +146,14 @@ def lucky():
     """The advised row's trial was faster than its confirmation."""
     result = sweep(Script(blocked=0.08))
     result.recommendation.speedup, result.recommendation.interval = 5, (4.5, 5.5)
+    result.advised_trial.confirmations = [(0.1, 0.02)] * 2
     return result
 
 
 def test_the_advised_row_has_the_confirmed_gain_and_its_first_trial_is_explained(lucky):
     row, first = row_of(lucky, "advised"), duration(lucky.advised_trial.seconds_per_batch)
     assert (row["Speed"], f"{row['A batch']} a batch") == ("5.0x", charts.time_bars(lucky)[1].text)
+    assert [bar.text for bar in charts.time_bars(lucky)] == ["100 ms a batch", "20 ms a batch"]
     assert row["A batch"] != first and f"took {first}" in markdown_report(lucky)
     rows = csv.DictReader(io.StringIO(exports.trials_csv(lucky)))
     assert [(row["advised"], float(gain)) for row in rows if (gain := row["confirmed_speedup"])] == [
@@ -195,7 +197,7 @@ def test_the_charts_ceiling_is_the_texts_unless_it_says_otherwise(lucky):
     plot = charts.throughput(lucky)
     lucky.advised_trial.step_seconds /= 2
     assert charts.throughput(lucky).ceiling == plot.ceiling
-    lucky.recommendation.speedup = 12
+    lucky.advised_trial.confirmations = [(0.1, 0.005)] * 2
     assert charts.throughput(lucky).ceiling[1] == "if loading were free, with the fastest step"
 
 

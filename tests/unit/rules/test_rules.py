@@ -205,10 +205,12 @@ def test_the_cure_follows_the_call_beneath_the_line(source, library, cure):
             )
         ],
         transforms=[
-            TransformStep(path="steps[0]", name="Crop", share=0.01, takes=[500, 400], gives=[32, 32])
+            TransformStep(path="steps[0]", name="Resize", share=0.01, takes=[500, 400], gives=[32, 32])
         ],
     )
     assert cure in rules.find(result)[0].fix
+    result.baseline.inside.transforms[0].name = "RandomCrop"
+    assert "smaller" not in rules.find(result)[0].fix
 
 
 def test_what_cannot_be_pickled_is_a_note_while_fork_works():

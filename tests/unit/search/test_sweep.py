@@ -158,11 +158,12 @@ def test_a_winner_with_other_data_gives_way_to_a_safe_one():
 def test_the_winner_is_confirmed_in_new_runs_that_alternate():
     script = Script(blocked=0.08)
     sweep(script)
-    assert [(plan.mode, bool(plan.settings), plan.live) for plan in script.plans[-7:]] == [
+    assert [(plan.mode, bool(plan.settings), plan.live) for plan in script.plans[-8:]] == [
         *((TIME, changed, True) for changed in (False, True, True, False)),
         (AUDIT, False, False),
         (AUDIT, True, False),
         (DIAGNOSE, True, False),
+        (TIME, True, True),  # on samples that the rehearsal has not read
     ]
 
 

@@ -19,6 +19,7 @@ from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import DIAGNOSE, Plan
 from loaderdoctor.record.result import WORTH_A_WARNING, Loader, OtherLoop
 from loaderdoctor.record.units import duration, percent, plural
+from loaderdoctor.source.skipped_steps import skips_in
 
 WAVES = 3  # of a pool's tasks
 _BRIEFLY = 4
@@ -117,6 +118,9 @@ def diagnose(job: Job, what: str = "Watching the script as it is", plan: Plan | 
         result.failure = result.failure or failures.nothing_to_measure(recording, result.loaders, job.pick)
         with contained(result.notes, "the growth of memory before the failure"):
             result.failure.growth = growth_before_a_failure(recording)
+        if (hang := result.failure.hang) and len(recording.of(events.JoinedRanks)) > 1:
+            trained = (one.iterated_at for one in result.loaders if one.trains and one.iterated_at)
+            hang.skips_at = [place for loop in trained for place in skips_in(loop)]
         result.verdict = "failed"
         job.progress.end("failed")
         return False

@@ -20,6 +20,7 @@ class Hang(Record):
     retries_after: str | None = None  # the error that a loop keeps catching; empty if it was not seen
     redraws: bool = False  # a loop draws at random until a draw will do
     forked_after_openmp: bool = False
+    skips_at: list[Location] = []  # lines by which one rank can leave out a step that the others take
     deaths: list[Death] = []
 
 

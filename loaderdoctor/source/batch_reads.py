@@ -49,7 +49,8 @@ def other_loops(project: Project, names: set[str]) -> list[Location] | None:
             if isinstance(parent, ast.For):
                 loops.append(project.place_of(parent))
             elif not (isinstance(parent, ast.Attribute) or called_name(parent) == "len"):
-                if not (aliases := _other_names(project, use, nodes)):
+                aliases = _other_names(project, use, nodes)
+                if not aliases:
                     return None
             waiting += [one for one in aliases if one not in waiting]
     return loops
@@ -62,7 +63,7 @@ def _other_names(project: Project, use: ast.AST, nodes: list[ast.AST]) -> list[s
             return list(map(last_name, targets))
         case ast.Call(args=given) as call if use in given:
             named = (one for one in nodes if isinstance(one, FUNCTIONS) and one.name == called_name(call))
-            return [name for one in named for name in _positional(one)[given.index(use) :][:1]]  # type: ignore[arg-type]
+            return [name for one in named for name in _positional(one)[given.index(use) :][:1]]
     return []
 
 

@@ -22,6 +22,12 @@ def check(failure: Failure, result: Result) -> Finding | None:
     finding = hang_finding(RULE.id, failure, "The script is stuck", fix)
     if failure.uneven:
         finding.severity, finding.follows_from = "note", "uneven-ranks"
+    elif skips := failure.hang.skips_at:
+        finding.location, finding.evidence["skips_at"] = skips[0], list(map(str, skips))
+        finding.detail += f" At {skips[0]}, one rank can leave out a backward pass that the others wait in."
+        finding.fix = (
+            "Let all ranks agree before any skips a batch, with all_reduce on a flag. Or step on a zero loss."
+        )
     return finding
 
 

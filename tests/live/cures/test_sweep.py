@@ -287,8 +287,8 @@ ONE_PASS = """
             depth = np.sort(np.cos(np.arange(300_000.0) * index))
             return {"colour": torch.rand(2), "depth": depth[:40_000]}
 
-    weight, rows = torch.zeros(2, requires_grad=True), Rows()
-    for batch in DataLoader(rows, batch_size=2):
+    weight, loader = torch.zeros(2, requires_grad=True), DataLoader(Rows(), batch_size=2)
+    for batch in loader:
         (batch["colour"] * weight).sum().backward()
         time.sleep(0.004)
     print(weight.grad.sum().item())

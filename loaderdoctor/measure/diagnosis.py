@@ -287,7 +287,8 @@ def measure_baseline(recording: Recording, loops: list[Loop], loader: Loader, ep
     with contained(inside.faults, DATA_CHECKS):
         baseline.duplicates = _duplicates(recording, whole) if loader.stream else None
     with contained(inside.faults, "the charts"):
-        baseline.timeline, baseline.stacks = lay_out(whole), kept_stacks(recording, whole)
+        baseline.timeline = lay_out(whole, unscored_span(recording, whole.key, fingerprints))
+        baseline.stacks = kept_stacks(recording, whole)
     return baseline
 
 

@@ -1,5 +1,6 @@
 """Lays a loop out in time: a lane for its own process, one for each worker, and one for the GPU."""
 
+import math
 from bisect import bisect_right
 from collections import defaultdict
 
@@ -12,7 +13,7 @@ _MAX_WORKERS = 16
 _EXACT_CALLS, _STRETCHES = 200, 120
 
 
-def lay_out(loop: Loop) -> Timeline:
+def lay_out(loop: Loop, traced: tuple[float, float] = (math.inf, math.inf)) -> Timeline:
     calls = [call for trip in loop.passes for call in trip.calls]
     began, ended = calls[0].host_entered, max(calls[-1].host_left, calls[0].host_entered + 1e-6)
     limit = calls[_EXACT_CALLS].host_entered if len(calls) > 2 * _EXACT_CALLS else None
@@ -27,6 +28,9 @@ def lay_out(loop: Loop) -> Timeline:
         lanes=[Lane(name=name, spans=_kept(spans, began, limit, ended)) for name, spans in lanes.items()],
         epochs=[round(trip.calls[0].host_entered - began, 6) for trip in loop.passes[:_STRETCHES]],
         condensed_from=None if limit is None else round(limit - began, 6),
+        traced=(max(0, traced[0] - began), min(traced[1], ended) - began)
+        if traced[0] < ended and traced[1] > began
+        else None,
         hidden_workers=max(0, len(workers) - _MAX_WORKERS),
     )
 

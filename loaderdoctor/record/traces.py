@@ -15,6 +15,7 @@ class Timeline(Record):
     lanes: list[Lane]
     epochs: list[float] = []  # when each began
     condensed_from: float | None = None  # from here on, spans stand for the totals of short stretches
+    traced: tuple[float, float] | None = None  # when loaderdoctor looked inside, which slows the script
     hidden_workers: int = 0
 
 

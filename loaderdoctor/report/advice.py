@@ -10,6 +10,7 @@ from loaderdoctor.record.settings import Settings, combine
 from loaderdoctor.record.units import duration, plural
 
 _FASTER_STEP, _SMALL_PART = 0.7, 0.15  # of the step before, and of the loop before
+_WORKERS = " (helper processes)"
 _MEANINGS = {
     "persistent_workers": "The workers will stay up between epochs.",
     "main_threads": "The maths in your loop will use fewer CPUs, and stop fighting the loading for them. "
@@ -83,7 +84,8 @@ def in_plain_words(result: Result) -> str:
                 if is_new
                 else f"The same goes for {other.name}."
             )
-    return " ".join(filter(None, [*said, _about_the_step(result), _about_imports(advice)]))
+    text = " ".join(filter(None, [*said, _about_the_step(result), _about_imports(advice)]))
+    return text if "helper process" in text else text.replace(" workers will", f" workers{_WORKERS} will", 1)
 
 
 def _about_cpus(changes: Settings) -> str:

@@ -29,7 +29,7 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         summary=f"Fetching is blocked {percent(blocked)} of the time, as on slow storage",
         detail=(
             f"Of the {duration(model.fetch_wall)} that a {model.loader.unit} takes, "
-            f"{duration(model.fetch_cpu)} is computing "
+            f"{duration(model.fetch_blocked)} is blocked, {duration(model.fetch_cpu)} is computing "
             f"and {duration(model.fetch_queued)} is queueing for a CPU.{where}{spot.what_was_seen}"
             f"{_traffic(model.baseline.storage)}"
         ),

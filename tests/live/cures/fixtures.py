@@ -96,7 +96,25 @@ COLLATOR = """class Collator:
 
 """
 
+BOXES = """
+self.boxes = pd.DataFrame({"photo": [f"p{n % 20}" for n in range(70)], "x": np.arange(70.0)}, index=[3] * 70)
+self.boxes["number"] = np.arange(70) % 22
+"""
+
 FIXTURES = {
+    "index-table": {
+        "by a text, which some samples lack": Fixture(
+            dataset(
+                'rows = self.boxes[self.boxes["photo"] == f"p{index}"]\nreturn rows["x"].sum(), len(rows)',
+                BOXES,
+            ),
+            ("def rows_by_photo(self):", 'self.boxes.iloc[self.rows_by_photo.get(f"p{index}", [])]'),
+        ),
+        "by a number, with columns": Fixture(
+            dataset('return self.boxes.loc[self.boxes.number == index, ["x"]].to_numpy().sum()', BOXES),
+            ('self.rows_by_number.get(index, [])].loc[:, ["x"]]',),
+        ),
+    },
     "hoist": {
         "an array": Fixture(
             dataset(

@@ -11,6 +11,7 @@ from loaderdoctor.probe.survey.instrument import functions_run_by
 from tests.live.cures.bench import Bench, data_of
 from tests.live.cures.fixtures import (
     ARRAY,
+    BOXES,
     FIXTURES,
     JSON,
     MIXED,
@@ -56,6 +57,19 @@ def test_watching_a_loop_of_python_does_not_hide_the_other_slow_line(monkeypatch
     survey = Bench(dataset(fetch, length=8), clock=clock).survey
     once, loop, _ = survey.functions[0].body
     assert [survey.share([once]), survey.share([loop])] == pytest.approx([0.5, 0.5], abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("key", "set_up", "after"),
+    [
+        ("index", "", f'{BETWEEN}rows.boxes.loc[rows.boxes.number == 1, "number"] = 2'),
+        ("index", "", f"{BETWEEN}rows.boxes = rows.boxes[::2]"),
+        ('"1970-01-01"', 'self.boxes["number"] = pd.to_datetime(self.boxes["number"])', ""),
+    ],
+)
+def test_a_table_that_changes_or_holds_dates_gets_no_index(key, set_up, after):
+    bench = Bench(dataset(f"return len(self.boxes[self.boxes.number == {key}])", BOXES + set_up, after=after))
+    assert bench.reasons("index-table") and not bench.safe("index-table")
 
 
 def every_safe_cure_keeps_the_data(bench, epochs=3, most=3):

@@ -63,6 +63,15 @@ def test_new_code_is_on_the_first_screen_and_a_command_can_be_copied(browser, tm
         assert page.evaluate("navigator.clipboard.readText()") == "git apply reports/pool/fix.patch"
 
 
+def test_the_stretch_that_was_traced_is_set_apart(browser, tmp_path):
+    result = load_result(ROOT / "reports" / "sample")
+    timeline = result.baseline.timeline
+    timeline.traced = timeline.seconds / 2, timeline.seconds
+    with opened(browser, result, tmp_path) as page:
+        pale, whole = (page.locator(one).first.bounding_box() for one in (".traced", ".track svg"))
+        assert pale["width"] == pytest.approx(whole["width"] / 2, abs=2)
+
+
 def rows_of(page, title):
     table = page.locator(f"h2:text-is('{title}') + div table")
     heads = table.locator("th").all_text_contents()

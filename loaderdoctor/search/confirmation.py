@@ -93,8 +93,8 @@ class Confirmation:
             self._add_run_of_the_fix()
         if self._may_go_on and self._is_shown and not self._fresh_runs_agree:
             self._job.note(
-                f"A fresh run did not bear out the earlier trials ({self.candidate}), so they were "
-                "not counted."
+                f"A fresh run did not bear out the earlier trials ({self.candidate}), so its gain is "
+                "from fresh runs alone."
             )
             best.confirmations, best.fresh_pairs, best.fresh_seconds_per_batch = [], 0, None
             self._add_pairs(fresh=True)

@@ -2,11 +2,17 @@
 
 from loaderdoctor.job import Job
 from loaderdoctor.model.bottleneck import Model
-from loaderdoctor.record.result import Recommendation
+from loaderdoctor.record.result import WORTH_A_WARNING, Recommendation, Result
 from loaderdoctor.search.curing import may_help
 from loaderdoctor.search.joined_advice import Advised, join_advice
 from loaderdoctor.search.loaders import Loaders
 from loaderdoctor.verify.proof import Proof, Prover
+
+_LOSERS = (
+    "The faster number of workers would reach {} too, which loses as much as the rest gains. "
+    "Give each loader a number of its own, and sweep again."
+)
+_TOO_LITTLE = "Only a loop outside the training gained, by too little of the run to be worth an edit."
 
 
 def sweep_every_loader(job: Job, model: Model) -> bytes | None:
@@ -28,17 +34,26 @@ def sweep_every_loader(job: Job, model: Model) -> bytes | None:
     if not advised or proof is None:
         return None
     advice, result.unconfirmed = join_advice(model, advised), None
-    if losers := _count_the_losses(advice, advised, proof, loaders):
+    losers = _count_the_losses(advice, advised, proof, loaders)
+    if losers or _gains_too_little(advice, advised, result):
         result.recommendation = None
-        result.no_recommendation_because = (
-            f"The faster number of workers would reach {losers} too, which loses as much as the rest gains. "
-            "Give each loader a number of its own, and sweep again."
-        )
+        result.no_recommendation_because = _LOSERS.format(losers) if losers else _TOO_LITTLE
         for _, other in loaders.others:
             other.recommendation = None
         return None
     result.recommendation, result.no_recommendation_because = advice, None
     return _hand_over(advice, proof, model)
+
+
+def _gains_too_little(advice: Recommendation, advised: Advised, result: Result) -> bool:
+    """A loop beside the training may be far faster, and the run hardly at all."""
+    if (
+        result.whole_run is None
+        or not advice.run_speedup
+        or any(one.loader.tuned or one.loader.trains for one, _ in advised)
+    ):
+        return False
+    return 1 - 1 / advice.run_speedup < WORTH_A_WARNING * (1 - result.whole_run.setup)
 
 
 def _count_the_losses(advice: Recommendation, advised: Advised, proof: Proof, loaders: Loaders) -> str:

@@ -253,7 +253,8 @@ class Sweep:
         if threads and (more := self._gain(threads) / self._gain(best)) >= intervals.SMALLEST_GAIN:
             said.append(
                 f"{describe(threads.settings)} ran {ratio(more)}x faster still, in one trial, with their "
-                "data unchecked. They need loaderdoctor at training time. To try them: --executor thread."
+                "data unchecked. They need loaderdoctor at training time. To try them: --executor thread "
+                f"--workers {threads.settings['num_workers']}."
             )
         return " ".join(said) or None
 

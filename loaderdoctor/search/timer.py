@@ -218,7 +218,8 @@ class Timer:
         # The rehearsal has read the script's first samples already, so a cache may have flattered the fix.
         if hazard is None and row.seconds_per_batch and self.model.waits_for_storage and self.is_up and stays:
             on_unread = self.time(verb, self._fix, STEADY_ONLY)
-            row = on_unread if (on_unread.seconds_per_batch or 0) > row.seconds_per_batch else row
+            is_slower = (on_unread.seconds_per_batch or 0) > row.seconds_per_batch
+            row = on_unread if is_slower or on_unread.because is Reason.BUDGET else row
         self._last = watched
         return row, hazard
 

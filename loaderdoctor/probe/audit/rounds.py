@@ -17,7 +17,7 @@ from ..inspect.loaders import behind_helpers, dataset_name
 from ..protocol import events
 from ..protocol.folder import RANKS_FILE
 from ..protocol.parts import Site
-from ..script import later_loaders, scopes
+from ..script import later_loaders, schedule, scopes
 from ..values.sizes import byte_size
 from ..watch.loops import KnownLoader, Pass
 from ..watch.settling import expects_later_loop
@@ -137,7 +137,7 @@ class Rounds:
     @observer
     def _look_around(self, current: Pass) -> None:
         places = scopes.loops_in_progress()
-        if sum(map(_loop_count, places)) == 1:
+        if sum(map(_loop_count, places)) == 1 or schedule.is_the_last_epoch():
             self._only_passes.add(current.id)
         if self._later is None:
             self._note_later(later_loaders.find(places, only_sharers=not self._plan.is_of_an_edit))

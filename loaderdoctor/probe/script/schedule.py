@@ -120,6 +120,17 @@ def _counters(frames: list[FrameType]) -> list[_Counter]:
     return found
 
 
+def is_the_last_epoch() -> bool:
+    """Whether every loop around the one that takes the batches is over a range, and in its last turn."""
+    frames = user_frames()
+    loops = [
+        (one, frame) for frame in frames for one in around(frame) if isinstance(one, (ast.For, ast.While))
+    ]
+    is_the_last = bool(loops[1:]) and all(is_in_its_last_turn(*one) for one in loops[:-1])
+    _release(frames)
+    return is_the_last
+
+
 def is_in_its_last_turn(loop: ast.stmt, frame: FrameType) -> bool:
     return any(one.line == loop.lineno and one.value == one.turns[-1] for one in _counters([frame]))
 

@@ -64,7 +64,8 @@ class SlowSpot:
 
 def evidence_of(model: Model, line: HotLine | None, step: TransformStep | None = None) -> Evidence:
     inside, is_reading = model.baseline.inside, line is None or line.part == "read"
-    is_fixed = not (model.loader.stream or model.loader.changes_between_epochs)
+    loader = model.loader
+    is_fixed = not (loader.stream or loader.changes_between_epochs or loader.contents.lost_steps)
     return Evidence(
         location=line.location if line else None,
         sampled_calls=line.calls if line else {},

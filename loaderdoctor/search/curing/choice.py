@@ -6,6 +6,7 @@ from loaderdoctor.cures.survey import Survey
 from loaderdoctor.errors import OwnFault, UsageError
 from loaderdoctor.job import OUT_OF_BUDGET, Job, NoMoreRuns
 from loaderdoctor.measure.intervals import MIN_PAIRS, PAIRS_APART, WORTH_AN_EDIT
+from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.cures import CureTrial
 from loaderdoctor.search.curing.cured import Cured, NotKept
 from loaderdoctor.search.curing.cured_patch import CuredPatch
@@ -62,7 +63,10 @@ class _Curing:
         loaders = self._loaders
         self._others = survey_the_others(self._job, loaders)
         loaders.unsearched = [one.model for one in self._others]
-        if not (loaders.go_together and self._may_save_much()):
+        cured = self._choose(is_alone=False)[0]
+        loaders.unsearched += [one.model for one, _ in loaders.others if _follows(one.model, cured)]
+        # Where cures save much, the settings alone will hardly be advised, and need no pairs of their own.
+        if not (loaders.go_together and sum(one.share for one in cured.proposals) >= _A_LARGE_PART):
             loaders.tuned.take_the_pairs()
         loaders.tuned.time_as_it_is(PAIRS_APART)
         loaders.rows_as_it_is = MIN_PAIRS
@@ -70,10 +74,6 @@ class _Curing:
             loaders.settle()
         with self._job.keeping_back(loaders.seconds_to_settle()):
             return self._first_that_holds()
-
-    def _may_save_much(self) -> bool:
-        """Then the settings alone will hardly be advised, and their gain need not be known closely."""
-        return sum(one.proposal.share for one in self._choose(is_alone=False)[1]) >= _A_LARGE_PART
 
     def _first_that_holds(self) -> tuple[Advised, Proof] | None:
         loaders, beaten, is_alone = self._loaders, [], False
@@ -150,6 +150,11 @@ class _Curing:
             if is_new and self._kept.has_room_for(proposal, self._survey):
                 told.append(offer)
         self._job.result.cures += [one.record for one in told]
+
+
+def _follows(model: Model, cured: Cured) -> bool:
+    """Whether another loop runs the code that is cured, so that trials of its old code would mislead."""
+    return not model.loader.trains and cured.fetch_left(model) <= 1 - _A_LARGE_PART
 
 
 def _may_stand_alone(offer: Offer) -> bool:

@@ -22,6 +22,7 @@ def expected_seconds(loaders: Loaders, cured: Cured, candidate: Candidate) -> fl
     measured = [row for row in rows if row.settings == candidate.in_force]
     # Threads that fight slow the step down, which no prediction shows.
     alike = [row for row in rows if _limits_threads(row.settings) == _limits_threads(candidate.settings)]
+    alike = alike if candidate.settings["num_workers"] else rows  # With no workers, they have none to fight.
     step = min(row.step_seconds or 0 for row in measured or alike or rows)
     ceiling = min((row.seconds_per_batch or math.inf for row in measured), default=math.inf)
 

@@ -288,9 +288,10 @@ ONE_PASS = """
             return {"colour": torch.rand(2), "depth": depth[:40_000]}
 
     weight, loader = torch.zeros(2, requires_grad=True), DataLoader(Rows(), batch_size=2)
-    for batch in loader:
-        (batch["colour"] * weight).sum().backward()
-        time.sleep(0.004)
+    for epoch in range(1):
+        for batch in loader:
+            (batch["colour"] * weight).sum().backward()
+            time.sleep(0.004)
     print(weight.grad.sum().item())
 """
 

@@ -4,7 +4,7 @@ import pytest
 
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.record.result import Baseline, Loader, Machine, Recommendation
-from loaderdoctor.search.every_loader import _count_the_losses
+from loaderdoctor.search.every_loader import _count_the_losses, _gains_too_little
 from loaderdoctor.search.joined_advice import join_advice
 from tests.unit.simulation import INLINE
 
@@ -48,3 +48,11 @@ def test_what_a_shared_flag_costs_a_loop_with_no_advice_is_counted(lost, gain, i
     proof = SimpleNamespace(reached={"train": {"num_workers": 5}, "val": {"num_workers": 5}})
     losers = _count_the_losses(joined, [train], proof, SimpleNamespace(sweeps=sweeps))
     assert (joined.run_speedup, bool(losers)) == (pytest.approx(gain), is_withheld)
+
+
+@pytest.mark.parametrize(("share", "is_too_little"), [(0.06, True), (0.12, False)])
+def test_a_gain_outside_the_training_must_matter_to_the_run(share, is_too_little):
+    val = advised("val", 2, share, False)
+    joined = join_advice(advised("train", 2, 0.4, True)[0], [val])
+    result = SimpleNamespace(whole_run=SimpleNamespace(setup=0.1))
+    assert _gains_too_little(joined, [val], result) == is_too_little

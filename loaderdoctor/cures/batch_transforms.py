@@ -20,7 +20,9 @@ def propose(survey: Survey) -> Iterator[Proposal]:
     pipeline, loader = survey.found.pipeline, survey.model.loader
     if pipeline is None or (tail := pipeline["tail"]) is None:
         return
-    saved = tail["nanoseconds"] + _COLLATED_BYTE_NS * (tail["size"] - tail["values"])
+    # Timed alone, the tail pays more for fresh memory than it does in a sample. It cannot save the reading.
+    after_the_reading = max(0, survey.found.nanoseconds - pipeline["steps"][0]["nanoseconds"])
+    saved = min(tail["nanoseconds"], after_the_reading) + _COLLATED_BYTE_NS * (tail["size"] - tail["values"])
     cost = _SAMPLE_NS + _VALUE_NS * tail["values"] + _BATCH_NS / tail["batch_size"]
     if (saves := min(1, (saved - cost) / max(1, survey.found.nanoseconds))) >= _WORTH_TRYING:
         summary = f"Run {in_words(tail['names'])} on a whole batch at once"

@@ -15,7 +15,7 @@ from loaderdoctor.measure.recording import Recording
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import SURVEY, CacheState, Plan
 from loaderdoctor.record.base import locations_in
-from loaderdoctor.record.result import GuardReport, Result
+from loaderdoctor.record.result import GuardReport, Result, Trial
 from loaderdoctor.record.secrets.results import mask_result
 from loaderdoctor.record.settings import Settings
 from loaderdoctor.record.version import Version
@@ -80,6 +80,7 @@ class Job:
         self.runner = runner
         self.once_because: str | None = None
         self.advised: dict[str, Settings] = {}  # the advice so far, for other loaders and pools
+        self.as_it_is: list[Trial] = []  # of the tuned loop, timed between the first run and the search
         self._whole = self
         self._keeps_notes = True
         self._kept_back, self._runs = 0.0, 0

@@ -107,7 +107,7 @@ def main_threads(search: Search) -> list[Candidate]:
     if trial is None:
         return [search.best().changed({"main_threads": max(1, min(now // 2, int(model.cpus)))})]
     if not is_busy(model.baseline.main):  # one row shows that idle pools make no difference
-        return search.vary_workers({"main_threads": 1, "worker_threads": 1})
+        return [] if search.is_brief else search.vary_workers({"main_threads": 1, "worker_threads": 1})
     spare = max(1, min(now - 1, int(model.cpus) - trial.settings["num_workers"]))
     return search.vary_workers(*({"main_threads": threads} for threads in sorted({1, spare})))
 
@@ -184,11 +184,8 @@ def executors(search: Search) -> list[Candidate]:
     inline = best.changed({"executor": "inline"})
     # A limit on the loop's threads leaves CPUs to the workers. Without workers, it must earn its place anew.
     found = [inline.without("main_threads"), inline]
-    return (
-        found
-        if search.is_brief and search.processes_pay
-        else [*found, best.changed({**threads, **unchanged})]
-    )
+    has_processes = search.processes_pay or uses_processes(model.settings)
+    return found if search.is_brief and has_processes else [*found, best.changed({**threads, **unchanged})]
 
 
 def without_passengers(search: Search) -> list[Candidate]:

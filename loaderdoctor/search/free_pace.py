@@ -39,5 +39,6 @@ def _has_sped_up(timer: Timer, free: float) -> bool:
     gap = baseline.step_seconds - free
     if gap < _WORTH_A_CHECK * baseline.seconds_per_batch or not timer.is_up:
         return False
-    again = timer.time("Timing", timer.model.candidate(), STEADY_ONLY).step_seconds
-    return again is not None and again - free < gap / 2
+    again = timer.time("Timing", timer.model.candidate(), STEADY_ONLY)
+    timer.job.as_it_is += [again] if again.seconds_per_batch else []
+    return again.step_seconds is not None and again.step_seconds - free < gap / 2

@@ -24,6 +24,7 @@ class Loaders:
         self._job, self._prover = job, prover
         self.sharers = sharers_of(job, model)
         self.tuned = Sweep(job, model, self.sharers)
+        self.tuned.as_it_is += job.as_it_is
         self.others = [(self._beside(model, other), other) for model, other in Model.of_others(job.result)]
         # Where two loaders feed one loop, the gain of each shows only on top of the other's.
         feeds_one_loop = any(sweep.model.loader.trains for sweep, _ in self.others)

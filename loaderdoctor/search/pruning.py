@@ -18,11 +18,16 @@ def steady_pace(model: Model, trial: Trial) -> float:
     return (trial.seconds_per_batch or 0) - (trial.startup_seconds or 0) / model.baseline.horizon.batches
 
 
-def why_it_cannot_win(model: Model, candidate: Candidate, best: Trial, rows: list[Trial]) -> str | None:
-    """The model is trusted only on settings that it describes, and only after one of them was measured."""
+def why_it_cannot_win(
+    model: Model, candidate: Candidate, best: Trial, rows: list[Trial], is_tried_out: bool = False
+) -> str | None:
+    """The model is trusted only on settings that it describes, and only after one of them was measured.
+
+    `is_tried_out` says that an earlier search of the same loop has measured them.
+    """
     settings = candidate.settings
     predicted, fastest = expected_seconds(model, candidate), best.seconds_per_batch
-    if predicted is None or fastest is None or not _axis_has_a_row(model, settings, rows):
+    if predicted is None or fastest is None or not (is_tried_out or _axis_has_a_row(model, settings, rows)):
         return None
     differences = changes_from(model.candidate(best.settings).settings, settings).keys()
     starts_slowly = "start_method" in differences and settings["start_method"] != "fork"

@@ -15,8 +15,9 @@ def sharers_of(job: Job, tuned: Model) -> list[Model]:
         return []
     origins = Origins(job.whole_result.loaders, job.typed)
     shared = origins.of(tuned.loader, "num_workers")
-    if isinstance(shared, Unknown):
-        return []
+    if isinstance(shared, Unknown):  # A trainer's one object of settings still serves all its loaders.
+        others = [one for one in others if one.loader.settings_class]
+        return [one for one in others if one.loader.created_at == tuned.loader.created_at]
     return [one for one in others if origins.of(one.loader, "num_workers") == shared]
 
 
@@ -30,7 +31,10 @@ def seconds_beside(
     seconds = 0.0
     for one in sharers:
         now = one.predict_cheaper(one.candidate(), 1)
-        then = one.predict_cheaper(one.candidate({"num_workers": workers}), fetch_left(one))
+        # Its own search may keep its workers up, which matters much in an evaluation's short passes.
+        kept = [{}, {"persistent_workers": True}] if workers and one.baseline.horizon.may_repeat else [{}]
+        options = (one.candidate({"num_workers": workers, **more}) for more in kept)
+        then = min(one.predict_cheaper(option, fetch_left(one)) for option in options)
         weight = (one.loader.run_share or 0) / (tuned.loader.run_share or 1)
         seconds += weight * tuned.baseline.seconds_per_batch * then / now
     return seconds

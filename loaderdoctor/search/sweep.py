@@ -375,7 +375,10 @@ class Sweep:
             return Why(Reason.OBSTACLE, text)
         if may_prune and (text := known_to_start_slowly(candidate.settings, self.rows)):
             return Why(Reason.SLOW_START, text)
-        if may_prune and (text := pruning.why_it_cannot_win(self.model, candidate, self._best, self.rows)):
+        is_of_a_fix = self.job.version is not None
+        if may_prune and (
+            text := pruning.why_it_cannot_win(self.model, candidate, self._best, self.rows, is_of_a_fix)
+        ):
             return Why(Reason.CANNOT_WIN, text)
         counts = (row.settings["num_workers"] for row in self.rows if row.seconds_per_batch)
         if may_prune and self._is_over and candidate.settings["num_workers"] in counts:

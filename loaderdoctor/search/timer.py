@@ -115,6 +115,8 @@ class Timer:
         if loader.tasks or not live:
             return plan._replace(waves=min(WAVES, loader.tasks.waves) if loader.tasks else 0, stays=live)
         count = _batches_to_time(self.model, candidate, window / 2) if baseline.ranks > 1 else 0
+        if self._only_shows_its_start(candidate):
+            count = _batches_to_time(self.model, candidate, 0)
         keeps_spares = self.job.wants_cures and self.job.version is None
         return plan._replace(
             stays=True,
@@ -125,6 +127,12 @@ class Timer:
             unread_from=self._unread_from(),
             epoch_batches=_ENDLESS if baseline.horizon.one_iterator else baseline.horizon.batches,
         )
+
+    def _only_shows_its_start(self, candidate: Candidate) -> bool:
+        """Where forking works, a lone worker of another kind is tried only for what starting it costs."""
+        is_listed = self.job.config.has_axes
+        leaves_fork = candidate.changes.get("start_method", "fork") != "fork"
+        return leaves_fork and candidate.settings["num_workers"] == 1 and not is_listed
 
     def _unread_from(self) -> int:
         """A seeded script reads the same samples first in each start, and a cache then holds them."""
@@ -196,8 +204,11 @@ class Timer:
     def time_the_fix(self, verb: str) -> Trial:
         return self.time(verb, self._fix, STEADY_ONLY, fresh=True)
 
-    def watch(self, verb: str, fresh: bool = False) -> tuple[Trial, Hazard | None]:
-        """Times the fix in the script's own passes, and runs the rules on them."""
+    def watch(self, verb: str, fresh: bool = False, is_rough: bool = False) -> tuple[Trial, Hazard | None]:
+        """Times the fix in the script's own passes, and runs the rules on them.
+
+        `is_rough` lets the watched passes stand, though watching makes them a little slower.
+        """
         if not self.model.loader.traits.has_dataset:
             return self.time_the_fix(verb), None
         # The rehearsal has seeded a stream alike on all ranks.
@@ -213,7 +224,8 @@ class Timer:
             return row, None
         hazard = watch_the_rules(watched, self._unfixed, self._fix)
         # Watching costs most as a pass begins, which matters where passes are short.
-        if hazard is None and watched.of(events.Again, loop=plan.loop) and not self.job.would_start(plan):
+        is_slowed = not is_rough and watched.of(events.Again, loop=plan.loop)
+        if hazard is None and is_slowed and not self.job.would_start(plan):
             row, _ = self._run(verb, self._fix, plan._replace(rival=STEADY_ONLY))
         # The rehearsal has read the script's first samples already, so a cache may have flattered the fix.
         if hazard is None and row.seconds_per_batch and self.model.waits_for_storage and self.is_up and stays:

@@ -14,6 +14,7 @@ from loaderdoctor.probe.protocol.parts import Field, OutsideUse, Section, ShareS
 from loaderdoctor.probe.protocol.rows import IN_WORKER
 from loaderdoctor.record.settings import Settings
 
+OF_LIBRARIES = "the transforms' own"  # among the draws: generators that were pinned like the global ones
 _SET_BY_THE_LOOP: tuple[Section, ...] = ("values", "sizes", "generators")
 
 
@@ -224,6 +225,8 @@ def _add(event: events.Event, audit: Audit, epoch: Epoch) -> None:
             audit.reseeds |= event.reseeded
             epoch.by_worker[event.worker] += event.samples
             epoch.collated += zip(event.samples, event.collated, strict=False)
+        case events.LibraryDrew():
+            audit.draws.add(OF_LIBRARIES)
         case events.FetchState():
             epoch.looks[event.pid].append(event)
         case events.Handles():

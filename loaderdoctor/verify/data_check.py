@@ -11,7 +11,7 @@ from loaderdoctor.record.proof import FirstDifference
 from loaderdoctor.record.result import Duplicates, Horizon, Machine, Reason
 from loaderdoctor.record.settings import Settings, uses_processes
 from loaderdoctor.verify import beyond_reach, random_fields
-from loaderdoctor.verify.audits import Audit
+from loaderdoctor.verify.audits import OF_LIBRARIES, Audit
 from loaderdoctor.verify.hazard import DataCheck, Hazard, freezes, names_of, of_this_kind, restarts
 from loaderdoctor.verify.sameness import Difference, compare, in_words, parts_of, splits
 
@@ -318,6 +318,7 @@ def _copied_generator(baseline: Audit, candidate: Audit, horizon: Horizon) -> Ha
     # A generator that is seeded for each sample repeats nothing, and then the data is the same.
     is_same = (difference := compare(baseline, candidate)).compared and not difference
     is_same = is_same and (difference.passes > 1 or splits(candidate) > 1)
+    is_same = is_same and OF_LIBRARIES not in baseline.draws | candidate.draws  # or the pins made it so
     if not worse or (is_same and not worse & (candidate.draws | _drawn_in_step(candidate))):
         return None
     reason = f"Each worker would get a copy of the random generator {names_of(worse)}, and repeat its draws."

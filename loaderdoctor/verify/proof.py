@@ -139,7 +139,7 @@ class Prover:
                 return harmful or str(reason)
             self._show_the_likely_fix()
             unchanged = fix.version.undone() if fix.version.files else None
-            if _moves_a_fetch(result, candidate) and self._rehearsal.has_own_generators(unchanged, model):
+            if _moves_a_fetch(result, candidate) and self._rehearsal.has_unpinned_draws(unchanged, model):
                 if cures and (alone := self.prove_cures(model, cures)).hazard:
                     return alone
                 self._rehearsal.run_the_controls(unchanged, model)

@@ -17,7 +17,7 @@ from loaderdoctor.record.proof import Compared, FirstDifference
 from loaderdoctor.record.result import DataVerdict, Loader, Reason
 from loaderdoctor.record.settings import Settings
 from loaderdoctor.record.version import Version
-from loaderdoctor.verify.audits import Audit
+from loaderdoctor.verify.audits import OF_LIBRARIES, Audit
 from loaderdoctor.verify.beyond_reach import frozen_by_an_edit
 from loaderdoctor.verify.data_check import Controls, check_data, moves_the_fetch, moves_the_seeds
 from loaderdoctor.verify.hazard import DataCheck, Hazard
@@ -132,9 +132,13 @@ class Rehearsal:
         changes = {"settings": settings, "loader": model.loader.key, "others": others or None}
         return self._hold_against(None, model, changes, None)
 
-    def has_own_generators(self, unchanged: Version | None, model: Model) -> bool:
-        """No rehearsal pins a dataset's own generators, so other workers then give other values."""
-        return any(one.changed_by_fetching("generators") for one in self._baseline(model, unchanged).audits)
+    def has_unpinned_draws(self, unchanged: Version | None, model: Model) -> bool:
+        """Other workers then give other values. No rehearsal pins a stream, or the user's own generators."""
+        return any(
+            (one.is_stream and one.draws)
+            or (one.changed_by_fetching("generators") and OF_LIBRARIES not in one.draws)
+            for one in self._baseline(model, unchanged).audits
+        )
 
     def run_the_controls(self, unchanged: Version | None, model: Model) -> None:
         """Ahead of their turn, so that the change comes last and can be timed in the same start."""

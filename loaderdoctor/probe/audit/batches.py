@@ -8,6 +8,7 @@ import sys
 import threading
 import zlib
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, Callable
 
 from ..core.recorder import Fuse, on_fork, recorder
@@ -25,12 +26,14 @@ from ..values.fields import fields_of
 from ..values.fingerprint import fingerprint
 from ..watch.loops import PASS_ATTRIBUTE, Pass
 from .kept import KeptBatches
+from .library_generators import LibraryGenerators
 from .order import Again, PinnedOrder
 
 _STATE_LOOKS = (1, 2, 4, 8, 16, 32)
 _COLLATED = 2  # samples of each of a worker's first batches
 _PASSES_FOR_THE_LAST = 4  # a script may leave its first ones early
 _AUDITING = Fuse(voids_trial=True)  # what a faulty hook did not record must not pass for the same
+_OF_LIBRARIES = "_loaderdoctor_library_generators"
 _PINNED_BATCHES = 256  # of a pass: more than are compared, since workers fetch ahead
 
 
@@ -197,15 +200,27 @@ class Audit:
             return original(fetcher, indices)
         if stream and self.plan.shortens and number == 2 and fetcher.auto_collation and not fetcher.drop_last:
             indices = indices[1:] or indices
+        pins: contextlib.AbstractContextManager[None]
         is_serial = self.plan.serial_threads and threading.current_thread() is not threading.main_thread()
-        with self._lock if is_serial else contextlib.nullcontext():
-            shift = self.plan.stream_seed
-            with contextlib.nullcontext() if stream else randomness.pinned(_key_of(indices) + turn, shift):
-                batch = self._watched_fetch(original, fetcher, indices, pass_id, number)
+        pins = contextlib.nullcontext() if stream else self._pinned(fetcher, _key_of(indices) + turn)
+        with self._lock if is_serial else contextlib.nullcontext(), pins:
+            batch = self._watched_fetch(original, fetcher, indices, pass_id, number)
         if number in _STATE_LOOKS:
             with self._lock:
                 self._look(fetcher, pass_id, number)
         return batch
+
+    @contextlib.contextmanager
+    def _pinned(self, fetcher: Any, seed: int) -> Iterator[None]:
+        """An edit may change how a library's generators are seeded, so there they are left as they are."""
+        if _OF_LIBRARIES not in vars(fetcher):
+            roots = {} if self.plan.is_of_an_edit else graph.roots_of(fetcher.dataset, fetcher.collate_fn)
+            vars(fetcher)[_OF_LIBRARIES] = LibraryGenerators(roots)
+        of_libraries, shift = vars(fetcher)[_OF_LIBRARIES], self.plan.stream_seed
+        with randomness.pinned(seed, shift), of_libraries.pinned(seed + shift):
+            yield
+        if of_libraries.have_drawn:
+            recorder.emit(events.LibraryDrew(pass_id=getattr(fetcher, PASS_ATTRIBUTE, IN_WORKER)))
 
     def _watched_fetch(
         self, original: Callable[[Any, Any], Any], fetcher: Any, indices: Any, pass_id: int, number: int
@@ -218,7 +233,7 @@ class Audit:
 
         def look_then_collate(samples: Any) -> Any:
             are_several = is_batched and isinstance(samples, (list, tuple))
-            _add_fields(found, samples if are_several else [samples])
+            _add_fields(found, samples if are_several else _rows_of(samples))
             if are_several and self.plan.is_of_an_edit and number <= self.most_batches:
                 alone.extend(_collated_alone(collate, samples))
             return collate(samples)
@@ -259,6 +274,15 @@ def _advance_generators(roots: dict[str, Any]) -> None:
         if randomness.generator_state(value) is not None:
             is_torchs = isinstance(value, sys.modules["torch"].Generator)
             _ = sys.modules["torch"].rand(1, generator=value) if is_torchs else value.random()
+
+
+def _rows_of(item: Any) -> list[Any]:
+    """A stream may make its own batches. Other workers then put the same samples into other batches."""
+    columns = list(item.values()) if type(item) is dict else item if type(item) in (list, tuple) else []
+    shapes = [(len(one),) if type(one) is list else getattr(one, "shape", ()) for one in columns]
+    if len(shapes) < 2 or max(map(len, shapes)) < 2 or len({tuple(shape[:1]) for shape in shapes}) > 1:
+        return [item]
+    return [dict(zip(item, row)) if type(item) is dict else row for row in zip(*columns)]
 
 
 def _collated_alone(collate: Callable[[Any], Any], samples: Any) -> list[list[Field]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Any, Callable, get_args
 
+from ..libraries.albumentations import idle_generators
 from ..protocol.parts import Changes, Section, Summary
 from ..values import graph
 from ..values.fingerprint import checksum
@@ -34,11 +35,14 @@ def summarise_all(
 ) -> Summary:
     """Checksums by attribute path: of `values`, container `sizes`, `generators` and their `origins`."""
     summary: Summary = {section: {} for section in get_args(Section)}
+    idle: set[int] = set()
     for path, value in graph.walk(roots, is_leaf):
         package = graph.package_of(value)
-        if isinstance(value, graph.SCALARS):
+        if package == "albumentations":
+            idle.update(map(id, idle_generators(value)))
+        elif isinstance(value, graph.SCALARS):
             summary["values"][path] = checksum(value[:1000] if isinstance(value, (str, bytes)) else value)
-        elif (state := generator_state(value)) is not None:
+        elif id(value) not in idle and (state := generator_state(value)) is not None:
             summary["generators"][path] = state
             if (origin := generator_origin(value)) is not None:
                 summary["origins"][path] = origin

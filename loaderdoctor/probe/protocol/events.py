@@ -664,6 +664,12 @@ class AuditedFetch(Bulk):
     drew: list[str]  # from these global generators
 
 
+class LibraryDrew(Bulk):
+    """A fetch drew from a pinned generator of a library's transform."""
+
+    pass_id: int
+
+
 class FetchState(Bulk):
     """The dataset as a fetching process has it."""
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 COSTLY_WAIT = 0.1  # of the time. From there on, the loader that is waited for most is the tuned one.
 SLOW_WINDOWS = 15  # after which a trial of very slow batches settles for fewer of them
-SHORT_PASS_WINDOWS = 2.5  # A trial of persistent workers sees two passes, if each takes no more.
+SHORT_PASS_WINDOWS = 2.5  # A trial that weighs persistent workers sees two passes, if each takes no more.
 SHORTEST_PAUSE_SECONDS = 0.15
 MOST_PAUSES = 3  # that can each be a one-off
 STEADY_WITHIN = 0.05  # of the wait share

@@ -31,6 +31,7 @@ def install(imports: ImportWatch) -> None:
     _watch_files()
     for module, owner, method, hook in (
         ("argparse", "ArgumentParser", "parse_known_args", _argparse),
+        ("transformers.hf_argparser", "HfArgumentParser", "parse_args_into_dataclasses", _with_a_file),
         ("click.core", "Command", "parse_args", _click),
         ("typer._click.core", "Command", "parse_args", _click),
         ("jsonargparse", "ArgumentParser", "parse_args", _jsonargparse),
@@ -87,7 +88,14 @@ def _record(options: list[Option]) -> None:
 
 def _is_the_command_line(words: Any) -> bool:
     """Or what another parser has left of it."""
-    return words is None or all(word in sys.argv for word in words)
+    if words is None or all(word in sys.argv for word in words):
+        return True
+    return any(one.f_code is _with_a_file.__code__ and one.f_locals["args"] is None for one in stack())
+
+
+def _with_a_file(original: Any, parser: Any, args: Any = None, *rest: Any, **kwargs: Any) -> Any:
+    """It puts a file's flags before those of the command line. Its frame tells `_argparse` so."""
+    return original(parser, args, *rest, **kwargs)
 
 
 def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:

@@ -20,6 +20,7 @@ from loaderdoctor.verify.proof import Proof
 
 _FAR_MORE = 4  # times the workers
 _LITTLE = 0.25  # of the whole run
+_MANY_EPOCHS = 20
 _VERBS: dict[CacheState, str] = {
     "warm": "Confirming the cure's later epochs, with",
     "cold": "Confirming the cure's first epoch, with",
@@ -185,10 +186,13 @@ class Pairs:
         rows: list[Trial] = []
         for state in states:
             timer = self._sweep.timer.of_the_fix(self._candidate, self._proof, state)
-            if state == "cold" and not is_due and self._first_epoch_weighs_little():
-                return self._pairs[-1].first, rows[0]
+            is_minor = state == "cold" and self._first_epoch_weighs_little()
+            if is_minor and not is_due:
+                return self._pairs[-1].first if self._pairs else self._earlier[0], rows[0]
             if is_due and state == states[-1]:
-                (row, hazard), self._watched = timer.watch(_VERBS[state]), timer
+                (row, hazard), self._watched = timer.watch(_VERBS[state], is_rough=is_minor), timer
+                if is_minor:  # Until now, the script as it is may have stood in for the first epoch.
+                    self._pairs = [pair._replace(first=row) for pair in self._pairs]
             else:
                 row, hazard = timer.time(_VERBS[state], timer.model.candidate(), STEADY_ONLY), None
             timed(row)
@@ -200,7 +204,9 @@ class Pairs:
         return rows[-1], rows[0]
 
     def _first_epoch_weighs_little(self) -> bool:
-        """Then its noise hardly moves the gain, and its last trial may stand for another."""
+        """Then its noise hardly moves the gain, and one trial of it may stand for all."""
+        if self._cured.original.baseline.horizon.epochs >= _MANY_EPOCHS and self._earlier:
+            return True
         if not self._pairs:
             return False
         first, later = timed(self._pairs[-1].first), timed(self._pairs[-1].later)

@@ -114,6 +114,15 @@ WAYS = [
         c_py=HEAD + MODULE + "if __name__ == '__main__':\n    Data()\n",
         c_yaml="data: {_target_: c.Data, num_workers: 0}\n",
     ),
+    way(
+        "a file of flags before the command line",
+        "from transformers.hf_argparser import HfArgumentParser\n"
+        "@dataclasses.dataclass\nclass C:\n    workers: int = 0\n    size: int = 1\n"
+        "(c,) = HfArgumentParser(C).parse_args_into_dataclasses(args_filename='c.args')\n"
+        "DataLoader('a', num_workers=c.workers)",
+        "--workers 4",
+        c_args="--size 8\n",
+    ),
     way("left out", "DataLoader('a')", "DataLoader('a', num_workers=4)"),
     way("by position", "DataLoader('a', 8, True, None, None, 0)", "DataLoader('a', 8, True, None, None, 4)"),
     way("constant", "JOBS = 0  # é\nDataLoader('a', num_workers=JOBS)", "JOBS = 4  # é"),

@@ -108,6 +108,48 @@ def test_a_copied_generator_is_found_though_its_draws_seldom_show(auditor):
     assert "copy of the random generator Data.rng" in reason(check(TWO))
 
 
+PICTURE = "np.arange(48, dtype='uint8').reshape(4, 4, 3) + np.uint8(i)"
+SEEDED = "worker_init_fn=lambda _: data.steps.set_random_seed(get_worker_info().seed)"
+
+
+def with_albumentations(auditor, steps, **more):
+    init = f"import albumentations as A; self.steps = A.Compose([{steps}], seed=1)"
+    return auditor(f"return self.steps(image={PICTURE})['image']", init=init, **more)
+
+
+@pytest.mark.preload("torch", "albumentations")
+def test_a_librarys_generators_are_pinned_so_that_every_value_is_compared(auditor):
+    check = with_albumentations(auditor, "A.RandomBrightnessContrast(p=1)", options=SEEDED)(TWO)
+    assert (check.verdict, check.caveats) == ("same-samples", [])
+
+
+@pytest.mark.preload("torch", "albumentations")
+def test_pinning_does_not_hide_that_workers_copy_a_librarys_generator(auditor):
+    check = with_albumentations(auditor, "A.HorizontalFlip()")
+    assert "repeat its draws" in reason(check(TWO)) and "repeat its draws" in reason(
+        check({"num_workers": 1})
+    )
+    assert check({"num_workers": 1, "persistent_workers": True}).verdict == "same-samples"
+
+
+@pytest.mark.preload("torch", "albumentations")
+def test_steps_that_always_run_alike_are_not_random(auditor):
+    assert with_albumentations(auditor, "A.Resize(2, 2), A.Normalize()")(TWO).verdict == "identical"
+
+
+@pytest.mark.parametrize(("extra", "verdict"), [("0", "same-samples"), ("me", None)])
+def test_a_stream_of_its_own_batches_is_compared_by_their_rows(project, extra, verdict):
+    project.write(f"""
+        class Data(IterableDataset):
+            def __iter__(self):
+                {SHARD}
+                for rows in torch.arange(50)[me::n].split(4):
+                    yield torch.ones(3) * rows[:, None], rows + {extra}
+        for batch in DataLoader(Data(), batch_size=None): pass
+    """)
+    assert Lab(project, looks=False).check(**TWO).verdict == verdict
+
+
 def test_data_that_depends_on_the_worker_is_different_despite_random_fields(auditor):
     check = auditor("return i + 100 * bool(get_worker_info()), np.random.default_rng().random()")
     assert "batch[0] differs in its values" in reason(check(TWO))

@@ -13,7 +13,7 @@ from ...inspect.loaders import is_stream
 from ...protocol import events
 from ...protocol.pacing import SHORT_PASS_WINDOWS
 from ...protocol.parts import Site
-from ...protocol.plan import Plan
+from ...protocol.plan import STEADY_ONLY, Plan
 from ...tuning.segment import Indices, Segment
 from ...watch.stopping import PhaseOver, park
 from ...watch.window import Window
@@ -60,7 +60,9 @@ class Session:
         self._iterate, self._site, self._at_start = for_later(original), registry.loop_site(), True
         if self._segment is not None:
             self._segment.spans_epochs = True
-            if self._segment.iterator is not None:
+            # A few batches from a worker that was slow to start are not worth starting it again.
+            goes_on = self._segment.plan.batches and "start_method" in self._segment.plan.settings
+            if self._segment.iterator is not None and not goes_on:
                 self._cut_pass(self._segment)
         return Feed(self, loader)
 
@@ -161,7 +163,9 @@ class Session:
 
     def _lacks_a_later_pass(self, window: Window, plan: Plan) -> bool:
         """New workers are slow for a while, and only a later pass shows what keeping them saves."""
-        is_short = window.time_for(plan.epoch_batches) <= SHORT_PASS_WINDOWS * window.seconds
+        is_compared = plan.rival != STEADY_ONLY or len(plan.settings) == 1
+        windows = SHORT_PASS_WINDOWS if is_compared and "persistent_workers" in plan.settings else 1
+        is_short = window.time_for(plan.epoch_batches) <= windows * window.seconds
         return is_short and window.passes_ended < 2 and window.batches <= 2 * plan.epoch_batches
 
     def _end(self, segment: Segment) -> None:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
-from types import FrameType
+from types import FrameType, FunctionType
+from typing import Any
 
 from ..core.sites import release_locals, stack
 from ..protocol.calls import any_of
+from ..protocol.marks import is_user_file
 from ..protocol.syntax import called_name, names_in, nodes_of, place_of
 from . import script_text
 from .schedule import is_in_its_last_turn
@@ -17,6 +19,7 @@ _WINDS_UP = any_of(
     perf_counter monotonic synchronize save save_pretrained state_dict dumps? makedirs mkdir open close flush
     terminate wait finish append step"""
 )
+_DEEPEST = 2  # calls of the user's own functions
 _REPEATS = (ast.For, ast.While, ast.comprehension, ast.Raise, ast.Assert)
 
 
@@ -39,8 +42,22 @@ def _only_winds_up(frame: FrameType, of_the_pass: ast.For) -> bool:
         return False
     statements = (one for one in nodes_of(body) if isinstance(one, ast.stmt))
     later = list(nodes_of(one for one in statements if one.lineno > (around[-1].end_lineno or 0)))
-    called = {called_name(one) for one in later if isinstance(one, ast.Call)}
-    if any(isinstance(one, _REPEATS) for one in later) or not all(map(_WINDS_UP.fullmatch, called)):
+    return _is_plain(later, frame.f_globals, names_in(of_the_pass.iter))
+
+
+def _is_plain(nodes: list[ast.AST], names: dict[str, Any], of_the_loader: set[str], depth: int = 0) -> bool:
+    """A function of the user's is judged by its own lines."""
+    if any(isinstance(one, _REPEATS) or names_in(one) & of_the_loader for one in nodes):
         return False
-    is_the_users = bool(called) and script_text.mentions(rf"def ({'|'.join(called)})\(")
-    return not is_the_users and not any(names_in(one) & names_in(of_the_pass.iter) for one in later)
+    for call in (one for one in nodes if isinstance(one, ast.Call)):
+        name, function = called_name(call), names.get(getattr(call.func, "id", ""))
+        if type(function) is FunctionType and is_user_file(function.__code__.co_filename):
+            found = script_text.definitions_of(function.__code__)
+            body = found[0].body if len(found) == 1 and isinstance(found[0], ast.FunctionDef) else []
+            if not body or depth >= _DEEPEST:
+                return False
+            if not _is_plain(list(nodes_of(body)), function.__globals__, of_the_loader, depth + 1):
+                return False
+        elif not _WINDS_UP.fullmatch(name) or script_text.mentions(rf"def {name}\("):
+            return False
+    return True

@@ -19,6 +19,9 @@ EPOCHS = "for epoch in range(2):\n    for batch in loader:\n        pass\n"
         (f"{LOOP}{LOOP}", [False, True]),
         (f"{LOOP}print(loader)", [False]),
         (f"{LOOP}sorted([])", [False]),
+        (f"def report(n):\n    print(n)\n{LOOP}report(1)", [True]),
+        (f"def report():\n    print(loader)\n{LOOP}report()", [False]),
+        (f"def report(n):\n    n and report(n - 1)\n{LOOP}report(1)", [False]),
         (f"{LOOP}assert True", [False]),
         ("def main():\n    for batch in loader:\n        pass\nmain()\nmain()", [False, True]),
         (EPOCHS.replace("range(2)", "'ab'"), [False, False]),
@@ -36,6 +39,7 @@ def test_only_the_last_pass_of_all_is_the_end(script, expected, tmp_path, monkey
             raise StopIteration
 
     file.write_text(script)
-    monkeypatch.setattr("loaderdoctor.probe.script.scopes.is_user_file", lambda name: name == str(file))
+    for module in ("scopes", "ending"):
+        monkeypatch.setattr(f"loaderdoctor.probe.script.{module}.is_user_file", str(file).__eq__)
     runpy.run_path(str(file), {"loader": Loader()})
     assert answers == expected

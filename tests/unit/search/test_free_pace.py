@@ -14,5 +14,12 @@ def test_a_step_that_has_warmed_up_is_not_a_gain_from_free_loading(free, step_ag
     model = SimpleNamespace(
         baseline=SimpleNamespace(step_seconds=0.046, seconds_per_batch=0.05), candidate=dict
     )
-    timer = SimpleNamespace(model=model, is_up=True, time=lambda *_: SimpleNamespace(step_seconds=step_again))
-    assert _has_sped_up(timer, free) == expected
+    again, job = (
+        SimpleNamespace(step_seconds=step_again, seconds_per_batch=step_again),
+        SimpleNamespace(as_it_is=[]),
+    )
+    assert (
+        _has_sped_up(SimpleNamespace(model=model, job=job, is_up=True, time=lambda *_: again), free)
+        == expected
+    )
+    assert job.as_it_is == [again] * (free == 0.033 and step_again is not None)

@@ -13,6 +13,7 @@ from loaderdoctor.record.units import in_words
 _SAMPLE_NS, _VALUE_NS, _BATCH_NS = 8_000, 0.8, 150_000  # what the helper takes instead
 _COLLATED_BYTE_NS = 0.4  # to stack one into new memory, which the survey does not time
 _WORTH_TRYING = 0.03  # of a sample's time. It weighs more once a cache has taken the rest away.
+_NOT_READING = 0.25  # of a sample's time at least, since the reading is timed on other samples
 _WHY = "Batched makes the same pictures a batch at a time, and workers send them as bytes."
 
 
@@ -21,10 +22,11 @@ def propose(survey: Survey) -> Iterator[Proposal]:
     if pipeline is None or (tail := pipeline["tail"]) is None:
         return
     # Timed alone, the tail pays more for fresh memory than it does in a sample. It cannot save the reading.
-    after_the_reading = max(0, survey.found.nanoseconds - pipeline["steps"][0]["nanoseconds"])
+    whole = survey.found.nanoseconds
+    after_the_reading = max(_NOT_READING * whole, whole - pipeline["steps"][0]["nanoseconds"])
     saved = min(tail["nanoseconds"], after_the_reading) + _COLLATED_BYTE_NS * (tail["size"] - tail["values"])
     cost = _SAMPLE_NS + _VALUE_NS * tail["values"] + _BATCH_NS / tail["batch_size"]
-    if (saves := min(1, (saved - cost) / max(1, survey.found.nanoseconds))) >= _WORTH_TRYING:
+    if (saves := min(1, (saved - cost) / max(1, whole))) >= _WORTH_TRYING:
         summary = f"Run {in_words(tail['names'])} on a whole batch at once"
         proposal = Proposal(summary, loader.created_at, saves, needs_a_helper=True)
         yield proposal.made_by(partial(_plan, survey, pipeline, tail["doubt"]))

@@ -12,7 +12,7 @@ from ..libraries import FRAMEWORKS
 from ..protocol.marks import is_user_file
 from ..protocol.parts import Site
 from ..protocol.syntax import nodes_of, place_of
-from ..values.graph import attribute_of
+from ..values.graph import attribute_of, package_of
 
 if TYPE_CHECKING:
     from typing import TypeGuard
@@ -90,7 +90,8 @@ def value_of(node: ast.expr, scope: Scope | FrameType) -> Any:
     if isinstance(node, ast.Name):
         return scope.f_locals.get(node.id, scope.f_globals.get(node.id))
     if isinstance(node, ast.Attribute):
-        return attribute_of(value_of(node.value, scope), node.attr)
+        found = attribute_of(holder := value_of(node.value, scope), node.attr)
+        return _entry_of(holder, node.attr) if found is None else found
     if _is_getattr(node) and type(name := value_of(node.args[1], scope)) is str:
         return attribute_of(value_of(node.args[0], scope), name)
     if isinstance(node, ast.Subscript):
@@ -99,8 +100,16 @@ def value_of(node: ast.expr, scope: Scope | FrameType) -> Any:
             return None  # a number is most often a loop's counter, and will soon be another
         if type(holder) in (list, tuple) and type(key) is int:
             return holder[key] if key < len(holder) else None
-        return dict.get(holder, key) if issubclass(type(holder), dict) else None
+        return _entry_of(holder, key)
     return None
+
+
+def _entry_of(holder: Any, key: object) -> Any:
+    """A config's entries also pass for attributes. OmegaConf keeps them in a table of nodes."""
+    if package_of(holder) != "omegaconf":
+        return dict.get(holder, key) if issubclass(type(holder), dict) else None
+    node = _entry_of(attribute_of(holder, "_content"), key)
+    return vars(node).get("_val", node) if package_of(node) == "omegaconf" else None
 
 
 def _is_getattr(node: ast.expr) -> TypeGuard[ast.Call]:

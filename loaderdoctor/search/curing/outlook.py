@@ -8,6 +8,7 @@ from loaderdoctor.record.settings import Settings
 from loaderdoctor.search.curing.cured import Cured
 from loaderdoctor.search.loaders import Loaders
 from loaderdoctor.search.sharing import seconds_beside
+from loaderdoctor.verify.hazard import restarts
 
 _OF_WORKERS = {"worker_threads", "prefetch_factor", "persistent_workers"}
 
@@ -60,6 +61,9 @@ def best_settings(loaders: Loaders, cured: Cured) -> Candidate:
         if count or _OF_WORKERS.isdisjoint(base.changes)
     ]
     allowed = [one for one in options if cured.suits(one.settings) and sweep.allows(one)]
+    # Trials have shown what keeping the workers gains, which is more than their start that the model knows.
+    if best.changes.get("persistent_workers"):
+        allowed = [one for one in allowed if not restarts(one.settings)]
     seconds = {place: expected_seconds(loaders, cured, one) for place, one in enumerate(allowed)}
     fastest = min(seconds.values(), default=math.inf)
     # No prediction shows what workers beyond the CPUs cost each other, but the search has seen it.

@@ -30,6 +30,18 @@ def read(tmp_path):
         ("for step in range(1000):\n  batch()", None, 1000),
         ("for step in range(1000):\n  for micro in range(4):\n    batch()", None, 4000),
         ("class A: n = 7\nfor e in range(A.n + 1):\n  for i in range(50):\n    batch()", 8, 400),
+        (
+            "from omegaconf import OmegaConf\nc = OmegaConf.create({'train': {'n': 30}})\n"
+            "for e in range(1, c.train.n + 1):\n  while True:\n    batch()",
+            30,
+            None,
+        ),
+        (
+            "class C(dict): __getattr__ = dict.get\nc = C(n=4)\n"
+            "for e in range(c.n):\n  while True:\n    batch()",
+            4,
+            None,
+        ),
         ("c = {'n': 3}\nfor e in range(c['n']):\n  while True:\n    batch()", 3, None),
         ("while True:\n  batch()", None, None),
     ],

@@ -134,7 +134,9 @@ def persistence(search: Search) -> list[Candidate]:
     trial, horizon = search.best_with_processes(), search.model.baseline.horizon
     if trial is None or horizon.epochs == 1 or horizon.one_iterator:
         return []
-    restarts = _restart_share(search, trial) + search.model.share(search.model.first_fetch_seconds)
+    # Where a finding blames the restart of the script's own workers, its fix is tried too.
+    own = search.model.restart_share if uses_processes(search.model.settings) else 0
+    restarts = max(own, _restart_share(search, trial)) + search.model.share(search.model.first_fetch_seconds)
     if trial.wait_share and trial.wait_share >= WORTH_A_WARNING:
         # A new worker's first fetch can take twice as long, for the memory that it has to copy.
         restarts += search.model.fetch_wall / ((trial.seconds_per_batch or 1) * horizon.batches)

@@ -27,6 +27,8 @@ def why_it_cannot_win(
     """
     settings = candidate.settings
     predicted, fastest = expected_seconds(model, candidate), best.seconds_per_batch
+    if model.loader.tasks and settings["executor"] == "inline":  # The loop would do each task's own work.
+        predicted = min(model.fetch_wall, model.fetch_cpu + model.fetch_blocked)
     if predicted is None or fastest is None or not (is_tried_out or _axis_has_a_row(model, settings, rows)):
         return None
     differences = changes_from(model.candidate(best.settings).settings, settings).keys()

@@ -23,6 +23,7 @@ from loaderdoctor.verify.new_faults import model_of, watch_the_rules
 from loaderdoctor.verify.proof import Proof
 
 _LAUNCH_SECONDS, _SHORTEST_STALL_SECONDS = 0.5, 3
+_WAVES_TO_TIME = 2  # A whole wave lies between their ends. Where waves are short, the window holds more.
 _ENDLESS = 10**9  # batches of a pass, where one iterator serves all the epochs
 _SECONDS_TO_SKIP, _SECONDS_AN_INDEX = 0.3, 3e-7
 _EVENLY = 0.618  # Its multiples keep far from each other, within an epoch.
@@ -113,7 +114,9 @@ class Timer:
             skip_steps=self.job.config.skip_steps if baseline.skipped_seconds else 0,
         )
         if loader.tasks or not live:
-            return plan._replace(waves=min(WAVES, loader.tasks.waves) if loader.tasks else 0, stays=live)
+            return plan._replace(
+                waves=min(_WAVES_TO_TIME, loader.tasks.waves) if loader.tasks else 0, stays=live
+            )
         count = _batches_to_time(self.model, candidate, window / 2) if baseline.ranks > 1 else 0
         if self._only_shows_its_start(candidate):
             count = _batches_to_time(self.model, candidate, 0)

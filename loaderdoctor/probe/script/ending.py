@@ -1,9 +1,10 @@
-"""Tells, as a pass ends, whether all that is left of the script is to print, save and tidy up."""
+"""Tells, as a pass ends, whether all that is left of the script is to sum up, print and save."""
 
 from __future__ import annotations
 
 import ast
-from types import FrameType, FunctionType
+import sys
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
 from ..core.sites import release_locals, stack
@@ -17,8 +18,10 @@ from .scopes import is_a_generator, runs_the_training_loop, user_frames
 _WINDS_UP = any_of(
     r"""print info log write format join len round float int str sum max min mean item hexdigest time
     perf_counter monotonic synchronize save save_pretrained state_dict dumps? makedirs mkdir open close flush
-    terminate wait finish append step"""
+    terminate wait finish append step save\w+ to_\w+ write_\w+"""
 )
+_OF_PLAIN_DATA = {"torch", "numpy", "pandas", "math", "statistics", "hashlib", "json", "pickle"}
+_PLAIN_VALUES = (("builtins", "str"), ("numpy", "ndarray"), ("torch", "Tensor"))
 _DEEPEST = 2  # calls of the user's own functions
 _REPEATS = (ast.For, ast.While, ast.comprehension, ast.Raise, ast.Assert)
 
@@ -58,6 +61,18 @@ def _is_plain(nodes: list[ast.AST], names: dict[str, Any], of_the_loader: set[st
                 return False
             if not _is_plain(list(nodes_of(body)), function.__globals__, of_the_loader, depth + 1):
                 return False
-        elif not _WINDS_UP.fullmatch(name) or script_text.mentions(rf"def {name}\("):
+        elif script_text.mentions(rf"def {name}\(") or not (
+            _WINDS_UP.fullmatch(name) or _only_computes(call.func, names)
+        ):
             return False
     return True
+
+
+def _only_computes(function: ast.expr, names: dict[str, Any]) -> bool:
+    """It is a function of a package for plain data, or a method of a text or an array."""
+    if not isinstance(function, ast.Attribute):
+        return False
+    if type(owner := names.get(getattr(function.value, "id", ""))) is ModuleType:
+        return owner.__name__ in _OF_PLAIN_DATA
+    kinds = (getattr(sys.modules.get(module), name, None) for module, name in _PLAIN_VALUES)
+    return any(kind and hasattr(kind, function.attr) for kind in kinds)

@@ -11,6 +11,7 @@ It is measured from `iter()` until the last worker begins its first fetch, plus 
 Set `persistent_workers=True`, and build the loader once. Persistent workers keep their own copy of the
 dataset, so they miss changes that the loop makes to it between epochs; a sweep checks for that."""
 _CHECK_IT = "They would miss a change that the loop makes to the dataset, which a sweep checks for."
+_UNCHECKED = "They would miss a change that the loop makes to the dataset, and that has not been checked."
 
 
 def _seen_from_outside(model: Model) -> Finding | None:
@@ -48,6 +49,8 @@ def check(model: Model, trials: list[Trial]) -> Finding | None:
         fix = f"{setting} would cure it, but is unsafe as the script stands. {unsafe.reason}"
     elif len(trials) < 2 and not rebuilt:
         fix += f" {_CHECK_IT}"
+    elif not (rebuilt or any(t.data and t.settings.get("persistent_workers") for t in trials)):
+        fix += f" {_UNCHECKED}"
     seconds = baseline.epoch.startup + baseline.epoch.shutdown
     again = model.first_fetch_seconds
     first_fetch = f" New workers then need {duration(again)} more for their first batch." if again else ""

@@ -64,8 +64,10 @@ def best_settings(loaders: Loaders, cured: Cured) -> Candidate:
     # Trials have shown what keeping the workers gains, which is more than their start that the model knows.
     if best.changes.get("persistent_workers"):
         allowed = [one for one in allowed if not restarts(one.settings)]
+    if not allowed:
+        return own
     seconds = {place: expected_seconds(loaders, cured, one) for place, one in enumerate(allowed)}
-    fastest = min(seconds.values(), default=math.inf)
+    fastest = min(seconds.values())
     # No prediction shows what workers beyond the CPUs cost each other, but the search has seen it.
     is_crowded = most < own.settings["num_workers"] > cured.original.cpus
     if not is_crowded and expected_seconds(loaders, cured, own) < WORTH_AN_EDIT * fastest:

@@ -167,6 +167,13 @@ def test_a_symptom_becomes_a_note_that_names_its_cause():
     assert (restart.severity, restart.follows_from) == ("note", "large-dataset-pickle")
 
 
+def test_persistent_workers_that_no_trial_checked_are_not_advised_as_safe():
+    result = profiled(epochs=3, own=SPAWNED)
+    result.trials *= 2
+    restart = next(finding for finding in rules.find(result) if finding.id == "worker-restart")
+    assert restart.fix.endswith("that has not been checked.")
+
+
 def test_a_loop_that_loading_does_not_slow_gets_no_speed_warning_but_its_wrong_data():
     result = profiled(cpu=0.001, step=0.1, own=TWO)
     result.machine.cpu_quota, result.baseline.throttled_share = 1.0, 0.9

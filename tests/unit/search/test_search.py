@@ -8,7 +8,7 @@ from loaderdoctor.measure.intervals import WORTH_AN_EDIT
 from loaderdoctor.measure.ranking import rank
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.plan import TIME
-from loaderdoctor.record.result import Horizon, Trial
+from loaderdoctor.record.result import Horizon, TaskCosts, Trial
 from loaderdoctor.record.settings import combine
 from loaderdoctor.search.pruning import why_it_cannot_win
 from loaderdoctor.search.timer import Timer
@@ -85,6 +85,15 @@ def test_a_step_that_was_slow_in_the_first_run_does_not_rule_out_more_workers():
         return why_it_cannot_win(model, four, best, [first, best]) is not None
 
     assert is_pruned(0.026) and not is_pruned(0.018)
+
+
+@pytest.mark.parametrize(("task", "is_pruned"), [(0.1, True), (0.001, False)])
+def test_a_pool_is_not_tried_inline_where_one_task_takes_longer_than_the_best_pace(task, is_pruned):
+    model = Model.of(sweep(Script(blocked=task, own={"num_workers": 2}), kind="profile"))
+    model.loader.kind, model.loader.tasks = "pool", TaskCosts(own_seconds=task)
+    best = Trial(settings=model.settings, status="ok", seconds_per_batch=0.02)
+    inline = model.candidate({"executor": "inline", "num_workers": 0})
+    assert (why_it_cannot_win(model, inline, best, [best], is_tried_out=True) is not None) == is_pruned
 
 
 def test_the_whole_grid_runs_fresh():

@@ -12,6 +12,7 @@ from loaderdoctor import rules
 from loaderdoctor.config.options import Config
 from loaderdoctor.measure import clusters
 from loaderdoctor.measure.recording import Recording
+from loaderdoctor.measure.sources import read_loops
 from loaderdoctor.probe.protocol import events
 from loaderdoctor.probe.protocol.plan import SURVEY, CacheState, Plan
 from loaderdoctor.record.base import locations_in
@@ -165,7 +166,7 @@ class Job:
         starts = self.runner.would_start(plan, version)
         result.script_starts += starts
         recording = self.runner.run(plan, min(seconds, self.seconds_left), self.progress.alive, version)
-        if not starts and self.seconds_left > 0 and _came_to_nothing(plan, recording):
+        if not starts and self.seconds_left > 0 and _came_to_nothing(plan, recording, result):
             self.runner.close()
             result.script_starts += 1
             recording = self.runner.run(plan, min(seconds, self.seconds_left), self.progress.alive, version)
@@ -195,7 +196,7 @@ class Job:
         self._store(result)
 
 
-def _came_to_nothing(plan: Plan, recording: Recording) -> bool:
+def _came_to_nothing(plan: Plan, recording: Recording, result: Result) -> bool:
     """What goes wrong in a script that earlier plans have used may be their doing. A new start will tell."""
     if plan.mode == SURVEY:
         return not recording.of(events.Surveyed)
@@ -204,7 +205,18 @@ def _came_to_nothing(plan: Plan, recording: Recording) -> bool:
         return not plan.holds and (
             recording.ending == "hang" or (recording.ending == "done" and not is_judged)
         )
-    has_two_passes = len(recording.of(events.PassBegan, loop=plan.loop)) > 1
     if recording.ending == "exited" or recording.has_run_through:
-        return bool(recording.exit_status) or not (has_two_passes or recording.of(events.Settled))
+        has_two_passes = len(recording.of(events.PassBegan, loop=plan.loop)) > 1
+        is_timed = (
+            has_two_passes or recording.of(events.Settled) or _holds_the_whole_run(plan, recording, result)
+        )
+        return bool(recording.exit_status) or not is_timed
     return recording.ending != "done" or not recording.of(events.Settled)
+
+
+def _holds_the_whole_run(plan: Plan, recording: Recording, result: Result) -> bool:
+    """A new start of a script with one pass could show no more than that pass."""
+    if result.baseline is None or result.baseline.horizon.epochs > 1:
+        return False
+    passes = (trip for loop in read_loops(recording) if loop.key == plan.loop for trip in loop.passes)
+    return any(len(trip.batches) == trip.length for trip in passes)

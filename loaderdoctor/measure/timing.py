@@ -14,6 +14,7 @@ from loaderdoctor.record.result import Horizon, Parts, Split
 
 ASSUMED_EPOCHS = 5
 ASSUMED_STREAM_BATCHES = 1000
+_WAVES_TO_COUNT_BY = 10  # With fewer, a part of one would skew the number of tasks in a turn of the loop.
 _NARROWEST = 0.01  # of an interval on a share, to each side
 
 
@@ -208,8 +209,11 @@ def mean_epoch(loop: Loop, horizon: Horizon) -> Parts:
 
 def find_horizon(loop: Loop, script_ended: bool, epochs: int | None) -> Horizon:
     if loop.is_pool:
-        tasks = loop.batches if script_ended else max(ASSUMED_STREAM_BATCHES, loop.batches)
-        return Horizon(batches=tasks, batches_known=script_ended, epochs=1, epochs_known=True)
+        has_waves = len(wave_ends(loop.passes[0])) >= _WAVES_TO_COUNT_BY
+        planned = loop.schedule.batches if loop.schedule and has_waves else None
+        known = loop.batches if script_ended else planned
+        tasks = max(known or ASSUMED_STREAM_BATCHES, loop.batches)
+        return Horizon(batches=tasks, batches_known=bool(known), epochs=1, epochs_known=True)
     whole = [len(trip.batches) + trip.skipped for trip in loop.passes if trip.is_over]
     last, in_all = loop.passes[-1], loop.schedule.batches if loop.schedule else None
     batches = loop.endless_epoch or (round(fmean(whole)) if whole else last.length)

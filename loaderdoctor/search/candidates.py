@@ -14,6 +14,7 @@ from loaderdoctor.search.pruning import steady_pace
 
 _OWN_GAIN = 1.15
 _WITHIN_NOISE = 1.4
+_OF_THE_RUN = 0.015  # A trial for a loop beside the training must be able to save this much.
 
 
 def close_call(model: Model, trials: list[Trial]) -> Trial | None:
@@ -40,6 +41,7 @@ class Search:
     model: Model
     trials: list[Trial]
     is_brief: bool = False  # It has no rows that only show what an axis costs.
+    weight: float = 1  # of the loop, in the whole run
 
     @property
     def processes_pay(self) -> bool:
@@ -140,7 +142,8 @@ def persistence(search: Search) -> list[Candidate]:
     if trial.wait_share and trial.wait_share >= WORTH_A_WARNING:
         # A new worker's first fetch can take twice as long, for the memory that it has to copy.
         restarts += search.model.fetch_wall / ((trial.seconds_per_batch or 1) * horizon.batches)
-    return search.vary_workers({"persistent_workers": True}) if restarts >= WORTH_A_WARNING * 0.8 else []
+    matters = restarts >= WORTH_A_WARNING * 0.8 and restarts * search.weight >= _OF_THE_RUN
+    return search.vary_workers({"persistent_workers": True}) if matters else []
 
 
 def prefetching(search: Search) -> list[Candidate]:

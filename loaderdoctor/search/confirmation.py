@@ -1,5 +1,6 @@
 """Confirms the gain of the best row on new samples, since those that picked it favour it."""
 
+import math
 from statistics import geometric_mean, median
 
 from loaderdoctor.fix.edits import edits_for
@@ -18,7 +19,8 @@ from loaderdoctor.verify.proof import Proof
 
 _AGREES = 1.5  # a fresh run further than this from the live ones overrules them
 _WORTH_KNOWING = 1.2  # a gain that the interval must rule out before "no faster" is the answer
-_NOT_UNDONE = {"env", "cpu_affinity"}  # threads that have started keep their masks
+_PLAIN_GAIN = 2
+NOT_UNDONE = {"env", "cpu_affinity"}  # threads that have started keep their masks
 
 
 class Confirmation:
@@ -34,6 +36,8 @@ class Confirmation:
         is_threads = self._changes.get("executor") == "thread"
         self._needed = CLEAR_WIN if is_threads else intervals.WORTH_AN_EDIT
         self._again = again
+        self._spare = [row for row in again if row is not first]  # They are in none of this row's pairs.
+        self._lie_apart = False  # The two sides of the pairs did not take turns.
         self._timeline: Timeline | None = None
         self._problem: str | None = None
         self._is_unwatched = True  # the rules have not been run on the fix yet
@@ -48,8 +52,12 @@ class Confirmation:
         )
 
     @property
+    def _floor(self) -> float:
+        return max(self._conditions.noise_floor, intervals.NOISE_APART if self._lie_apart else 0)
+
+    @property
     def _is_shown(self) -> bool:
-        return intervals.is_shown(self.row.confirmations, self._needed, self._conditions.noise_floor)
+        return intervals.is_shown(self.row.confirmations, self._needed, self._floor)
 
     @property
     def _may_go_on(self) -> bool:
@@ -67,14 +75,47 @@ class Confirmation:
 
     @property
     def _needs_fresh_pairs(self) -> bool:
-        return bool(self.row.fresh_pairs or self._changes.keys() & _NOT_UNDONE)
+        return bool(self.row.fresh_pairs or self._changes.keys() & NOT_UNDONE)
 
     def is_worth_a_proof(self) -> bool:
         """Its pairs come first where the script is up for them, since the rehearsal ends that start."""
-        if not self._timer.is_up or self._needs_fresh_pairs:
+        if self._needs_fresh_pairs:
+            return True
+        is_asked_for = self._job.config.confirm or self._job.config.exhaustive
+        if self._timer.is_dear and self._is_plain and not (self.row.confirmations or is_asked_for):
+            return self._pair_the_rows_of_the_search()
+        if not self._timer.is_up:
             return True
         self._add_pairs(fresh=False)
         return self._may_go_on and self._is_shown
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the gain is far more than the luck that may have picked the row."""
+        as_it_is = min(row.seconds_per_batch or 0 for row in (self._first, *self._again))
+        return as_it_is >= _PLAIN_GAIN * (self.row.seconds_per_batch or math.inf)
+
+    def _pair_the_rows_of_the_search(self) -> bool:
+        """They are the first pair. The second is the script as it is once more, against the fix's own run.
+
+        The first run is often the slowest of all, so it counts only if a later one bears it out.
+        """
+        later = max((row.seconds_per_batch or 0 for row in self._spare), default=0)
+        first_holds = (self._first.seconds_per_batch or 0) <= intervals.WORTH_AN_EDIT * later
+        if len(self._spare) + first_holds < intervals.MIN_PAIRS:
+            if (again := self._time(is_best=False, fresh=False, is_of_the_fix=False)) is None:
+                return False
+            self._again.append(again)
+            self._spare.append(again)
+            return self.is_worth_a_proof()
+        self._pair_apart(self._first if first_holds else self._spare.pop(), self.row)
+        return True
+
+    def _pair_apart(self, before: Trial, after: Trial) -> None:
+        self.row.confirmations.append((before.seconds_per_batch or 0, after.seconds_per_batch or 0))
+        self.row.fresh_pairs += not self._timer.is_live
+        self._lie_apart = True
+        self._job.save()
 
     def run_out(self) -> None:
         self._problem = OUT_OF_BUDGET
@@ -84,8 +125,11 @@ class Confirmation:
         best, self.proof = self.row, proof
         best.data, best.data_caveats = proof.verdict, proof.caveats
         self._job.save()
-        if self._timer.is_live and not (self._needs_fresh_pairs or self._job.config.confirm):
-            self._add_run_of_the_fix()  # It goes on in the start that was rehearsed.
+        can_go_on = self._timer.is_live and (
+            len(self._spare) >= intervals.MIN_PAIRS or not self._needs_fresh_pairs
+        )
+        if self._lie_apart or (can_go_on and not self._job.config.confirm):
+            self._go_on_in_the_fix(proof)
         self._add_pairs(self._needs_fresh_pairs)
         while self._may_go_on and best.asked_pairs < self._job.config.confirm:
             best.asked_pairs += self._add_pair(fresh=True)
@@ -99,14 +143,36 @@ class Confirmation:
             best.confirmations, best.fresh_pairs, best.fresh_seconds_per_batch = [], 0, None
             self._add_pairs(fresh=True)
 
+    def _lacks_a_pair(self, most: int) -> bool:
+        return self._may_go_on and intervals.needs_another_pair(
+            self.row.confirmations, self._needed, self._floor, most
+        )
+
     def _add_pairs(self, fresh: bool) -> None:
-        while self._may_go_on:
-            fresh = fresh or not self._timer.is_live
-            most = intervals.MAX_PAIRS if fresh else intervals.MAX_LIVE_PAIRS
-            floor = self._conditions.noise_floor
-            if not intervals.needs_another_pair(self.row.confirmations, self._needed, floor, most):
-                return
-            self._add_pair(fresh)
+        def is_fresh() -> bool:
+            return fresh or not self._timer.is_live
+
+        while self._lacks_a_pair(intervals.MAX_PAIRS if is_fresh() else intervals.MAX_LIVE_PAIRS):
+            self._add_pair(is_fresh())
+
+    def _go_on_in_the_fix(self, proof: Proof) -> None:
+        """Pairs spare rows with trials of the running fix, which takes no start.
+
+        The sides do not take turns, so such pairs may bear a gain out, but never deny one.
+        """
+        self._add_run_of_the_fix()
+        timer = self._timer.of_the_fix(self.candidate, proof)
+        while self._spare and timer.is_up and self._lacks_a_pair(intervals.MAX_LIVE_PAIRS):
+            before, after = self._spare.pop(), timer.time_the_fix("Confirming the fix, with", fresh=False)
+            if after.seconds_per_batch:
+                self._pair_apart(before, after)
+        if self._lie_apart and self._may_go_on and not (self._is_shown and self._fresh_runs_agree):
+            self._forget_the_pairs()
+
+    def _forget_the_pairs(self) -> None:
+        self.row.confirmations, self.row.fresh_pairs, self._lie_apart = [], 0, False
+        if self._needs_fresh_pairs or not self._timer.is_live:
+            self.row.fresh_seconds_per_batch = None
 
     def _add_pair(self, fresh: bool) -> bool:
         """In the order AB, BA, AB: drift and the page cache then favour neither."""
@@ -151,6 +217,8 @@ class Confirmation:
         """Times the very fix that is printed, in a script that was started with it."""
         if row := self._time(is_best=True, fresh=False, is_of_the_fix=True):
             self.row.fresh_seconds_per_batch = row.seconds_per_batch
+            if self._spare and len(self.row.confirmations) < intervals.MIN_PAIRS:
+                self._pair_apart(self._spare.pop(), row)
             self._job.save()
 
     @property
@@ -172,13 +240,13 @@ class Confirmation:
         return geometric_mean(pair[0] for pair in self.row.confirmations) / seconds if seconds else None
 
     def conclude(self) -> None:
-        best, conditions = self.row, self._conditions
-        for note in conditions.notes():
+        best = self.row
+        for note in self._conditions.notes():
             self._job.note(note)
         if self.proof is None or not (self._is_shown and self._fresh_runs_agree):
             return
         measured, pairs = (
-            intervals.speedup(best.confirmations, conditions.noise_floor),
+            intervals.speedup(best.confirmations, self._floor),
             len(best.confirmations),
         )
         fresh = self._fresh_gain or measured.ratio
@@ -200,7 +268,7 @@ class Confirmation:
         pairs, none = self.row.confirmations, "No other setting" if some_were_withheld else "No setting"
         if self._problem is not None:
             return f"The best setting so far ({self.candidate}) could not be confirmed. {self._problem}"
-        measured = intervals.speedup(pairs, self._conditions.noise_floor)
+        measured = intervals.speedup(pairs, self._floor)
         seen = (
             f"In {len(pairs)} new pairs of trials the best ({self.candidate}) "
             f"ran at {ratio(measured.ratio)} times the speed ({ratio(measured.low)} to "

@@ -69,6 +69,9 @@ class Loaders:
                 one.candidate.changes.get("num_workers") for one in earlier if one.model is self.tuned.model
             )
             sweep.follow(self.tuned, next(counts, None))
+        if not model.loader.trains:
+            gain = next((one.gain for one in earlier if one.model is self.tuned.model), 1)
+            sweep.weigh_against((self.tuned.model.loader.run_share or 0) / gain)
         if not sweep.is_open or model in self.unsearched:
             return
         if job.seconds_left <= 0:
@@ -77,7 +80,7 @@ class Loaders:
         job.progress.begin(f"Turning to {model.loader.name}")
         job.progress.end("its loader costs the run too")
         # The first run may have sampled this loop's stacks, and the earlier advice may have sped it up.
-        if len(sweep.rows) == 1 and (sweep.timer.is_up or (model.loader.trains and job.others)):
+        if len(sweep.rows) == 1 and (not sweep.timer.is_dear or (model.loader.trains and job.others)):
             again = sweep.timer.time("Timing", model.candidate(), STEADY_ONLY)
             if again.seconds_per_batch:
                 again.baseline, sweep.rows[0] = True, again
@@ -101,6 +104,8 @@ class Loaders:
                 except OutOfBudget:
                     self._give_up(picks, proved)
                     break
+                if picks[1:] and self._reject_the_blamed([one for one in picks if one not in proved], proof):
+                    continue
                 if proof.hazard and picks[:-1] not in ([], proved):
                     count = self.sweeps.index(self._sweep_of(picks[-1]))
                 elif proof.hazard:
@@ -113,6 +118,14 @@ class Loaders:
                 break
         self._is_settled = True
         return [sweep.advised for sweep in self.sweeps if sweep.advised]
+
+    def _reject_the_blamed(self, picks: list[Confirmation], proof: Proof) -> bool:
+        """Returns whether there were any. That saves the starts which would tell them apart."""
+        blamed = [(one, proof.blamed.get(one.model.loader.key)) for one in picks]
+        found = [(one, hazard) for one, hazard in blamed if hazard and hazard.applies(one.candidate.settings)]
+        for pick, hazard in found:
+            self._sweep_of(pick).reject(hazard)
+        return bool(found)
 
     def _sweep_of(self, pick: Confirmation) -> Sweep:
         return next(sweep for sweep in self.sweeps if sweep.model is pick.model)

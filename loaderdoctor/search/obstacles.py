@@ -7,7 +7,7 @@ from loaderdoctor.record.settings import Settings, uses_processes
 from loaderdoctor.record.units import duration, size
 
 _USABLE = 0.8  # of what is free
-_SLOW_START_SECONDS = 6
+_SLOW_START_SECONDS = 1
 _LONGEST_INLINE_SECONDS = 30
 _FORKED_WORKER = 30e6
 _SPAWNED_WORKER = 250e6  # its own Python and torch
@@ -33,18 +33,18 @@ def obstacle(model: Model, candidate: Candidate) -> str | None:
 
 
 def known_to_start_slowly(settings: Settings, trials: list[Trial]) -> str | None:
-    """spawn and forkserver both send each worker the dataset, so one slow start speaks for both."""
+    """spawn and forkserver both import the script anew, so one slow start speaks for both."""
     if settings.get("start_method", "fork") == "fork" or not uses_processes(settings):
         return None
-    measured = {
-        t.settings["start_method"]: t.startup_seconds
-        for t in trials
-        if uses_processes(t.settings) and t.startup_seconds
-    }
+    timed = (t for t in trials if uses_processes(t.settings) and t.status == "ok")
+    starts = sorted(((t.startup_seconds or 0, t.settings["start_method"]) for t in timed), reverse=True)
+    measured = {method: seconds for seconds, method in starts}  # Each method keeps its quickest start.
+    if settings["start_method"] in measured:  # More workers of the script's own kind may well win.
+        return None
     forked = measured.pop("fork", None)
     for method, seconds in measured.items():
         if forked is not None and seconds > max(_SLOW_START_SECONDS, 4 * forked):
-            return f"Like {method}, which took {duration(seconds)} to start, it sends each worker a pickle."
+            return f"Like {method}, which took {duration(seconds)} to start, it imports the script anew."
     return None
 
 

@@ -40,6 +40,8 @@ def _pace(timer: Timer, what: str, cache: CacheState) -> float | None:
         return None
     plan = timer.plan(own, live=True)._replace(cache=cache, rival=STEADY_ONLY)
     recording = job.run(what, plan, timer.patience(timer.seconds_for(own)))
-    seconds = read_trial(recording, own, timer.model.baseline.horizon, plan.cycle).seconds_per_batch
+    row = read_trial(recording, own, timer.model.baseline.horizon, plan.cycle)
+    seconds = row.seconds_per_batch
+    job.as_it_is += [row] if seconds and not cache else []
     job.progress.end(f"{duration(seconds)} a batch" if seconds else "the script did not bear it")
     return seconds

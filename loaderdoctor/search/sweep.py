@@ -7,7 +7,7 @@ from statistics import median
 from loaderdoctor.job import OUT_OF_BUDGET, Job
 from loaderdoctor.measure import intervals
 from loaderdoctor.measure.conditions import DRIFT
-from loaderdoctor.measure.ranking import rank
+from loaderdoctor.measure.ranking import CLEAR_WIN, rank
 from loaderdoctor.measure.trials import Why, untimed_trial
 from loaderdoctor.model.bottleneck import Model
 from loaderdoctor.probe.protocol.plan import STEADY_ONLY
@@ -17,7 +17,7 @@ from loaderdoctor.record.result import Reason, Trial
 from loaderdoctor.record.settings import Settings, describe, uses_processes
 from loaderdoctor.record.units import duration, ratio
 from loaderdoctor.search import candidates, pruning
-from loaderdoctor.search.confirmation import Confirmation
+from loaderdoctor.search.confirmation import NOT_UNDONE, Confirmation
 from loaderdoctor.search.obstacles import known_to_start_slowly, obstacle
 from loaderdoctor.search.sharing import seconds_beside
 from loaderdoctor.search.stages import grid, stages
@@ -44,11 +44,12 @@ class Sweep:
         self.postpones_pairs = False  # A cure may take the pick's place, which would waste them.
         self._sharers, self._is_brief = list(sharers), is_brief
         self._workers: int | None = None
+        self._weight = 1.0  # of this loop, in the run with the fix
         self._leader: Sweep | None = None
         self._pick: Confirmation | None = None
         self._picks_left = _MOST_PICKS
         self._rematched: list[Settings] = []
-        self._retimed_baseline = self._was_rejected = False
+        self._retimed_baseline = self._was_rejected = self._has_left_the_script_as_it_is = False
         job.result.recommendation = job.result.no_recommendation_because = job.result.unconfirmed = None
         self.rows[:] = [row for row in self.rows if not row.cures]
         # On --resume, what the budget cut short is tried again. Skipped rows with no code are decided anew.
@@ -115,8 +116,9 @@ class Sweep:
 
     @property
     def _is_over(self) -> bool:
-        """Once its pick has failed, a loop of less weight is not worth a start for finer tuning."""
-        return self._is_brief and self._was_rejected and not self.timer.is_up
+        """Once a pick has failed, finer tuning is not worth a start, as long as some gain is left."""
+        has_another = self._is_brief or self._gain(self._best) >= intervals.WORTH_AN_EDIT
+        return self._was_rejected and has_another and not self.timer.is_up
 
     @property
     def advised(self) -> Confirmation | None:
@@ -130,6 +132,12 @@ class Sweep:
         self._leader = leader
         if count != self._workers:
             self._workers, self._pick, self.job.result.no_recommendation_because = count, None, None
+
+    def weigh_against(self, training: float) -> None:
+        """`training` is what the training will take, as a share of the run as it is."""
+        if share := self.model.loader.run_share:
+            own = share * min(1, self._time_with(self._workers or self.model.knee))
+            self._weight = own / (own + training)
 
     def pick(self) -> Confirmation | None:
         """Returns the best settings that are not ruled out. They have yet to be proved."""
@@ -335,7 +343,7 @@ class Sweep:
         if self._workers is not None:
             self._add_row(self.model.candidate({"num_workers": self._workers}), may_prune=False)
         for stage in stages(self.model, self.job.config, self.job.sees_the_epochs):
-            for candidate in stage(candidates.Search(self.model, self._usable, self._is_brief)):
+            for candidate in stage(candidates.Search(self.model, self._usable, self._is_brief, self._weight)):
                 self._add_row(candidate, may_prune=True)
             self._settle_close_calls()
 
@@ -368,6 +376,9 @@ class Sweep:
                 return row
         if why := self._why_skip(candidate, may_prune):
             return untimed_trial(candidate, "skipped", why)
+        if candidate.changes.keys() & NOT_UNDONE and not self._has_left_the_script_as_it_is:
+            self.time_as_it_is(intervals.PAIRS_APART)  # Afterwards, each such trial would take a start.
+            self._has_left_the_script_as_it_is = True
         return self.timer.time("Trying", candidate, pruning.steady_pace(self.model, self._best))
 
     def _why_skip(self, candidate: Candidate, may_prune: bool) -> Why | None:
@@ -380,12 +391,21 @@ class Sweep:
             text := pruning.why_it_cannot_win(self.model, candidate, self._best, self.rows, is_of_a_fix)
         ):
             return Why(Reason.CANNOT_WIN, text)
-        counts = (row.settings["num_workers"] for row in self.rows if row.seconds_per_batch)
-        if may_prune and self._is_over and candidate.settings["num_workers"] in counts:
-            return Why(Reason.CANNOT_WIN, "That number of workers was timed, and this would take a start.")
+        if may_prune and self._is_over and not self._is_worth_a_start(candidate):
+            return Why(Reason.CANNOT_WIN, "It would take another start, and is not predicted to gain much.")
         if self.job.seconds_left < self.timer.seconds_for(candidate) + self._reserve(self._best):
             return Why(Reason.BUDGET, "The budget has no room for it.")
         return None
+
+    def _is_worth_a_start(self, candidate: Candidate) -> bool:
+        best = self.model.candidate(self._best.settings)
+        now, then = (pruning.expected_seconds(self.model, one) for one in (best, candidate))
+        if now is None or then is None:
+            return bool(candidate.settings["executor"] != best.settings["executor"])
+        counts = (row.settings["num_workers"] for row in self.rows if row.seconds_per_batch)
+        return now >= CLEAR_WIN * then and not (
+            self._is_brief and candidate.settings["num_workers"] in counts
+        )
 
     def _reserve(self, best: Trial) -> float:
         """Time to check and confirm a winner, once there is one."""

@@ -6,6 +6,7 @@ from loaderdoctor.job import Job
 from loaderdoctor.job.diagnose import WAVES
 from loaderdoctor.measure import trials
 from loaderdoctor.measure.diagnosis import ranks_of, slowest
+from loaderdoctor.measure.intervals import SMALLEST_GAIN
 from loaderdoctor.measure.lanes import lay_out
 from loaderdoctor.measure.recording import Recording
 from loaderdoctor.measure.sources import read_loops
@@ -24,6 +25,9 @@ from loaderdoctor.verify.proof import Proof
 
 _LAUNCH_SECONDS, _SHORTEST_STALL_SECONDS = 0.5, 3
 _WAVES_TO_TIME = 2  # A whole wave lies between their ends. Where waves are short, the window holds more.
+_TRIALS_OF_A_POOL = 14
+_FEWEST_TASKS, _TASKS_A_WORKER = 100, 10  # The first fifth is not timed, and holds each worker's first task.
+_DEAR_WINDOWS = 2
 _ENDLESS = 10**9  # batches of a pass, where one iterator serves all the epochs
 _SECONDS_TO_SKIP, _SECONDS_AN_INDEX = 0.3, 3e-7
 _EVENLY = 0.618  # Its multiples keep far from each other, within an epoch.
@@ -114,9 +118,8 @@ class Timer:
             skip_steps=self.job.config.skip_steps if baseline.skipped_seconds else 0,
         )
         if loader.tasks or not live:
-            return plan._replace(
-                waves=min(_WAVES_TO_TIME, loader.tasks.waves) if loader.tasks else 0, stays=live
-            )
+            waves = min(_WAVES_TO_TIME, loader.tasks.waves) if loader.tasks else 0
+            return plan._replace(waves=waves, stays=live, batches=self._most_tasks(candidate) if live else 0)
         count = _batches_to_time(self.model, candidate, window / 2) if baseline.ranks > 1 else 0
         if self._only_shows_its_start(candidate):
             count = _batches_to_time(self.model, candidate, 0)
@@ -130,6 +133,13 @@ class Timer:
             unread_from=self._unread_from(),
             epoch_batches=_ENDLESS if baseline.horizon.one_iterator else baseline.horizon.batches,
         )
+
+    def _most_tasks(self, candidate: Candidate) -> int:
+        """A pool's loop cannot be made longer, so all the trials share out the tasks of one run."""
+        horizon, workers = self.model.baseline.horizon, candidate.settings["num_workers"]
+        if not horizon.batches_known:
+            return 0
+        return int(max(horizon.batches // _TRIALS_OF_A_POOL, _FEWEST_TASKS, _TASKS_A_WORKER * workers))
 
     def _only_shows_its_start(self, candidate: Candidate) -> bool:
         """Where forking works, a lone worker of another kind is tried only for what starting it costs."""
@@ -162,7 +172,7 @@ class Timer:
 
     def time(self, verb: str, candidate: Candidate, rival: float = 0, fresh: bool = False) -> Trial:
         """`rival` is the pace to beat, and lets the trial end as soon as the answer is clear."""
-        rival = 0 if self.job.config.exhaustive or not self.model.loader.traits.has_dataset else rival
+        rival = 0 if self.job.config.exhaustive else rival
         failed_live = False
         while self.is_live and not fresh and not failed_live:
             plan = self.plan(candidate, live=True)._replace(rival=rival)
@@ -183,11 +193,30 @@ class Timer:
                 return self._without_pause(row, verb, candidate, plan)
             if recording.exit_status:
                 break  # a fresh run shows whose fault it was
+        # Results of tasks that were all sent at once come in bursts, so a part of them shows no pace.
+        rival = rival if self.model.loader.traits.has_dataset else 0
         plan = self.plan(candidate, live=False)._replace(rival=rival)
         row, recording = self._run(verb, candidate, plan)
         if failed_live and row.status == "ok":
             self.give_up_live("the script ended before one of them was timed in a longer epoch")
         return row
+
+    @property
+    def is_dear(self) -> bool:
+        """Whether a trial takes a start, or so many slow batches that it outlasts its window by far."""
+        own = self.model.candidate()
+        return not self.is_up or self.seconds_for(own) >= _DEAR_WINDOWS * self.job.config.window
+
+    @property
+    def _may_be_cached(self) -> bool:
+        """Whether samples that were just read may come faster, as far as the tuned loop has shown."""
+        tuned, own = Model.of(self.job.whole_result), self._unfixed.loader
+        is_alike = tuned and (
+            tuned.loader.key == own.key or tuned.loader.fetched_at == own.fetched_at is not None
+        )
+        storage = tuned.baseline.storage if tuned and is_alike else None
+        cold, warm = (storage.cold_seconds_per_batch, storage.warm_seconds_per_batch) if storage else (0, 0)
+        return self.model.waits_for_storage and not (cold and warm and cold < SMALLEST_GAIN * warm)
 
     @property
     def is_up(self) -> bool:
@@ -204,8 +233,8 @@ class Timer:
         timer.is_live, timer._unfixed, timer._fix = self.is_live, self.model, candidate
         return timer
 
-    def time_the_fix(self, verb: str) -> Trial:
-        return self.time(verb, self._fix, STEADY_ONLY, fresh=True)
+    def time_the_fix(self, verb: str, fresh: bool = True) -> Trial:
+        return self.time(verb, self._fix, STEADY_ONLY, fresh)
 
     def watch(self, verb: str, fresh: bool = False, is_rough: bool = False) -> tuple[Trial, Hazard | None]:
         """Times the fix in the script's own passes, and runs the rules on them.
@@ -231,8 +260,8 @@ class Timer:
         if hazard is None and is_slowed and not self.job.would_start(plan):
             row, _ = self._run(verb, self._fix, plan._replace(rival=STEADY_ONLY))
         # The rehearsal has read the script's first samples already, so a cache may have flattered the fix.
-        if hazard is None and row.seconds_per_batch and self.model.waits_for_storage and self.is_up and stays:
-            on_unread = self.time(verb, self._fix, STEADY_ONLY)
+        if hazard is None and row.seconds_per_batch and self._may_be_cached and self.is_up and stays:
+            on_unread = self.time_the_fix(verb, fresh=False)
             is_slower = (on_unread.seconds_per_batch or 0) > row.seconds_per_batch
             row = on_unread if is_slower or on_unread.because is Reason.BUDGET else row
         self._last = watched

@@ -64,6 +64,7 @@ def check_data(
         or _seeded_alike(baseline, candidate)
     )
     control, shares_no_sample = None, difference.is_partial and not difference.compared
+    is_known = hazard is not None and hazard.because is not Reason.UNCHECKED
     if hazard is None and (difference or shares_no_sample):
         control = controls.again(moves_the_fetch(baseline.settings, candidate.settings))
         if control is None:
@@ -73,7 +74,9 @@ def check_data(
     unit = "sample" if difference.is_reordered else "batch"
     check = DataCheck("different", hazard, compared=difference.compared, unit=unit, passes=difference.passes)
     if hazard is not None:
-        return replace(check, difference=next(iter(difference.beyond(noise)), None))
+        return replace(
+            check, difference=next(iter(difference.beyond(noise)), None), has_a_known_cause=is_known
+        )
     if hazard := beyond_reach.counted_by_fetches(baseline, candidate):
         return replace(check, hazard=hazard)
     if hazard := beyond_reach.kept_batches(baseline, candidate, machine, horizon):

@@ -34,6 +34,7 @@ class DataCheck:
     doubt: str | None = None  # what was not seen, which matters only if the code has changed
     ignored_fields: set[str] = field(default_factory=set)  # by the model
     difference: FirstDifference | None = None
+    has_a_known_cause: bool = False  # The hazard lies in this loader, and is more than a difference.
 
 
 def freezes(settings: Settings) -> bool:

@@ -31,6 +31,7 @@ class Proof:
     """Without a hazard, the fix may be advised."""
 
     hazard: Hazard | None = None
+    blamed: dict[str, Hazard] = field(default_factory=dict)  # by loader, where its own settings are at fault
     verdict: DataVerdict | None = None
     caveats: list[str] = field(default_factory=list)
     compared: list[Compared] = field(default_factory=list)
@@ -62,6 +63,7 @@ class Prover:
         self._of_cures: dict[tuple[Rewrite, ...], Proof] = {}
         self.likely_fix = ""  # in words, to be shown as its rehearsal begins
         self._shown = ""
+        self._copied: Version | None = None  # the script as it is, if it has been rehearsed in a copy
 
     @property
     def seconds_to_prove_another(self) -> float:
@@ -138,6 +140,8 @@ class Prover:
             except NoSafeEdit as reason:
                 return harmful or str(reason)
             self._show_the_likely_fix()
+            if self._copied and not fix.version.files:  # In the same place, that baseline serves again.
+                fix = replace(fix, version=replace(fix.version, files=self._copied.files))
             unchanged = fix.version.undone() if fix.version.files else None
             if _moves_a_fetch(result, candidate) and self._rehearsal.has_unpinned_draws(unchanged, model):
                 if cures and (alone := self.prove_cures(model, cures)).hazard:
@@ -147,6 +151,7 @@ class Prover:
             outcome = self._rehearsal.of_versions(unchanged, fix.version, model, calls_tasks)
             if outcome.no_baseline and outcome.no_baseline.code is not Reason.BUDGET and fix.version.files:
                 return f"The script does not run in a copy of its folder. {outcome.no_baseline.text}"
+            self._copied = self._copied if outcome.no_baseline else unchanged
             if outcome.problem and outcome.problem.code is Reason.SCRIPT_FAILED and not outcome.pairs:
                 # No loader ran, so the fault is in how the patch spells the change.
                 why = f"The patch that loaderdoctor wrote for it does not run. {outcome.problem.text}"
@@ -197,7 +202,7 @@ class Prover:
             if hazard.because is Reason.UNCHECKED and is_beside and not model.loader.tasks:
                 pair.check = DataCheck("same-samples", verify=[hazard.reason], doubt=hazard.reason)
         if outcome.harmed and not (outcome.problem and outcome.harmed[0][1].because is Reason.UNCHECKED):
-            return Proof(_for_the_swept_loader(*outcome.harmed[0], model, settings))
+            return Proof(_for_the_swept_loader(*outcome.harmed[0], model, settings), _blamed(outcome))
         if outcome.problem and outcome.problem.code is Reason.SCRIPT_FAILED:
             reason = f"With this change, the rehearsal failed. {outcome.problem.text}"
             return Proof(of_this_kind(settings, reason, Reason.BREAKS_THE_RUN))
@@ -214,7 +219,7 @@ class Prover:
             if not model.loader.tasks and (changes := _changes(pair))
         }
         doubt = next((f"{one.name}: {one.check.doubt}" for one in outcome.pairs if one.check.doubt), None)
-        proof = Proof(None, outcome.verdict, outcome.caveats, outcome.compared, doubt, reached=reached)
+        proof = Proof(None, {}, outcome.verdict, outcome.caveats, outcome.compared, doubt, reached=reached)
         has_two_passes = any(one.passes > 1 for one in proof.compared)
         proof.doubt = proof.doubt or (None if has_two_passes else "No second epoch could be rehearsed.")
         proof.is_exact = self._rehearsal.repeats and not proof.doubt and outcome.has_the_same_bits
@@ -223,6 +228,15 @@ class Prover:
 
 def _unproved(settings: Settings, reason: str) -> Proof:
     return Proof(of_this_kind(settings, reason, Reason.UNCHECKED))
+
+
+def _blamed(outcome: Outcome) -> dict[str, Hazard]:
+    """Other values in one loader may be the doing of another, so only dangers with a known cause count."""
+    return {
+        pair.before.key: hazard
+        for pair, hazard in outcome.harmed
+        if pair.check.has_a_known_cause and not pair.is_left_as_it_is
+    }
 
 
 def _moves_a_fetch(result: Result, candidate: Candidate) -> bool:

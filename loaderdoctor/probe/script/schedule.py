@@ -44,14 +44,15 @@ class ScheduleReader:
         self._stands_alone = False
         self._first: list[_Counter] | None = None
         self._runs_every: int | None = None
+        self._batches_at_first = 0
         self._is_done = False
 
-    def begin(self) -> None:
-        """At the first batch."""
+    def begin(self, batches: int) -> None:
+        """`batches` have been taken so far."""
         if self._is_done:
             return
         frames = user_frames()
-        self._first = _counters(frames)
+        self._first, self._batches_at_first = _counters(frames), batches
         self.recurring = [one for frame in frames for one in _recurring(frame)][-_MAX_RECURRING:]
         loops = [node for frame in frames for node in around(frame) if isinstance(node, (ast.For, ast.While))]
         self.is_only_pass = len(loops) == 1
@@ -74,7 +75,8 @@ class ScheduleReader:
                 now.get((counter.frame, counter.line), counter.value) - counter.value
             ) / counter.turns.step
             if moved > 0:
-                self.batches = math.ceil((epochs or 1) * len(counter.turns) * round((batches - 1) / moved, 1))
+                each_turn = round((batches - self._batches_at_first) / moved, 1)
+                self.batches = math.ceil((epochs or 1) * len(counter.turns) * each_turn)
                 break
             if (counter.frame, counter.line) in now:
                 epochs = len(counter.turns)

@@ -25,8 +25,7 @@ _MAX_SCHEDULES = _MANY_DESCRIPTORS = 32
 def record_first_batch(plan: Plan, loop: Loop, batch: Any, loops_so_far: int) -> None:
     loop.thread, torch = get_ident(), sys.modules.get("torch")
     loop.takes_with_gradients = torch is None or torch.is_grad_enabled()
-    if plan.mode == DIAGNOSE and loops_so_far <= _MAX_SCHEDULES:
-        loop.schedule.begin()
+    begin_schedule(plan, loop, loops_so_far)
     first = events.FirstBatch(
         loop=loop.key, devices=devices(batch), size=byte_size(batch), thread=thread_number()
     )
@@ -34,6 +33,12 @@ def record_first_batch(plan: Plan, loop: Loop, batch: Any, loops_so_far: int) ->
         first.tensors = sum(map(is_tensor, leaves(batch)))
         first.pickled = measure_pickle({"": batch})["copied"]
     recorder.emit(first)
+
+
+@observer
+def begin_schedule(plan: Plan, loop: Loop, loops_so_far: int) -> None:
+    if plan.mode == DIAGNOSE and loops_so_far <= _MAX_SCHEDULES and loop.window is not None:
+        loop.schedule.begin(loop.window.batches)
 
 
 @observer

@@ -22,7 +22,7 @@ expects_later_loop = functools.cache(script_text.expects_later_loop)
 
 def is_settled(plan: Plan, loop: Loop, loops: Collection[Loop]) -> bool:
     window, kind = loop.window, loop.loader.kind
-    if window is None or not window.is_full():
+    if window is None or not (window.is_full() or (kind.sends_tasks and 0 < plan.batches <= window.batches)):
         return False
     lingered = window.now - window.began >= plan.linger_seconds
     lacks_waves = kind.sends_tasks and loop.waves < plan.waves

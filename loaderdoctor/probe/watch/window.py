@@ -118,7 +118,10 @@ class Window:
         has_had_its_chance = count >= _SLOW_MIN_BATCHES or timed >= self.seconds
         if self.rival and has_had_its_chance and min(self._paces(2), default=0) > _LOST * self.rival:
             return True
-        if count < self.needed or self._drop_warm_up():
+        needed = self.needed
+        if self.rival and timed >= self.seconds and needed == _MIN_ROUNDS * self._workers:
+            needed -= self._workers - 1  # The rest of the last round would be left out of the pace anyway.
+        if count < needed or self._drop_warm_up():
             return False
         return timed >= self.seconds or self._is_clear()
 

@@ -41,3 +41,16 @@ def test_an_initializer_that_ran_in_the_script_costs_a_new_start(project):
     lab = lab_for(project, "multiprocessing.Pool(2, time.sleep, [0])")
     assert [lab.trial(**one).status for one in ({"executor": "inline"}, {"num_workers": 3})] == ["ok"] * 2
     assert lab.result.script_starts == 2
+
+
+def test_the_trials_share_out_the_tasks_of_a_short_run(project):
+    script = LOOP.format(pool="concurrent.futures.ProcessPoolExecutor(2)", **FUTURES)
+    first_ahead = "assert pool.submit(task, 0).result() == 0\n        ahead = pool.submit(task, 0)"
+    project.write(
+        script.replace("10**6", "1401").replace("ahead = pool.submit(task, 0)", first_ahead), torch=False
+    )
+    lab = Lab(project, live=True, looks=False)
+    assert lab.baseline.horizon.batches_known and lab.baseline.horizon.batches == 1400
+    lab.job.config = lab.job.config.model_copy(update={"window": 60})
+    assert [lab.trial(num_workers=count).status for count in (1, 3, 2, 1, 3)] == ["ok"] * 5
+    assert lab.result.script_starts == 1

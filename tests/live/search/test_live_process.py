@@ -163,6 +163,15 @@ def test_the_rehearsed_fix_is_timed_in_the_same_start(project):
     assert lab.result.script_starts == 3
 
 
+def test_the_only_pass_of_a_fix_is_timed_without_a_new_start(project):
+    script = SCRIPT.format(fetch="return i", step="pass", epochs=1).replace("return 4000", "return 240")
+    project.write(script.replace("for epoch in range(1):", "if True:"))
+    lab = Lab(project, live=True, window=2, looks=False)
+    timer = lab.timer.of_the_fix(lab.model.candidate(FOUR), lab.check(**FOUR))
+    row, hazard = timer.watch("Timing")
+    assert (row.status, hazard, lab.result.script_starts) == ("ok", None, 3)
+
+
 def test_a_held_batch_is_the_loops_own_to_change(project):
     lab = lab_for(project, "return {'x': i}", step="batch.pop('x'); time.sleep(0.002)")
     time_the_free_pace(lab.job, lab.model)
@@ -232,6 +241,39 @@ def test_training_is_not_cut_short_where_that_skips_the_validation(project):
     ((validation, _),) = Loaders(lab.job, lab.model, lab.prover).others
     row = validation.timer.time("Trying", validation.model.candidate())
     assert (row.status, row.live) == ("ok", True)
+
+
+FROZEN_BY_PERSISTENCE = """
+import argparse
+parser = argparse.ArgumentParser()
+parser.add_argument("--workers", type=int, default=0)
+args = parser.parse_args()
+class Data(Dataset):
+    level = 0
+    def __len__(self): return 48
+    def __getitem__(self, i): time.sleep(0.01); return float(i + self.level)
+def slow_start(_): time.sleep(0.05)
+data = Data()
+train = DataLoader(data, 2, num_workers=args.workers, worker_init_fn=slow_start)
+val = DataLoader(data, 2, num_workers=args.workers, worker_init_fn=slow_start)
+weight = torch.ones((), requires_grad=True)
+for epoch in range(1000):
+    data.level = epoch
+    for batch in train:
+        (batch * weight).sum().backward()
+    with torch.no_grad():
+        for batch in val: pass
+"""
+
+
+def test_a_failed_fix_costs_one_start_though_two_loaders_are_at_fault(project):
+    project.write(FROZEN_BY_PERSISTENCE)
+    lab = Lab(project, live=True, looks=False)
+    loaders = Loaders(lab.job, lab.model, lab.prover)
+    assert [one.candidate.settings["persistent_workers"] for one in loaders.picks()] == [True, True]
+    advised = [one.candidate.settings for one in loaders.settle()]
+    assert advised[0]["num_workers"] > 0 and not any(one.get("persistent_workers") for one in advised)
+    assert lab.result.script_starts == 4
 
 
 def test_a_validation_does_not_take_the_training_its_workers(project):

@@ -11,7 +11,7 @@ def read(tmp_path):
         reader, found, file = ScheduleReader(), [], tmp_path / "train.py"
 
         def batch():
-            found.append(reader.finish("loop", 9) if len(found) == 8 else None if found else reader.begin())
+            found.append(reader.finish("loop", 9) if len(found) == 8 else None if found else reader.begin(1))
             if len(found) == 9:
                 raise StopIteration
 

@@ -50,6 +50,11 @@ def test_a_hopeless_candidate_is_dropped_after_a_few_batches():
     assert fill(itertools.repeat(1.0), rival=0.01).batches == 4
 
 
+def test_slow_rounds_end_with_the_last_batch_that_counts():
+    window = fill(itertools.cycle([1.2] + [0] * 7), workers=8, rival=STEADY_ONLY)
+    assert window.batches == window.head + 2 * 8 + 1
+
+
 def test_bursts_are_judged_by_whole_rounds():
     window = fill(itertools.cycle([0.04, 0, 0, 0]), workers=4, rival=0.01)
     assert window.now < 0.6 and not window.warm_up

@@ -61,6 +61,29 @@ def test_the_answer_comes_in_three_starts_and_a_minute_or_two(kind, cpus):
     assert script.now - 3 * script.setup <= limit
 
 
+def test_a_plain_gain_is_not_confirmed_by_more_dear_trials():
+    script = Script(**H100, **ON_AN_H100["photos"][0], cpus=64)
+    advice = sweep(script).recommendation
+    assert [plan.settings for plan in script.plans if plan.live].count(advice.settings) == 1
+    truth = true_seconds(script, {}) / true_seconds(script, advice.settings)
+    assert advice.pairs == 2 and advice.speedup == pytest.approx(truth, rel=0.05)
+
+
+def test_a_slow_first_run_does_not_flatter_a_plain_gain():
+    script = Script(**H100, **ON_AN_H100["photos"][0], cpus=64, drift=0.6)
+    advice = sweep(script).recommendation
+    truth = true_seconds(script, {}) / true_seconds(script, advice.settings)
+    assert advice.speedup == pytest.approx(truth, rel=0.05)
+
+
+def test_a_plain_gain_that_the_fix_does_not_bear_out_is_not_promised():
+    honest, flattered = (
+        sweep(Script(**H100, **ON_AN_H100["photos"][0], cpus=64, fresh_slowdown=slowdown), budget=900)
+        for slowdown in (1, 2)
+    )
+    assert flattered.recommendation.speedup == pytest.approx(honest.recommendation.speedup / 2, rel=0.1)
+
+
 def test_ranks_are_given_a_count_of_batches():
     script = Script(blocked=0.08, ranks=2)
     sweep(script)

@@ -25,8 +25,8 @@ class Lab:
         self.model = Model.of(self.result)
         self.loader, self.baseline = self.model.loader, self.model.baseline
         self.prover = Prover(job, self.model)
-        self._sweep = Sweep(job, self.model)
-        self.timer = self._sweep.timer
+        self.sweep = Sweep(job, self.model)
+        self.timer = self.sweep.timer
         self.timer.is_live &= live
         self._sound(None)
 
@@ -42,7 +42,7 @@ class Lab:
         return [finding.id for finding in self.result.findings if finding.severity != "note"]
 
     def trial(self, **changes):
-        return self._sound(self._sweep.try_candidate(self.model.candidate(changes)))
+        return self._sound(self.sweep.try_candidate(self.model.candidate(changes)))
 
     def check(self, **changes):
         return self._sound(self.prover.prove(self.model, self.model.candidate(changes), {}))

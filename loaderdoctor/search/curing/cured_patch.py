@@ -6,6 +6,7 @@ from loaderdoctor.job import Job
 from loaderdoctor.measure import intervals
 from loaderdoctor.measure.ranking import handicaps
 from loaderdoctor.model.bottleneck import Model
+from loaderdoctor.probe.protocol.plan import STEADY_ONLY
 from loaderdoctor.record.candidate import Candidate
 from loaderdoctor.record.cures import CureTrial
 from loaderdoctor.record.result import Edit, Recommendation, Result, Trial
@@ -135,16 +136,32 @@ class CuredPatch:
         sweep.hazards += self._loaders.tuned.hazards
         for _ in range(_MOST_RETUNINGS):
             sweep.search()
-            uncured, sharers = self._loaders.tuned.rows, self._cured.that_follow(self._loaders.sharers)
-            if (best := worth_a_change(self._cured, model, sweep.ranked(), uncured, sharers)) is None:
+            if (best := self._worth_a_change(model, sweep.ranked())) is None:
                 return
             if self._job.seconds_left < self._seconds_for_another(sweep):
                 return  # What has been proved must not be lost for it.
+            if not self._wins_again(sweep, best):
+                return
             candidate = self._model.candidate(best.settings)
             if (proof := self._try(candidate)).hazard is None:
                 self._time(candidate, proof, self._beside(candidate))
                 return
             sweep.rule_out(best, proof.hazard)
+
+    def _worth_a_change(self, model: Model, ranked: list[Trial]) -> Trial | None:
+        sharers = self._cured.that_follow(self._loaders.sharers)
+        return worth_a_change(self._cured, model, ranked, self._loaders.tuned.rows, sharers)
+
+    def _wins_again(self, sweep: Sweep, best: Trial) -> bool:
+        """The best of several rows owes its place partly to luck, and a change costs a start."""
+        model = sweep.model
+        rival, as_it_stands = (
+            sweep.timer.time("Confirming the cure, with", one, STEADY_ONLY)
+            for one in (model.candidate(best.settings), model.candidate())
+        )
+        as_it_stands.baseline = True
+        are_timed = bool(rival.seconds_per_batch and as_it_stands.seconds_per_batch)
+        return are_timed and self._worth_a_change(model, [rival, as_it_stands]) is rival
 
     def _seconds_for_another(self, sweep: Sweep) -> float:
         """Its rehearsal, a new start if that fails, and then each loop's cold and warm trials."""

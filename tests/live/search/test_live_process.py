@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from loaderdoctor.probe.protocol import events
+from loaderdoctor.search.confirmation import Confirmation
 from loaderdoctor.search.free_pace import time_the_free_pace
 from loaderdoctor.search.loaders import Loaders
 from tests.live.lab import Lab
@@ -170,6 +171,16 @@ def test_the_only_pass_of_a_fix_is_timed_without_a_new_start(project):
     timer = lab.timer.of_the_fix(lab.model.candidate(FOUR), lab.check(**FOUR))
     row, hazard = timer.watch("Timing")
     assert (row.status, hazard, lab.result.script_starts) == ("ok", None, 3)
+
+
+def test_a_changed_variable_costs_one_more_start(project, monkeypatch):
+    monkeypatch.setenv("OMP_WAIT_POLICY", "PASSIVE")
+    fetch = "time.sleep(0.02 * ('OMP_WAIT_POLICY' in __import__('os').environ)); return i"
+    lab, unset = lab_for(project, fetch, epochs=99), {"env": {"OMP_WAIT_POLICY": None}}
+    pick = Confirmation(lab.timer, lab.trial(**unset), lab.result.trials[0], lab.sweep.as_it_is)
+    pick.finish(lab.check(**unset))
+    pick.conclude()
+    assert pick.advice.settings == unset and lab.result.script_starts == 4
 
 
 def test_a_held_batch_is_the_loops_own_to_change(project):

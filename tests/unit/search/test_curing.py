@@ -10,7 +10,7 @@ from loaderdoctor.record.result import Baseline, Finding, Horizon, Loader, Machi
 from loaderdoctor.rules import _rank
 from loaderdoctor.search.curing import may_help
 from loaderdoctor.search.curing.cured import Cured, NotKept, uncured_pace
-from loaderdoctor.search.curing.cured_patch import worth_a_change
+from loaderdoctor.search.curing.cured_patch import CuredPatch, worth_a_change
 from loaderdoctor.search.curing.pairs import Pair, Pairs
 
 INLINE = {"executor": "inline", "num_workers": 0}
@@ -171,3 +171,21 @@ def test_samples_that_a_cache_has_no_room_for_keep_their_first_pace():
     model = pairs_of([(row(1, 9), row(1, 9), row(1, 0))], epochs=3)._model
     cured = Cured(model, (Proposal("", None, 1, cache_bytes=1, kept_share=0.75),))
     assert cured.over_the_run(later=2, first=10) == pytest.approx((10 + 4 + 4) / 3)
+
+
+@pytest.mark.parametrize(("rival_again", "wins"), [(5, True), (9.5, False), (None, False)])
+def test_other_settings_for_cured_code_must_win_twice_before_they_cost_a_start(rival_again, wins):
+    own = {"executor": "process", "num_workers": 2, "start_method": "fork", "prefetch_factor": 2}
+    loader = Loader(key="a", dataset="Rows", stream=False, settings=own)
+    model = Model(Machine(), loader, Baseline(wait_share=0.9, seconds_per_batch=20))
+
+    def time(verb, candidate, rival):
+        seconds = rival_again if candidate.changes else 10
+        return Trial(settings=candidate.in_force, status="ok", seconds_per_batch=seconds)
+
+    patch = object.__new__(CuredPatch)
+    patch._cured = Cured(model, (Proposal("", None, 0.5),))
+    patch._loaders = SimpleNamespace(sharers=[], tuned=SimpleNamespace(rows=[]))
+    lucky = Trial(settings={**own, "num_workers": 1}, status="ok", seconds_per_batch=4)
+    sweep = SimpleNamespace(model=model, timer=SimpleNamespace(time=time))
+    assert patch._wins_again(sweep, lucky) == wins

@@ -395,6 +395,7 @@ class Trial(Record):
     busy_share: float = 0
     disk_bytes: float | None = None
     confirmations: list[tuple[float, float]] = []  # seconds per batch: the baseline's, then this one's
+    pairs_lie_apart: bool = False  # Their sides did not take turns, and the first holds this row's own trial.
     fresh_pairs: int = 0  # how many of those, from the end, were fresh runs
     asked_pairs: int = 0  # how many of the fresh ones --confirm added
     fresh_seconds_per_batch: float | None = None  # in the final check, where no pair was fresh

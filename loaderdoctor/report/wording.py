@@ -307,7 +307,7 @@ def interval_method(recommendation: Recommendation) -> str:
     if live:
         where = ", in one process" if live == recommendation.pairs else f", {live} of them in one process"
     return (
-        f"The interval is 95%, from {recommendation.pairs} new pairs of trials on this machine{where}. "
+        f"The interval is 95%, from {recommendation.pairs} pairs of trials on this machine{where}. "
         "It covers the noise between trials, and only the loop over this loader."
     )
 

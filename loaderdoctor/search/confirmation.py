@@ -19,8 +19,20 @@ from loaderdoctor.verify.proof import Proof
 
 _AGREES = 1.5  # a fresh run further than this from the live ones overrules them
 _WORTH_KNOWING = 1.2  # a gain that the interval must rule out before "no faster" is the answer
-_PLAIN_GAIN = 2
+_SAME_PACE = 1.2  # Drift below this moves a promise by less than 15%.
+_LONG_STEP = 0.25  # of a batch's time
+_SAVES_A_START, _SAVES_TRIALS = 1.4, 2  # Gains from which the search's own trials count as a pair.
 NOT_UNDONE = {"env", "cpu_affinity"}  # threads that have started keep their masks
+
+
+def _are_alike(one: Trial, other: Trial) -> bool:
+    """Both have the same settings. A pace holds fixed costs, so a long step shows drift more clearly."""
+    paces, steps = (
+        sorted(seconds or 0 for seconds in pair)
+        for pair in ((one.seconds_per_batch, other.seconds_per_batch), (one.step_seconds, other.step_seconds))
+    )
+    is_step_long = steps[1] >= _LONG_STEP * paces[0]
+    return paces[1] < _SAME_PACE * paces[0] and not (is_step_long and steps[1] >= _SAME_PACE * steps[0])
 
 
 class Confirmation:
@@ -37,7 +49,7 @@ class Confirmation:
         self._needed = CLEAR_WIN if is_threads else intervals.WORTH_AN_EDIT
         self._again = again
         self._spare = [row for row in again if row is not first]  # They are in none of this row's pairs.
-        self._lie_apart = False  # The two sides of the pairs did not take turns.
+        self._has_drifted = False  # A trial of the fix was unlike its row in the search.
         self._timeline: Timeline | None = None
         self._problem: str | None = None
         self._is_unwatched = True  # the rules have not been run on the fix yet
@@ -53,7 +65,7 @@ class Confirmation:
 
     @property
     def _floor(self) -> float:
-        return max(self._conditions.noise_floor, intervals.NOISE_APART if self._lie_apart else 0)
+        return max(self._conditions.noise_floor, intervals.NOISE_APART if self.row.pairs_lie_apart else 0)
 
     @property
     def _is_shown(self) -> bool:
@@ -79,21 +91,28 @@ class Confirmation:
 
     def is_worth_a_proof(self) -> bool:
         """Its pairs come first where the script is up for them, since the rehearsal ends that start."""
-        if self._needs_fresh_pairs:
-            return True
         is_asked_for = self._job.config.confirm or self._job.config.exhaustive
-        if self._timer.is_dear and self._is_plain and not (self.row.confirmations or is_asked_for):
+        if is_asked_for and self.row.pairs_lie_apart:
+            self._forget_the_pairs()
+        if self._is_plain and not (self.row.confirmations or is_asked_for):
             return self._pair_the_rows_of_the_search()
-        if not self._timer.is_up:
+        if self._pairs_take_a_start:
             return True
         self._add_pairs(fresh=False)
         return self._may_go_on and self._is_shown
 
     @property
+    def _pairs_take_a_start(self) -> bool:
+        return self._needs_fresh_pairs or not self._timer.is_up
+
+    @property
     def _is_plain(self) -> bool:
-        """Whether the gain is far more than the luck that may have picked the row."""
+        """Whether new pairs are dear, and the gain is far more than the luck that may have picked the row."""
+        if not (self._pairs_take_a_start or self._timer.is_dear):
+            return False
         as_it_is = min(row.seconds_per_batch or 0 for row in (self._first, *self._again))
-        return as_it_is >= _PLAIN_GAIN * (self.row.seconds_per_batch or math.inf)
+        needed = _SAVES_A_START if self._pairs_take_a_start else _SAVES_TRIALS
+        return as_it_is >= needed * (self.row.seconds_per_batch or math.inf)
 
     def _pair_the_rows_of_the_search(self) -> bool:
         """They are the first pair. The second is the script as it is once more, against the fix's own run.
@@ -103,7 +122,7 @@ class Confirmation:
         later = max((row.seconds_per_batch or 0 for row in self._spare), default=0)
         first_holds = (self._first.seconds_per_batch or 0) <= intervals.WORTH_AN_EDIT * later
         if len(self._spare) + first_holds < intervals.MIN_PAIRS:
-            if (again := self._time(is_best=False, fresh=False, is_of_the_fix=False)) is None:
+            if (again := self._time(False, fresh=self._needs_fresh_pairs, is_of_the_fix=False)) is None:
                 return False
             self._again.append(again)
             self._spare.append(again)
@@ -114,7 +133,8 @@ class Confirmation:
     def _pair_apart(self, before: Trial, after: Trial) -> None:
         self.row.confirmations.append((before.seconds_per_batch or 0, after.seconds_per_batch or 0))
         self.row.fresh_pairs += not self._timer.is_live
-        self._lie_apart = True
+        self.row.pairs_lie_apart = True
+        self._has_drifted |= not _are_alike(self.row, after)
         self._job.save()
 
     def run_out(self) -> None:
@@ -125,10 +145,10 @@ class Confirmation:
         best, self.proof = self.row, proof
         best.data, best.data_caveats = proof.verdict, proof.caveats
         self._job.save()
-        can_go_on = self._timer.is_live and (
-            len(self._spare) >= intervals.MIN_PAIRS or not self._needs_fresh_pairs
-        )
-        if self._lie_apart or (can_go_on and not self._job.config.confirm):
+        is_live = self._timer.is_live and not (self._needs_fresh_pairs or self._job.config.confirm)
+        if is_live or best.pairs_lie_apart:
+            self._add_run_of_the_fix()  # It goes on in the start that was rehearsed.
+        if best.pairs_lie_apart:
             self._go_on_in_the_fix(proof)
         self._add_pairs(self._needs_fresh_pairs)
         while self._may_go_on and best.asked_pairs < self._job.config.confirm:
@@ -140,7 +160,8 @@ class Confirmation:
                 f"A fresh run did not bear out the earlier trials ({self.candidate}), so its gain is "
                 "from fresh runs alone."
             )
-            best.confirmations, best.fresh_pairs, best.fresh_seconds_per_batch = [], 0, None
+            self._forget_the_pairs()
+            best.fresh_seconds_per_batch = None
             self._add_pairs(fresh=True)
 
     def _lacks_a_pair(self, most: int) -> bool:
@@ -158,19 +179,19 @@ class Confirmation:
     def _go_on_in_the_fix(self, proof: Proof) -> None:
         """Pairs spare rows with trials of the running fix, which takes no start.
 
-        The sides do not take turns, so such pairs may bear a gain out, but never deny one.
+        The sides do not take turns. So these pairs stand only if the fix is as fast as its row was in the
+        search, which limits drift, and they never deny a gain.
         """
-        self._add_run_of_the_fix()
         timer = self._timer.of_the_fix(self.candidate, proof)
         while self._spare and timer.is_up and self._lacks_a_pair(intervals.MAX_LIVE_PAIRS):
             before, after = self._spare.pop(), timer.time_the_fix("Confirming the fix, with", fresh=False)
             if after.seconds_per_batch:
                 self._pair_apart(before, after)
-        if self._lie_apart and self._may_go_on and not (self._is_shown and self._fresh_runs_agree):
+        if self._may_go_on and (self._has_drifted or not self._is_shown):
             self._forget_the_pairs()
 
     def _forget_the_pairs(self) -> None:
-        self.row.confirmations, self.row.fresh_pairs, self._lie_apart = [], 0, False
+        self.row.confirmations, self.row.fresh_pairs, self.row.pairs_lie_apart = [], 0, False
         if self._needs_fresh_pairs or not self._timer.is_live:
             self.row.fresh_seconds_per_batch = None
 
@@ -217,7 +238,7 @@ class Confirmation:
         """Times the very fix that is printed, in a script that was started with it."""
         if row := self._time(is_best=True, fresh=False, is_of_the_fix=True):
             self.row.fresh_seconds_per_batch = row.seconds_per_batch
-            if self._spare and len(self.row.confirmations) < intervals.MIN_PAIRS:
+            if self._spare and self.row.pairs_lie_apart:
                 self._pair_apart(self._spare.pop(), row)
             self._job.save()
 
@@ -256,7 +277,7 @@ class Confirmation:
             speedup=(measured.ratio**pairs * fresh) ** (1 / (pairs + 1)),
             interval=(min(measured.low, fresh), max(measured.high, fresh)),
             pairs=pairs,
-            live_pairs=pairs - best.fresh_pairs,
+            live_pairs=0 if best.pairs_lie_apart else pairs - best.fresh_pairs,
             data=best.data or "identical",
             compared=self.proof.compared,
             verify=verify,

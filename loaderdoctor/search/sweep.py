@@ -117,8 +117,9 @@ class Sweep:
     @property
     def _is_over(self) -> bool:
         """Once a pick has failed, finer tuning is not worth a start, as long as some gain is left."""
-        has_another = self._is_brief or self._gain(self._best) >= intervals.WORTH_AN_EDIT
-        return self._was_rejected and has_another and not self.timer.is_up
+        best = self._best
+        has_another = self._gain(best) >= intervals.WORTH_AN_EDIT and not self._needs_loaderdoctor(best)
+        return self._was_rejected and (self._is_brief or has_another) and not self.timer.is_up
 
     @property
     def advised(self) -> Confirmation | None:
@@ -377,7 +378,9 @@ class Sweep:
         if why := self._why_skip(candidate, may_prune):
             return untimed_trial(candidate, "skipped", why)
         if candidate.changes.keys() & NOT_UNDONE and not self._has_left_the_script_as_it_is:
-            self.time_as_it_is(intervals.PAIRS_APART)  # Afterwards, each such trial would take a start.
+            spare = self.job.seconds_left - self.timer.seconds_for(candidate) - self._reserve(self._best)
+            if spare > intervals.PAIRS_APART * self.timer.seconds_for(self.model.candidate()):
+                self.time_as_it_is(intervals.PAIRS_APART)  # Afterwards, each such trial would take a start.
             self._has_left_the_script_as_it_is = True
         return self.timer.time("Trying", candidate, pruning.steady_pace(self.model, self._best))
 
@@ -400,8 +403,8 @@ class Sweep:
     def _is_worth_a_start(self, candidate: Candidate) -> bool:
         best = self.model.candidate(self._best.settings)
         now, then = (pruning.expected_seconds(self.model, one) for one in (best, candidate))
-        if now is None or then is None:
-            return bool(candidate.settings["executor"] != best.settings["executor"])
+        if now is None or then is None:  # Nothing is predicted for a pool.
+            return True
         counts = (row.settings["num_workers"] for row in self.rows if row.seconds_per_batch)
         return now >= CLEAR_WIN * then and not (
             self._is_brief and candidate.settings["num_workers"] in counts
@@ -433,4 +436,4 @@ class Sweep:
 
     def _reopen_pruned(self) -> None:
         """Rows that could not beat the former best may be able to win now."""
-        self.rows[:] = [row for row in self.rows if row.because is not Reason.CANNOT_WIN]
+        self.rows[:] = [row for row in self.rows if row.because not in (Reason.CANNOT_WIN, Reason.SLOW_START)]

@@ -164,8 +164,8 @@ class CuredPatch:
         return are_timed and self._worth_a_change(model, [rival, as_it_stands]) is rival
 
     def _seconds_for_another(self, sweep: Sweep) -> float:
-        """Its rehearsal, a new start if that fails, and then each loop's cold and warm trials."""
-        trials = 2 * intervals.PAIRS_APART * len(self._loaders.sweeps)
+        """A second pair, its rehearsal, a new start if that fails, and each loop's cold and warm trials."""
+        trials = 2 + 2 * intervals.PAIRS_APART * len(self._loaders.sweeps)
         return 2 * self._prover.seconds_to_prove_another + trials * sweep.timer.seconds_for(
             sweep.model.candidate()
         )

@@ -178,6 +178,7 @@ def test_a_changed_variable_costs_one_more_start(project, monkeypatch):
     fetch = "time.sleep(0.02 * ('OMP_WAIT_POLICY' in __import__('os').environ)); return i"
     lab, unset = lab_for(project, fetch, epochs=99), {"env": {"OMP_WAIT_POLICY": None}}
     pick = Confirmation(lab.timer, lab.trial(**unset), lab.result.trials[0], lab.sweep.as_it_is)
+    assert pick.is_worth_a_proof()
     pick.finish(lab.check(**unset))
     pick.conclude()
     assert pick.advice.settings == unset and lab.result.script_starts == 4
@@ -262,8 +263,8 @@ args = parser.parse_args()
 class Data(Dataset):
     level = 0
     def __len__(self): return 48
-    def __getitem__(self, i): time.sleep(0.01); return float(i + self.level)
-def slow_start(_): time.sleep(0.05)
+    def __getitem__(self, i): time.sleep(0.03); return float(i + self.level)
+def slow_start(_): time.sleep(0.15)
 data = Data()
 train = DataLoader(data, 2, num_workers=args.workers, worker_init_fn=slow_start)
 val = DataLoader(data, 2, num_workers=args.workers, worker_init_fn=slow_start)

@@ -7,7 +7,7 @@ import pytest
 from loaderdoctor.measure.intervals import WORTH_AN_EDIT
 from loaderdoctor.measure.ranking import rank
 from loaderdoctor.model.bottleneck import Model
-from loaderdoctor.probe.protocol.plan import TIME
+from loaderdoctor.probe.protocol.plan import AUDIT, TIME
 from loaderdoctor.record.result import Horizon, TaskCosts, Trial
 from loaderdoctor.record.settings import combine
 from loaderdoctor.search.pruning import why_it_cannot_win
@@ -76,12 +76,50 @@ def test_a_slow_first_run_does_not_flatter_a_plain_gain():
     assert advice.speedup == pytest.approx(truth, rel=0.05)
 
 
-def test_a_plain_gain_that_the_fix_does_not_bear_out_is_not_promised():
-    honest, flattered = (
-        sweep(Script(**H100, **ON_AN_H100["photos"][0], cpus=64, fresh_slowdown=slowdown), budget=900)
-        for slowdown in (1, 2)
+DEAR = {"blocked": 0.8, "step": 0.02, "cpus": 16}
+
+
+@pytest.mark.parametrize("slowdown", [2, 2.2, 3])
+def test_a_plain_gain_that_the_fix_does_not_bear_out_is_not_promised(slowdown):
+    honest, flattered = (sweep(Script(**DEAR, fresh_slowdown=one), budget=3000) for one in (1, slowdown))
+    assert flattered.recommendation.speedup == pytest.approx(
+        honest.recommendation.speedup / slowdown, rel=0.05
     )
-    assert flattered.recommendation.speedup == pytest.approx(honest.recommendation.speedup / 2, rel=0.1)
+
+
+class FasterAfterARehearsal(Script):
+    def run(self, plan, *more):
+        self.drift = 0.75 if plan.mode == AUDIT else self.drift
+        return super().run(plan, *more)
+
+
+def test_a_machine_that_speeds_up_is_not_taken_for_the_gain_of_a_second_pick():
+    figures = {"blocked": 0.02, "batches": 30, "epochs": 10, "changes_between_epochs": True}
+    startup = dict.fromkeys(("fork", "forkserver", "spawn"), 0.2)
+    calm, drifting = (sweep(kind(**figures, startup=startup)) for kind in (Script, FasterAfterARehearsal))
+    assert drifting.recommendation.speedup <= 1.05 * calm.recommendation.speedup
+
+
+def test_where_fork_is_unsafe_another_start_method_goes_before_threads():
+    script = Script(
+        blocked=0.02,
+        batches=100,
+        epochs=10,
+        wrong_data_with={"start_method": "fork"},
+        own={"num_workers": 4, "start_method": "spawn"},
+        startup={"fork": 0.02, "forkserver": 0.2, "spawn": 3},
+    )
+    assert sweep(script).recommendation.settings["start_method"] == "forkserver"
+
+
+def test_pairs_that_did_not_take_turns_stay_so_on_resuming():
+    first = sweep(Script(**DEAR), budget=3000)
+    interval = first.recommendation.interval
+    assert first.advised_trial.pairs_lie_apart and first.recommendation.live_pairs == 0
+    assert sweep(Script(**DEAR), first, budget=3000).recommendation.interval == pytest.approx(
+        interval, rel=0.01
+    )
+    assert not sweep(Script(**DEAR), first, budget=3000, confirm=2).advised_trial.pairs_lie_apart
 
 
 def test_ranks_are_given_a_count_of_batches():

@@ -40,9 +40,15 @@ class SlowSpot:
         traced = self.seen.traced
         if traced is None:
             return ""
-        counts = {"open": traced.opens, "seek": traced.seeks, "connection": traced.connections}
+        counts = {
+            "open": traced.opens,
+            "seek": traced.seeks,
+            "connection": traced.connections,
+            "request": traced.requests,
+        }
+        read = max(traced.read, traced.received)
         made = ", ".join(plural(round(count), noun) for noun, count in counts.items() if count >= 0.5)
-        reads = f"reads {size(traced.read)}" if traced.read >= 100 else "reads nothing that the system counts"
+        reads = f"reads {size(read)}" if read >= 100 else "reads nothing that the system counts"
         return (
             f" A {traced.unit} {reads}{f' ({made})' if made else ''}, and delivers {size(traced.delivered)}, "
             f"by {plural(traced.samples, f'traced {traced.unit}')}."

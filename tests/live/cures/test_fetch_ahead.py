@@ -12,6 +12,7 @@ from torch.utils.data import ConcatDataset, DataLoader, Dataset, Subset
 from loaderdoctor.cache import ahead
 from tests.live.cures.bench import Bench, data_of
 from tests.live.cures.fixtures import dataset
+from tests.live.lab import Lab
 
 
 class Records(Dataset):
@@ -202,3 +203,22 @@ def test_a_read_that_cannot_run_early_in_threads_is_left_out(store, name):
     bench = bench_of(store, *arguments)
     assert not bench.safe("fetch-ahead")
     assert reason in bench.reasons("fetch-ahead")
+
+
+@pytest.mark.preload("torch")
+@pytest.mark.parametrize("read", ["urllib.request.urlopen(url).read()", "urllib3.request('GET', url).data"])
+def test_each_request_is_counted_once_with_its_bytes(project, store, read):
+    project.write(f"""
+import urllib.request, urllib3
+class Data(Dataset):
+    def __len__(self): return 10**5
+    def __getitem__(self, index):
+        url = "{store}/" + "x" * 2000
+        return len({read})
+for batch in DataLoader(Data(), 4): pass
+""")
+    lab = Lab(project)
+    traced = lab.baseline.inside.dissection
+    assert traced.requests == 1 and traced.received == pytest.approx(2100, rel=0.05)
+    said = " ".join(finding.detail for finding in lab.result.findings)
+    assert "1 request)" in said and "reads nothing" not in said

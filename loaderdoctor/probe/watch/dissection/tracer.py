@@ -110,7 +110,9 @@ class FetchTracer:
             if event == "call" and _is_entry(frame):
                 self._timed(self._enter, frame, event, value)
         elif event == "call":
-            self.counts["requests"] += frame.f_code.co_name == "putrequest"  # of http.client
+            # A client's subclass calls on to this one, and must not count again.
+            if frame.f_code.co_name == "putrequest" and frame.f_globals.get("__name__") == "http.client":
+                self.counts["requests"] += 1
             if frame.f_code.co_name == CONNECTING:
                 self.counts["connections"] += 1
             elif _caller_of(frame) in self._statements or self.facts.wants(frame.f_code):

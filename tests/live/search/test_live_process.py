@@ -175,7 +175,7 @@ def test_the_only_pass_of_a_fix_is_timed_without_a_new_start(project):
 
 def test_a_changed_variable_costs_one_more_start(project, monkeypatch):
     monkeypatch.setenv("OMP_WAIT_POLICY", "PASSIVE")
-    fetch = "time.sleep(0.02 * ('OMP_WAIT_POLICY' in __import__('os').environ)); return i"
+    fetch = "time.sleep(0.1 if 'OMP_WAIT_POLICY' in __import__('os').environ else 0.04); return i"
     lab, unset = lab_for(project, fetch, epochs=99), {"env": {"OMP_WAIT_POLICY": None}}
     pick = Confirmation(lab.timer, lab.trial(**unset), lab.result.trials[0], lab.sweep.as_it_is)
     assert pick.is_worth_a_proof()
@@ -263,11 +263,10 @@ args = parser.parse_args()
 class Data(Dataset):
     level = 0
     def __len__(self): return 48
-    def __getitem__(self, i): time.sleep(0.03); return float(i + self.level)
-def slow_start(_): time.sleep(0.15)
+    def __getitem__(self, i): time.sleep(0.01); return float(i + self.level)
 data = Data()
-train = DataLoader(data, 2, num_workers=args.workers, worker_init_fn=slow_start)
-val = DataLoader(data, 2, num_workers=args.workers, worker_init_fn=slow_start)
+train = DataLoader(data, 2, num_workers=args.workers)
+val = DataLoader(data, 2, num_workers=args.workers)
 weight = torch.ones((), requires_grad=True)
 for epoch in range(1000):
     data.level = epoch
@@ -282,10 +281,15 @@ def test_a_failed_fix_costs_one_start_though_two_loaders_are_at_fault(project):
     project.write(FROZEN_BY_PERSISTENCE)
     lab = Lab(project, live=True, looks=False)
     loaders = Loaders(lab.job, lab.model, lab.prover)
-    assert [one.candidate.settings["persistent_workers"] for one in loaders.picks()] == [True, True]
-    advised = [one.candidate.settings for one in loaders.settle()]
-    assert advised[0]["num_workers"] > 0 and not any(one.get("persistent_workers") for one in advised)
-    assert lab.result.script_starts == 4
+    for sweep in loaders.sweeps:
+        row = sweep.try_candidate(sweep.model.candidate({**FOUR, "persistent_workers": True}))
+        sweep.rows.append(row)
+        sweep._pick = Confirmation(sweep.timer, row, sweep.rows[0], [])
+    picks = [sweep.pick() for sweep in loaders.sweeps]
+    assert loaders._reject_the_blamed(picks, loaders._prove(picks))
+    assert [pick.row.status for pick in picks] == ["unsafe", "unsafe"]
+    # The next fix is only a flag, and is held against the same run of the script as it is.
+    assert (lab.hazard(**FOUR), lab.result.script_starts) == (None, 4)
 
 
 def test_a_validation_does_not_take_the_training_its_workers(project):

@@ -49,3 +49,8 @@ class Dissection(Record):
     draws: bool = True  # whether a random generator moved
     lines: list[LineWork] = []
     stores: list[StoreSeen] = []
+
+    @property
+    def bytes_in(self) -> float:
+        """From files or sockets. The two counts may overlap, so the larger stands."""
+        return max(self.read, self.received)

@@ -166,6 +166,10 @@ class Loader(Record):
     def unit(self) -> str:
         return self.traits.unit if self.counts_batches else "second's worth of batches"
 
+    def fetches_as(self, other: "Loader") -> bool:
+        """Whether both are known to get their samples from the same code."""
+        return self.fetched_at is not None and self.fetched_at == other.fetched_at
+
     def is_built_by_the_call_of(self, other: "Loader") -> bool:
         return (str(self.created_at), self.call_ends_at) == (str(other.created_at), other.call_ends_at)
 

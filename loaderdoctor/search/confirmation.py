@@ -1,4 +1,4 @@
-"""Confirms the gain of the best row on new samples, since those that picked it favour it."""
+"""Confirms the gain of the best row by further trials, since the one that picked it favours it."""
 
 import math
 from statistics import geometric_mean, median
@@ -108,10 +108,11 @@ class Confirmation:
     @property
     def _is_plain(self) -> bool:
         """Whether new pairs are dear, and the gain is far more than the luck that may have picked the row."""
-        if not (self._pairs_take_a_start or self._timer.is_dear):
+        takes_a_start = self._pairs_take_a_start
+        if not (takes_a_start or self._timer.is_dear):
             return False
         as_it_is = min(row.seconds_per_batch or 0 for row in (self._first, *self._again))
-        needed = _SAVES_A_START if self._pairs_take_a_start else _SAVES_TRIALS
+        needed = _SAVES_A_START if takes_a_start else _SAVES_TRIALS
         return as_it_is >= needed * (self.row.seconds_per_batch or math.inf)
 
     def _pair_the_rows_of_the_search(self) -> bool:
@@ -170,11 +171,11 @@ class Confirmation:
         )
 
     def _add_pairs(self, fresh: bool) -> None:
-        def is_fresh() -> bool:
-            return fresh or not self._timer.is_live
-
-        while self._lacks_a_pair(intervals.MAX_PAIRS if is_fresh() else intervals.MAX_LIVE_PAIRS):
-            self._add_pair(is_fresh())
+        while not fresh and self._timer.is_live and self._lacks_a_pair(intervals.MAX_LIVE_PAIRS):
+            self._add_pair(fresh=False)
+        # A trial may have given the live process up.
+        while (fresh or not self._timer.is_live) and self._lacks_a_pair(intervals.MAX_PAIRS):
+            self._add_pair(fresh=True)
 
     def _go_on_in_the_fix(self, proof: Proof) -> None:
         """Pairs spare rows with trials of the running fix, which takes no start.

@@ -26,7 +26,7 @@ def time_the_storage(job: Job, model: Model) -> None:
     if (traced := baseline.inside.dissection) and traced.unit == "sample" and loader.batch_size:
         samples_a_second = loader.batch_size / (cold or baseline.seconds_per_batch)
         found.requests_a_second = (traced.requests or traced.opens) * samples_a_second or None
-        found.bytes_a_second = max(traced.read, traced.received) * samples_a_second or None
+        found.bytes_a_second = traced.bytes_in * samples_a_second or None
     if cold and warm and cold >= DRIFT * warm and baseline.horizon.epochs > 1:
         job.note(
             f"A batch takes {duration(cold)} at its first read, and {duration(warm)} once it is cached. The "

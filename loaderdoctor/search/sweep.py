@@ -117,9 +117,11 @@ class Sweep:
     @property
     def _is_over(self) -> bool:
         """Once a pick has failed, finer tuning is not worth a start, as long as some gain is left."""
+        if not self._was_rejected or self.timer.is_up:
+            return False
         best = self._best
         has_another = self._gain(best) >= intervals.WORTH_AN_EDIT and not self._needs_loaderdoctor(best)
-        return self._was_rejected and (self._is_brief or has_another) and not self.timer.is_up
+        return self._is_brief or has_another
 
     @property
     def advised(self) -> Confirmation | None:

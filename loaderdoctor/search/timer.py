@@ -211,9 +211,7 @@ class Timer:
     def _may_be_cached(self) -> bool:
         """Whether samples that were just read may come faster, as far as the tuned loop has shown."""
         tuned, own = Model.of(self.job.whole_result), self._unfixed.loader
-        is_alike = tuned and (
-            tuned.loader.key == own.key or tuned.loader.fetched_at == own.fetched_at is not None
-        )
+        is_alike = tuned and (tuned.loader.key == own.key or tuned.loader.fetches_as(own))
         storage = tuned.baseline.storage if tuned and is_alike else None
         cold, warm = (storage.cold_seconds_per_batch, storage.warm_seconds_per_batch) if storage else (0, 0)
         return self.model.waits_for_storage and not (cold and warm and cold < SMALLEST_GAIN * warm)

@@ -31,7 +31,6 @@ class Proof:
     """Without a hazard, the fix may be advised."""
 
     hazard: Hazard | None = None
-    blamed: dict[str, Hazard] = field(default_factory=dict)  # by loader, where its own settings are at fault
     verdict: DataVerdict | None = None
     caveats: list[str] = field(default_factory=list)
     compared: list[Compared] = field(default_factory=list)
@@ -42,6 +41,7 @@ class Proof:
     keys: dict[str, str] = field(default_factory=dict)  # of the loaders, without the fix and with it
     loop_keys: dict[str, str] = field(default_factory=dict)  # likewise
     is_exact: bool = False  # Every byte was the same, in two passes over the same samples.
+    blamed: dict[str, Hazard] = field(default_factory=dict)  # by loader, where its own settings are at fault
 
     def patched(self, loader: Loader) -> tuple[Version, Loader] | None:
         """Returns the patched script, and that loader as it is known there."""
@@ -202,7 +202,7 @@ class Prover:
             if hazard.because is Reason.UNCHECKED and is_beside and not model.loader.tasks:
                 pair.check = DataCheck("same-samples", verify=[hazard.reason], doubt=hazard.reason)
         if outcome.harmed and not (outcome.problem and outcome.harmed[0][1].because is Reason.UNCHECKED):
-            return Proof(_for_the_swept_loader(*outcome.harmed[0], model, settings), _blamed(outcome))
+            return Proof(_for_the_swept_loader(*outcome.harmed[0], model, settings), blamed=_blamed(outcome))
         if outcome.problem and outcome.problem.code is Reason.SCRIPT_FAILED:
             reason = f"With this change, the rehearsal failed. {outcome.problem.text}"
             return Proof(of_this_kind(settings, reason, Reason.BREAKS_THE_RUN))
@@ -219,7 +219,7 @@ class Prover:
             if not model.loader.tasks and (changes := _changes(pair))
         }
         doubt = next((f"{one.name}: {one.check.doubt}" for one in outcome.pairs if one.check.doubt), None)
-        proof = Proof(None, {}, outcome.verdict, outcome.caveats, outcome.compared, doubt, reached=reached)
+        proof = Proof(None, outcome.verdict, outcome.caveats, outcome.compared, doubt, reached=reached)
         has_two_passes = any(one.passes > 1 for one in proof.compared)
         proof.doubt = proof.doubt or (None if has_two_passes else "No second epoch could be rehearsed.")
         proof.is_exact = self._rehearsal.repeats and not proof.doubt and outcome.has_the_same_bits

@@ -69,7 +69,8 @@ class Plan(NamedTuple):
     keeps_spares: bool = False  # copies of the script from before each loader's first fetch, for a survey
     live: bool = False  # the probe feeds the measured loop, and the script's epoch goes on meanwhile
     holds: bool = False  # live: the loop gets one batch again and again, and no worker runs
-    batches: int = 0  # end a pass or a segment after just this many: ranks must agree without talking
+    # End a pass or a segment after just this many: ranks must agree without talking. A pool may end sooner.
+    batches: int = 0
     epoch_batches: int = 0  # live: the length of a pass
     unread_from: int = 0  # live: a new start leaves out this many batches, which earlier ones may have read
     rival: float = 0  # seconds per batch to beat. If set, a trial ends as soon as the answer is clear.

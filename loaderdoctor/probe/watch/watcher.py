@@ -232,9 +232,8 @@ class Watcher:
         if window.batches == count:
             facts.record_first_batch(self.plan, loop, batch, len(self.loops))
         elif window.batches == 2 * count and loop.loader.kind.sends_tasks:
-            facts.begin_schedule(
-                self.plan, loop, len(self.loops)
-            )  # The first is often taken before the loop.
+            # A pool's first result is often taken before its loop begins.
+            facts.begin_schedule(self.plan, loop, len(self.loops))
         if self.plan.sizes_batches and window.batches <= _SIZED_BATCHES:
             recorder.emit(events.BatchSize(loop=loop.key, size=byte_size(batch)))
         if self._piling is not None and get_ident() == self.training_thread:

@@ -46,7 +46,7 @@ class SlowSpot:
             "connection": traced.connections,
             "request": traced.requests,
         }
-        read = max(traced.read, traced.received)
+        read = traced.bytes_in
         made = ", ".join(plural(round(count), noun) for noun, count in counts.items() if count >= 0.5)
         reads = f"reads {size(read)}" if read >= 100 else "reads nothing that the system counts"
         return (

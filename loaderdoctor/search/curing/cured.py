@@ -81,7 +81,7 @@ class Cured:
     def _left_by_its_own(self, model: Model, is_warm: bool) -> float:
         """A wrapped dataset serves one loader only."""
         is_tuned = model is self.original
-        if not (is_tuned or model.loader.fetched_at == self.original.loader.fetched_at is not None):
+        if not (is_tuned or model.loader.fetches_as(self.original.loader)):
             return 1
         serving = (
             one for one in self.proposals if (is_tuned or one.covers) and (is_warm or not one.cache_bytes)
